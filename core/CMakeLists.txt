@@ -1,0 +1,1 @@
+graphc_library(graphc_core LAYER core SOURCES *.cpp USES fmt::fmt Threads::Threads)
