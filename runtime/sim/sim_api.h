@@ -18,6 +18,8 @@ struct GraphcSimCounters {
   uint64_t scalar_flops;
   uint64_t warp_instructions;
   uint64_t live_device_bytes;  // a level, not a total
+  // Also a level: allocations, modules, streams, events, graphs and context references.
+  uint64_t live_objects;
 };
 
 void graphcSimReadCounters(GraphcSimCounters* counters);
@@ -27,4 +29,29 @@ const char* graphcSimLastError();
 
 // Host threads that run blocks. 0, the default, means one for each core.
 void graphcSimSetThreads(int threads);
+
+// A range of device memory that a kernel may touch.
+struct GraphcSimRegion {
+  uint64_t address;
+  uint64_t bytes;
+  int writable;
+  const char* name;  // for messages; copied during the call
+};
+
+// Confines this thread's next cuLaunchKernel to `regions`, which may overlap or be empty. A graph
+// captures them with the launch. They must cover all that the kernel touches, mapped host memory
+// included; a module's own variables are exempt. Without this call, allocations are the bounds.
+void graphcSimSetLaunchRegions(const GraphcSimRegion* regions, uint64_t count);
+
+// Makes a range read as never written, as a fresh allocation does. Ordered and captured like a
+// memset on `stream`, a CUstream. Returns a CUresult.
+int graphcSimMarkUninitialized(uint64_t address, uint64_t bytes, void* stream);
+
+// Makes the `nth` driver call from now (1 is the next) do nothing and return the CUresult `code`.
+// 0 cancels. cuGetErrorName and cuGetErrorString are not counted. Returns how many calls the
+// previous request still had to wait for: 0 if it fired.
+uint64_t graphcSimFailCall(uint64_t nth, int code);
+
+// Forgets a kernel fault. On a device, that takes a new process.
+void graphcSimClearFault();
 }
