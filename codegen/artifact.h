@@ -1,0 +1,39 @@
+// What code generation produces, and how it becomes a folder.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "core/manifest.h"
+#include "core/tensor.h"
+
+namespace graphc {
+
+struct SourceFile {
+  std::string path;  // inside the artifact, such as "kernels/add_relu.cu"
+  std::string text;
+};
+
+// Sources include their templates by relative path: #include "graphc/vector.cuh".
+struct Artifact {
+  manifest::Manifest manifest;    // without ptx, cubins, registers, spills and libraries
+  std::vector<SourceFile> files;  // each kernel's `source`, and other text such as graph.ir
+  std::vector<NamedTensor> weights;
+};
+
+struct BuildOptions {
+  std::vector<std::string> architectures;      // empty: the local GPU's, else sm_80 and sm_90
+  std::vector<std::filesystem::path> plugins;  // copied into the artifact
+  bool emit_only = false;
+  bool use_cache = true;
+  int threads = 0;  // 0: one for each core
+};
+
+// Builds the kernels, adds the templates that they include, and replaces `folder` in one step.
+// A failure leaves the previous folder whole, and a folder that graphc did not write is refused.
+// Returns the manifest as written.
+manifest::Manifest write_artifact(const Artifact& artifact, const BuildOptions& options,
+                                  const std::filesystem::path& folder);
+
+}  // namespace graphc

@@ -1,0 +1,103 @@
+#include "ir/attributes.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/hash.h"
+
+namespace graphc {
+namespace {
+
+// Samples the ends of the data: enough to tell weights apart, and equality reads the rest.
+size_t hash_tensor(const Tensor& tensor) {
+  constexpr size_t kSampleBytes = 1024;
+  const std::string_view bytes(tensor.data<char>(), tensor.bytes().size());
+  const size_t sample = std::min(bytes.size(), kSampleBytes);
+  return hash_combine(bytes.size(), bytes.substr(0, sample), bytes.substr(bytes.size() - sample));
+}
+
+template <typename Variant, typename Visitor>
+void visit_sizes(Variant& attributes, const Visitor& visit) {
+  if (auto* map = std::get_if<attr::IndexMap>(&attributes)) {
+    visit(map->expression);
+  } else if (auto* pad = std::get_if<attr::Pad>(&attributes)) {
+    for (auto& size : pad->low) visit(size);
+  } else if (auto* conv = std::get_if<attr::Conv>(&attributes)) {
+    for (auto& size : conv->low_pads) visit(size);
+  } else if (auto* read = std::get_if<attr::ReadSize>(&attributes)) {
+    visit(read->symbol);
+    visit(read->position);
+  } else if (auto* require = std::get_if<attr::Require>(&attributes)) {
+    visit(require->condition);
+  } else if (auto* branch = std::get_if<attr::If>(&attributes)) {
+    visit(branch->condition);
+  } else if (auto* loop = std::get_if<attr::For>(&attributes)) {
+    visit(loop->counter);
+    visit(loop->count);
+  }
+}
+
+template <typename Variant, typename Visitor>
+void visit_functions(Variant& attributes, const Visitor& visit) {
+  if (auto* branch = std::get_if<attr::If>(&attributes)) {
+    visit(branch->then_branch);
+    visit(branch->else_branch);
+  } else if (auto* loop = std::get_if<attr::While>(&attributes)) {
+    visit(loop->body);
+  } else if (auto* counted = std::get_if<attr::For>(&attributes)) {
+    visit(counted->body);
+  } else if (auto* call = std::get_if<attr::Call>(&attributes)) {
+    visit(call->body);
+  }
+}
+
+}  // namespace
+
+size_t hash(const Attributes& attributes) {
+  size_t seed = attributes.index();
+  visit_sizes(attributes, [&](Size size) { seed = hash_combine(seed, size); });
+  visit_functions(attributes, [&](const FunctionRef& body) { seed = hash_combine(seed, body); });
+  if (const auto* constant = std::get_if<attr::Constant>(&attributes)) {
+    return hash_combine(seed, hash_tensor(constant->tensor));
+  }
+  if (const auto* fill = std::get_if<attr::Fill>(&attributes)) {
+    return hash_combine(seed, fill->value.bits());
+  }
+  return seed;
+}
+
+std::vector<Size*> sizes_in(Attributes& attributes) {
+  std::vector<Size*> sizes;
+  visit_sizes(attributes, [&](Size& size) { sizes.push_back(&size); });
+  return sizes;
+}
+
+std::vector<Size> sizes_in(const Attributes& attributes) {
+  std::vector<Size> sizes;
+  visit_sizes(attributes, [&](Size size) { sizes.push_back(size); });
+  return sizes;
+}
+
+std::vector<FunctionRef*> functions_in(Attributes& attributes) {
+  std::vector<FunctionRef*> functions;
+  visit_functions(attributes, [&](FunctionRef& function) { functions.push_back(&function); });
+  return functions;
+}
+
+std::vector<FunctionRef> functions_in(const Attributes& attributes) {
+  std::vector<FunctionRef> functions;
+  visit_functions(attributes, [&](const FunctionRef& function) { functions.push_back(function); });
+  return functions;
+}
+
+Scalar identity_of(Op combiner, DType dtype) {
+  switch (combiner) {
+    case Op::kAdd: return Scalar::from_int(dtype, 0);
+    case Op::kMul: return Scalar::from_int(dtype, 1);
+    case Op::kMin: return Scalar::highest(dtype);
+    case Op::kMax: return Scalar::lowest(dtype);
+    default: throw InternalError("{} is not a combiner", info(combiner).name);
+  }
+}
+
+}  // namespace graphc

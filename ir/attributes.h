@@ -1,0 +1,174 @@
+// The attributes of each operator, and with them its meaning.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/scalar.h"
+#include "core/size.h"
+#include "core/tensor.h"
+#include "ir/op.h"
+
+namespace graphc {
+
+class Function;
+using FunctionRef = std::shared_ptr<const Function>;
+
+namespace attr {
+
+struct Parameter {
+  int position = 0;
+  std::string name;
+  bool operator==(const Parameter&) const = default;
+};
+
+struct Constant {
+  Tensor tensor;
+  std::string name;  // a hint for people; equality ignores it
+  bool operator==(const Constant& other) const { return tensor == other.tensor; }
+};
+
+struct Fill {
+  Scalar value;
+  bool operator==(const Fill&) const = default;
+};
+
+// An expression over the result's coordinates, which are coordinates(result shape).
+// For kIndex it is the element's value. For kView it is the element's row-major position in the
+// operand, which covers reshape, transpose, slice, broadcast, flip, tile and sliding windows.
+struct IndexMap {
+  Size expression;
+  bool operator==(const IndexMap&) const = default;
+};
+
+// Places the operand at offset `low` (never negative) in a result filled with `value`.
+struct Pad {
+  std::vector<Size> low;
+  Scalar value;
+  bool operator==(const Pad&) const = default;
+};
+
+struct Concat {
+  int axis = 0;
+  bool operator==(const Concat&) const = default;
+};
+
+// gather(data, indices...) and scatter(data, updates, indices...).
+//
+// The index tensors all have the shape of the gather's result, or of the updates. For each axis
+// of `data`, `axes` names the axis of that shape which it follows, or is kIndexed to take the next
+// index tensor. Negative indices count from the end. One out of range fails the run.
+struct Indexing {
+  static constexpr int kIndexed = -1;
+
+  std::vector<int> axes;
+  // Scatter only: kAdd, kMul, kMin or kMax. Without one, any of the colliding updates may win.
+  std::optional<Op> combiner;
+  bool operator==(const Indexing&) const = default;
+};
+
+// kReduce removes the last `axes` axes. kScan is inclusive, along the last axis.
+// The combiner is kAdd, kMul, kMin or kMax. 16-bit floats accumulate in f32.
+struct Combine {
+  Op combiner = Op::kAdd;
+  int axes = 1;
+  bool operator==(const Combine&) const = default;
+};
+
+// Channels last: x[N, spatial..., C] and w[O, kernel..., C/groups] give y[N, spatial..., O].
+// Positions outside x read as zero. The result's type may be wider than the operands'.
+struct Conv {
+  std::vector<int64_t> strides;
+  std::vector<int64_t> dilations;
+  std::vector<Size> low_pads;
+  int64_t groups = 1;
+  bool operator==(const Conv&) const = default;
+};
+
+// Gives the i64 positions that sort the last axis, stably. NaN is the largest value.
+struct Sort {
+  bool descending = false;
+  bool operator==(const Sort&) const = default;
+};
+
+// Binds `symbol` to one element of an integer or bool operand. It has no result: a node that
+// mentions the symbol depends on it (see SymbolBinders).
+struct ReadSize {
+  Size symbol;
+  Size position;  // row-major
+  std::string about;
+  bool operator==(const ReadSize&) const = default;
+};
+
+// Fails the run if `condition` is 0. Equality ignores the message.
+struct Require {
+  Size condition;
+  std::string message;
+  bool operator==(const Require& other) const { return condition == other.condition; }
+};
+
+// Both branches take all the operands and have the node's result types.
+struct If {
+  Size condition;
+  FunctionRef then_branch;
+  FunctionRef else_branch;
+  bool operator==(const If&) const = default;
+};
+
+// Operands: `carried` values, then captured ones. The first carried value is a bool scalar, and
+// the body runs while it is true. The body takes all of them and returns the next carried values.
+struct While {
+  int carried = 0;
+  FunctionRef body;
+  bool operator==(const While&) const = default;
+};
+
+// Like While, but runs `count` times with the symbol `counter` bound to 0, 1, ... Results of the
+// body beyond the carried ones are stacked along a new first axis.
+struct For {
+  int carried = 0;
+  Size counter;
+  Size count;
+  FunctionRef body;
+  bool operator==(const For&) const = default;
+};
+
+// kCall, or kFusion, whose body becomes one kernel.
+struct Call {
+  FunctionRef body;
+  std::string note;  // of a fusion: why its result goes to memory; equality ignores it
+  bool operator==(const Call& other) const { return body == other.body; }
+};
+
+// An operator that a plugin runs.
+struct Custom {
+  std::string op;
+  std::string attributes;  // a JSON object
+  bool known = true;       // false if no plugin provides it, and the result types are guesses
+  bool operator==(const Custom&) const = default;
+};
+
+}  // namespace attr
+
+using Attributes =
+    std::variant<std::monostate, attr::Parameter, attr::Constant, attr::Fill, attr::IndexMap,
+                 attr::Pad, attr::Concat, attr::Indexing, attr::Combine, attr::Conv, attr::Sort,
+                 attr::ReadSize, attr::Require, attr::If, attr::While, attr::For, attr::Call,
+                 attr::Custom>;
+
+// Agrees with ==.
+size_t hash(const Attributes& attributes);
+
+// The sizes and the functions that the attributes hold.
+std::vector<Size*> sizes_in(Attributes& attributes);
+std::vector<Size> sizes_in(const Attributes& attributes);
+std::vector<FunctionRef*> functions_in(Attributes& attributes);
+std::vector<FunctionRef> functions_in(const Attributes& attributes);
+
+// What a reduction or scan starts from.
+Scalar identity_of(Op combiner, DType dtype);
+
+}  // namespace graphc

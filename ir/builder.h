@@ -1,0 +1,177 @@
+// Builds functions from primitives, for importers and passes alike. It infers types, broadcasts,
+// composes views, folds small constants, and traces shape arithmetic into size expressions.
+//
+// Operands that cannot fit throw InputError. Sizes that only the run can compare become `require`
+// nodes. Axes may be negative. Composite operators live in ir/ops.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace graphc {
+
+// A tensor, or a number that takes the type of the tensor beside it.
+struct Operand {
+  Operand(Value value) : content(value) {}
+  Operand(double value) : content(value) {}
+  Operand(int value) : content(int64_t{value}) {}
+  Operand(int64_t value) : content(value) {}
+  Operand(Size value) : content(value) {}
+
+  std::variant<Value, double, int64_t, Size> content;
+};
+
+// What every node gets that is built from now on.
+struct BuildSite {
+  Origins origins;
+  Device device = Device::kCuda;
+  int partition = 0;
+  std::string label;  // opens run-time messages, such as "node 'add_3' (Add)"
+};
+
+// Maps the coordinates of a result element to something else.
+using CoordinateMap = std::function<std::vector<Size>(const std::vector<Size>&)>;
+using IndexFormula = std::function<Size(const std::vector<Size>&)>;
+
+class Builder {
+ public:
+  explicit Builder(std::string function_name = "main");
+  ~Builder();
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
+  BuildSite& site() { return site_; }
+  FunctionRef finish(std::vector<Value> results);
+
+  // Leaves.
+  Value parameter(std::string name, Type type);
+  Value constant(Tensor tensor, std::string name = {});
+  Value fill(Scalar value, Shape shape = {});
+  Value fill(DType dtype, double value, Shape shape = {});
+  Value index_tensor(Shape shape, const IndexFormula& formula, DType dtype = DType::kI64);
+  Value iota(const Shape& shape, int axis, DType dtype = DType::kI64);
+  Value size_scalar(Size size, DType dtype = DType::kI64);
+  Value size_vector(const std::vector<Size>& sizes, DType dtype = DType::kI64);
+
+  // Elementwise. Tensor operands must have one element type; shapes broadcast as in NumPy, also
+  // when a size turns out to be 1 only at run time.
+  Value unary(Op op, Value x);
+  Value binary(Op op, const Operand& a, const Operand& b);
+  Value select(Value condition, const Operand& if_true, const Operand& if_false);
+  Value cast(Value x, DType dtype);
+  Value bitcast(Value x, DType dtype);
+  Value add(const Operand& a, const Operand& b) { return binary(Op::kAdd, a, b); }
+  Value sub(const Operand& a, const Operand& b) { return binary(Op::kSub, a, b); }
+  Value mul(const Operand& a, const Operand& b) { return binary(Op::kMul, a, b); }
+  Value div(const Operand& a, const Operand& b) { return binary(Op::kDiv, a, b); }
+  Value min(const Operand& a, const Operand& b) { return binary(Op::kMin, a, b); }
+  Value max(const Operand& a, const Operand& b) { return binary(Op::kMax, a, b); }
+  Value equal(const Operand& a, const Operand& b) { return binary(Op::kEqual, a, b); }
+  Value not_equal(const Operand& a, const Operand& b) { return binary(Op::kNotEqual, a, b); }
+  Value less(const Operand& a, const Operand& b) { return binary(Op::kLess, a, b); }
+  Value less_equal(const Operand& a, const Operand& b) { return binary(Op::kLessEqual, a, b); }
+
+  // Views. `source` gives the coordinates in x, and `position` the row-major position in x, of
+  // each result element; the caller keeps them in range.
+  Value view(Value x, Shape shape, const CoordinateMap& source);
+  Value flat_view(Value x, Shape shape, const IndexFormula& position);
+  Value reshape(Value x, Shape shape);  // no -1 and no "0 copies"
+  Value transpose(Value x, const std::vector<int>& permutation);
+  Value move_axis(Value x, int from, int to);
+  Value unsqueeze(Value x, int axis);
+  Value squeeze(Value x, int axis);
+  // x's sizes must each be 1 or the target's.
+  Value broadcast_to(Value x, const Shape& shape);
+  // `length` elements from `start`; the caller keeps them in range.
+  Value narrow(Value x, int axis, Size start, Size length, Size step = 1);
+  // Python's x[start:end:step]: negative bounds count from the end, and both are clamped.
+  Value slice(Value x, int axis, Size start, Size end, Size step = 1);
+
+  // Negative amounts crop.
+  Value pad(Value x, const std::vector<Size>& low, const std::vector<Size>& high, Scalar value);
+  Value concat(const std::vector<Value>& pieces, int axis);
+  // See attr::Indexing. The indices, of any integer type, are broadcast to `shape`.
+  Value gather(Value data, const std::vector<Value>& indices, std::vector<int> axes, Shape shape);
+  // NumPy's take: the axis is replaced by the shape of `indices`.
+  Value take(Value data, Value indices, int axis);
+  // The indices are broadcast to the shape of `updates`.
+  Value scatter(Value data, Value updates, const std::vector<Value>& indices, std::vector<int> axes,
+                std::optional<Op> combiner = std::nullopt);
+
+  Value reduce(Op combiner, Value x, std::vector<int> axes, bool keep_axes = false);
+  Value scan(Op combiner, Value x, int axis);
+  Value argsort(Value x, int axis, bool descending);
+  // NumPy's matmul. The result has the operands' type, unless a wider one is given.
+  Value matmul(Value a, Value b, std::optional<DType> result = std::nullopt);
+  // Channels last, as attr::Conv describes. Pads may be negative.
+  Value conv(Value x, Value weight, attr::Conv attributes, const std::vector<Size>& high_pads,
+             std::optional<DType> result = std::nullopt);
+
+  // Sizes.
+  Shape broadcast_shape(const Shape& a, const Shape& b);
+  // Requires a == b and returns the simpler of the two. `what` names them in the message.
+  Size unify(Size a, Size b, std::string_view what);
+  // Throws now if the condition is 0, and does nothing if it cannot be.
+  void require(Size condition, std::string_view message);
+  // The elements of a small integer or bool tensor, if they follow from constants and sizes.
+  std::optional<std::vector<Size>> known_sizes(Value x) const;
+  // The same for any integer or bool tensor of constant shape: elements that are not known are
+  // read when the model runs, and the run fails if one is outside `range`.
+  std::vector<Size> read_sizes(Value x, Range range = {});
+  // The data of a constant, or of a small tensor that follows from constants.
+  std::optional<Tensor> known_tensor(Value x) const;
+  // A symbol whose name this builder has not given out before.
+  Size fresh_symbol(std::string_view stem, Range range = {0, kUnbounded});
+
+  // Control flow. The callbacks build with this same builder, and may use any value from outside.
+  using Branch = std::function<std::vector<Value>()>;
+  using LoopBody = std::function<std::vector<Value>(const std::vector<Value>& carried)>;
+  using CountedBody = std::function<std::vector<Value>(Size counter, const std::vector<Value>&)>;
+  // A constant condition builds one branch in place. Results must agree in type and rank; their
+  // sizes may differ, unless they are read from data inside a branch.
+  std::vector<Value> if_else(Size condition, const Branch& then_branch, const Branch& else_branch);
+  // carried[0] is the bool scalar that keeps the loop going. Carried shapes must not change.
+  std::vector<Value> while_loop(const std::vector<Value>& carried, const LoopBody& body);
+  // Returns the last carried values, and then the body's further results, stacked.
+  std::vector<Value> for_loop(Size count, const std::vector<Value>& carried,
+                              const CountedBody& body);
+
+  // Appends a node as it is, with the site's device and partition, and its origins added.
+  const Node& append(Op op, std::vector<Value> operands, std::vector<Type> types,
+                     Attributes attributes = {});
+  // Records that `value` now stands for the site's source nodes too.
+  void absorb_origins(Value value);
+
+ private:
+  struct Scope;
+  struct Body;
+
+  Value make(Op op, std::vector<Value> operands, Type type, Attributes attributes = {});
+  Value make_view(Value x, Shape shape, Size position);
+  Value materialize(const Operand& operand, DType dtype);
+  Value elementwise(Op op, std::vector<Value> operands, DType result);
+  std::vector<Value> broadcast_indices(Value data, const std::vector<Value>& indices,
+                                       const std::vector<int>& axes, const Shape& shape);
+  Value capture(Value value);
+  void open_scope(std::string name);
+  Body close_scope(std::vector<Value> results);
+  std::vector<Value> build_loop(Op op, const std::vector<Value>& carried, const LoopBody& body,
+                                Size counter, Size count);
+
+  BuildSite site_;
+  std::vector<std::unique_ptr<Scope>> scopes_;  // innermost last
+  struct Facts;
+  std::unique_ptr<Facts> facts_;
+};
+
+// An axis in [0, rank), or InputError.
+int normalize_axis(int64_t axis, int rank);
+
+}  // namespace graphc

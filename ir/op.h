@@ -1,0 +1,123 @@
+// The operator table. Passes ask it about an operator's kind and properties.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "core/dtype.h"
+
+namespace graphc {
+
+// ir/attributes.h defines the operators that carry attributes.
+enum class Op : uint8_t {
+  kParameter,
+  kConstant,
+  kFill,
+  kIndex,
+
+  // Elementwise. All operands have the result's shape: broadcasting is a view. Integers wrap.
+  kNeg,
+  kAbs,
+  kNot,  // logical for bool, bitwise for integers; so are kAnd, kOr and kXor
+  kFloor,
+  kCeil,
+  kRound,  // ties go to even
+  kTrunc,
+  kSqrt,
+  kRsqrt,
+  kExp,
+  kExpm1,
+  kLog,
+  kLog1p,
+  kSigmoid,
+  kErf,
+  kSin,
+  kCos,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kTanh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,  // integers truncate, and give 0 for a zero divisor
+  kRem,  // has the dividend's sign; integers give 0 for a zero divisor
+  kPow,  // a negative integer exponent truncates, so only bases 1 and -1 give anything but 0
+  kAtan2,
+  kMin,  // NaN if either operand is; so is kMax
+  kMax,
+  kAnd,
+  kOr,
+  kXor,
+  kShiftLeft,   // a count outside the type's width shifts every bit out
+  kShiftRight,  // arithmetic for signed types
+  kEqual,
+  kNotEqual,
+  kLess,
+  kLessEqual,
+  kSelect,   // (bool condition, if true, if false)
+  kCast,     // as Scalar::cast
+  kBitcast,  // between types of one width, bool aside
+
+  kView,
+  kPad,
+  kConcat,
+  kGather,
+
+  kReduce,
+  kMatMul,  // [..., M, K] by [..., K, N], same leading sizes; the result's type may be wider
+  kConv,
+  kScatter,
+  kScan,
+  kSort,
+
+  kReadSize,
+  kRequire,
+  kTransfer,  // copies its operand to the node's device
+
+  kIf,
+  kWhile,
+  kFor,
+  kCall,
+  kFusion,
+  kCustom,
+};
+
+enum class OpKind : uint8_t {
+  kLeaf,         // has no operands and belongs to no device
+  kElementwise,  // element i of the result comes from element i of each operand
+  kMovement,     // each element of the result is some element of an operand, or padding
+  kReduction,
+  kContraction,
+  kStandalone,  // needs a kernel of its own
+  kHostStep,    // carried out by the runtime
+  kNested,      // holds functions, or is opaque
+};
+
+// The element types that an elementwise operator accepts.
+enum class Domain : uint8_t { kAny, kNumber, kFloat, kInteger, kIntegerOrBool };
+
+struct OpInfo {
+  Op op;
+  std::string_view name;
+  OpKind kind;
+  int operands = -1;  // -1: any number
+  Domain domain = Domain::kAny;
+  bool commutative = false;
+  bool compares = false;    // gives bool
+  bool expensive = false;   // too slow to recompute for each reader
+  std::string_view symbol;  // the C operator that computes it for floats, if one does
+};
+
+const OpInfo& info(Op op);
+std::optional<Op> parse_op(std::string_view name);
+bool accepts(Domain domain, DType dtype);
+
+}  // namespace graphc
