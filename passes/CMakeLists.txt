@@ -1,0 +1,1 @@
+graphc_library(graphc_passes LAYER passes SOURCES *.cpp USES graphc_ir)
