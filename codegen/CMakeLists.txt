@@ -1,0 +1,21 @@
+graphc_library(graphc_codegen LAYER codegen
+  SOURCES *.cpp cuda/*.cpp host/*.cpp kernel/*.cpp build/*.cpp
+  USES graphc_passes)
+
+# The compiler is one file: it carries the kernel templates inside it.
+file(GLOB templates CONFIGURE_DEPENDS templates/* cuda/templates/* host/templates/*)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_templates.cpp)
+set(embed_script ${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake)
+add_custom_command(OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${templates}" -DOUTPUT=${embedded} -P ${embed_script}
+  DEPENDS ${templates} ${embed_script}
+  COMMENT "Embedding kernel templates"
+  VERBATIM)
+target_sources(graphc_codegen PRIVATE ${embedded})
+
+find_path(GRAPHC_XXHASH_INCLUDE xxhash.h REQUIRED)
+find_library(GRAPHC_XXHASH_LIBRARY xxhash REQUIRED)
+target_include_directories(graphc_codegen SYSTEM PRIVATE ${GRAPHC_XXHASH_INCLUDE})
+target_link_libraries(graphc_codegen PRIVATE graphc_cuda_headers ${GRAPHC_XXHASH_LIBRARY})
+set_source_files_properties(build/nvrtc.cpp PROPERTIES
+  COMPILE_DEFINITIONS GRAPHC_CUDA_TOOLKIT="${GRAPHC_CUDA_TOOLKIT}")
