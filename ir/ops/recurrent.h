@@ -1,0 +1,57 @@
+// One direction of one recurrent layer. The input's projection is one product outside the loop.
+#pragma once
+
+#include <functional>
+
+#include "ir/builder.h"
+
+namespace graphc::ops {
+
+// Gates are stacked along the first axis of each weight and bias.
+struct RecurrentLayer {
+  Value input;             // [steps, batch, features]
+  Value input_weight;      // [gates * hidden, features]
+  Value recurrent_weight;  // [gates * hidden, hidden]
+
+  // Any of these may be none.
+  Value input_bias;
+  Value recurrent_bias;
+  Value initial_hidden;  // [batch, hidden]
+  Value lengths;         // [batch]: later steps keep the state, and output zeros
+
+  bool reverse = false;
+  std::optional<double> clip;  // bounds the argument of each gate's activation
+  // Replace the defaults, in ONNX's order: the gates', the candidate's, the cell output's.
+  std::vector<std::function<Value(Value)>> activations;
+};
+
+struct RecurrentResult {
+  Value outputs;  // [steps, batch, hidden]
+  Value hidden;   // [batch, hidden]
+  Value cell;
+};
+
+RecurrentResult simple_rnn(Builder& b, const RecurrentLayer& layer);
+
+// The positions of the gates in the stack. The defaults are PyTorch's.
+struct GruOptions {
+  int reset_gate = 0;
+  int update_gate = 1;
+  bool reset_after_product = true;
+};
+RecurrentResult gru(Builder& b, const RecurrentLayer& layer, const GruOptions& options = {});
+
+struct LstmOptions {
+  int input_gate = 0;
+  int forget_gate = 1;
+  int candidate = 2;
+  int output_gate = 3;
+  bool couple_input_and_forget = false;
+  // Any of these may be none.
+  Value initial_cell;
+  Value peepholes;   // [3 * hidden]: for the input, output and forget gates
+  Value projection;  // [projected, hidden]: PyTorch's weight_hr
+};
+RecurrentResult lstm(Builder& b, const RecurrentLayer& layer, const LstmOptions& options = {});
+
+}  // namespace graphc::ops

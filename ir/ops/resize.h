@@ -1,0 +1,56 @@
+// Resampling: resizing to a regular grid, and sampling at given points.
+#pragma once
+
+#include "ir/builder.h"
+
+namespace graphc::ops {
+
+enum class Interpolation : uint8_t { kNearest, kLinear, kCubic };
+
+// Where output coordinate o lies in the input. PyTorch's "nearest" is kAsymmetric with kFloor, its
+// "nearest-exact" is kHalfPixel with kRoundHalfUp, and its other modes are kHalfPixel.
+enum class SourceCoordinate : uint8_t {
+  kHalfPixel,           // (o + 0.5) / scale - 0.5
+  kHalfPixelSymmetric,  // the same, centred when the output size was rounded
+  kHalfPixelOrZero,     // the same, but 0 for an output of length 1
+  kPixelCentre,         // (o + 0.5) / scale
+  kAlignCorners,        // o * (input - 1) / (output - 1)
+  kAsymmetric,          // o / scale
+  kCrop,                // evenly from crop_start to crop_end, as shares of the input
+};
+
+enum class NearestRounding : uint8_t { kRoundHalfDown, kRoundHalfUp, kFloor, kCeil };
+
+struct ResizedAxis {
+  int axis = 0;
+  Size size;
+  Value scale;  // a float scalar; none means size / input size
+  Value crop_start;
+  Value crop_end;
+};
+
+struct ResizeMode {
+  Interpolation interpolation = Interpolation::kNearest;
+  SourceCoordinate coordinate = SourceCoordinate::kHalfPixel;
+  NearestRounding rounding = NearestRounding::kRoundHalfDown;
+  double cubic_coefficient = -0.75;
+  bool antialias = false;        // stretches the filter when shrinking
+  bool exclude_outside = false;  // drops taps outside the input; otherwise they repeat the edge
+  double extrapolation = 0;      // for kCrop, outside the input
+};
+
+Value resize(Builder& b, Value x, const std::vector<ResizedAxis>& axes, const ResizeMode& mode);
+
+enum class GridPadding : uint8_t { kZeros, kBorder, kReflection };
+
+// x[N, C, spatial...] at grid[N, output..., spatial axes], whose last axis holds coordinates in
+// [-1, 1], the innermost spatial axis first.
+Value grid_sample(Builder& b, Value x, Value grid, Interpolation interpolation, GridPadding padding,
+                  bool align_corners);
+// The grid that theta[N, d, d + 1] maps `spatial` to.
+Value affine_grid(Builder& b, Value theta, const Shape& spatial, bool align_corners);
+
+// The weight of the cubic convolution filter at a distance, which must not be negative.
+Value cubic_weight(Builder& b, Value distance, double coefficient);
+
+}  // namespace graphc::ops
