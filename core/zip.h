@@ -1,0 +1,47 @@
+// Zip archives, which is what .pt2 and .npz files are. Stored entries are used in place, so
+// gigabytes of weights are never copied.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/files.h"
+
+namespace graphc {
+
+// Goes by the first bytes alone.
+bool looks_like_zip(const SharedBytes& data);
+
+// Not safe to share between threads. A damaged archive throws InputError.
+class ZipArchive {
+ public:
+  // `data` is a mapped file or an entry of another archive. `label` names it in messages.
+  ZipArchive(SharedBytes data, std::string label);
+  ~ZipArchive();
+  ZipArchive(ZipArchive&&) noexcept;
+  ZipArchive& operator=(ZipArchive&&) noexcept;
+
+  // In the archive's order, without folders.
+  const std::vector<std::string>& names() const;
+  bool contains(std::string_view name) const;
+  // A stored entry points into `data`; a compressed one is inflated. The result may outlive the
+  // archive.
+  SharedBytes read(std::string_view name) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+struct ZipEntry {
+  std::string name;
+  std::vector<SharedBytes> pieces;  // the contents are these, end to end
+};
+
+// Writes stored entries, atomically. The same entries give the same bytes.
+void write_zip(const std::filesystem::path& path, const std::vector<ZipEntry>& entries);
+
+}  // namespace graphc
