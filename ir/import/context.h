@@ -27,6 +27,12 @@ class ImportContext {
 
   // The symbol for a named dimension of this graph, narrowed or fixed by --dim.
   virtual Size dimension(std::string_view name, Range range = {0, kUnbounded}) = 0;
+  // Call it for every input before the first input(), so that what --shape or --link says of one
+  // input's named dimensions holds for the others too.
+  virtual void declare_input(const std::string& name, const std::vector<DeclaredSize>& shape) = 0;
+  // Whether --shape or --link describes the input, and the element type if either gives one.
+  virtual bool is_described(const std::string& name) const = 0;
+  virtual std::optional<DType> described_dtype(const std::string& name) const = 0;
   // Applies --shape and --link. Without a declared shape, --shape must give one.
   virtual Value input(const std::string& name, DType dtype,
                       const std::optional<std::vector<DeclaredSize>>& shape,

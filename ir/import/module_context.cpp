@@ -1,0 +1,341 @@
+#include "ir/import/module_context.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "core/error.h"
+
+namespace graphc {
+namespace {
+
+// The same function, with its parameters first and in the given order.
+FunctionRef with_parameter_order(const FunctionRef& function, const std::vector<Value>& order) {
+  if (function->parameters() == order) return function;
+  auto reordered = std::make_shared<Function>(function->name());
+  std::vector<const Node*> copies(function->nodes().size());
+  const auto remap = [&](std::vector<Value> values) {
+    for (Value& value : values) value.node = copies[value.node->id];
+    return values;
+  };
+  for (const Value parameter : order) {
+    copies[parameter.node->id] = &reordered->append(*parameter.node);
+  }
+  for (const auto& node : function->nodes()) {
+    if (copies[node->id]) continue;
+    Node copy = *node;
+    copy.operands = remap(node->operands);
+    copies[node->id] = &reordered->append(std::move(copy));
+  }
+  reordered->set_results(remap(function->results()));
+  return reordered;
+}
+
+// "add" and "aten.add" both name aten.add.Tensor.
+bool names_operator(const std::string& entry, const std::string& op) {
+  return ("." + op + ".").find("." + entry + ".") != std::string::npos;
+}
+
+std::vector<std::string> with_unique_names(std::vector<std::string> names) {
+  std::unordered_set<std::string> taken(names.begin(), names.end());
+  std::unordered_map<std::string, int> last_suffix;
+  for (std::string& name : names) {
+    const auto [entry, first] = last_suffix.try_emplace(name, 0);
+    if (first) continue;
+    do {
+      name = fmt::format("{}_{}", entry->first, ++entry->second);
+    } while (!taken.insert(name).second);
+  }
+  return names;
+}
+
+}  // namespace
+
+ModuleContext::ModuleContext(const ImportOptions& options)
+    : options_(options), dimensions_(builder_, options.dims) {
+  std::set<std::string> described;
+  const auto describe = [&](const std::string& input) {
+    if (!described.insert(input).second) {
+      throw InputError("input '{}' is named by more than one --shape or --link", input);
+    }
+  };
+  for (const std::string& text : options.shapes) {
+    describe(shape_options_.emplace_back(parse_shape_option(text)).input);
+  }
+  for (const std::string& text : options.links) {
+    const LinkOption& link = links_.emplace_back(parse_link_option(text, options.models.size()));
+    describe(fmt::format("{}.{}", link.to_graph, link.input));
+  }
+  for (const std::string& entry : options.host_ops) host_entries_[entry] = false;
+}
+
+void ModuleContext::begin_graph() {
+  if (options_.models.size() > 1) prefix_ = fmt::format("{}.", outputs_.size());
+  outputs_.emplace_back();
+  graph_inputs_.clear();
+  declared_inputs_.clear();
+  dimensions_.begin_graph(prefix_);
+  builder_.site() = {.device = options_.device};
+}
+
+void ModuleContext::end_graph() {
+  GRAPHC_CHECK(region_depth_ == 0, "a region was left open");
+  for (const LinkOption& link : links_) {
+    if (link.to_graph + 1 != outputs_.size()) continue;
+    if (std::ranges::find(graph_inputs_, link.input) != graph_inputs_.end()) continue;
+    throw InputError("--link {}: graph {} has no input '{}'; its inputs are: {}", link.text,
+                     link.to_graph, link.input, list_names(graph_inputs_));
+  }
+}
+
+Module ModuleContext::finish() {
+  check_options_used();
+  std::vector<Value> results;
+  std::vector<std::string> names;
+  for (const NamedValue& output : outputs_.back()) {
+    names.push_back(output.name);
+    results.push_back(output.value);
+  }
+  module_.outputs = with_unique_names(std::move(names));
+  results.insert(results.end(), next_states_.begin(), next_states_.end());
+
+  std::vector<Value> parameters = input_parameters_;
+  parameters.insert(parameters.end(), state_parameters_.begin(), state_parameters_.end());
+  module_.main = with_parameter_order(builder_.finish(std::move(results)), parameters);
+  return std::move(module_);
+}
+
+void ModuleContext::check_options_used() const {
+  for (const ShapeOption& option : shape_options_) {
+    if (used_shape_options_.contains(option.text)) continue;
+    std::vector<std::string> names;
+    names.reserve(module_.inputs.size());
+    for (const Input& input : module_.inputs) names.push_back(input.name);
+    throw InputError("--shape {}: there is no input '{}'; the inputs are: {}", option.text,
+                     option.input, list_names(names));
+  }
+  dimensions_.check_options_used();
+  for (const std::string& entry : options_.host_ops) {
+    if (host_entries_.at(entry)) continue;
+    fmt::print(stderr, "notice: --host-ops {} names no operator or node of the model\n", entry);
+  }
+}
+
+Size ModuleContext::dimension(std::string_view name, Range range) {
+  return dimensions_.get(name, range);
+}
+
+const LinkOption* ModuleContext::link_for(const std::string& name) const {
+  const auto found = std::ranges::find_if(links_, [&](const LinkOption& link) {
+    return link.to_graph + 1 == outputs_.size() && link.input == name;
+  });
+  return found == links_.end() ? nullptr : &*found;
+}
+
+const ShapeOption* ModuleContext::shape_option_for(const std::string& name) const {
+  const auto found = std::ranges::find(shape_options_, prefix_ + name, &ShapeOption::input);
+  return found == shape_options_.end() ? nullptr : &*found;
+}
+
+Value ModuleContext::linked_value(const LinkOption& link) const {
+  const std::vector<NamedValue>& outputs = outputs_[link.from_graph];
+  const auto position = parse_count(link.output);
+  if (position && static_cast<size_t>(*position) < outputs.size()) return outputs[*position].value;
+  std::vector<std::string> names;
+  for (const NamedValue& output : outputs) {
+    if (output.name == link.output) return output.value;
+    names.push_back(fmt::format("{} ({})", names.size(), output.name));
+  }
+  throw InputError("--link {}: graph {} has no output '{}'; its outputs are: {}", link.text,
+                   link.from_graph, link.output, list_names(names));
+}
+
+bool ModuleContext::is_described(const std::string& name) const {
+  return link_for(name) || shape_option_for(name);
+}
+
+std::optional<DType> ModuleContext::described_dtype(const std::string& name) const {
+  if (const LinkOption* link = link_for(name)) return linked_value(*link).dtype();
+  if (const ShapeOption* option = shape_option_for(name)) return option->dtype;
+  return std::nullopt;
+}
+
+std::optional<Shape> ModuleContext::described_shape(const std::string& name) {
+  if (const LinkOption* link = link_for(name)) return linked_value(*link).shape();
+  const ShapeOption* option = shape_option_for(name);
+  if (!option) return std::nullopt;
+  used_shape_options_.insert(option->text);
+  Shape shape;
+  for (const std::string& text : option->sizes) {
+    try {
+      shape.push_back(parse_size(text, [&](std::string_view symbol) {
+        return dimensions_.get(symbol, {0, kUnbounded});
+      }));
+      if (shape.back().range().max < 0) throw InputError("a size cannot be negative");
+    } catch (Error& error) {
+      error.add_context("--shape " + option->text);
+      throw;
+    }
+  }
+  return shape;
+}
+
+Size ModuleContext::declared_size(const std::string& input, size_t axis,
+                                  const DeclaredSize& declared) {
+  if (declared.size) return dimensions_.resolve(*declared.size);
+  const bool named = !declared.name.empty();
+  return dimensions_.get(named ? declared.name : fmt::format("{}_dim{}", input, axis),
+                         {0, kUnbounded});
+}
+
+void ModuleContext::declare_input(const std::string& name, const std::vector<DeclaredSize>& shape) {
+  if (!declared_inputs_.insert(name).second) return;
+  const std::optional<Shape> described = described_shape(name);
+  if (!described) return;
+  const LinkOption* link = link_for(name);
+  const std::string option =
+      link ? "--link " + link->text : "--shape " + shape_option_for(name)->text;
+  if (described->size() != shape.size()) {
+    throw InputError("{}: input '{}' has {} axes, but {} has {}", option, name, shape.size(),
+                     to_string(*described), described->size());
+  }
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    dimensions_.match(declared_size(name, axis, shape[axis]), (*described)[axis],
+                      fmt::format("{}: axis {} of input '{}'", option, axis, name));
+  }
+}
+
+Value ModuleContext::input(const std::string& name, DType dtype,
+                           const std::optional<std::vector<DeclaredSize>>& shape,
+                           std::optional<Tensor> default_value) {
+  graph_inputs_.push_back(name);
+  const LinkOption* link = link_for(name);
+  if (const auto given = described_dtype(name); given && *given != dtype) {
+    throw InputError("{}: input '{}' is {}, not {}",
+                     link ? "--link " + link->text : "--shape " + shape_option_for(name)->text,
+                     name, to_string(dtype), to_string(*given));
+  }
+  if (shape) declare_input(name, *shape);
+  if (link) return linked_value(*link);
+
+  std::optional<Shape> sizes = described_shape(name);
+  if (!sizes && !shape) {
+    throw InputError(
+        "the model gives no shape for input '{}'; give one, such as --shape '{}={}[batch,128]'",
+        name, prefix_ + name, to_string(dtype));
+  }
+  if (!sizes) {
+    sizes.emplace();
+    for (const DeclaredSize& declared : *shape) {
+      sizes->push_back(declared_size(name, sizes->size(), declared));
+    }
+  }
+  for (const Size size : *sizes) dimensions_.settle(size);
+  module_.inputs.push_back({prefix_ + name, std::move(default_value)});
+  return input_parameters_.emplace_back(builder_.parameter(prefix_ + name, {dtype, *sizes}));
+}
+
+void ModuleContext::output(const std::string& name, Value value) {
+  outputs_.back().push_back({name, value});
+}
+
+Value ModuleContext::state(const std::string& name, Tensor initial) {
+  const bool is_new = state_positions_.emplace(prefix_ + name, next_states_.size()).second;
+  GRAPHC_CHECK(is_new, "state '{}' was declared twice", name);
+  const Type type = {initial.dtype(), Shape(initial.shape().begin(), initial.shape().end())};
+  module_.states.push_back({prefix_ + name, std::move(initial)});
+  state_parameters_.push_back(builder_.parameter(prefix_ + name, type));
+  return next_states_.emplace_back(state_parameters_.back());
+}
+
+void ModuleContext::update_state(const std::string& name, Value value) {
+  const size_t position = state_positions_.at(prefix_ + name);
+  const Type& type = state_parameters_[position].type();
+  if (value.type() != type) {
+    throw InputError("buffer '{}' is {} and cannot become {}", name, type.to_string(),
+                     value.type().to_string());
+  }
+  next_states_[position] = value;
+}
+
+bool ModuleContext::is_host_node(const std::string& name, const std::string& op) {
+  if (host_entries_.empty()) return false;
+  const auto [verdict, is_new] = host_operators_.try_emplace(op, false);
+  if (is_new) {
+    for (auto& [entry, matched] : host_entries_) {
+      if (names_operator(entry, op)) matched = verdict->second = true;
+    }
+  }
+  bool on_host = verdict->second;
+  for (const std::string& spelling : {name, name.substr(prefix_.size())}) {
+    const auto entry = host_entries_.find(spelling);
+    if (entry != host_entries_.end()) on_host = entry->second = true;
+  }
+  return on_host;
+}
+
+void ModuleContext::begin_node(std::string_view name, std::string_view op) {
+  SourceNode& source = module_.sources.emplace_back();
+  source.name = prefix_ + std::string(name);
+  source.op = op;
+  source.region = region_depth_ > 0 ? static_cast<int>(module_.regions.size()) - 1 : -1;
+  source.on_host = is_host_node(source.name, source.op);
+
+  BuildSite& site = builder_.site();
+  site.origins.assign(1, static_cast<int>(module_.sources.size()) - 1);
+  site.device = source.on_host ? Device::kHost : options_.device;
+  site.label.assign("node '").append(source.name).append("' (").append(op).append(")");
+}
+
+void ModuleContext::begin_region(std::string_view name) {
+  if (region_depth_++ == 0) module_.regions.push_back({std::string(name)});
+}
+
+void ModuleContext::end_region() {
+  GRAPHC_CHECK(region_depth_ > 0, "no region is open");
+  --region_depth_;
+}
+
+bool ModuleContext::has_plugin(std::string_view /*op*/) const {
+  return false;
+}
+
+std::vector<Value> ModuleContext::custom(std::string_view op, std::string attributes_json,
+                                         const std::vector<Value>& operands,
+                                         const std::vector<std::optional<Type>>& hints) {
+  check_supported({std::string(op)});
+  // Nobody knows the result types, so a missing hint is a guess: most operators keep the type.
+  const Type guess = operands.empty() ? Type{} : operands.front().type();
+  std::vector<Type> types;
+  types.reserve(hints.size());
+  for (const std::optional<Type>& hint : hints) types.push_back(hint.value_or(guess));
+
+  builder_.site().device = Device::kHost;
+  module_.sources.back().on_host = true;
+  const Node& node =
+      builder_.append(Op::kCustom, operands, std::move(types),
+                      attr::Custom{std::string(op), std::move(attributes_json), false});
+  std::vector<Value> results;
+  results.reserve(node.types.size());
+  for (size_t i = 0; i < node.types.size(); ++i) results.push_back(node.value(static_cast<int>(i)));
+  return results;
+}
+
+void ModuleContext::check_supported(const std::vector<std::string>& unknown_ops) const {
+  if (options_.allow_unknown) return;
+  std::map<std::string, int> counts;
+  for (const std::string& op : unknown_ops) {
+    if (!has_plugin(op)) ++counts[op];
+  }
+  if (counts.empty()) return;
+  std::string list;
+  for (const auto& [op, count] : counts) {
+    list += fmt::format("\n  {} ({} {})", op, count, count == 1 ? "node" : "nodes");
+  }
+  throw InputError(
+      "unsupported {}:{}\nExport the model without {}, or provide {} with --plugin. `graphc "
+      "inspect` still shows the plan.",
+      counts.size() == 1 ? "operator" : "operators", list, counts.size() == 1 ? "it" : "them",
+      counts.size() == 1 ? "it" : "them");
+}
+
+}  // namespace graphc
