@@ -24,7 +24,9 @@ struct Range {
   int64_t min = -kUnbounded;
   int64_t max = kUnbounded;
 
-  bool contains(int64_t value) const { return min <= value && value <= max; }
+  bool contains(int64_t value) const {
+    return (min == -kUnbounded || min <= value) && value <= max;
+  }
   bool operator==(const Range&) const = default;
 };
 
@@ -121,6 +123,12 @@ struct LinearForm {
   Size rest;
 };
 std::optional<LinearForm> linear_in(Size expression, Size symbol);
+
+// Undoes splits into quotient and remainder: 4*(i//4) + i%4 becomes i.
+Size recombine(Size size);
+
+// A guess at the value, for choosing among schedules that are all correct.
+int64_t typical_value(Size size);
 
 // Reads + - * // % min() max() and parentheses. `resolve` gives a name's symbol, or throws.
 Size parse_size(std::string_view text, const std::function<Size(std::string_view)>& resolve);

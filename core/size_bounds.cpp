@@ -1,0 +1,206 @@
+// Ranges, proofs of inequalities, and the operations that simplify through them.
+#include <algorithm>
+
+#include "core/size_terms.h"
+
+namespace graphc {
+namespace {
+
+bool is_infinite(int64_t value) {
+  return value == kUnbounded || value == -kUnbounded;
+}
+
+int64_t saturate(__int128 value) {
+  return static_cast<int64_t>(std::clamp<__int128>(value, -kUnbounded, kUnbounded));
+}
+
+template <typename Operation>
+Range over_corners(Range a, Range b, const Operation& operation) {
+  const auto [low, high] = std::minmax({operation(a.min, b.min), operation(a.min, b.max),
+                                        operation(a.max, b.min), operation(a.max, b.max)});
+  return {low, high};
+}
+
+enum class Side { kLower, kUpper };
+
+std::optional<Size> without_indices(Size size, Side side);
+
+std::optional<Size> atom_without_indices(const SizeAtom& atom, Side side) {
+  const bool upper = side == Side::kUpper;
+  if (atom.kind == AtomKind::kSymbol) return upper ? *atom.extent - 1 : 0;
+  const auto b = without_indices(atom.b, side);
+  if (atom.kind == AtomKind::kMod) {
+    if (!b || atom.b.range().min < 0) return std::nullopt;
+    return upper ? *b - 1 : 0;
+  }
+  const auto a = without_indices(atom.a, side);
+  if (!a || !b) return std::nullopt;
+  if (atom.kind != AtomKind::kFloorDiv) return apply(atom.kind, *a, *b);
+  if (*b != atom.b || b->range().min < 0) return std::nullopt;
+  if (const auto whole = exact_quotient(*a + 1, *b); whole && upper) return *whole - 1;
+  return floor_div(*a, *b);
+}
+
+// A bound that holds for every value of the index symbols.
+std::optional<Size> without_indices(Size size, Side side) {
+  Size bound = 0;
+  for (const auto& [indices, coefficient] : group_by_indices(size)) {
+    if (indices == 1) {
+      bound += coefficient;
+      continue;
+    }
+    const Range sign = coefficient.range();
+    if (sign.min < 0 && sign.max > 0) return std::nullopt;
+    const Side opposite = side == Side::kUpper ? Side::kLower : Side::kUpper;
+    const std::vector<const SizeAtom*>& factors = terms_of(indices)[0].factors;
+    Size term = coefficient;
+    for (const SizeAtom* factor : factors) {
+      const auto extreme = atom_without_indices(*factor, sign.min >= 0 ? side : opposite);
+      if (!extreme || (factors.size() > 1 && factor->range.min < 0)) return std::nullopt;
+      term *= *extreme;
+    }
+    bound += term;
+  }
+  return bound;
+}
+
+bool provably_nonnegative(Size size, int& budget);
+
+// Tries to prove form.coefficient * atom + form.rest >= 0 by removing the atom.
+bool nonnegative_without(const SizeAtom& atom, const LinearForm& form, int& budget) {
+  const auto holds_at = [&](Size value) {
+    return provably_nonnegative(form.coefficient * value + form.rest, budget);
+  };
+  const bool rises = form.coefficient.range().min >= 0;
+  const bool falls = form.coefficient.range().max <= 0;
+  if (atom.kind == AtomKind::kMin || atom.kind == AtomKind::kMax) {
+    const bool either_suffices = atom.kind == AtomKind::kMin ? falls : rises;
+    return either_suffices ? holds_at(atom.a) || holds_at(atom.b)
+                           : holds_at(atom.a) && holds_at(atom.b);
+  }
+  if ((!rises && !falls) || atom.b.range().min < 1) return false;
+  if (atom.kind == AtomKind::kMod) return holds_at(rises ? 0 : atom.b - 1);
+  // b * (a // b) lies in [a - b + 1, a], and a multiple of b above -b is not negative.
+  const Size scaled = rises ? atom.a - atom.b + 1 : atom.a;
+  return provably_nonnegative(form.coefficient * scaled + atom.b * (form.rest + 1) - 1, budget);
+}
+
+bool provably_nonnegative(Size size, int& budget) {
+  const Range range = size.range();
+  if (range.min >= 0) return true;
+  if (range.max < 0 || --budget < 0) return false;
+  for (const SizeTerm& term : terms_of(size)) {
+    for (const SizeAtom* atom : term.factors) {
+      const auto form = linear_in_atom(size, atom);
+      if (!form) continue;
+      if (atom->kind != AtomKind::kSymbol) {
+        if (nonnegative_without(*atom, *form, budget)) return true;
+      } else if (term.factors.size() > 1 && form->coefficient.range().min >= 0 &&
+                 !is_infinite(atom->range.min)) {
+        return provably_nonnegative(form->coefficient * atom->range.min + form->rest, budget);
+      }
+    }
+  }
+  return false;
+}
+
+// Sentinels such as an open slice's end would overflow the algebra.
+bool holds_huge_constant(Size size) {
+  constexpr int64_t kHuge = int64_t{1} << 56;
+  if (constant_term(size) > kHuge || constant_term(size) < -kHuge) return true;
+  for (const SizeTerm& term : terms_of(size)) {
+    for (const SizeAtom* atom : term.factors) {
+      if (holds_huge_constant(atom->a) || holds_huge_constant(atom->b)) return true;
+    }
+  }
+  return false;
+}
+
+Size extremum(AtomKind kind, Size a, Size b) {
+  const bool smaller = kind == AtomKind::kMin;
+  if (provably_less_equal(a, b)) return smaller ? a : b;
+  if (provably_less_equal(b, a)) return smaller ? b : a;
+  if (compare(b, a) < 0) std::swap(a, b);
+  const SizeAtom* inner = as_atom(a);
+  if (inner != nullptr && inner->kind == kind && inner->b.is_constant() && b.is_constant()) {
+    return extremum(kind, inner->a, extremum(kind, inner->b, b));
+  }
+  return make_atom(kind, a, b);
+}
+
+}  // namespace
+
+Range add_ranges(Range a, Range b) {
+  const bool no_floor = a.min == -kUnbounded || b.min == -kUnbounded;
+  const bool no_ceiling = a.max == kUnbounded || b.max == kUnbounded;
+  return {no_floor ? -kUnbounded : saturate(__int128{a.min} + b.min),
+          no_ceiling ? kUnbounded : saturate(__int128{a.max} + b.max)};
+}
+
+Range multiply_ranges(Range a, Range b) {
+  return over_corners(a, b, [](int64_t x, int64_t y) { return saturate(__int128{x} * y); });
+}
+
+Range range_of(AtomKind kind, Range a, Range b) {
+  if (kind == AtomKind::kMin) return {std::min(a.min, b.min), std::min(a.max, b.max)};
+  if (kind == AtomKind::kMax) return {std::max(a.min, b.min), std::max(a.max, b.max)};
+  if (b.min < 0) return {};
+  if (kind == AtomKind::kMod) {
+    const int64_t most = is_infinite(b.max) ? b.max : b.max - 1;
+    return {0, a.min >= 0 ? std::min(a.max, most) : most};
+  }
+  Range range = over_corners(a, {std::max<int64_t>(b.min, 1), b.max}, [](int64_t x, int64_t y) {
+    return is_infinite(x) ? x : floor_quotient(x, y);
+  });
+  if (b.min == 0) range = {std::min<int64_t>(range.min, 0), std::max<int64_t>(range.max, 0)};
+  return range;
+}
+
+bool provably_less_equal(Size a, Size b) {
+  if (a.is_constant() && b.is_constant()) return a.value() <= b.value();
+  if (a == b || a.range().max <= b.range().min) return true;
+  if (a.range().min > b.range().max) return false;
+  if (holds_huge_constant(a) || holds_huge_constant(b)) return false;
+  const Size difference = b - a;
+  if (difference.range().min >= 0) return true;
+  const auto lowest = without_indices(difference, Side::kLower);
+  int budget = 32;
+  return lowest && provably_nonnegative(*lowest, budget);
+}
+
+bool provably_less(Size a, Size b) {
+  if (a.is_constant() && b.is_constant()) return a.value() < b.value();
+  if (a.range().max < b.range().min) return true;
+  return !holds_huge_constant(a) && provably_less_equal(a + 1, b);
+}
+
+Size min(Size a, Size b) {
+  return extremum(AtomKind::kMin, a, b);
+}
+
+Size max(Size a, Size b) {
+  return extremum(AtomKind::kMax, a, b);
+}
+
+Size is_less(Size a, Size b) {
+  if (provably_less(a, b)) return 1;
+  if (provably_less_equal(b, a)) return 0;
+  return min(max(b - a, 0), 1);
+}
+
+Size is_less_equal(Size a, Size b) {
+  return 1 - is_less(b, a);
+}
+
+Size is_equal(Size a, Size b) {
+  if (a == b) return 1;
+  if (provably_less(a, b) || provably_less(b, a)) return 0;
+  return 1 - min(max(a - b, b - a), 1);
+}
+
+Size select(Size condition, Size if_true, Size if_false) {
+  if (condition.is_constant()) return condition != 0 ? if_true : if_false;
+  return if_false + condition * (if_true - if_false);
+}
+
+}  // namespace graphc

@@ -1,0 +1,243 @@
+// Interning, and the canonical order of atoms and terms.
+#include "core/size_terms.h"
+
+#include <algorithm>
+#include <deque>
+#include <mutex>
+#include <tuple>
+#include <unordered_set>
+
+#include "core/error.h"
+#include "core/hash.h"
+
+namespace graphc {
+namespace {
+
+template <typename T>
+int three_way(const T& a, const T& b) {
+  return a < b ? -1 : (b < a ? 1 : 0);
+}
+
+int compare_atoms(const SizeAtom* x, const SizeAtom* y) {
+  if (x == y) return 0;
+  const auto key = [](const SizeAtom* atom) {
+    return std::make_tuple(!atom->has_index, atom->kind, std::string_view(atom->name));
+  };
+  if (const int order = three_way(key(x), key(y))) return order;
+  if (const int order = compare(x->a, y->a)) return order;
+  if (const int order = compare(x->b, y->b)) return order;
+  if (const int order = compare(x->extent.value_or(0), y->extent.value_or(0))) return order;
+  return three_way(std::tie(x->range.min, x->range.max), std::tie(y->range.min, y->range.max));
+}
+
+// Graded lexicographic, which polynomial division relies on.
+int compare_monomials(const SizeTerm& x, const SizeTerm& y) {
+  if (const int order = three_way(y.factors.size(), x.factors.size())) return order;
+  for (size_t position = 0; position < x.factors.size(); ++position) {
+    if (const int order = compare_atoms(x.factors[position], y.factors[position])) return order;
+  }
+  return 0;
+}
+
+struct AtomIdentity {
+  size_t operator()(const SizeAtom* atom) const {
+    return hash_combine(static_cast<size_t>(atom->kind), atom->name, atom->a, atom->b,
+                        atom->extent.value_or(0), atom->range.min, atom->range.max);
+  }
+  bool operator()(const SizeAtom* x, const SizeAtom* y) const {
+    return std::tie(x->kind, x->name, x->extent, x->a, x->b, x->range) ==
+           std::tie(y->kind, y->name, y->extent, y->a, y->b, y->range);
+  }
+};
+
+struct PolynomialIdentity {
+  size_t operator()(const SizePolynomial* polynomial) const {
+    size_t seed = 0;
+    for (const SizeTerm& term : polynomial->terms) {
+      seed = hash_combine(seed, term.coefficient);
+      for (const SizeAtom* factor : term.factors) seed = hash_combine(seed, factor);
+    }
+    return seed;
+  }
+  bool operator()(const SizePolynomial* x, const SizePolynomial* y) const {
+    return x->terms == y->terms;
+  }
+};
+
+class Interner {
+ public:
+  static Interner& instance() {
+    static auto* interner = new Interner;  // sizes outlive static destructors
+    return *interner;
+  }
+
+  const SizePolynomial* polynomial(std::vector<SizeTerm> terms) {
+    const std::lock_guard lock(mutex_);
+    return intern(std::move(terms));
+  }
+
+  Size atom(SizeAtom wanted) {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = atom_set_.find(&wanted); found != atom_set_.end()) return (*found)->self;
+    SizeAtom& atom = atoms_.emplace_back(std::move(wanted));
+    atom_set_.insert(&atom);
+    SizePolynomial* alone = intern({SizeTerm{1, {&atom}}});
+    atom.self = SizeAccess::make(alone, 0);
+    if (atom.kind == AtomKind::kSymbol) alone->symbols = {atom.self};
+    return atom.self;
+  }
+
+ private:
+  SizePolynomial* intern(std::vector<SizeTerm> terms) {
+    SizePolynomial wanted{std::move(terms), {0, 0}, {}};
+    if (const auto found = polynomial_set_.find(&wanted); found != polynomial_set_.end()) {
+      return *found;
+    }
+    SizePolynomial& polynomial = polynomials_.emplace_back(std::move(wanted));
+    polynomial_set_.insert(&polynomial);
+    summarize(polynomial);
+    return &polynomial;
+  }
+
+  static void summarize(SizePolynomial& polynomial) {
+    std::vector<Size>& symbols = polynomial.symbols;
+    for (const SizeTerm& term : polynomial.terms) {
+      Range range = Size(term.coefficient).range();
+      for (const SizeAtom* factor : term.factors) {
+        range = multiply_ranges(range, factor->range);
+        for (const Size part : {factor->self, factor->a, factor->b}) {
+          symbols.insert(symbols.end(), part.symbols().begin(), part.symbols().end());
+        }
+      }
+      polynomial.range = add_ranges(polynomial.range, range);
+    }
+    std::sort(symbols.begin(), symbols.end(), [](Size a, Size b) { return compare(a, b) < 0; });
+    symbols.erase(std::unique(symbols.begin(), symbols.end()), symbols.end());
+  }
+
+  std::mutex mutex_;
+  std::deque<SizeAtom> atoms_;
+  std::deque<SizePolynomial> polynomials_;
+  std::unordered_set<SizeAtom*, AtomIdentity, AtomIdentity> atom_set_;
+  std::unordered_set<SizePolynomial*, PolynomialIdentity, PolynomialIdentity> polynomial_set_;
+};
+
+bool has_index(Size size) {
+  return std::any_of(size.symbols().begin(), size.symbols().end(),
+                     [](Size symbol) { return as_atom(symbol)->has_index; });
+}
+
+void sort_factors(std::vector<const SizeAtom*>& factors) {
+  std::sort(factors.begin(), factors.end(),
+            [](const SizeAtom* x, const SizeAtom* y) { return compare_atoms(x, y) < 0; });
+  // A condition is its own square.
+  const auto repeats_condition = [](const SizeAtom* x, const SizeAtom* y) {
+    return x == y && x->range == Range{0, 1};
+  };
+  factors.erase(std::unique(factors.begin(), factors.end(), repeats_condition), factors.end());
+}
+
+}  // namespace
+
+Size Size::symbol(std::string_view name, Range range) {
+  if (range.min == range.max) return range.min;
+  return Interner::instance().atom({.name = std::string(name), .range = range});
+}
+
+Size Size::index(std::string_view name, Size extent) {
+  const int64_t most = extent.range().max;
+  if (most <= 1) return 0;
+  return Interner::instance().atom({.name = std::string(name),
+                                    .extent = extent,
+                                    .range = {0, most == kUnbounded ? most : most - 1},
+                                    .has_index = true});
+}
+
+Size make_atom(AtomKind kind, Size a, Size b) {
+  const Range range = range_of(kind, a.range(), b.range());
+  if (range.min == range.max) return range.min;
+  return Interner::instance().atom(
+      {.kind = kind, .a = a, .b = b, .range = range, .has_index = has_index(a) || has_index(b)});
+}
+
+std::span<const SizeTerm> terms_of(Size size) {
+  if (size.is_constant()) return {};
+  return SizeAccess::polynomial(size)->terms;
+}
+
+Size sum_of(std::vector<SizeTerm> terms, int64_t constant) {
+  for (SizeTerm& term : terms) sort_factors(term.factors);
+  std::sort(terms.begin(), terms.end(),
+            [](const SizeTerm& x, const SizeTerm& y) { return compare_monomials(x, y) < 0; });
+  std::vector<SizeTerm> merged;
+  for (SizeTerm& term : terms) {
+    if (term.factors.empty()) {
+      constant = (Size(constant) + term.coefficient).value();
+    } else if (!merged.empty() && merged.back().factors == term.factors) {
+      merged.back().coefficient = (Size(merged.back().coefficient) + term.coefficient).value();
+    } else {
+      merged.push_back(std::move(term));
+    }
+  }
+  std::erase_if(merged, [](const SizeTerm& term) { return term.coefficient == 0; });
+  if (merged.empty()) return constant;
+  return SizeAccess::make(Interner::instance().polynomial(std::move(merged)), constant);
+}
+
+const SizeAtom* as_atom(Size size) {
+  const auto terms = terms_of(size);
+  const bool alone = terms.size() == 1 && constant_term(size) == 0 && terms[0].coefficient == 1 &&
+                     terms[0].factors.size() == 1;
+  return alone ? terms[0].factors[0] : nullptr;
+}
+
+int compare(Size a, Size b) {
+  if (SizeAccess::polynomial(a) != SizeAccess::polynomial(b)) {
+    const auto x = terms_of(a);
+    const auto y = terms_of(b);
+    if (x.empty() || y.empty()) return x.empty() ? 1 : -1;
+    if (const int order = three_way(x.size(), y.size())) return order;
+    for (size_t position = 0; position < x.size(); ++position) {
+      if (const int order = compare_monomials(x[position], y[position])) return order;
+      if (const int order = three_way(y[position].coefficient, x[position].coefficient)) {
+        return order;
+      }
+    }
+  }
+  return three_way(constant_term(a), constant_term(b));
+}
+
+std::optional<LinearForm> linear_in_atom(Size size, const SizeAtom* atom) {
+  std::vector<SizeTerm> coefficient;
+  std::vector<SizeTerm> rest;
+  for (SizeTerm term : terms_of(size)) {
+    const size_t power = std::erase(term.factors, atom);
+    if (power > 1) return std::nullopt;
+    (power == 1 ? coefficient : rest).push_back(std::move(term));
+  }
+  return LinearForm{sum_of(std::move(coefficient)), sum_of(std::move(rest), constant_term(size))};
+}
+
+std::vector<IndexGroup> group_by_indices(Size size) {
+  std::vector<IndexGroup> groups;
+  const auto add = [&](Size indices, Size coefficient) {
+    for (IndexGroup& group : groups) {
+      if (group.indices != indices) continue;
+      group.coefficient += coefficient;
+      return;
+    }
+    groups.push_back({indices, coefficient});
+  };
+  for (const SizeTerm& term : terms_of(size)) {
+    Size indices = 1;
+    Size coefficient = term.coefficient;
+    for (const SizeAtom* factor : term.factors) {
+      (factor->has_index ? indices : coefficient) *= factor->self;
+    }
+    add(indices, coefficient);
+  }
+  if (constant_term(size) != 0) add(1, constant_term(size));
+  return groups;
+}
+
+}  // namespace graphc
