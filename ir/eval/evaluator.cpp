@@ -1,0 +1,230 @@
+#include "ir/evaluator.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "ir/eval/operators.h"
+#include "ir/index_map.h"
+
+namespace graphc {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+void bind_checked(Size symbol, int64_t value, std::string_view what, SizeBindings& sizes) {
+  const Range range = symbol.range();
+  if (value < range.min) {
+    throw InputError("{} is {}, but must be at least {}", what, value, range.min);
+  }
+  if (value > range.max) {
+    throw InputError("{} is {}, but must be at most {}", what, value, range.max);
+  }
+  sizes[symbol] = value;
+}
+
+// Binds the one unbound symbol of `size`, if it has exactly one and is linear in it.
+bool solve(Size size, int64_t value, SizeBindings& sizes) {
+  std::vector<Size> unbound;
+  for (const Size symbol : size.symbols()) {
+    if (!sizes.contains(symbol)) unbound.push_back(symbol);
+  }
+  if (unbound.size() != 1) return false;
+  const std::optional<LinearForm> form = linear_in(size, unbound[0]);
+  if (!form) return false;
+  const int64_t coefficient = form->coefficient.evaluate(sizes);
+  if (coefficient == 0) return false;
+  bind_checked(unbound[0], (value - form->rest.evaluate(sizes)) / coefficient, unbound[0].name(),
+               sizes);
+  return true;
+}
+
+void bind_parameters(const Function& function, std::span<const Tensor> arguments,
+                     SizeBindings& sizes) {
+  const std::vector<Value>& parameters = function.parameters();
+  if (arguments.size() != parameters.size()) {
+    throw InputError("{} takes {} arguments, but got {}", function.name(), parameters.size(),
+                     arguments.size());
+  }
+  for (bool progress = true; progress;) {
+    progress = false;
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      const Shape& shape = parameters[i].shape();
+      for (size_t axis = 0; axis < std::min(shape.size(), arguments[i].shape().size()); ++axis) {
+        progress |= solve(shape[axis], arguments[i].shape()[axis], sizes);
+      }
+    }
+  }
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const Type& type = parameters[i].type();
+    if (arguments[i].dtype() != type.dtype || arguments[i].shape().size() != type.shape.size() ||
+        arguments[i].shape() != evaluate(type.shape, sizes)) {
+      throw InputError("'{}' must be {}, but is {}",
+                       parameters[i].node->get<attr::Parameter>().name, type.to_string(),
+                       arguments[i].type_string());
+    }
+  }
+}
+
+Tensor allocate(const Type& type, const SizeBindings& sizes) {
+  return Tensor::zeros(type.dtype, evaluate(type.shape, sizes));
+}
+
+// The node's index map over the coordinates of its concrete shape.
+Size concrete_index_map(const Node& node, const SizeBindings& sizes) {
+  const Size expression = node.get<attr::IndexMap>().expression;
+  if (sizes.empty()) return expression;
+  return expression.substitute({sizes.begin(), sizes.end()});
+}
+
+Tensor evaluate_view(const Node& node, const Tensor& x, const SizeBindings& sizes) {
+  const eval::Extents extents = evaluate(node.type().shape, sizes);
+  const int64_t bytes = byte_count(x.dtype(), extents);
+  if (bytes == 0) return Tensor::zeros(x.dtype(), extents);
+  const Size position = concrete_index_map(node, sizes);
+  const Shape shape(extents.begin(), extents.end());
+  if (bytes == std::ssize(x.bytes()) && position == linearize(coordinates(shape), shape)) {
+    return x.reshaped(extents);
+  }
+  Tensor result = Tensor::zeros(x.dtype(), extents);
+  eval::view(x, position, result);
+  return result;
+}
+
+void compute(const Node& node, std::span<const Tensor> operands, const SizeBindings& sizes,
+             Tensor& result) {
+  switch (node.op) {
+    case Op::kFill: return eval::fill(node.get<attr::Fill>().value, result);
+    case Op::kIndex: return eval::index(concrete_index_map(node, sizes), result);
+    case Op::kPad: {
+      const auto& pad = node.get<attr::Pad>();
+      return eval::pad(operands[0], evaluate(pad.low, sizes), pad.value, result);
+    }
+    case Op::kConcat: return eval::concat(operands, node.get<attr::Concat>().axis, result);
+    case Op::kGather: return eval::gather(operands, node.get<attr::Indexing>(), result);
+    case Op::kScatter: return eval::scatter(operands, node.get<attr::Indexing>(), result);
+    case Op::kReduce: return eval::reduce(operands[0], node.get<attr::Combine>().combiner, result);
+    case Op::kScan: return eval::scan(operands[0], node.get<attr::Combine>().combiner, result);
+    case Op::kSort: return eval::sort(operands[0], node.get<attr::Sort>().descending, result);
+    case Op::kMatMul: return eval::matmul(operands[0], operands[1], result);
+    case Op::kConv: {
+      const auto& conv = node.get<attr::Conv>();
+      return eval::conv(operands[0], operands[1], conv, evaluate(conv.low_pads, sizes), result);
+    }
+    default:
+      GRAPHC_CHECK(node.kind() == OpKind::kElementwise, "{} has no value", info(node.op).name);
+      return eval::elementwise(node.op, operands, result);
+  }
+}
+
+void read_size(const attr::ReadSize& read, const Tensor& x, SizeBindings& sizes) {
+  const int64_t position = read.position.evaluate(sizes);
+  const std::string& what = read.about.empty() ? read.symbol.name() : read.about;
+  if (position < 0 || position >= x.element_count()) {
+    throw InputError("{} is element {} of {}, which has no such element", what, position,
+                     x.type_string());
+  }
+  bind_checked(read.symbol, x.at(position).as_int(), what, sizes);
+}
+
+Tensors run_while(const attr::While& loop, std::span<const Tensor> operands,
+                  const SizeBindings& sizes) {
+  Tensors arguments(operands.begin(), operands.end());
+  while (arguments[0].at(0).as_int() != 0) {
+    const Tensors next = evaluate(*loop.body, arguments, sizes);
+    std::copy(next.begin(), next.end(), arguments.begin());
+  }
+  arguments.resize(loop.carried);
+  return arguments;
+}
+
+Tensors run_for(const Node& node, std::span<const Tensor> operands, SizeBindings sizes) {
+  const auto& loop = node.get<attr::For>();
+  Tensors arguments(operands.begin(), operands.end());
+  Tensors stacks;
+  for (size_t i = loop.carried; i < node.types.size(); ++i) {
+    stacks.push_back(allocate(node.types[i], sizes));
+  }
+  const int64_t count = loop.count.evaluate(sizes);
+  for (int64_t step = 0; step < count; ++step) {
+    sizes[loop.counter] = step;
+    const Tensors next = evaluate(*loop.body, arguments, sizes);
+    std::copy_n(next.begin(), loop.carried, arguments.begin());
+    for (size_t i = 0; i < stacks.size(); ++i) {
+      const std::span<const std::byte> slice = next[loop.carried + i].bytes();
+      std::copy(slice.begin(), slice.end(), stacks[i].mutable_data() + step * slice.size());
+    }
+  }
+  arguments.resize(loop.carried);
+  arguments.insert(arguments.end(), stacks.begin(), stacks.end());
+  return arguments;
+}
+
+// For each node, the id of the last node that needs its results.
+std::vector<size_t> last_uses(const Function& function) {
+  std::vector<size_t> last(function.nodes().size());
+  for (const auto& node : function.nodes()) {
+    last[node->id] = node->id;
+    for (const Value operand : node->operands) last[operand.node->id] = node->id;
+  }
+  for (const Value result : function.results()) last[result.node->id] = last.size();
+  return last;
+}
+
+}  // namespace
+
+Tensors evaluate(const Node& node, std::span<const Tensor> operands, SizeBindings& sizes) {
+  switch (node.op) {
+    case Op::kConstant: return {node.get<attr::Constant>().tensor};
+    case Op::kView: return {evaluate_view(node, operands[0], sizes)};
+    case Op::kTransfer: return {operands[0]};
+    case Op::kReadSize: read_size(node.get<attr::ReadSize>(), operands[0], sizes); return {};
+    case Op::kRequire: {
+      const auto& require = node.get<attr::Require>();
+      if (require.condition.evaluate(sizes) == 0) throw InputError("{}", require.message);
+      return {};
+    }
+    case Op::kIf: {
+      const auto& branch = node.get<attr::If>();
+      const bool taken = branch.condition.evaluate(sizes) != 0;
+      return evaluate(taken ? *branch.then_branch : *branch.else_branch, operands, sizes);
+    }
+    case Op::kWhile: return run_while(node.get<attr::While>(), operands, sizes);
+    case Op::kFor: return run_for(node, operands, sizes);
+    case Op::kCall:
+    case Op::kFusion: return evaluate(*node.get<attr::Call>().body, operands, sizes);
+    case Op::kCustom:
+      throw InputError("the reference evaluator does not know the plugin operator {}",
+                       node.get<attr::Custom>().op);
+    default: break;
+  }
+  Tensor result = allocate(node.type(), sizes);
+  if (result.element_count() > 0) compute(node, operands, sizes, result);
+  return {std::move(result)};
+}
+
+Tensors evaluate(const Function& function, std::span<const Tensor> arguments, SizeBindings sizes) {
+  bind_parameters(function, arguments, sizes);
+  const std::vector<size_t> last = last_uses(function);
+  std::vector<Tensors> values(function.nodes().size());
+  const auto lookup = [&](const std::vector<Value>& wanted) {
+    Tensors tensors;
+    tensors.reserve(wanted.size());
+    for (const Value value : wanted) tensors.push_back(values[value.node->id][value.result]);
+    return tensors;
+  };
+  for (size_t id = 0; id < values.size(); ++id) {
+    const Node& node = *function.nodes()[id];
+    if (node.op == Op::kParameter) {
+      values[id] = {arguments[node.get<attr::Parameter>().position]};
+    } else {
+      values[id] = evaluate(node, lookup(node.operands), sizes);
+    }
+    if (last[id] == id) values[id].clear();
+    for (const Value operand : node.operands) {
+      if (last[operand.node->id] == id) values[operand.node->id].clear();
+    }
+  }
+  return lookup(function.results());
+}
+
+}  // namespace graphc
