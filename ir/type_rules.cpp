@@ -1,0 +1,307 @@
+#include "ir/type_rules.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+
+namespace graphc {
+namespace {
+
+void expect(bool condition, std::string_view rule) {
+  if (!condition) throw InternalError("{}", rule);
+}
+
+template <typename Attribute>
+const Attribute& attribute(const Node& node) {
+  const auto* found = std::get_if<Attribute>(&node.attributes);
+  expect(found != nullptr, "the attributes belong to another operator");
+  return *found;
+}
+
+void expect_no_attributes(const Node& node) {
+  attribute<std::monostate>(node);
+}
+
+void expect_same_dtype(const Node& node, Value operand) {
+  expect(operand.dtype() == node.type().dtype, "the result must keep the element type");
+}
+
+bool same_prefix(const Shape& a, const Shape& b, int count) {
+  return std::equal(a.begin(), a.begin() + count, b.begin());
+}
+
+void expect_combiner(Op op) {
+  expect(op == Op::kAdd || op == Op::kMul || op == Op::kMin || op == Op::kMax,
+         "the combiner must be add, mul, min or max");
+}
+
+void check_constant(const Node& node) {
+  const Tensor& tensor = attribute<attr::Constant>(node).tensor;
+  const Shape& shape = node.type().shape;
+  expect(tensor.dtype() == node.type().dtype &&
+             std::equal(shape.begin(), shape.end(), tensor.shape().begin(), tensor.shape().end()),
+         "the data must have the node's type");
+}
+
+void check_elementwise(const Node& node) {
+  expect_no_attributes(node);
+  const OpInfo& row = info(node.op);
+  const DType computed = node.operands.back().dtype();
+  const DType result = node.type().dtype;
+  for (size_t i = 0; i < node.operands.size(); ++i) {
+    const Value operand = node.operands[i];
+    expect(operand.shape() == node.type().shape, "every operand must have the result's shape");
+    if (node.op == Op::kSelect && i == 0) {
+      expect(operand.dtype() == DType::kBool, "the condition must be bool");
+    } else {
+      expect(operand.dtype() == computed, "the operands must have one element type");
+    }
+  }
+  expect(accepts(row.domain, computed), "the operator does not take this element type");
+  if (node.op == Op::kBitcast) {
+    expect(result != DType::kBool && byte_width(result) == byte_width(computed),
+           "a bitcast goes between number types of one width");
+  } else if (row.compares) {
+    expect(result == DType::kBool, "a comparison gives bool");
+  } else if (node.op != Op::kCast) {
+    expect_same_dtype(node, node.operands.back());
+  }
+}
+
+void check_pad(const Node& node) {
+  const auto& pad = attribute<attr::Pad>(node);
+  const Value x = node.operands[0];
+  expect_same_dtype(node, x);
+  expect(pad.value.dtype() == x.dtype(), "the padding must have the operand's element type");
+  expect(node.type().rank() == x.rank() && std::ssize(pad.low) == x.rank(),
+         "the operand, the offsets and the result must have one rank");
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    expect(pad.low[axis].range().max >= 0, "an offset must not be negative");
+    expect(!provably_less(node.type().shape[axis], pad.low[axis] + x.shape()[axis]),
+           "the operand must fit in the result");
+  }
+}
+
+void check_concat(const Node& node) {
+  const int axis = attribute<attr::Concat>(node).axis;
+  const Type& result = node.type();
+  expect(axis >= 0 && axis < result.rank(), "the axis is out of range");
+  Size total = 0;
+  for (const Value piece : node.operands) {
+    expect_same_dtype(node, piece);
+    expect(piece.rank() == result.rank(), "every piece must have the result's rank");
+    for (int other = 0; other < result.rank(); ++other) {
+      expect(other == axis || piece.shape()[other] == result.shape[other],
+             "the pieces may differ only along the axis");
+    }
+    total += piece.shape()[axis];
+  }
+  expect(total == result.shape[axis], "the pieces must add up to the result");
+}
+
+void check_indexing(const Node& node) {
+  const auto& indexing = attribute<attr::Indexing>(node);
+  const bool scatters = node.op == Op::kScatter;
+  const size_t first_index = scatters ? 2 : 1;
+  const size_t indexed =
+      std::count(indexing.axes.begin(), indexing.axes.end(), attr::Indexing::kIndexed);
+  expect(node.operands.size() == first_index + indexed, "each indexed axis needs an index tensor");
+  const Value data = node.operands[0];
+  const Type& visited = scatters ? node.operands[1].type() : node.type();
+  expect(visited.dtype == data.dtype(), "the elements must keep the data's type");
+  expect(!scatters || node.type() == data.type(), "the result must have the data's type");
+  expect(std::ssize(indexing.axes) == data.rank(), "`axes` must name each axis of the data");
+  for (const int axis : indexing.axes) {
+    expect(axis >= attr::Indexing::kIndexed && axis < visited.rank(), "an axis is out of range");
+  }
+  for (size_t i = first_index; i < node.operands.size(); ++i) {
+    expect(is_integer(node.operands[i].dtype()), "indices must be integers");
+    expect(node.operands[i].shape() == visited.shape,
+           "indices must have the shape of the gathered or scattered elements");
+  }
+  expect(scatters || !indexing.combiner, "a gather has no combiner");
+  if (indexing.combiner) expect_combiner(*indexing.combiner);
+}
+
+void check_combine(const Node& node) {
+  const auto& combine = attribute<attr::Combine>(node);
+  const Value x = node.operands[0];
+  expect_combiner(combine.combiner);
+  expect_same_dtype(node, x);
+  if (node.op == Op::kScan) {
+    expect(combine.axes == 1 && x.rank() >= 1, "a scan runs along one axis");
+    expect(x.type() == node.type(), "the result must have the operand's type");
+    return;
+  }
+  const int kept = node.type().rank();
+  expect(combine.axes >= 0 && kept + combine.axes == x.rank() &&
+             same_prefix(node.type().shape, x.shape(), kept),
+         "the result must be the operand without its last axes");
+}
+
+void check_product(const Node& node) {
+  const Value a = node.operands[0];
+  const Value b = node.operands[1];
+  const Type& result = node.type();
+  expect(a.dtype() == b.dtype() && a.dtype() != DType::kBool,
+         "the operands must have one number type");
+  const bool wider = is_float(result.dtype) == is_float(a.dtype()) &&
+                     byte_width(result.dtype) > byte_width(a.dtype());
+  expect(result.dtype == a.dtype() || wider, "the result must have the same type or a wider one");
+  expect(result.rank() >= 2 && a.rank() == result.rank() && b.rank() == result.rank(),
+         "the operands and the result must have one rank, of at least 2");
+}
+
+void check_matmul(const Node& node) {
+  expect_no_attributes(node);
+  check_product(node);
+  const Value a = node.operands[0];
+  const Value b = node.operands[1];
+  expect(same_prefix(a.shape(), b.shape(), a.rank() - 2), "the leading sizes must agree");
+  expect(a.size(-1) == b.size(-2), "the inner sizes must agree");
+  expect(same_prefix(node.type().shape, a.shape(), a.rank() - 1) &&
+             node.type().shape.back() == b.size(-1),
+         "the result must be [..., M, N]");
+}
+
+void check_conv(const Node& node) {
+  const auto& conv = attribute<attr::Conv>(node);
+  check_product(node);
+  const Value x = node.operands[0];
+  const Value weight = node.operands[1];
+  const size_t spatial = x.rank() - 2;
+  expect(conv.strides.size() == spatial && conv.dilations.size() == spatial &&
+             conv.low_pads.size() == spatial,
+         "each spatial axis needs a stride, a dilation and a pad");
+  for (size_t axis = 0; axis < spatial; ++axis) {
+    expect(conv.strides[axis] > 0 && conv.dilations[axis] > 0,
+           "strides and dilations must be positive");
+  }
+  expect(conv.groups > 0 && x.size(-1) == weight.size(-1) * conv.groups,
+         "the input's channels must be the weight's times the groups");
+  expect(weight.size(0).constant().value_or(0) % conv.groups == 0,
+         "the groups must divide the filters");
+  expect(node.type().shape.front() == x.size(0) && node.type().shape.back() == weight.size(0),
+         "the result must be [N, ..., O]");
+}
+
+void check_sort(const Node& node) {
+  attribute<attr::Sort>(node);
+  const Value x = node.operands[0];
+  expect(x.rank() >= 1, "a scalar has no axis to sort");
+  expect(node.type().dtype == DType::kI64 && node.type().shape == x.shape(),
+         "the result must be i64, in the operand's shape");
+}
+
+// Returns the callee's results.
+const std::vector<Value>& check_arguments(const Node& node, const FunctionRef& callee) {
+  expect(callee != nullptr, "a function is missing");
+  const std::vector<Value>& parameters = callee->parameters();
+  if (parameters.size() != node.operands.size()) {
+    throw InternalError("{} takes {} arguments", callee->name(), parameters.size());
+  }
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (parameters[i].type() == node.operands[i].type()) continue;
+    throw InternalError("parameter {} of {} is {}", i, callee->name(),
+                        parameters[i].type().to_string());
+  }
+  if (callee->results().size() != node.types.size()) {
+    throw InternalError("{} has {} results", callee->name(), callee->results().size());
+  }
+  return callee->results();
+}
+
+// Results from `first_stacked` on gain a first axis of size `count`.
+void check_call(const Node& node, const FunctionRef& callee, size_t first_stacked = SIZE_MAX,
+                Size count = 0) {
+  const std::vector<Value>& results = check_arguments(node, callee);
+  for (size_t i = 0; i < results.size(); ++i) {
+    Type given = results[i].type();
+    if (i >= first_stacked) given.shape.insert(given.shape.begin(), count);
+    if (given == node.types[i]) continue;
+    throw InternalError("result {} of {} gives {}", i, callee->name(), given.to_string());
+  }
+}
+
+void check_carried(const Node& node, int carried) {
+  expect(carried >= 0 && carried <= std::ssize(node.operands) && carried <= std::ssize(node.types),
+         "each carried value needs an operand and a result");
+  for (int i = 0; i < carried; ++i) {
+    expect(node.operands[i].type() == node.types[i], "a carried value must keep its type");
+  }
+}
+
+void check_while(const Node& node) {
+  const auto& loop = attribute<attr::While>(node);
+  check_carried(node, loop.carried);
+  expect(loop.carried == std::ssize(node.types), "the results must be the carried values");
+  expect(loop.carried > 0 && node.type() == Type{DType::kBool, {}},
+         "the first carried value must be a bool scalar");
+  check_call(node, loop.body);
+}
+
+void check_for(const Node& node) {
+  const auto& loop = attribute<attr::For>(node);
+  check_carried(node, loop.carried);
+  expect(loop.counter.is_symbol(), "the counter must be a symbol");
+  check_call(node, loop.body, loop.carried, loop.count);
+}
+
+void check_read_size(const Node& node) {
+  expect(attribute<attr::ReadSize>(node).symbol.is_symbol(), "only a symbol can be bound");
+  expect(!is_float(node.operands[0].dtype()), "a size is read from integers or bools");
+}
+
+void check_arity(const Node& node) {
+  const int operands = info(node.op).operands;
+  if (operands >= 0 && operands != std::ssize(node.operands)) {
+    throw InternalError("the operator takes {} operands", operands);
+  }
+  if (node.op == Op::kReadSize || node.op == Op::kRequire) {
+    expect(node.types.empty(), "the operator has no result");
+  } else if (node.kind() != OpKind::kNested) {
+    expect(node.types.size() == 1, "the operator has one result");
+  }
+}
+
+}  // namespace
+
+void check_types(const Node& node) {
+  check_arity(node);
+  switch (node.op) {
+    case Op::kParameter: attribute<attr::Parameter>(node); return;
+    case Op::kConstant: return check_constant(node);
+    case Op::kFill:
+      return expect(attribute<attr::Fill>(node).value.dtype() == node.type().dtype,
+                    "the value must have the node's element type");
+    case Op::kIndex: attribute<attr::IndexMap>(node); return;
+    case Op::kView:
+      attribute<attr::IndexMap>(node);
+      return expect_same_dtype(node, node.operands[0]);
+    case Op::kPad: return check_pad(node);
+    case Op::kConcat: return check_concat(node);
+    case Op::kGather:
+    case Op::kScatter: return check_indexing(node);
+    case Op::kReduce:
+    case Op::kScan: return check_combine(node);
+    case Op::kMatMul: return check_matmul(node);
+    case Op::kConv: return check_conv(node);
+    case Op::kSort: return check_sort(node);
+    case Op::kReadSize: return check_read_size(node);
+    case Op::kRequire: attribute<attr::Require>(node); return;
+    case Op::kTransfer:
+      expect_no_attributes(node);
+      return expect(node.type() == node.operands[0].type(), "a transfer must keep the type");
+    case Op::kIf:
+      check_call(node, attribute<attr::If>(node).then_branch);
+      return check_call(node, attribute<attr::If>(node).else_branch);
+    case Op::kWhile: return check_while(node);
+    case Op::kFor: return check_for(node);
+    case Op::kCall:
+    case Op::kFusion: return check_call(node, attribute<attr::Call>(node).body);
+    case Op::kCustom: attribute<attr::Custom>(node); return;
+    default: return check_elementwise(node);
+  }
+}
+
+}  // namespace graphc
