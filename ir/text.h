@@ -15,7 +15,8 @@ struct PrintOptions {
 
 std::string print(const Module& module, const PrintOptions& options = {});
 
-// Throws InputError with line and column.
+// Throws InputError with line and column. It does not verify. Each node that computes a value gets
+// a source node of that value's name. docs/ir.md gives the syntax.
 Module parse_module(std::string_view text);
 
 }  // namespace graphc
