@@ -10,6 +10,10 @@ namespace graphc::ops {
 DType widened(DType dtype);
 Value widen(Builder& b, Value x);
 
+// The sum of one or more tensors.
+Value add_all(Builder& b, const std::vector<Value>& terms);
+// x * factor, which builds nothing for a factor of 1.
+Value scaled(Builder& b, Value x, double factor);
 Value square(Builder& b, Value x);
 Value reciprocal(Builder& b, Value x);
 Value sign(Builder& b, Value x);  // NaN stays NaN

@@ -5,6 +5,12 @@
 
 namespace graphc::ops {
 
+// Requires x to have this rank. `what` names it in the message.
+void expect_rank(Value x, int rank, std::string_view what);
+Shape joined(Shape first, const Shape& second);
+
+// A reshape whose element count the caller knows to be right, so that nothing is checked.
+Value reinterpret(Builder& b, Value x, const Shape& shape);
 // A reshape in which one size may be the constant -1.
 Value reshape_inferring(Builder& b, Value x, Shape shape);
 // Merges the axes from `first` to `last`, inclusive.

@@ -41,7 +41,17 @@ struct ResizeMode {
 
 Value resize(Builder& b, Value x, const std::vector<ResizedAxis>& axes, const ResizeMode& mode);
 
+// floor(size * scale). A constant scale counts as the simplest fraction that rounds to it.
+Size scaled_size(Builder& b, Size size, Value scale);
+
 enum class GridPadding : uint8_t { kZeros, kBorder, kReflection };
+
+// Samples x[N, C, spatial...] at points given by one coordinate tensor [M, P] for each spatial
+// axis, in pixels. Row m reads image `images[m]`, or image m if that is none. The result is the sum
+// of the returned taps, each [M, C, P] and already weighted.
+std::vector<Value> weighted_taps(Builder& b, Value x, Value images,
+                                 const std::vector<Value>& coordinates, Interpolation interpolation,
+                                 GridPadding padding, bool align_corners);
 
 // x[N, C, spatial...] at grid[N, output..., spatial axes], whose last axis holds coordinates in
 // [-1, 1], the innermost spatial axis first.
