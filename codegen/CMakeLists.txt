@@ -4,6 +4,7 @@ graphc_library(graphc_codegen LAYER codegen
 
 # The compiler is one file: it carries the kernel templates inside it.
 file(GLOB templates CONFIGURE_DEPENDS templates/* cuda/templates/* host/templates/*)
+list(APPEND templates ${PROJECT_SOURCE_DIR}/core/half.h)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_templates.cpp)
 set(embed_script ${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake)
 add_custom_command(OUTPUT ${embedded}

@@ -20,8 +20,8 @@ struct MatmulShape {
   bool b_along_k = false;
 };
 
-// The kernel includes `header`, is declared `__launch_bounds__(threads)`, and calls
-// `function(problem)`, which is in namespace graphc.
+// The kernel includes `header` and calls `function(problem)`, which is in namespace graphc. Declare
+// it `__launch_bounds__(threads, 1)`: without the 1, ptxas spills to fit more blocks on an SM.
 struct MatmulSchedule {
   std::string header;       // such as "graphc/matmul_tensor_core.cuh"
   std::string function;     // such as "matmul_tensor_core<Tile<128, 128, 32, 2, 2, 3>>"

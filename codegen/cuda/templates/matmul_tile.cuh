@@ -1,0 +1,122 @@
+// What the matmul templates share: the problem that they solve, and how tiles lie in shared memory.
+//
+// A kernel describes C[batch, m, n] = sum over k of A[batch, m, k] * B[batch, k, n] with a struct.
+// A convolution is the same thing, with operand functions that do the im2col addressing.
+//
+//   struct Problem {
+//     using Element = half;  // of both operands: float, half or bfloat16
+//     using Index = int;     // or long long
+//
+//     // A is read in vectors of 1, 2, 4 or 8 elements, 16 bytes at most, that run along k or else
+//     // along m. That axis's extent is a multiple of the width, and addresses are aligned to it.
+//     static constexpr bool kAAlongK = true;
+//     static constexpr int kAVector = 8;
+//     static constexpr bool kAInMemory = true;  // false: computed, such as dequantized
+//     // kBAlongK (else along n), kBVector and kBInMemory likewise.
+//     static constexpr int kOutVector = 4;  // 1, 2 or 4, along n; it divides columns()
+//
+//     Index rows() const, columns() const, depth() const;  // M, N and K; K may be 0
+//
+//     Source<Element> a_source(Index batch, Index m, Index k) const;       // if kAInMemory
+//     Vec<Element, kAVector> load_a(Index batch, Index m, Index k) const;  // otherwise
+//     Source<Element> b_source(Index batch, Index k, Index n) const;       // or load_b
+//
+//     // The fused epilogue, and the store.
+//     void finish(Index batch, Index m, Index n, Vec<float, kOutVector> product) const;
+//   };
+//
+// load_a, load_b and finish are called only in range. a_source and b_source are pure arithmetic:
+// they may be called out of range, and the result is then unused. Grid and block are
+// one-dimensional, with one block for each tile of each batch. Sums are taken in float, in an order
+// that depends only on the Tile.
+#pragma once
+
+#include "graphc/vector.cuh"
+
+namespace graphc {
+
+// A block computes Rows x Columns results, Depth at a time, with Stages steps of both operands in
+// shared memory. Its warps form a grid over the results. A small tile keeps more warps busy by
+// cutting each step's depth into Slices. All but Stages are powers of two.
+template <int Rows, int Columns, int Depth, int WarpsDown, int WarpsAcross, int Stages,
+          int Slices = 1>
+struct Tile {
+  static constexpr int kRows = Rows;
+  static constexpr int kColumns = Columns;
+  static constexpr int kDepth = Depth;
+  static constexpr int kStages = Stages;
+  static constexpr int kSlices = Slices;
+  static constexpr int kThreads = 32 * WarpsDown * WarpsAcross * Slices;
+  static constexpr int kWarpRows = Rows / WarpsDown;
+  static constexpr int kWarpColumns = Columns / WarpsAcross;
+  static constexpr int kWarpDepth = Depth / Slices;
+  static_assert(Stages >= 2, "one stage is filled while another is read");
+
+  // Where this thread's warp works.
+  __device__ static unsigned warp() { return threadIdx.x / 32; }
+  __device__ static unsigned warp_row() { return warp() / WarpsAcross % WarpsDown * kWarpRows; }
+  __device__ static unsigned warp_column() { return warp() % WarpsAcross * kWarpColumns; }
+  __device__ static unsigned slice() { return warp() / (WarpsAcross * WarpsDown) % Slices; }
+};
+
+// The bytes that shared memory serves in one pass.
+constexpr unsigned kBankBytes = 128;
+
+// Lines of LineLength elements in shared memory. Granules of GranuleBytes trade places within a
+// line, so that the same granule of successive lines falls in different banks.
+template <typename Element, unsigned LineLength, unsigned GranuleBytes>
+struct SwizzledLines {
+  static constexpr unsigned kLineBytes = LineLength * sizeof(Element);
+
+  // In bytes.
+  __device__ static constexpr unsigned offset(unsigned line, unsigned position) {
+    constexpr unsigned kSpan = kLineBytes < kBankBytes ? kLineBytes : kBankBytes;
+    constexpr unsigned kPeriod = kLineBytes < kBankBytes ? kBankBytes : kLineBytes;
+    const unsigned plain = line * kLineBytes + position * unsigned{sizeof(Element)};
+    return plain ^ (plain / kPeriod * GranuleBytes % kSpan);
+  }
+};
+
+// The offset of the sum of two coordinates that have no bit in common, from the offset of each.
+// That is their exclusive or. Adding the upper part lets a constant `step` become an immediate.
+__device__ constexpr unsigned advance(unsigned offset, unsigned step) {
+  return (offset ^ (step % kBankBytes)) + step / kBankBytes * kBankBytes;
+}
+
+// One stage of an operand, which keeps the direction that it has in global memory. `outer` is m
+// for A and n for B.
+template <typename Element, int Outer, int Depth, bool AlongK, unsigned GranuleBytes>
+struct OperandLayout {
+  static constexpr bool kAlongK = AlongK;
+  static constexpr int kOuter = Outer;
+  static constexpr int kDepth = Depth;
+  static constexpr int kLines = AlongK ? Outer : Depth;
+  static constexpr int kLineLength = AlongK ? Depth : Outer;
+  static constexpr unsigned kBytes = Outer * Depth * sizeof(Element);
+  using Lines = SwizzledLines<Element, kLineLength, GranuleBytes>;
+
+  __device__ static constexpr unsigned offset(unsigned outer, unsigned k) {
+    return AlongK ? Lines::offset(outer, k) : Lines::offset(k, outer);
+  }
+};
+
+// The sums, on their way to the epilogue. Row m of slice s is line s * kRows + m.
+template <typename Tile>
+using ResultLayout = SwizzledLines<float, Tile::kColumns, 32>;
+
+__device__ inline char* shared_memory() {
+  extern __shared__ __align__(128) char matmul_memory[];
+  return matmul_memory;
+}
+
+template <typename T>
+__device__ inline T* shared_pointer(unsigned offset) {
+  return reinterpret_cast<T*>(shared_memory() + offset);
+}
+
+// For inline assembly.
+__device__ inline unsigned shared_address(unsigned offset) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(shared_memory())) + offset;
+}
+
+}  // namespace graphc
