@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <charconv>
+#include <unordered_map>
+
+#include "codegen/build/architectures.h"
+#include "codegen/build/kernel_builds.h"
+#include "codegen/build/nvrtc.h"
+#include "codegen/build/parallel.h"
+#include "core/error.h"
+#include "core/files.h"
+
+namespace graphc {
+namespace {
+
+// One source for one architecture.
+struct Job {
+  const SourceFile* source = nullptr;
+  std::string architecture;
+  // Paths inside the artifact, empty for what this job does not provide.
+  std::string ptx;
+  std::string cubin;
+  std::string log;
+};
+
+// Reads the 12 of "Used 12 registers".
+int number_before(std::string_view log, std::string_view unit) {
+  const size_t end = log.find(unit);
+  GRAPHC_CHECK(end != log.npos, "ptxas does not report{}", unit);
+  int number = 0;
+  std::from_chars(log.data() + log.rfind(' ', end - 1) + 1, log.data() + end, number);
+  return number;
+}
+
+void record_resources(std::string_view log, manifest::Kernel& kernel) {
+  const size_t start = log.find(fmt::format("Function properties for {}\n", kernel.name));
+  GRAPHC_CHECK(start != log.npos, "{} defines no kernel {}", kernel.source, kernel.name);
+  log.remove_prefix(start);
+  kernel.registers = std::max(kernel.registers, number_before(log, " registers"));
+  kernel.spill_bytes = std::max(kernel.spill_bytes, number_before(log, " bytes spill stores"));
+}
+
+std::vector<Job> plan_jobs(const std::vector<const SourceFile*>& sources,
+                           const std::vector<std::string>& architectures) {
+  const std::string oldest = fmt::format("sm_{}", kOldestCapability);
+  std::vector<Job> jobs;
+  for (const SourceFile* source : sources) {
+    const std::string stem = kBuiltFolder / std::filesystem::path(source->path).stem();
+    for (const std::string& architecture : architectures) {
+      jobs.push_back({source, architecture, architecture == oldest ? stem + ".ptx" : "",
+                      fmt::format("{}.{}.cubin", stem, architecture)});
+    }
+    if (std::ranges::count(architectures, oldest) == 0) {
+      jobs.push_back({source, fmt::format("compute_{}", kOldestCapability), stem + ".ptx"});
+    }
+  }
+  // Matmuls take longest. Starting them first keeps every thread busy to the end.
+  std::ranges::stable_partition(jobs, [](const Job& job) {
+    return job.source->text.find("graphc/matmul") != std::string::npos;
+  });
+  return jobs;
+}
+
+void run_job(const KernelBuild& build, const Nvrtc& nvrtc, Job& job) {
+  const SourceFile& source = *job.source;
+  const std::vector<std::string> options = nvrtc.options_for(job.architecture);
+  CacheKey key;
+  key.add(nvrtc.fingerprint()).add_all(options).add_source(source.path, source.text);
+  const BuildCache::Entry entry = build.cache.find_or_build(key, [&] {
+    Nvrtc::Output output = nvrtc.compile(source.path, source.text, options);
+    return BuildCache::Entry{std::move(output.ptx), std::move(output.cubin), std::move(output.log)};
+  });
+  if (!job.ptx.empty()) write_file_atomically(build.folder / job.ptx, entry.at(0));
+  if (!job.cubin.empty()) write_file_atomically(build.folder / job.cubin, entry.at(1));
+  job.log = entry.at(2);
+}
+
+}  // namespace
+
+void build_cuda_kernels(const KernelBuild& build, manifest::Manifest& manifest) {
+  const Nvrtc& nvrtc = Nvrtc::instance();
+  std::vector<Job> jobs = plan_jobs(
+      build.sources, choose_architectures(build.options.architectures, nvrtc.capabilities()));
+  run_in_parallel(jobs.size(), build.options.threads,
+                  [&](size_t index) { run_job(build, nvrtc, jobs[index]); });
+
+  std::unordered_map<std::string_view, std::vector<const Job*>> jobs_by_source;
+  for (const Job& job : jobs) jobs_by_source[job.source->path].push_back(&job);
+  for (manifest::Kernel& kernel : manifest.kernels) {
+    for (const Job* job : jobs_by_source[kernel.source]) {
+      if (!job->ptx.empty()) kernel.ptx = job->ptx;
+      if (job->cubin.empty()) continue;
+      kernel.cubins[job->architecture] = job->cubin;
+      record_resources(job->log, kernel);
+    }
+  }
+}
+
+}  // namespace graphc

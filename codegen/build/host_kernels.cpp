@@ -1,0 +1,159 @@
+#include <cstdlib>
+#include <sstream>
+
+#include "codegen/build/kernel_builds.h"
+#include "codegen/build/parallel.h"
+#include "codegen/build/process.h"
+#include "core/error.h"
+#include "core/files.h"
+
+namespace graphc {
+namespace {
+
+namespace fs = std::filesystem;
+using Words = std::vector<std::string>;
+
+Words operator+(Words left, const Words& right) {
+  left.insert(left.end(), right.begin(), right.end());
+  return left;
+}
+
+// A few named levels rather than -march=native, so that the manifest can say what a CPU needs.
+Words cpu_features() {
+  Words features;
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    features = {"avx2", "fma"};
+    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq")) {
+      features = features + Words{"avx512f", "avx512vl", "avx512bw", "avx512dq"};
+    }
+  }
+#endif
+  return features;
+}
+
+// None of these changes what NaN, infinity or signed zero mean.
+Words compile_flags(const Words& features) {
+  Words flags = {"-std=c++20",         "-O2",     "-ftree-vectorize",     "-fPIC",
+                 "-fopenmp",           "-fwrapv", "-fno-math-errno",      "-fno-trapping-math",
+                 "-ffp-contract=fast", "-pipe",   "-fno-strict-aliasing", "-fno-exceptions",
+                 "-Ikernels"};
+  for (const std::string& feature : features) flags.push_back("-m" + feature);
+  return flags;
+}
+
+// $CXX may hold several words, such as "ccache g++".
+Words compiler_command() {
+  const char* chosen = std::getenv("CXX");
+  std::istringstream text(chosen != nullptr ? chosen : "");
+  Words command;
+  for (std::string word; text >> word;) command.push_back(word);
+  if (command.empty()) return {"c++"};
+  // The compiler runs in another folder.
+  if (command[0].find('/') != std::string::npos) command[0] = fs::absolute(command[0]);
+  return command;
+}
+
+// Runs in the artifact's folder on relative paths, so that no path gets into the output.
+class HostCompiler {
+ public:
+  HostCompiler(fs::path folder, const Words& features)
+      : folder_(std::move(folder)), flags_(compile_flags(features)) {
+    const ProcessResult version = run({"--version"});
+    if (!version.succeeded) {
+      throw EnvironmentError(
+          "cannot run '{}', which builds host kernels: {}. Install g++, or set CXX to a C++20 "
+          "compiler",
+          command_[0], version.output);
+    }
+    key_.add(version.output).add_all(command_).add_all(flags_).add_all(link_flags_);
+  }
+
+  const CacheKey& key() const { return key_; }
+
+  std::string compile(const std::string& source, const std::string& object) const {
+    const ProcessResult result = run(flags_ + Words{"-c", source, "-o", object});
+    if (!result.succeeded) {
+      require_working_compiler(object + ".probe");
+      throw InternalError("{} rejects {}, which --emit-only writes out:\n{}", command_[0], source,
+                          result.output);
+    }
+    return take(object);
+  }
+
+  std::string link(const Words& objects, const std::string& library) const {
+    const ProcessResult result = run(link_flags_ + objects + Words{"-lm", "-o", library});
+    if (!result.succeeded) {
+      throw EnvironmentError("{} cannot link the host kernels:\n{}", command_[0], result.output);
+    }
+    return take(library);
+  }
+
+ private:
+  ProcessResult run(const Words& arguments) const {
+    return run_process(command_ + arguments, folder_);
+  }
+
+  std::string take(const std::string& path) const {
+    std::string bytes(map_file(folder_ / path).text());
+    fs::remove(folder_ / path);
+    return bytes;
+  }
+
+  // Tells a compiler that lacks something from a bug in the generated code.
+  void require_working_compiler(const std::string& stem) const {
+    write_file_atomically(folder_ / (stem + ".cpp"),
+                          "#include <omp.h>\n#include <bit>\n"
+                          "int probe = std::bit_cast<int>(1.0f);\n");
+    const ProcessResult result = run(flags_ + Words{"-c", stem + ".cpp", "-o", stem + ".o"});
+    if (!result.succeeded) {
+      throw EnvironmentError("{} cannot build C++20 with OpenMP; set CXX to one that can:\n{}",
+                             command_[0], result.output);
+    }
+  }
+
+  fs::path folder_;
+  Words command_ = compiler_command();
+  Words flags_;
+  // Unloading the library would pull OpenMP from under its waiting threads.
+  Words link_flags_ = {"-shared", "-fopenmp", "-Wl,-z,nodelete", "-Wl,-Bsymbolic",
+                       "-Wl,--as-needed"};
+  CacheKey key_;
+};
+
+std::string build_library(const KernelBuild& build, const HostCompiler& compiler) {
+  Words objects(build.sources.size());
+  run_in_parallel(objects.size(), build.options.threads, [&](size_t index) {
+    const SourceFile& source = *build.sources[index];
+    const std::string object = fmt::format("{}/{}.o", kBuiltFolder, index);
+    const BuildCache::Entry entry = build.cache.find_or_build(
+        CacheKey(compiler.key()).add("object").add_source(source.path, source.text),
+        [&] { return BuildCache::Entry{compiler.compile(source.path, object)}; });
+    write_file_atomically(build.folder / object, entry.at(0));
+    objects[index] = object;
+  });
+  std::string library = compiler.link(objects, fmt::format("{}/host.so", kBuiltFolder));
+  for (const std::string& object : objects) fs::remove(build.folder / object);
+  return library;
+}
+
+}  // namespace
+
+void build_host_kernels(const KernelBuild& build, manifest::Manifest& manifest) {
+  manifest.host_cpu_features = cpu_features();
+  const HostCompiler compiler(build.folder, manifest.host_cpu_features);
+  CacheKey key = compiler.key();
+  key.add("library");
+  for (const SourceFile* source : build.sources) key.add_source(source->path, source->text);
+  const BuildCache::Entry entry = build.cache.find_or_build(
+      key, [&] { return BuildCache::Entry{build_library(build, compiler)}; });
+
+  // The loader knows a library by its path. Under a fixed name, a process that reloads a recompiled
+  // artifact would get the old code.
+  manifest.host_library =
+      fmt::format("{}/host-{}.so", kBuiltFolder, content_hash(entry.at(0)).substr(0, 16));
+  write_file_atomically(build.folder / manifest.host_library, entry.at(0));
+}
+
+}  // namespace graphc

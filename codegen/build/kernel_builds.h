@@ -1,0 +1,29 @@
+// Turns an artifact's kernel sources into code that the runtime loads. Both functions write under
+// `folder`/built/ and record what they wrote in the manifest.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+#include "codegen/artifact.h"
+#include "codegen/build/cache.h"
+
+namespace graphc {
+
+inline constexpr std::string_view kBuiltFolder = "built";
+
+struct KernelBuild {
+  std::vector<const SourceFile*> sources;  // distinct, and already in `folder` with their templates
+  const BuildOptions& options;
+  const BuildCache& cache;
+  std::filesystem::path folder;
+};
+
+// PTX and cubins for each source.
+void build_cuda_kernels(const KernelBuild& build, manifest::Manifest& manifest);
+
+// One shared library, made by $CXX or c++.
+void build_host_kernels(const KernelBuild& build, manifest::Manifest& manifest);
+
+}  // namespace graphc
