@@ -25,7 +25,8 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor);
 void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> tensors);
 
 bool looks_like_safetensors(const SharedBytes& data);
-std::vector<NamedTensor> parse_safetensors(const SharedBytes& data);
+std::vector<NamedTensor> parse_safetensors(const SharedBytes& data,
+                                           const std::string& label = "safetensors data");
 std::vector<NamedTensor> read_safetensors(const std::filesystem::path& path);
 // The format allows no gaps, so the data is ordered for alignment: each tensor starts at a multiple
 // of the largest power of two, up to 64, that divides its byte count. Names must be distinct.

@@ -1,0 +1,137 @@
+// Parses the command line, runs one command, and turns what it throws into a message and a status.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+#include <new>
+
+#include "cli/command.h"
+
+namespace graphc::cli {
+namespace {
+
+struct Registered {
+  CommandInfo info;
+  std::unique_ptr<Command> (*make)();
+};
+
+std::vector<Registered>& registry() {
+  static std::vector<Registered> commands;
+  return commands;
+}
+
+CLI::Option* add_target(CLI::App& app, const Option& option, bool* target) {
+  return app.add_flag(option.names, *target, option.help);
+}
+
+CLI::Option* add_target(CLI::App& app, const Option& option, std::vector<std::string>* target) {
+  CLI::Option* added = app.add_option(option.names, *target, option.help);
+  // Otherwise `-i a.npz DIR` would swallow DIR.
+  return added->allow_extra_args(!option.names.starts_with('-'));
+}
+
+template <typename T>
+CLI::Option* add_target(CLI::App& app, const Option& option, T* target) {
+  CLI::Option* added = app.add_option(option.names, *target, option.help);
+  return *target == T{} ? added : added->capture_default_str();
+}
+
+void add_option(CLI::App& app, const Option& option) {
+  CLI::Option* added =
+      std::visit([&](auto* target) { return add_target(app, option, target); }, option.target);
+  added->type_name(option.value_name)->required(option.is_required);
+  if (option.splits_at_commas) added->delimiter(',');
+  if (!option.choices.empty()) added->check(CLI::IsMember(option.choices));
+}
+
+std::string example_text(std::string_view example) {
+  std::string text = "Example:\n  ";
+  for (const char character : example) {
+    text += character == '\n' ? "\n  " : std::string(1, character);
+  }
+  return text;
+}
+
+ExitStatus dispatch(int argc, char** argv) {
+  CLI::App app("Compiles ONNX and PyTorch graphs to CUDA, and runs them.", "graphc");
+  app.set_version_flag("--version", "graphc " GRAPHC_VERSION);
+  app.require_subcommand(0, 1);
+  app.footer(example_text("graphc compile model.onnx -o out\ngraphc run out -i inputs.npz"));
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+
+  std::sort(registry().begin(), registry().end(), [](const Registered& a, const Registered& b) {
+    return std::pair(a.info.order, std::string_view(a.info.name)) <
+           std::pair(b.info.order, std::string_view(b.info.name));
+  });
+  std::vector<std::pair<CLI::App*, std::unique_ptr<Command>>> commands;
+  for (const auto& [info, make] : registry()) {
+    CLI::App* parser = app.add_subcommand(info.name, info.summary)->group("Commands");
+    parser->footer(example_text(info.example));
+    Options options;
+    commands.emplace_back(parser, make()).second->declare(options);
+    for (const Option& option : options.list) add_option(*parser, option);
+  }
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {  // --help or --version
+    app.exit(request);
+    return ExitStatus::kSuccess;
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> chosen = app.get_subcommands();
+    throw InputError("{}; see `graphc {}--help`", error.what(),
+                     chosen.empty() ? "" : chosen[0]->get_name() + " ");
+  }
+  for (const auto& [parser, command] : commands) {
+    if (parser->parsed()) return command->run();
+  }
+  std::fputs(app.help().c_str(), stderr);
+  return ExitStatus::kBadInput;
+}
+
+ExitStatus report(ExitStatus status, const std::string& message) {
+  std::fflush(stdout);
+  notice(status == ExitStatus::kBug
+             ? "internal error: " + message + "\nThis is a bug in graphc; please report it."
+             : "error: " + message);
+  return status;
+}
+
+ExitStatus run_guarded(int argc, char** argv) {
+  try {
+    const ExitStatus status = dispatch(argc, argv);
+    if (std::fflush(stdout) != 0) throw EnvironmentError("cannot write to the standard output");
+    return status;
+  } catch (const Error& error) {
+    return report(error.status(), error.what());
+  } catch (const std::bad_alloc&) {
+    return report(ExitStatus::kEnvironment, "out of host memory");
+  } catch (const std::system_error& error) {  // from the file system, or from starting a thread
+    return report(ExitStatus::kEnvironment, error.what());
+  } catch (const std::exception& error) {
+    return report(ExitStatus::kBug, error.what());
+  }
+}
+
+}  // namespace
+
+void register_command(const CommandInfo& info, std::unique_ptr<Command> (*make)()) noexcept {
+  registry().push_back({info, make});
+}
+
+void notice(const std::string& message) {
+  // Messages quote names from models, which must not be able to steer the terminal.
+  std::string text = "graphc: ";
+  for (const unsigned char character : message) {
+    const bool harmless = std::iscntrl(character) == 0 || character == '\n' || character == '\t';
+    text += harmless ? std::string(1, static_cast<char>(character))
+                     : fmt::format("\\x{:02x}", character);
+  }
+  std::fputs((text + "\n").c_str(), stderr);
+}
+
+}  // namespace graphc::cli
+
+int main(int argc, char** argv) {
+  return static_cast<int>(graphc::cli::run_guarded(argc, argv));
+}

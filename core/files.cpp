@@ -1,0 +1,147 @@
+#include "core/files.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "core/error.h"
+
+namespace graphc {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct OpenFile {
+  ~OpenFile() {
+    if (descriptor >= 0) close(descriptor);
+  }
+  int descriptor;
+};
+
+std::string read_stream(int descriptor, const fs::path& path) {
+  std::string contents;
+  std::array<char, 1 << 16> chunk{};
+  while (true) {
+    const ssize_t count = read(descriptor, chunk.data(), chunk.size());
+    if (count == 0) return contents;
+    if (count > 0) {
+      contents.append(chunk.data(), count);
+    } else if (errno != EINTR) {
+      throw_file_error("read", path, errno);
+    }
+  }
+}
+
+}  // namespace
+
+SharedBytes SharedBytes::from_string(std::string text) {
+  auto owner = std::make_shared<const std::string>(std::move(text));
+  return {std::as_bytes(std::span(*owner)), owner};
+}
+
+SharedBytes SharedBytes::slice(size_t offset, size_t count) const {
+  if (offset > size() || count > size() - offset) {
+    throw InputError("the data is cut short: {} bytes are needed at offset {}, but it ends at {}",
+                     count, offset, size());
+  }
+  return {bytes.subspan(offset, count), owner};
+}
+
+void throw_file_error(std::string_view verb, const fs::path& path, int error_number) {
+  const std::string reason =
+      error_number == EISDIR ? "it is a folder" : std::generic_category().message(error_number);
+  const std::string message = fmt::format("cannot {} {}: {}", verb, path.string(), reason);
+  for (const int shortage : {ENOSPC, EDQUOT, EFBIG, EIO, ENOMEM, EMFILE, ENFILE}) {
+    if (error_number == shortage) throw EnvironmentError("{}", message);
+  }
+  throw InputError("{}", message);
+}
+
+SharedBytes map_file(const fs::path& path) {
+  const OpenFile file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  struct stat status = {};
+  if (file.descriptor < 0 || fstat(file.descriptor, &status) != 0) {
+    throw_file_error("read", path, errno);
+  }
+  if (S_ISDIR(status.st_mode)) throw_file_error("read", path, EISDIR);
+  if (S_ISFIFO(status.st_mode)) return SharedBytes::from_string(read_stream(file.descriptor, path));
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return {};
+  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
+  if (address == MAP_FAILED) throw_file_error("map", path, errno);
+  return {{static_cast<const std::byte*>(address), size},
+          std::shared_ptr<void>(address, [size](void* mapping) { munmap(mapping, size); })};
+}
+
+AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)), target_(path_) {
+  struct stat status = {};
+  const bool exists = stat(path_.c_str(), &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) {
+    // Renaming over /dev/null or a pipe would destroy it.
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+    if (descriptor_ < 0) throw_file_error("write", path_, errno);
+    return;
+  }
+  std::error_code error;
+  if (exists) target_ = fs::canonical(path_, error);
+  if (error) throw_file_error("write", path_, error.value());
+
+  static std::atomic<int> serial;
+  do {
+    temporary_ = target_.parent_path() / fmt::format(".graphc-{}-{}.tmp", getpid(), serial++);
+    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  } while (descriptor_ < 0 && errno == EEXIST);
+  if (descriptor_ < 0) throw_file_error("write", path_, errno);
+  if (exists) fchmod(descriptor_, status.st_mode & 0777);
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void AtomicFile::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count >= 0) {
+      bytes = bytes.subspan(count);
+    } else if (errno != EINTR) {
+      throw_file_error("write", path_, errno);
+    }
+  }
+}
+
+void AtomicFile::commit() {
+  if (close(std::exchange(descriptor_, -1)) != 0) throw_file_error("write", path_, errno);
+  if (temporary_.empty()) return;
+  if (rename(temporary_.c_str(), target_.c_str()) != 0) throw_file_error("write", path_, errno);
+  temporary_.clear();
+}
+
+void write_file_atomically(const fs::path& path, std::string_view contents) {
+  AtomicFile file(path);
+  file.write(contents);
+  file.commit();
+}
+
+fs::path binary_folder() {
+  static const char kMarker = 0;
+  Dl_info info;
+  link_map* object = nullptr;
+  dladdr1(&kMarker, &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+  // The loader gives the main program no name.
+  const bool in_library = object != nullptr && object->l_name[0] != '\0';
+  std::error_code ignored;
+  return fs::canonical(in_library ? object->l_name : "/proc/self/exe", ignored).parent_path();
+}
+
+}  // namespace graphc
