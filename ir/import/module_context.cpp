@@ -48,10 +48,32 @@ std::vector<std::string> with_unique_names(std::vector<std::string> names) {
   return names;
 }
 
+std::vector<Type> infer_types(const PluginOperator& plugin, const std::string& attributes,
+                              const std::vector<Value>& operands, size_t result_count) {
+  std::vector<PluginType> inputs;
+  inputs.reserve(operands.size());
+  for (const Value operand : operands) inputs.push_back({operand.dtype(), operand.shape()});
+  std::vector<Type> types;
+  for (PluginType& type : plugin.infer(attributes, inputs, static_cast<int>(result_count))) {
+    types.push_back({type.dtype, std::move(type.shape)});
+  }
+  return types;
+}
+
+// Where the file gives no type either, the first operand's is the likeliest.
+std::vector<Type> guess_types(const std::vector<Value>& operands,
+                              const std::vector<std::optional<Type>>& hints) {
+  const Type guess = operands.empty() ? Type{} : operands.front().type();
+  std::vector<Type> types;
+  types.reserve(hints.size());
+  for (const std::optional<Type>& hint : hints) types.push_back(hint.value_or(guess));
+  return types;
+}
+
 }  // namespace
 
 ModuleContext::ModuleContext(const ImportOptions& options)
-    : options_(options), dimensions_(builder_, options.dims) {
+    : options_(options), plugins_(options.plugins), dimensions_(builder_, options.dims) {
   std::set<std::string> described;
   const auto describe = [&](const std::string& input) {
     if (!described.insert(input).second) {
@@ -295,25 +317,27 @@ void ModuleContext::end_region() {
   --region_depth_;
 }
 
-bool ModuleContext::has_plugin(std::string_view /*op*/) const {
-  return false;
+bool ModuleContext::has_plugin(std::string_view op) const {
+  return plugins_.find(op) != nullptr;
 }
 
 std::vector<Value> ModuleContext::custom(std::string_view op, std::string attributes_json,
                                          const std::vector<Value>& operands,
                                          const std::vector<std::optional<Type>>& hints) {
   check_supported({std::string(op)});
-  // Nobody knows the result types, so a missing hint is a guess: most operators keep the type.
-  const Type guess = operands.empty() ? Type{} : operands.front().type();
-  std::vector<Type> types;
-  types.reserve(hints.size());
-  for (const std::optional<Type>& hint : hints) types.push_back(hint.value_or(guess));
-
-  builder_.site().device = Device::kHost;
-  module_.sources.back().on_host = true;
+  const PluginOperator* plugin = plugins_.find(op);
+  std::vector<Type> types = plugin ? infer_types(*plugin, attributes_json, operands, hints.size())
+                                   : guess_types(operands, hints);
+  const Device device = plugin ? plugin->device() : Device::kHost;
+  if (device == Device::kCuda && builder_.site().device == Device::kHost) {
+    throw InputError(
+        "its plugin runs only on CUDA, so it suits neither --target cpu nor --host-ops");
+  }
+  module_.sources.back().on_host |= device != builder_.site().device;
+  builder_.site().device = device;
   const Node& node =
       builder_.append(Op::kCustom, operands, std::move(types),
-                      attr::Custom{std::string(op), std::move(attributes_json), false});
+                      attr::Custom{std::string(op), std::move(attributes_json), plugin != nullptr});
   std::vector<Value> results;
   results.reserve(node.types.size());
   for (size_t i = 0; i < node.types.size(); ++i) results.push_back(node.value(static_cast<int>(i)));

@@ -8,6 +8,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "core/plugin_library.h"
 #include "ir/import/context.h"
 #include "ir/import/dimensions.h"
 #include "ir/import/option_syntax.h"
@@ -60,6 +61,7 @@ class ModuleContext final : public ImportContext {
   const ImportOptions& options_;
   std::vector<ShapeOption> shape_options_;
   std::vector<LinkOption> links_;
+  PluginSet plugins_;
   Builder builder_;
   Dimensions dimensions_;
   Module module_;

@@ -18,7 +18,16 @@ std::optional<Pair> split_assignment(const std::string& text) {
   return Pair{text.substr(0, at), text.substr(at + 1)};
 }
 
-// Splits at the separators that no parenthesis encloses.
+std::optional<std::pair<size_t, std::string>> split_graph(const std::string& text) {
+  const size_t dot = text.find('.');
+  if (dot == std::string::npos || dot + 1 == text.size()) return std::nullopt;
+  const auto graph = parse_count(text.substr(0, dot));
+  if (!graph) return std::nullopt;
+  return std::pair{static_cast<size_t>(*graph), text.substr(dot + 1)};
+}
+
+}  // namespace
+
 std::vector<std::string> split_list(std::string_view text, std::string_view separators) {
   if (text.empty()) return {};
   std::vector<std::string> items(1);
@@ -33,16 +42,6 @@ std::vector<std::string> split_list(std::string_view text, std::string_view sepa
   }
   return items;
 }
-
-std::optional<std::pair<size_t, std::string>> split_graph(const std::string& text) {
-  const size_t dot = text.find('.');
-  if (dot == std::string::npos || dot + 1 == text.size()) return std::nullopt;
-  const auto graph = parse_count(text.substr(0, dot));
-  if (!graph) return std::nullopt;
-  return std::pair{static_cast<size_t>(*graph), text.substr(dot + 1)};
-}
-
-}  // namespace
 
 std::optional<int64_t> parse_count(std::string_view text) {
   int64_t value = 0;

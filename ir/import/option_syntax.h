@@ -38,6 +38,9 @@ ShapeOption parse_shape_option(const std::string& text);
 DimOption parse_dim_option(const std::string& text);
 LinkOption parse_link_option(const std::string& text, size_t graph_count);
 
+// Splits at the separators that no parenthesis encloses.
+std::vector<std::string> split_list(std::string_view text, std::string_view separators);
+
 // A whole number of no sign.
 std::optional<int64_t> parse_count(std::string_view text);
 
