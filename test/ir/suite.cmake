@@ -1,0 +1,1 @@
+graphc_test(ir SOURCES ${CMAKE_CURRENT_LIST_DIR}/*_test.cpp USES graphc_ir)
