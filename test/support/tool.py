@@ -1,0 +1,75 @@
+"""Drives build/bin/graphc, and compares its results with ONNX Runtime's."""
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = ROOT / "build/bin/graphc"
+
+Array = NDArray[Any]
+Inputs = Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Run:
+    outputs: list[Array]
+    counts: dict[str, Any]  # what `run --json` prints
+
+
+@dataclass(frozen=True)
+class Graphc:
+    device: str = "sim"
+    prefix: Sequence[str] = ()  # a program that starts graphc, such as `time`
+
+    def __call__(self, *arguments: object, status: int = 0) -> subprocess.CompletedProcess[str]:
+        """Run any command, and insist on its exit status."""
+        command = [*self.prefix, str(BINARY), *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        if result.returncode != status:
+            raise AssertionError(
+                f"{' '.join(command)} exited with {result.returncode}, not {status}:\n"
+                f"{result.stdout}{result.stderr}"
+            )
+        return result
+
+    def compile(self, model: Path, artifact: Path, *options: object) -> Path:
+        self("compile", model, "-o", artifact, *options)
+        return artifact
+
+    def inspect(self, path: Path, *options: object) -> dict[str, Any]:
+        return dict(json.loads(self("inspect", path, "--json", *options).stdout))
+
+    def run(self, artifact: Path, inputs: Inputs, *options: object) -> Run:
+        with tempfile.TemporaryDirectory() as folder:
+            given, written = Path(folder, "in.npz"), Path(folder, "out.npz")
+            np.savez(given, allow_pickle=False, **inputs)
+            files = ["-i", given, "-o", written]
+            result = self("run", artifact, *files, "--device", self.device, "--json", *options)
+            with np.load(written) as outputs:
+                return Run(list(outputs.values()), json.loads(result.stdout))
+
+
+def reference_outputs(model: Path, inputs: Inputs) -> list[Array]:
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(str(model), options, ["CPUExecutionProvider"])
+    return list(session.run(None, dict(inputs)))
+
+
+def assert_close(actual: Sequence[Array], expected: Sequence[Array], tolerance: float) -> None:
+    """`tolerance` is a share of each output's largest finite magnitude. Integers match exactly."""
+    for got, wanted in zip(actual, expected, strict=True):
+        if wanted.dtype.kind == "f":
+            scale = float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0))
+            np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * scale, strict=True)
+        else:
+            np.testing.assert_array_equal(got, wanted, strict=True)
