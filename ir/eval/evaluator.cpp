@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/size_binding.h"
 #include "ir/eval/operators.h"
 #include "ir/index_map.h"
 
@@ -10,33 +11,6 @@ namespace graphc {
 namespace {
 
 using Tensors = std::vector<Tensor>;
-
-void bind_checked(Size symbol, int64_t value, std::string_view what, SizeBindings& sizes) {
-  const Range range = symbol.range();
-  if (value < range.min) {
-    throw InputError("{} is {}, but must be at least {}", what, value, range.min);
-  }
-  if (value > range.max) {
-    throw InputError("{} is {}, but must be at most {}", what, value, range.max);
-  }
-  sizes[symbol] = value;
-}
-
-// Binds the one unbound symbol of `size`, if it has exactly one and is linear in it.
-bool solve(Size size, int64_t value, SizeBindings& sizes) {
-  std::vector<Size> unbound;
-  for (const Size symbol : size.symbols()) {
-    if (!sizes.contains(symbol)) unbound.push_back(symbol);
-  }
-  if (unbound.size() != 1) return false;
-  const std::optional<LinearForm> form = linear_in(size, unbound[0]);
-  if (!form) return false;
-  const int64_t coefficient = form->coefficient.evaluate(sizes);
-  if (coefficient == 0) return false;
-  bind_checked(unbound[0], (value - form->rest.evaluate(sizes)) / coefficient, unbound[0].name(),
-               sizes);
-  return true;
-}
 
 void bind_parameters(const Function& function, std::span<const Tensor> arguments,
                      SizeBindings& sizes) {
@@ -50,7 +24,7 @@ void bind_parameters(const Function& function, std::span<const Tensor> arguments
     for (size_t i = 0; i < parameters.size(); ++i) {
       const Shape& shape = parameters[i].shape();
       for (size_t axis = 0; axis < std::min(shape.size(), arguments[i].shape().size()); ++axis) {
-        progress |= solve(shape[axis], arguments[i].shape()[axis], sizes);
+        progress |= solve_for_symbol(shape[axis], arguments[i].shape()[axis], sizes);
       }
     }
   }
@@ -123,7 +97,7 @@ void read_size(const attr::ReadSize& read, const Tensor& x, SizeBindings& sizes)
     throw InputError("{} is element {} of {}, which has no such element", what, position,
                      x.type_string());
   }
-  bind_checked(read.symbol, x.at(position).as_int(), what, sizes);
+  bind_symbol(read.symbol, x.at(position).as_int(), what, sizes);
 }
 
 Tensors run_while(const attr::While& loop, std::span<const Tensor> operands,
