@@ -1,0 +1,35 @@
+include(CheckCXXSourceRuns)
+
+file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cpp)
+file(GLOB decoder_sources CONFIGURE_DEPENDS ptx/*.cpp)
+file(GLOB interpreter_sources CONFIGURE_DEPENDS instructions/*.cpp machine/*.cpp)
+
+# The driver's files come first, so that the linker keeps their portable copies of inline functions.
+add_library(graphc_sim SHARED ${driver_sources} ${decoder_sources} ${interpreter_sources})
+graphc_expose_layer(graphc_sim core)
+graphc_expose_layer(graphc_sim runtime)
+graphc_warnings(graphc_sim)
+target_link_libraries(graphc_sim PUBLIC graphc_cuda_headers PRIVATE fmt::fmt Threads::Threads)
+target_link_options(graphc_sim PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic)
+set_target_properties(graphc_sim PROPERTIES
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# Unoptimized, the simulator could run no real model, so the build type does not apply.
+target_compile_options(graphc_sim PRIVATE -O2 -fno-semantic-interposition)
+set(interpreter_options
+  -O3 -fno-strict-aliasing -fno-math-errno -fno-trapping-math -ffp-contract=off -Wno-psabi)
+
+if(NOT CMAKE_CROSSCOMPILING)
+  check_cxx_source_runs([[
+    int main() { return !(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")); }
+  ]] GRAPHC_HOST_HAS_AVX2)
+endif()
+option(GRAPHC_SIM_AVX2 "Build the simulator for x86-64-v3 processors" ${GRAPHC_HOST_HAS_AVX2})
+if(GRAPHC_SIM_AVX2)
+  list(APPEND interpreter_options -march=x86-64-v3)
+  target_compile_definitions(graphc_sim PRIVATE GRAPHC_SIM_AVX2)
+endif()
+
+set_source_files_properties(${interpreter_sources} PROPERTIES COMPILE_OPTIONS "${interpreter_options}")
+set_property(SOURCE instructions/tensor_core.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast)

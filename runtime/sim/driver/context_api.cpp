@@ -1,0 +1,161 @@
+// Entry points for the device and its primary context.
+#include <cstdio>
+
+#include "runtime/sim/driver/device.h"
+
+using namespace graphc::sim;
+
+namespace {
+
+CUcontext primary_context() {
+  return reinterpret_cast<CUcontext>(uintptr_t{0x10});
+}
+
+// This file is compiled for any processor, so it can tell whether the interpreter would run.
+void check_processor() {
+#ifdef GRAPHC_SIM_AVX2
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi2")) {
+    throw Failure(CUDA_ERROR_NO_DEVICE,
+                  "the simulator was built for processors with AVX2, and this one has none; "
+                  "build it with -DGRAPHC_SIM_AVX2=OFF");
+  }
+#endif
+}
+
+CUresult device_call(const char* name, CUdevice ordinal, const std::function<void(Device&)>& body) {
+  return driver_call(name, Needs::kInitialization, [&](Device& device) {
+    if (ordinal != 0) throw Failure(CUDA_ERROR_INVALID_DEVICE, "there is no device {}", ordinal);
+    body(device);
+  });
+}
+
+void push_context(const Device& device, CUcontext context) {
+  if (context != primary_context() || device.context_references == 0) {
+    throw Failure(CUDA_ERROR_INVALID_CONTEXT, "the context is not the retained primary one");
+  }
+  ++context_depth();
+}
+
+uint32_t attribute_value(CUdevice_attribute attribute) {
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return kComputeCapability / 10;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return kComputeCapability % 10;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return 108;
+    case CU_DEVICE_ATTRIBUTE_WARP_SIZE: return kLanes;
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return kMaxThreadsPerBlock;
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: return 2048;
+    case CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR: return 32;
+    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X: return kMaxBlockSize[0];
+    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y: return kMaxBlockSize[1];
+    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z: return kMaxBlockSize[2];
+    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X: return kMaxGridSize[0];
+    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y: return kMaxGridSize[1];
+    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z: return kMaxGridSize[2];
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return kDefaultSharedBytes;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return kMaxSharedBytes;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: return 164 << 10;
+    case CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK: return 1 << 10;
+    case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK:
+    case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR:
+    case CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY: return 64 << 10;
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return 40 << 20;
+    case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
+    case CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS: return 1;
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED:
+    case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
+    case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
+    case CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH: return 0;
+    default:
+      throw Failure(CUDA_ERROR_INVALID_VALUE, "the simulator has no attribute {}", int{attribute});
+  }
+}
+
+}  // namespace
+
+CUresult cuInit(unsigned int flags) {
+  return driver_call(__func__, Needs::kNothing, [&](Device& device) {
+    if (flags != 0) throw Failure(CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
+    check_processor();
+    device.initialized = true;
+  });
+}
+
+CUresult cuDriverGetVersion(int* version) {
+  return driver_call(__func__, Needs::kNothing, [&](Device&) { out(version) = CUDA_VERSION; });
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  return driver_call(__func__, Needs::kInitialization, [&](Device&) { out(count) = 1; });
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  return device_call(__func__, ordinal, [&](Device&) { out(device) = ordinal; });
+}
+
+CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
+  return device_call(__func__, device, [&](Device&) {
+    if (length <= 0) throw Failure(CUDA_ERROR_INVALID_VALUE, "there is no room for the name");
+    std::snprintf(&out(name), length, "graphc simulator");
+  });
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  return device_call(__func__, device,
+                     [&](Device&) { out(value) = static_cast<int>(attribute_value(attribute)); });
+}
+
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
+  return device_call(__func__, device, [&](Device&) { out(bytes) = DeviceMemory::total_bytes(); });
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice ordinal) {
+  return device_call(__func__, ordinal, [&](Device& device) {
+    out(context) = primary_context();
+    ++device.context_references;
+  });
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice ordinal) {
+  return device_call(__func__, ordinal, [](Device& device) {
+    if (device.context_references == 0) {
+      throw Failure(CUDA_ERROR_INVALID_CONTEXT, "the primary context is not retained");
+    }
+    if (--device.context_references == 0) device.destroy_context();
+  });
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  return driver_call(__func__, Needs::kInitialization, [&](Device& device) {
+    const bool replaces = context_depth() > 0;
+    if (context != nullptr) push_context(device, context);
+    if (replaces) --context_depth();
+  });
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return driver_call(__func__, Needs::kInitialization, [&](Device&) {
+    out(context) = context_depth() == 0 ? nullptr : primary_context();
+  });
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  return driver_call(__func__, Needs::kInitialization,
+                     [&](Device& device) { push_context(device, context); });
+}
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  return driver_call(__func__, Needs::kInitialization, [&](Device&) {
+    if (context_depth() == 0) throw Failure(CUDA_ERROR_INVALID_CONTEXT, "no context is current");
+    if (context != nullptr) *context = primary_context();
+    --context_depth();
+  });
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return driver_call(__func__, [&](Device&) { out(device) = 0; });
+}
+
+CUresult cuCtxSynchronize() {
+  return driver_call(__func__, [](Device& device) { device.streams.synchronize_context(); });
+}

@@ -1,0 +1,76 @@
+// The simulated device, and what every entry point does around its own work: locking, checking
+// that the call is allowed, and turning an exception into a CUresult.
+#pragma once
+
+#include "runtime/sim/driver/streams.h"
+#include "runtime/sim/machine/grid_runner.h"
+#include "runtime/sim/ptx/module.h"
+
+namespace graphc::sim {
+
+// Those of an A100.
+constexpr uint32_t kMaxThreadsPerBlock = 1024;
+constexpr Dim3 kMaxBlockSize = {1024, 1024, 64};
+constexpr Dim3 kMaxGridSize = {INT32_MAX, 65535, 65535};
+constexpr uint32_t kDefaultSharedBytes = 48 << 10;
+constexpr uint32_t kMaxSharedBytes = 163 << 10;
+
+struct LoadedFunction {
+  std::weak_ptr<const Module> module;
+  const Kernel* kernel = nullptr;
+  uint32_t max_dynamic_shared_bytes = 0;
+};
+
+struct LoadedModule {
+  std::shared_ptr<const Module> module;
+  std::map<std::string_view, CUfunction> functions;
+};
+
+struct Device {
+  // Everything that the primary context owns.
+  void destroy_context();
+  size_t object_count();
+
+  bool initialized = false;
+  int context_references = 0;
+  uint64_t calls_until_failure = 0;
+  CUresult planned_failure = CUDA_SUCCESS;
+
+  DeviceMemory memory;
+  Streams streams;
+  GridRunner runner;
+  GraphcSimCounters counters{};
+  HandleTable<CUmodule, LoadedModule> modules{"module"};
+  HandleTable<CUfunction, LoadedFunction> functions{"function"};
+  HandleTable<CUgraph, std::shared_ptr<const Graph>> graphs{"graph"};
+  HandleTable<CUgraphExec, std::shared_ptr<const Graph>> executable_graphs{"executable graph"};
+};
+
+// The height of this thread's stack of contexts, all of which are the primary one.
+int& context_depth();
+// Explains this thread's latest error.
+const char* last_error();
+
+enum class Needs : uint8_t {
+  kNothing,
+  kInitialization,
+  kContext,  // current on this thread, and without a fault
+};
+
+// Runs the body of an entry point, which is named `name` in messages.
+CUresult driver_call(const char* name, Needs needs, const std::function<void(Device&)>& body);
+inline CUresult driver_call(const char* name, const std::function<void(Device&)>& body) {
+  return driver_call(name, Needs::kContext, body);
+}
+
+// For the simulator's own controls, which cannot fail and are not counted as driver calls.
+void with_device(const std::function<void(Device&)>& body);
+
+// An output parameter.
+template <typename T>
+T& out(T* pointer) {
+  if (pointer == nullptr) throw Failure(CUDA_ERROR_INVALID_VALUE, "a pointer argument is null");
+  return *pointer;
+}
+
+}  // namespace graphc::sim

@@ -1,0 +1,205 @@
+// Entry points for modules, functions and launches.
+#include <cstring>
+
+#include "runtime/sim/driver/device.h"
+
+using namespace graphc::sim;
+
+namespace {
+
+struct DeclaredRegion {
+  uint64_t address;
+  uint64_t bytes;
+  bool writable;
+  std::string name;
+};
+using DeclaredRegions = std::optional<std::vector<DeclaredRegion>>;
+
+DeclaredRegions& next_launch_regions() {
+  thread_local DeclaredRegions regions;
+  return regions;
+}
+
+bool is_binary(const char* image) {
+  return std::strncmp(image, "\177ELF", 4) == 0 || std::strncmp(image, "\x50\xed\x55\xba", 4) == 0;
+}
+
+CUresult load_module(const char* name, CUmodule* handle, const void* image) {
+  return driver_call(name, [&](Device& device) {
+    CUmodule& result = out(handle);
+    const char* const text = &out(static_cast<const char*>(image));
+    if (is_binary(text)) {
+      throw Failure(CUDA_ERROR_NO_BINARY_FOR_GPU, "the simulator runs PTX, not machine code");
+    }
+    LoadedModule loaded{std::make_shared<Module>(text, device.memory)};
+    for (const Kernel& kernel : loaded.module->kernels()) {
+      loaded.functions[kernel.name] = device.functions.add(
+          {loaded.module, &kernel, kDefaultSharedBytes - kernel.static_shared_bytes});
+    }
+    result = device.modules.add(std::move(loaded));
+  });
+}
+
+uint64_t max_threads(const Kernel& kernel) {
+  if (kernel.max_threads == 0) return kMaxThreadsPerBlock;
+  return std::min<uint64_t>(kernel.max_threads, kMaxThreadsPerBlock);
+}
+
+void check_size(const Kernel& kernel, std::string_view what, const Dim3& size, const Dim3& limit) {
+  for (int axis = 0; axis < 3; ++axis) {
+    if (size[axis] == 0 || size[axis] > limit[axis]) {
+      throw Failure(CUDA_ERROR_INVALID_VALUE, "kernel {}: the {}'s {} size is {}, outside 1 to {}",
+                    kernel.name, what, "xyz"[axis], size[axis], limit[axis]);
+    }
+  }
+}
+
+void check_limits(const Launch& launch, const LoadedFunction& function) {
+  const Kernel& kernel = *launch.kernel;
+  check_size(kernel, "grid", launch.grid, kMaxGridSize);
+  check_size(kernel, "block", launch.block, kMaxBlockSize);
+  if (volume(launch.block) > max_threads(kernel)) {
+    throw Failure(CUDA_ERROR_INVALID_VALUE,
+                  "kernel {}: a block of {} threads is above its limit, {}", kernel.name,
+                  volume(launch.block), max_threads(kernel));
+  }
+  if (volume(kernel.required_block) != 0 && launch.block != kernel.required_block) {
+    throw Failure(CUDA_ERROR_INVALID_VALUE, "kernel {}: the block size differs from its .reqntid",
+                  kernel.name);
+  }
+  if (launch.dynamic_shared_bytes > function.max_dynamic_shared_bytes) {
+    throw Failure(CUDA_ERROR_INVALID_VALUE,
+                  "kernel {}: {} bytes of dynamic shared memory are above its limit, {}, which "
+                  "cuFuncSetAttribute raises",
+                  kernel.name, launch.dynamic_shared_bytes, function.max_dynamic_shared_bytes);
+  }
+}
+
+std::vector<uint8_t> copy_parameters(const Kernel& kernel, void** values) {
+  std::vector<uint8_t> bytes(kernel.parameter_bytes);
+  for (const ByteRange& parameter : kernel.parameters) {
+    std::memcpy(&bytes[parameter.offset], &out(static_cast<char*>(out(values++))), parameter.bytes);
+  }
+  return bytes;
+}
+
+std::vector<Region> find_regions(const DeviceMemory& memory, const DeclaredRegions& declared) {
+  if (!declared) return memory.all_regions();
+  std::vector<Region> regions;
+  for (const DeclaredRegion& each : *declared) {
+    Region& region =
+        regions.emplace_back(each.bytes == 0 ? Region{.address = each.address}
+                                             : memory.region(each.address, each.bytes));
+    region.writable = each.writable;
+    region.name = each.name;
+  }
+  return regions;
+}
+
+// Memory and code are looked up now, not when the launch was issued or captured.
+void run(Device& device, Launch launch, const std::weak_ptr<const Module>& owner,
+         const DeclaredRegions& declared) {
+  const std::shared_ptr<const Module> module = owner.lock();
+  if (!module) throw Failure(CUDA_ERROR_INVALID_VALUE, "a kernel's module has been unloaded");
+  launch.regions = find_regions(device.memory, declared);
+  launch.regions.insert(launch.regions.end(), module->variables().begin(),
+                        module->variables().end());
+  device.runner.run(launch, device.counters);
+}
+
+}  // namespace
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  return load_module(__func__, module, image);
+}
+
+CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned int /*option_count*/,
+                            CUjit_option* /*options*/, void** /*values*/) {
+  return load_module(__func__, module, image);
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  return driver_call(__func__, [&](Device& device) {
+    device.streams.finish_all_work();
+    for (const auto& [name, function] : device.modules[module].functions) {
+      device.functions.remove(function);
+    }
+    device.modules.remove(module);
+  });
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  return driver_call(__func__, [&](Device& device) {
+    const auto& functions = device.modules[module].functions;
+    const auto entry = functions.find(&out(name));
+    if (entry == functions.end())
+      throw Failure(CUDA_ERROR_NOT_FOUND, "there is no kernel {}", name);
+    out(function) = entry->second;
+  });
+}
+
+CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, int value) {
+  return driver_call(__func__, [&](Device& device) {
+    LoadedFunction& function = device.functions[handle];
+    if (attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) return;
+    if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) {
+      throw Failure(CUDA_ERROR_INVALID_VALUE, "attribute {} cannot be set", int{attribute});
+    }
+    const uint32_t limit = kMaxSharedBytes - function.kernel->static_shared_bytes;
+    if (static_cast<uint32_t>(value) > limit) {
+      throw Failure(CUDA_ERROR_INVALID_VALUE,
+                    "kernel {} has room for {} bytes of dynamic shared memory, not {}",
+                    function.kernel->name, limit, value);
+    }
+    function.max_dynamic_shared_bytes = value;
+  });
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction handle) {
+  return driver_call(__func__, [&](Device& device) {
+    const LoadedFunction& function = device.functions[handle];
+    const Kernel& kernel = *function.kernel;
+    out(value) = static_cast<int>([&]() -> uint64_t {
+      switch (attribute) {
+        case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return max_threads(kernel);
+        case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: return kernel.static_shared_bytes;
+        case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: return kernel.local_bytes;
+        case CU_FUNC_ATTRIBUTE_PTX_VERSION:
+        case CU_FUNC_ATTRIBUTE_BINARY_VERSION: return kComputeCapability;
+        case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
+          return function.max_dynamic_shared_bytes;
+        default:
+          throw Failure(CUDA_ERROR_NOT_SUPPORTED, "PTX does not tell attribute {}", int{attribute});
+      }
+    }());
+  });
+}
+
+CUresult cuLaunchKernel(CUfunction handle, unsigned int grid_x, unsigned int grid_y,
+                        unsigned int grid_z, unsigned int block_x, unsigned int block_y,
+                        unsigned int block_z, unsigned int shared_bytes, CUstream stream,
+                        void** parameters, void** extra) {
+  DeclaredRegions declared = std::exchange(next_launch_regions(), std::nullopt);
+  return driver_call(__func__, [&](Device& device) {
+    const LoadedFunction& function = device.functions[handle];
+    if (extra != nullptr) throw Failure(CUDA_ERROR_NOT_SUPPORTED, "pass arguments in kernelParams");
+    Launch launch{function.kernel,
+                  {grid_x, grid_y, grid_z},
+                  {block_x, block_y, block_z},
+                  shared_bytes,
+                  copy_parameters(*function.kernel, parameters)};
+    check_limits(launch, function);
+    if (declared) find_regions(device.memory, declared);
+    device.streams.enqueue(
+        stream, [&device, launch = std::move(launch), module = function.module,
+                 declared = std::move(declared)] { run(device, launch, module, declared); });
+  });
+}
+
+void graphcSimSetLaunchRegions(const GraphcSimRegion* regions, uint64_t count) {
+  std::vector<DeclaredRegion>& declared = next_launch_regions().emplace();
+  for (const GraphcSimRegion* region = regions; region != regions + count; ++region) {
+    declared.push_back({region->address, region->bytes, region->writable != 0,
+                        region->name != nullptr ? region->name : ""});
+  }
+}

@@ -1,0 +1,235 @@
+// Entry points that allocate, copy and fill memory. Each is as asynchronous as a device may be.
+#include <algorithm>
+#include <cstring>
+
+#include "runtime/sim/driver/device.h"
+
+using namespace graphc::sim;
+
+namespace {
+
+// How much of a copy from pageable memory can still be on its way when the call returns.
+constexpr size_t kStagingBytes = 1 << 20;
+
+void write(const Region& to, const void* from) {
+  to.mark_written();
+  std::memcpy(to.data, from, to.bytes);
+}
+
+// Returns whether the host's side of a copy is pinned.
+bool check_host_buffer(Device& device, const void* pointer, size_t bytes, CUstream stream) {
+  out(static_cast<const char*>(pointer));
+  if (device.memory.find_pinned(pointer, bytes) != nullptr) return true;
+  if (device.memory.find_pinned(pointer, 1) != nullptr) {
+    throw Failure(CUDA_ERROR_INVALID_VALUE, "the copy runs past the end of its pinned buffer");
+  }
+  if (device.streams.capture_status(stream) != CU_STREAM_CAPTURE_STATUS_NONE) {
+    throw Failure(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+                  "a captured copy needs pinned host memory");
+  }
+  return false;
+}
+
+void check_still_pinned(const Device& device, const void* pointer, size_t bytes) {
+  if (device.memory.find_pinned(pointer, bytes) == nullptr) {
+    throw Failure(CUDA_ERROR_INVALID_VALUE, "the pinned buffer of a copy has been freed");
+  }
+}
+
+void copy_to_device(Device& device, CUdeviceptr to, const void* from, size_t bytes,
+                    CUstream stream) {
+  if (bytes == 0) return;
+  device.memory.region(to, bytes);
+  if (check_host_buffer(device, from, bytes, stream)) {
+    return device.streams.enqueue(stream, [=, &device] {
+      check_still_pinned(device, from, bytes);
+      write(device.memory.region(to, bytes), from);
+    });
+  }
+  const size_t early = bytes - std::min(bytes, kStagingBytes);
+  if (early > 0) {
+    device.streams.synchronize(stream);
+    write(device.memory.region(to, early), from);
+  }
+  const auto* const first = static_cast<const uint8_t*>(from);
+  device.streams.enqueue(stream, [=, &device, staged = std::vector(first + early, first + bytes)] {
+    write(device.memory.region(to + early, staged.size()), staged.data());
+  });
+}
+
+void copy_to_host(Device& device, void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  if (bytes == 0) return;
+  device.memory.region(from, bytes);
+  const bool pinned = check_host_buffer(device, to, bytes, stream);
+  device.streams.enqueue(stream, [=, &device] {
+    if (pinned) check_still_pinned(device, to, bytes);
+    const Region source = device.memory.region(from, bytes);
+    if (const std::optional<uint64_t> offset = source.first_unwritten()) {
+      throw Failure(CUDA_ERROR_LAUNCH_FAILED,
+                    "uninitialized read: byte {} of a {}-byte copy from {:#x} to the host was "
+                    "never written",
+                    *offset, bytes, from);
+    }
+    std::memcpy(to, source.data, bytes);
+  });
+}
+
+void copy_on_device(Device& device, CUdeviceptr to, CUdeviceptr from, size_t bytes,
+                    CUstream stream) {
+  if (bytes == 0) return;
+  device.memory.region(to, bytes);
+  device.memory.region(from, bytes);
+  if (to != from && std::max(to, from) - std::min(to, from) < bytes) {
+    throw Failure(CUDA_ERROR_INVALID_VALUE, "the source and the destination overlap");
+  }
+  device.streams.enqueue(stream, [=, &device] {
+    const Region source = device.memory.region(from, bytes);
+    const Region destination = device.memory.region(to, bytes);
+    std::memmove(destination.data, source.data, bytes);
+    std::memmove(destination.unwritten, source.unwritten, bytes);
+  });
+}
+
+template <typename Element>
+CUresult fill(const char* name, CUdeviceptr to, Element value, size_t count, CUstream stream) {
+  return driver_call(name, [&](Device& device) {
+    if (count == 0) return;
+    if (to % sizeof value != 0 || count > SIZE_MAX / sizeof value) {
+      throw Failure(CUDA_ERROR_INVALID_VALUE, "the address is misaligned or the count too large");
+    }
+    device.memory.region(to, count * sizeof value);
+    device.streams.enqueue(stream, [=, &device] {
+      const Region region = device.memory.region(to, count * sizeof value);
+      region.mark_written();
+      std::fill_n(reinterpret_cast<Element*>(region.data), count, value);
+    });
+  });
+}
+
+CUresult allocate_pinned(const char* name, void** pointer, size_t bytes) {
+  return driver_call(name, [&](Device& device) {
+    void*& result = out(pointer);
+    device.streams.forbid_during_capture();
+    result = device.memory.allocate_pinned(bytes);
+  });
+}
+
+}  // namespace
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  return driver_call(__func__, [&](Device& device) {
+    CUdeviceptr& result = out(address);
+    device.streams.forbid_during_capture();
+    result = device.memory.allocate(bytes);
+  });
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  return driver_call(__func__, [&](Device& device) {
+    device.streams.forbid_during_capture();
+    device.streams.finish_all_work();
+    if (address != 0) device.memory.free(address);
+  });
+}
+
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  return driver_call(__func__, [&](Device& device) {
+    out(total) = DeviceMemory::total_bytes();
+    out(free) = DeviceMemory::total_bytes() - device.memory.live_bytes();
+  });
+}
+
+CUresult cuMemAllocHost(void** pointer, size_t bytes) {
+  return allocate_pinned(__func__, pointer, bytes);
+}
+
+CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned int /*flags*/) {
+  return allocate_pinned(__func__, pointer, bytes);
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* pointer, unsigned int flags) {
+  return driver_call(__func__, [&](Device& device) {
+    const Allocation* allocation = device.memory.find_pinned(pointer, 1);
+    if (allocation == nullptr || flags != 0) {
+      throw Failure(CUDA_ERROR_INVALID_VALUE, "the memory must be pinned and the flags 0");
+    }
+    out(address) = allocation->address() + (static_cast<uint8_t*>(pointer) - allocation->data());
+  });
+}
+
+CUresult cuMemFreeHost(void* pointer) {
+  return driver_call(__func__, [&](Device& device) {
+    device.streams.forbid_during_capture();
+    device.streams.finish_all_work();
+    if (pointer != nullptr) device.memory.free_pinned(pointer);
+  });
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
+  return driver_call(__func__, [&](Device& device) {
+    device.streams.synchronize(CU_STREAM_LEGACY);
+    copy_to_device(device, to, from, bytes, CU_STREAM_LEGACY);
+    if (device.memory.find_pinned(from, bytes) != nullptr) {
+      device.streams.synchronize(CU_STREAM_LEGACY);
+    }
+  });
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
+  return driver_call(__func__, [&](Device& device) {
+    copy_to_host(device, to, from, bytes, CU_STREAM_LEGACY);
+    device.streams.synchronize(CU_STREAM_LEGACY);
+  });
+}
+
+CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+  return cuMemcpyDtoDAsync(to, from, bytes, CU_STREAM_LEGACY);
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  return driver_call(__func__,
+                     [&](Device& device) { copy_to_device(device, to, from, bytes, stream); });
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return driver_call(__func__,
+                     [&](Device& device) { copy_to_host(device, to, from, bytes, stream); });
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return driver_call(__func__,
+                     [&](Device& device) { copy_on_device(device, to, from, bytes, stream); });
+}
+
+CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t count) {
+  return fill(__func__, to, value, count, CU_STREAM_LEGACY);
+}
+
+CUresult cuMemsetD16(CUdeviceptr to, unsigned short value, size_t count) {
+  return fill(__func__, to, value, count, CU_STREAM_LEGACY);
+}
+
+CUresult cuMemsetD32(CUdeviceptr to, unsigned int value, size_t count) {
+  return fill(__func__, to, value, count, CU_STREAM_LEGACY);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream) {
+  return fill(__func__, to, value, count, stream);
+}
+
+CUresult cuMemsetD16Async(CUdeviceptr to, unsigned short value, size_t count, CUstream stream) {
+  return fill(__func__, to, value, count, stream);
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr to, unsigned int value, size_t count, CUstream stream) {
+  return fill(__func__, to, value, count, stream);
+}
+
+int graphcSimMarkUninitialized(uint64_t address, uint64_t bytes, void* stream) {
+  return driver_call(__func__, [&](Device& device) {
+    if (bytes == 0) return;
+    device.memory.region(address, bytes);
+    device.streams.enqueue(static_cast<CUstream>(stream),
+                           [=, &device] { device.memory.region(address, bytes).mark_unwritten(); });
+  });
+}

@@ -1,0 +1,206 @@
+#include "runtime/sim/machine/block_runner.h"
+
+#include <algorithm>
+
+namespace graphc::sim {
+namespace {
+
+using Status = WarpScheduler::Status;
+
+Dim3 coordinates(uint64_t index, const Dim3& size) {
+  return {static_cast<uint32_t>(index % size[0]), static_cast<uint32_t>(index / size[0] % size[1]),
+          static_cast<uint32_t>(index / size[0] / size[1])};
+}
+
+// With runs of blanks made single spaces.
+std::string quote_line(std::string_view text, int line) {
+  for (; line > 1; --line) text.remove_prefix(text.find('\n') + 1);
+  std::string quoted;
+  for (const char c : text.substr(0, text.find('\n'))) {
+    if (c != ' ' && c != '\t') {
+      quoted += c;
+    } else if (!quoted.empty() && quoted.back() != ' ') {
+      quoted += ' ';
+    }
+  }
+  return quoted;
+}
+
+bool varies_by_lane(const Preset& preset) {
+  return preset.source == Preset::Source::kThreadIndex || preset.source == Preset::Source::kLane ||
+         preset.source == Preset::Source::kLaneMask;
+}
+
+// See Flow::kBlockBarrier.
+uint32_t barrier_operand(WarpScheduler& scheduler, int operand) {
+  const Warp& warp = scheduler.warp();
+  return warp.lanes(scheduler.instruction().operands[operand])[first_lane(warp.live)];
+}
+
+}  // namespace
+
+void BlockRunner::prepare(const Launch& launch) {
+  const Kernel& kernel = *launch.kernel;
+  const size_t warp_count = round_up(volume(launch.block), kLanes) / kLanes;
+  state_.launch = &launch;
+  state_.counters = {};
+  state_.sites.assign(kernel.site_count, {});
+  state_.local.resize(warp_count * kLanes * kernel.local_bytes);
+  std::vector<ByteRange> shared = kernel.shared_variables;
+  if (launch.dynamic_shared_bytes > 0) {
+    shared.push_back({kernel.dynamic_shared_address, launch.dynamic_shared_bytes});
+  }
+  state_.shared.configure(std::move(shared));
+
+  registers_.resize(std::max(registers_.size(), warp_count * kernel.slot_count));
+  warps_.resize(warp_count);
+  for (size_t index = 0; index < warp_count; ++index) {
+    Warp& warp = warps_[index].warp();
+    warp.registers = &registers_[index * kernel.slot_count];
+    warp.block = &state_;
+    warp.index = static_cast<int>(index);
+    for (const Preset& preset : kernel.presets) fill_preset(preset, warp);
+  }
+  block_presets_.clear();
+  for (const Preset& preset : kernel.presets) {
+    if (preset.source == Preset::Source::kBlockIndex) block_presets_.push_back(preset);
+  }
+}
+
+uint64_t BlockRunner::preset_value(const Preset& preset, int thread) const {
+  const Launch& launch = *state_.launch;
+  switch (preset.source) {
+    case Preset::Source::kConstant: return preset.value;
+    case Preset::Source::kParameter: {
+      uint64_t value = 0;
+      std::memcpy(&value, &launch.parameters[preset.value], preset.width == Width::k64 ? 8 : 4);
+      return value;
+    }
+    case Preset::Source::kDynamicSharedAddress: return launch.kernel->dynamic_shared_address;
+    case Preset::Source::kDynamicSharedBytes: return launch.dynamic_shared_bytes;
+    case Preset::Source::kThreadIndex: return coordinates(thread, launch.block)[preset.value];
+    case Preset::Source::kBlockSize: return launch.block[preset.value];
+    case Preset::Source::kBlockIndex: return block_index_[preset.value];
+    case Preset::Source::kGridSize: return launch.grid[preset.value];
+    case Preset::Source::kLane: return thread % kLanes;
+    case Preset::Source::kWarp: return thread / kLanes;
+    case Preset::Source::kLaneMask: {
+      const Mask self = kLaneBit[thread % kLanes];
+      const Mask lower = self - 1;
+      return (preset.value & 1 ? lower : 0) | (preset.value & 2 ? self : 0) |
+             (preset.value & 4 ? ~(lower | self) : 0);
+    }
+  }
+  return 0;
+}
+
+void BlockRunner::fill_preset(const Preset& preset, const Warp& warp) const {
+  const auto fill = [&](auto* lanes) {
+    const int first_thread = warp.index * kLanes;
+    std::fill_n(lanes, kLanes, preset_value(preset, first_thread));
+    if (!varies_by_lane(preset)) return;
+    for (int lane = 1; lane < kLanes; ++lane) {
+      lanes[lane] = preset_value(preset, first_thread + lane);
+    }
+  };
+  if (preset.width == Width::k64) {
+    fill(warp.lanes<uint64_t>(preset.slot));
+  } else {
+    fill(warp.lanes<uint32_t>(preset.slot));
+  }
+}
+
+void BlockRunner::run(uint64_t block, const std::atomic<uint64_t>& first_faulty) {
+  block_index_ = coordinates(block, state_.launch->grid);
+  state_.shared.start_block();
+  std::fill(state_.local.begin(), state_.local.end(), kPoisonByte);
+  uint64_t threads_left = volume(state_.launch->block);
+  for (WarpScheduler& scheduler : warps_) {
+    for (const Preset& preset : block_presets_) fill_preset(preset, scheduler.warp());
+    scheduler.start(threads_left >= kLanes ? kAllLanes : kLaneBit[threads_left] - 1);
+    threads_left -= kLanes;
+  }
+
+  WarpScheduler* current = nullptr;
+  try {
+    while (first_faulty.load(std::memory_order_relaxed) > block) {
+      bool can_go_on = false;
+      for (WarpScheduler& scheduler : warps_) {
+        current = &scheduler;
+        if (scheduler.status() == Status::kRunnable) scheduler.run();
+        can_go_on |= scheduler.status() == Status::kRunnable;
+      }
+      WarpScheduler* stuck = nullptr;
+      for (WarpScheduler& scheduler : warps_) {
+        if (scheduler.status() != Status::kAtBarrier) continue;
+        current = &scheduler;
+        can_go_on |= release_barrier(scheduler);
+        if (stuck == nullptr) stuck = &scheduler;
+      }
+      if (can_go_on) continue;
+      if (stuck == nullptr) return;
+      current = stuck;
+      throw LaneFault(first_lane(stuck->warp().live), CUDA_ERROR_LAUNCH_FAILED,
+                      "deadlock: too few threads reach barrier {}", barrier_operand(*stuck, 1));
+    }
+  } catch (const LaneFault& fault) {
+    throw locate(fault, *current);
+  }
+}
+
+bool BlockRunner::release_barrier(WarpScheduler& first) {
+  const uint32_t barrier = barrier_operand(first, 1);
+  const uint32_t thread_count = barrier_operand(first, 2);
+  Mask unfinished = 0;
+  Mask arrived = 0;
+  uint32_t votes = 0;
+  uint32_t voters = 0;
+  for (WarpScheduler& scheduler : warps_) {
+    const Warp& warp = scheduler.warp();
+    if (scheduler.status() != Status::kDone) unfinished |= kLaneBit[warp.index];
+    if (scheduler.status() != Status::kAtBarrier || barrier_operand(scheduler, 1) != barrier) {
+      continue;
+    }
+    if (thread_count == 0 && &scheduler.instruction() != &first.instruction()) {
+      throw LaneFault(first_lane(first.warp().live), CUDA_ERROR_LAUNCH_FAILED,
+                      "deadlock: the thread waits at this barrier, and warp {} at that of line {}",
+                      warp.index, scheduler.instruction().line);
+    }
+    if (thread_count != 0 && std::popcount(arrived) * uint32_t{kLanes} >= thread_count) continue;
+    arrived |= kLaneBit[warp.index];
+    votes += std::popcount(warp.predicate(scheduler.instruction().operands[3]) & warp.live);
+    voters += std::popcount(warp.live);
+  }
+  if (thread_count == 0 ? arrived != unfinished
+                        : std::popcount(arrived) * uint32_t{kLanes} < thread_count) {
+    return false;
+  }
+
+  if (arrived == unfinished) {
+    state_.shared.synchronize_block();
+  } else {
+    state_.shared.races().synchronize_warps(arrived);
+  }
+  for_each_lane(arrived, [&](int index) {
+    WarpScheduler& scheduler = warps_[index];
+    const Instruction& instruction = scheduler.instruction();
+    const bool counts_against = instruction.immediate != 0;
+    std::fill_n(scheduler.warp().lanes(instruction.operands[0]), kLanes,
+                counts_against ? voters - votes : votes);
+    scheduler.leave_barrier();
+  });
+  return true;
+}
+
+Failure BlockRunner::locate(const LaneFault& fault, WarpScheduler& scheduler) const {
+  const Kernel& kernel = *state_.launch->kernel;
+  const Dim3 thread =
+      coordinates(scheduler.warp().index * kLanes + fault.lane(), state_.launch->block);
+  const int line = scheduler.instruction().line;
+  return Failure(fault.code(),
+                 "kernel {}, block ({}, {}, {}), thread ({}, {}, {}): {} (PTX line {}: {})",
+                 kernel.name, block_index_[0], block_index_[1], block_index_[2], thread[0],
+                 thread[1], thread[2], fault.what(), line, quote_line(kernel.ptx, line));
+}
+
+}  // namespace graphc::sim

@@ -1,0 +1,264 @@
+#include "runtime/sim/machine/memory_access.h"
+
+#include "runtime/sim/failure.h"
+
+namespace graphc::sim {
+namespace {
+
+enum class Use : uint8_t { kRead, kWrite, kUpdate };
+
+std::string describe(Use use, uint64_t address, uint32_t size, const Region* region) {
+  const char* verb = use == Use::kRead ? "read" : (use == Use::kWrite ? "write" : "update");
+  if (region == nullptr) return fmt::format("{} of {} bytes at {:#x}", verb, size, address);
+  return fmt::format("{} of {} bytes at offset {} of {}", verb, size,
+                     static_cast<int64_t>(address - region->address), region->describe());
+}
+
+[[noreturn]] void report_stray_access(const Launch& launch, int lane, Use use, uint64_t address,
+                                      uint32_t size) {
+  constexpr uint64_t kNear = 1 << 24;
+  const Region* nearest = nullptr;
+  uint64_t least = kNear;
+  for (const Region& region : launch.regions) {
+    if (region.holds(address, size)) {
+      throw LaneFault(lane, CUDA_ERROR_ILLEGAL_ADDRESS, "{}, which is read-only",
+                      describe(use, address, size, &region));
+    }
+    const uint64_t end = region.address + region.bytes;
+    const uint64_t distance =
+        address < region.address ? region.address - address : address - std::min(address, end);
+    if (distance < least) {
+      least = distance;
+      nearest = &region;
+    }
+  }
+  throw LaneFault(lane, CUDA_ERROR_ILLEGAL_ADDRESS, "out-of-bounds {}{}",
+                  describe(use, address, size, nearest),
+                  nearest == nullptr ? ", far from any memory that the kernel may touch" : "");
+}
+
+const Region& find_region(const Warp& warp, const GlobalRequest& request, int lane, Use use,
+                          uint32_t size) {
+  const uint64_t address = request.addresses[lane];
+  const Region*& last = request.site.region;
+  if (last != nullptr && last->holds(address, size)) return *last;
+  for (const Region& region : warp.block->launch->regions) {
+    if (region.holds(address, size) && (region.writable || use == Use::kRead)) {
+      last = &region;
+      return region;
+    }
+  }
+  report_stray_access(*warp.block->launch, lane, use, address, size);
+}
+
+void check_aligned(const Region& region, int lane, Use use, uint64_t address, uint32_t size) {
+  if (address % size != 0) {
+    throw LaneFault(lane, CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned {}",
+                    describe(use, address, size, &region));
+  }
+}
+
+void check_written(const Region& region, int lane, Use use, uint64_t address, uint32_t size) {
+  const uint8_t* shadow = region.unwritten + (address - region.address);
+  if (std::any_of(shadow, shadow + size, [](uint8_t unwritten) { return unwritten != 0; })) {
+    throw LaneFault(lane, CUDA_ERROR_LAUNCH_FAILED, "uninitialized {}",
+                    describe(use, address, size, &region));
+  }
+}
+
+// Calls `visit(region, lanes)` for each region that the request touches: nearly always one.
+template <typename Visit>
+void for_each_region(Warp& warp, const GlobalRequest& request, Use use, uint32_t size,
+                     Visit visit) {
+  for (Mask remaining = request.lanes; remaining != 0;) {
+    const Region& region = find_region(warp, request, first_lane(remaining), use, size);
+    const uint64_t last_offset = region.bytes - size;
+    // Regions are far smaller than 2^63 bytes, so a sign bit shows any lane that is outside.
+    uint64_t signs = 0;
+    uint64_t address_bits = 0;
+    for (const uint64_t address : request.addresses) {
+      const uint64_t offset = address - region.address;
+      signs |= offset | (last_offset - offset);
+      address_bits |= address;
+    }
+    Mask inside = remaining;
+    if (signs >> 63 != 0 || (address_bits & (size - 1)) != 0) [[unlikely]] {
+      inside &= lanes_where([&](int lane) { return region.holds(request.addresses[lane], size); });
+      for_each_lane(inside, [&](int lane) {
+        check_aligned(region, lane, use, request.addresses[lane], size);
+      });
+    }
+    visit(region, inside);
+    remaining &= ~inside;
+  }
+  GraphcSimCounters& counters = warp.block->counters;
+  const uint32_t bytes = request.site.meter.count_global(request.addresses, size, counters);
+  if (use != Use::kWrite) counters.global_load_bytes += bytes;
+  if (use != Use::kRead) counters.global_store_bytes += bytes;
+}
+
+template <typename Visit>
+void for_each_lane_unrolled(Mask lanes, Visit visit) {
+  if (lanes != kAllLanes) return for_each_lane(lanes, visit);
+#pragma GCC unroll 8
+  for (int lane = 0; lane < kLanes; ++lane) visit(lane);
+}
+
+void check_window(const WindowRequest& request, uint32_t size, uint32_t limit,
+                  std::string_view space) {
+  const Mask stray = lanes_where([&](int lane) {
+    const uint32_t address = request.addresses[lane];
+    return (address >= limit) | (address + size > limit) | ((address & (size - 1)) != 0);
+  });
+  if ((stray & request.lanes) == 0) return;
+  const int lane = first_lane(stray & request.lanes);
+  const bool aligned = request.addresses[lane] % size == 0;
+  throw LaneFault(lane, aligned ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_ERROR_MISALIGNED_ADDRESS,
+                  "{} access of {} bytes at offset {} of the {} bytes of {}",
+                  aligned ? "out-of-bounds" : "misaligned", size,
+                  static_cast<int32_t>(request.addresses[lane]), limit, space);
+}
+
+// Calls `visit(bytes in local memory, bytes in the transfer buffer)` for each lane.
+template <int kSize, typename Visit>
+void for_each_local(Warp& warp, const WindowRequest& request, Visit visit) {
+  const size_t frame = warp.block->launch->kernel->local_bytes;
+  check_window(request, kSize, frame, "local memory");
+  uint8_t* const frames = warp.block->local.data() + frame * kLanes * warp.index;
+  uint8_t* const transfer = warp.block->transfer;
+  for_each_lane_unrolled(request.lanes, [&](int lane) {
+    visit(frames + frame * lane + request.addresses[lane], transfer + lane * kSize);
+  });
+}
+
+template <int kSize>
+void gather(Warp& warp, const WindowRequest& request, const uint8_t* memory) {
+  uint8_t* const transfer = warp.block->transfer;
+  for_each_lane_unrolled(request.lanes, [&](int lane) {
+    std::memcpy(transfer + lane * kSize, memory + request.addresses[lane], kSize);
+  });
+}
+
+}  // namespace
+
+template <int kSize>
+void Memory<kSize>::load_global(Warp& warp, const GlobalRequest& request) {
+  uint8_t* const transfer = warp.block->transfer;
+  for_each_region(warp, request, Use::kRead, kSize, [&](const Region& region, Mask lanes) {
+    const uint8_t* const data = region.data;
+    const uint8_t* const shadow = region.unwritten;
+    const uint64_t base = region.address;
+    uint64_t unwritten = 0;
+    for_each_lane_unrolled(lanes, [&](int lane) {
+      const uint64_t offset = request.addresses[lane] - base;
+      uint64_t flags[2] = {};
+      std::memcpy(flags, shadow + offset, kSize);
+      unwritten |= flags[0] | flags[1];
+      std::memcpy(transfer + lane * kSize, data + offset, kSize);
+    });
+    if (unwritten == 0) return;
+    for_each_lane(lanes, [&](int lane) {
+      check_written(region, lane, Use::kRead, request.addresses[lane], kSize);
+    });
+  });
+}
+
+template <int kSize>
+void Memory<kSize>::store_global(Warp& warp, const GlobalRequest& request) {
+  const uint8_t* const transfer = warp.block->transfer;
+  for_each_region(warp, request, Use::kWrite, kSize, [&](const Region& region, Mask lanes) {
+    uint8_t* const data = region.data;
+    uint8_t* const shadow = region.unwritten;
+    const uint64_t base = region.address;
+    for_each_lane_unrolled(lanes, [&](int lane) {
+      const uint64_t offset = request.addresses[lane] - base;
+      std::memset(shadow + offset, 0, kSize);
+      std::memcpy(data + offset, transfer + lane * kSize, kSize);
+    });
+  });
+}
+
+template <int kSize>
+void Memory<kSize>::load_shared(Warp& warp, const WindowRequest& request, bool is_volatile) {
+  SharedMemory& shared = warp.block->shared;
+  shared.check_load(shared_access(warp, request, kSize, false, is_volatile));
+  gather<kSize>(warp, request, shared.data());
+}
+
+template <int kSize>
+void Memory<kSize>::store_shared(Warp& warp, const WindowRequest& request, bool is_volatile) {
+  warp.block->shared.store(shared_access(warp, request, kSize, true, is_volatile),
+                           warp.block->transfer);
+}
+
+template <int kSize>
+void Memory<kSize>::load_local(Warp& warp, const WindowRequest& request) {
+  for_each_local<kSize>(warp, request,
+                        [](uint8_t* local, uint8_t* value) { std::memcpy(value, local, kSize); });
+}
+
+template <int kSize>
+void Memory<kSize>::store_local(Warp& warp, const WindowRequest& request) {
+  for_each_local<kSize>(warp, request,
+                        [](uint8_t* local, uint8_t* value) { std::memcpy(local, value, kSize); });
+}
+
+template <int kSize>
+void Memory<kSize>::load_parameter(Warp& warp, const WindowRequest& request) {
+  const std::vector<uint8_t>& parameters = warp.block->launch->parameters;
+  check_window(request, kSize, parameters.size(), "parameters");
+  gather<kSize>(warp, request, parameters.data());
+}
+
+template struct Memory<1>;
+template struct Memory<2>;
+template struct Memory<4>;
+template struct Memory<8>;
+template struct Memory<16>;
+
+SharedAccess shared_access(Warp& warp, const WindowRequest& request, int size, bool writes,
+                           bool atomic) {
+  SharedAccess access;
+  std::memcpy(access.offsets, request.addresses, sizeof access.offsets);
+  access.lanes = request.lanes;
+  access.size = size;
+  access.warp = warp.index;
+  access.writes = writes;
+  access.atomic = atomic;
+  request.site.meter.count_shared(access, warp.block->counters);
+  return access;
+}
+
+void load_global_bytes(Warp& warp, const GlobalRequest& request, int lane, uint32_t count,
+                       uint32_t alignment) {
+  const uint64_t address = request.addresses[lane];
+  const Region& region = find_region(warp, request, lane, Use::kRead, count);
+  check_aligned(region, lane, Use::kRead, address, alignment);
+  check_written(region, lane, Use::kRead, address, count);
+  std::memcpy(warp.block->transfer + lane * alignment, region.data + (address - region.address),
+              count);
+  GraphcSimCounters& counters = warp.block->counters;
+  counters.global_load_bytes += count;
+  ++counters.global_sectors;
+  ++counters.global_ideal_sectors;
+}
+
+void locate_global_update(Warp& warp, const GlobalRequest& request, int size,
+                          LanePointers& pointers) {
+  for_each_region(warp, request, Use::kUpdate, size, [&](const Region& region, Mask lanes) {
+    for_each_lane(lanes, [&](int lane) {
+      check_written(region, lane, Use::kUpdate, request.addresses[lane], size);
+      pointers[lane] = region.data + (request.addresses[lane] - region.address);
+    });
+  });
+}
+
+void locate_shared_update(Warp& warp, const WindowRequest& request, int size,
+                          LanePointers& pointers) {
+  SharedMemory& shared = warp.block->shared;
+  shared.check_update(shared_access(warp, request, size, true, true));
+  for_each_lane(request.lanes,
+                [&](int lane) { pointers[lane] = shared.data() + request.addresses[lane]; });
+}
+
+}  // namespace graphc::sim

@@ -1,0 +1,69 @@
+// The state that instructions work on: a warp's registers, and what the warps of a block share.
+#pragma once
+
+#include <cstring>
+#include <vector>
+
+#include "runtime/sim/machine/launch.h"
+#include "runtime/sim/machine/shared_memory.h"
+#include "runtime/sim/machine/traffic.h"
+
+namespace graphc::sim {
+
+struct alignas(64) RegisterSlot {
+  uint32_t lanes[kLanes];
+};
+
+// What a memory instruction remembers from its last execution.
+struct AccessSite {
+  const Region* region = nullptr;
+  TrafficMeter meter;
+};
+
+struct BlockState {
+  // A request's data, lane after lane, on its way between memory and registers.
+  alignas(64) uint8_t transfer[kLanes * 16];
+  const Launch* launch = nullptr;
+  SharedMemory shared;
+  std::vector<uint8_t> local;  // thread after thread
+  std::vector<AccessSite> sites;
+  GraphcSimCounters counters{};
+};
+
+struct PendingCopy {
+  SharedAccess access;
+  std::array<uint32_t, kLanes> group;  // how many groups each lane had committed before it
+};
+
+struct Warp {
+  RegisterSlot* registers = nullptr;
+  BlockState* block = nullptr;
+  int index = 0;  // within the block
+  Mask live = 0;  // the lanes that exist and have not exited
+  std::vector<PendingCopy> pending_copies;
+  std::array<uint32_t, kLanes> committed_groups{};
+
+  template <typename T = uint32_t>
+  T* lanes(Slot slot) const {
+    static_assert(sizeof(T) >= sizeof(uint32_t));
+    return reinterpret_cast<T*>(registers + slot);
+  }
+
+  Mask predicate(Slot slot) const { return registers[slot].lanes[0]; }
+
+  void set_predicate(Slot slot, Mask value, Mask active) const {
+    registers[slot].lanes[0] = (value & active) | (predicate(slot) & ~active);
+  }
+
+  // Writes the active lanes of a register from 32 values that are not in the register file.
+  template <typename T>
+  void set_lanes(Slot slot, const T* values, Mask active) const {
+    if (active == kAllLanes) {
+      std::memcpy(lanes<T>(slot), values, kLanes * sizeof(T));
+    } else {
+      blend(lanes<T>(slot), values, active);
+    }
+  }
+};
+
+}  // namespace graphc::sim
