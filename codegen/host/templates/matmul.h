@@ -50,11 +50,6 @@ struct alignas(64) Workspace {
   PanelOfB b[kBlockColumns / kTileColumns];
 };
 
-static inline Workspace& thread_workspace() {
-  static thread_local Workspace workspace;
-  return workspace;
-}
-
 // Positions [first, first + count) of an axis.
 struct Span {
   int64_t first;
@@ -173,9 +168,9 @@ inline void pack_b(const Problem& problem, int64_t batch, Span columns, Span dep
 
 // The Problem is copied, so that no store can seem to change its pointers and sizes.
 template <typename Problem>
-void solve_block(const void* erased_problem, int64_t batch, Span rows, Span columns) {
+void solve_block(const void* erased_problem, int64_t batch, Span rows, Span columns,
+                 Workspace& space) {
   const Problem problem = *static_cast<const Problem*>(erased_problem);
-  Workspace& space = thread_workspace();
   int64_t k = 0;
   do {  // once even with no depth, which clears the sums
     const Span depth = span_at(k, kBlockDepth, problem.depth());
@@ -193,7 +188,8 @@ void solve_block(const void* erased_problem, int64_t batch, Span rows, Span colu
   }
 }
 
-using BlockSolver = void (*)(const void* problem, int64_t batch, Span rows, Span columns);
+using BlockSolver = void (*)(const void* problem, int64_t batch, Span rows, Span columns,
+                             Workspace& space);
 
 // Cuts the results into equal blocks and shares them among the threads.
 [[gnu::noinline]] static inline void solve_blocks(BlockSolver solve, const void* problem,
@@ -221,8 +217,9 @@ using BlockSolver = void (*)(const void* problem, int64_t batch, Span rows, Span
   const int64_t blocks = batches * down * across;
 #pragma omp parallel for schedule(dynamic) if (threads > 1 && blocks > 1)
   for (int64_t block = 0; block < blocks; ++block) {
+    static thread_local Workspace space;
     solve(problem, block / down / across, span_at(block % down * height, height, rows),
-          span_at(block / down % across * width, width, columns));
+          span_at(block / down % across * width, width, columns), space);
   }
 }
 
