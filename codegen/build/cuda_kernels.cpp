@@ -54,7 +54,7 @@ std::vector<Job> plan_jobs(const std::vector<const SourceFile*>& sources,
     }
   }
   // Matmuls take longest. Starting them first keeps every thread busy to the end.
-  std::ranges::stable_partition(jobs, [](const Job& job) {
+  std::stable_partition(jobs.begin(), jobs.end(), [](const Job& job) {
     return job.source->text.find("graphc/matmul") != std::string::npos;
   });
   return jobs;

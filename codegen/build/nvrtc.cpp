@@ -58,6 +58,7 @@ SharedLibrary open_nvrtc() {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member
 #define GRAPHC_NVRTC_FUNCTION(name) decltype(::name)* name = library.get<decltype(::name)>(#name)
 
 struct Nvrtc::Api {
