@@ -24,8 +24,9 @@ class Tensor {
   static Tensor borrow(DType dtype, std::vector<int64_t> shape, std::span<const std::byte> bytes,
                        std::shared_ptr<const void> owner);
   template <typename T>
-  static Tensor from_vector(DType dtype, std::vector<int64_t> shape, const std::vector<T>& values) {
-    return copy_of(dtype, std::move(shape), std::as_bytes(std::span(values)));
+  static Tensor from_vector(DType dtype, const std::vector<int64_t>& shape,
+                            const std::vector<T>& values) {
+    return copy_of(dtype, shape, std::as_bytes(std::span(values)));
   }
 
   DType dtype() const { return dtype_; }
