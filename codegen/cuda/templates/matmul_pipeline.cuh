@@ -69,18 +69,19 @@ struct Operand {
 
 // Brings one operand into its stages, with zeros past its edges. A thread keeps one position in
 // the line, and each of its slots is another line.
-template <typename Operand, typename Layout, int Threads>
+template <typename Operand, typename Layout, typename Tile>
 class StageLoader {
   using Element = typename Operand::Element;
   using Index = typename Operand::Index;
   using Vector = Vec<Element, Operand::kVector>;
 
   static constexpr int kVectorsPerLine = Layout::kLineLength / Operand::kVector;
-  static constexpr int kLinesPerSlot = Threads / kVectorsPerLine;
+  static constexpr int kLinesPerSlot = Tile::kThreads / kVectorsPerLine;
   static_assert(kLinesPerSlot >= 1, "the block must cover a line at once");
   static constexpr int kSlots = (Layout::kLines + kLinesPerSlot - 1) / kLinesPerSlot;
-  // Unrolling many slots would keep all their addresses in registers, and spill.
-  static constexpr bool kUnrolled = kSlots <= 8;
+  // Unrolled slots keep their addresses in the registers that the sums leave free.
+  static constexpr int kSumsPerThread = Tile::kWarpRows * Tile::kWarpColumns / 32;
+  static constexpr bool kUnrolled = kSlots <= (kSumsPerThread > 64 ? 4 : 8);
   // What cp.async cannot move waits in registers while the block multiplies.
   static constexpr bool kAsync = Operand::kInMemory && sizeof(Vector) >= 4;
   static constexpr bool kHeld = !kAsync && kUnrolled;
@@ -214,8 +215,8 @@ __device__ inline void pipelined_matmul(const Problem& problem) {
   constexpr int kLookahead = Tile::kStages - 1;
 
   const TileOrigin<Index> origin = tile_origin<Tile>(problem);
-  StageLoader<Operand<Problem, true>, A, Tile::kThreads> a({problem, origin.batch}, origin.row);
-  StageLoader<Operand<Problem, false>, B, Tile::kThreads> b({problem, origin.batch}, origin.column);
+  StageLoader<Operand<Problem, true>, A, Tile> a({problem, origin.batch}, origin.row);
+  StageLoader<Operand<Problem, false>, B, Tile> b({problem, origin.batch}, origin.column);
   Accumulator sums;
 
   // The first rounds only load and the last only multiply. One loop serves them all, so the

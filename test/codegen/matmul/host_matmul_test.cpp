@@ -1,0 +1,57 @@
+// The host matmul template, built by the system's compiler.
+#include <fmt/core.h>
+
+#include "codegen/artifact.h"
+#include "core/shared_library.h"
+#include "test/codegen/matmul/dense_problem.h"
+#include "test/support/catch.h"
+#include "test/support/temporary_folder.h"
+
+namespace graphc::test {
+
+TEST_CASE("the host matmul is exact on ragged shapes in every layout") {
+  std::vector<ProblemForm> forms;
+  for (const DType dtype : {DType::kF32, DType::kF32, DType::kF16, DType::kBF16}) {
+    for (int count = 0; count < 2; ++count) forms.push_back(numbered_form(dtype, forms.size()));
+  }
+
+  Artifact artifact;
+  std::string source =
+      "#include \"graphc/matmul.h\"\nusing namespace graphc;\n#define __device__\n"
+      "#define STOP() __builtin_trap()\n" +
+      dense_problem_source();
+  for (const ProblemForm& form : forms) {
+    manifest::Kernel kernel;
+    kernel.name = fmt::format("matmul_{}", artifact.manifest.kernels.size());
+    kernel.device = Device::kHost;
+    kernel.source = "kernels/host.cpp";
+    artifact.manifest.kernels.push_back(kernel);
+    source += fmt::format(R"(
+extern "C" void {0}(const {1}* a, const {1}* b, float* out, const int64_t* sizes) {{
+  const {2} rows = sizes[1], columns = sizes[2], depth = sizes[3];
+  matmul({3}{{{{a, rows, depth}}, {{b, columns, depth}}, out}}, sizes[0]);
+}})",
+                          kernel.name, form.element(), form.index(), form.type());
+  }
+  artifact.files.push_back({"kernels/host.cpp", source});
+  const TemporaryFolder folder;
+  const manifest::Manifest built = write_artifact(artifact, {}, folder.path());
+  const SharedLibrary library(folder.path() / built.host_library);
+
+  for (size_t index = 0; index < forms.size(); ++index) {
+    INFO(forms[index].type());
+    const auto kernel = library.get<void(const void*, const void*, float*, const int64_t*)>(
+        built.kernels[index].name);
+    for (const Extents extents :
+         {Extents{1, 1, 1, 1}, Extents{2, 3, 5, 0}, Extents{2, 0, 5, 4}, Extents{3, 11, 70, 33},
+          Extents{1, 192, 256, 256}, Extents{2, 205, 270, 530}, Extents{1, 1, 1000, 300}}) {
+      ProblemData data(forms[index], extents);
+      const auto [batch, rows, columns, depth] = data.extents;
+      const int64_t sizes[] = {batch, rows, columns, depth};
+      kernel(data.a.data<void>(), data.b.data<void>(), data.out.mutable_data<float>(), sizes);
+      CHECK(data.first_difference() == "");
+    }
+  }
+}
+
+}  // namespace graphc::test
