@@ -151,23 +151,27 @@ class Builder {
 
  private:
   struct Scope;
-  struct Body;
+  struct Facts;
+  class Entered;
 
   Value make(Op op, std::vector<Value> operands, Type type, Attributes attributes = {});
+  std::optional<Value> fold(const Node& node);
   Value make_view(Value x, Shape shape, Size position);
+  Value with_sizes(Value x, const Shape& shape);
   Value materialize(const Operand& operand, DType dtype);
   Value elementwise(Op op, std::vector<Value> operands, DType result);
+  Size broadcast_size(Size a, Size b);
   std::vector<Value> broadcast_indices(Value data, const std::vector<Value>& indices,
                                        const std::vector<int>& axes, const Shape& shape);
+  Size read_element(Value x, int64_t position, Range range);
   Value capture(Value value);
-  void open_scope(std::string name);
-  Body close_scope(std::vector<Value> results);
+  FunctionRef close(Scope& scope, std::vector<Value> results);
   std::vector<Value> build_loop(Op op, const std::vector<Value>& carried, const LoopBody& body,
                                 Size counter, Size count);
 
   BuildSite site_;
-  std::vector<std::unique_ptr<Scope>> scopes_;  // innermost last
-  struct Facts;
+  std::unique_ptr<Scope> root_;
+  std::vector<Scope*> scopes_;  // the open ones, innermost last
   std::unique_ptr<Facts> facts_;
 };
 
