@@ -1,2 +1,1 @@
-graphc_library(graphc_passes LAYER passes SOURCES *.cpp pipeline.h USES graphc_ir)
-set_target_properties(graphc_passes PROPERTIES LINKER_LANGUAGE CXX)
+graphc_library(graphc_passes LAYER passes SOURCES *.cpp USES graphc_ir)

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/dtype.h"
+
+namespace graphc {
+
+// Whether `to` holds every value of `from`.
+inline bool is_lossless_cast(DType from, DType to) {
+  if (from == to || from == DType::kBool) return true;
+  if (byte_width(to) <= byte_width(from)) return false;
+  if (is_float(from)) return is_float(to);
+  return is_unsigned_integer(from) || !is_unsigned_integer(to);
+}
+
+}  // namespace graphc

@@ -1,0 +1,47 @@
+// Decides which nodes share a kernel.
+//
+// Each kernel writes one value, its root. Walking from results to inputs, a node joins its readers'
+// kernel if they all share one and it would not be computed wastefully there; otherwise it becomes
+// a root. Such groups cannot form a cycle. Views and other free nodes join every kernel that reads
+// them.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace graphc {
+
+// Why a value goes to memory.
+enum class FusionStop : uint8_t {
+  kNone,
+  kNeededInMemory,
+  kSeveralReaders,
+  kMatMulOperand,
+  kReadRepeatedly,
+  kReadOutOfOrder,
+  kSecondMatMul,
+  kMatMulAndReduction,
+  kOtherRows,
+  kOwnKernel,
+  kOtherPartition,
+  kTooLarge,
+  kDisabled,
+};
+
+std::string_view describe(FusionStop stop);
+
+struct FusionDecision {
+  bool live = false;
+  bool free = false;                    // recomputed by every kernel that reads it
+  FusionStop stop = FusionStop::kNone;  // anything else makes it a root
+};
+
+// By node id. With `fuse` off, only free nodes are fused.
+std::vector<FusionDecision> plan_fusion(const Function& function, bool fuse);
+
+// Whether the node's kernel takes this operand as a buffer, and never computes it.
+bool reads_from_memory(const Node& node, size_t operand);
+
+}  // namespace graphc

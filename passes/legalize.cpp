@@ -1,0 +1,166 @@
+#include "passes/legalize.h"
+
+#include <numeric>
+
+#include "ir/evaluator.h"
+#include "ir/rewrite.h"
+
+namespace graphc {
+namespace {
+
+// Groups with fewer output channels than a tensor-core tile is wide are summed directly.
+constexpr int64_t kNarrowestGroup = 8;
+// A kernel tests each piece of a concatenation in turn, and takes each as an argument.
+constexpr size_t kMostPieces = 32;
+
+bool has_matmul(DType dtype) {
+  return dtype == DType::kF32 || is_half(dtype);
+}
+
+Value sum_of_products(Builder& builder, Value a, Value b, const std::vector<int>& axes,
+                      DType result) {
+  const DType wide = is_half(result) ? DType::kF32 : result;
+  const Value products = builder.mul(builder.cast(a, wide), builder.cast(b, wide));
+  return builder.cast(builder.reduce(Op::kAdd, products, axes), result);
+}
+
+std::optional<Value> legalize_matmul(Builder& builder, Value a, Value b, DType result) {
+  if (has_matmul(a.dtype()) && a.size(-1) != 1 && b.size(-1) != 1) return std::nullopt;
+  Shape shape = a.shape();
+  shape.insert(shape.end() - 1, b.size(-1));
+  return sum_of_products(
+      builder, builder.broadcast_to(builder.unsqueeze(a, -2), shape),
+      builder.broadcast_to(builder.unsqueeze(builder.move_axis(b, -1, -2), -3), shape), {-1},
+      result);
+}
+
+// A constant amount keeps the padded size a simple expression.
+Size padding_for(Size overhang, Size span) {
+  for (int64_t amount = 0; amount < span.constant().value_or(0); ++amount) {
+    if (provably_less_equal(overhang, amount)) return amount;
+  }
+  return max(overhang, 0);
+}
+
+// [N, output..., kernel..., C]
+Value sliding_windows(Builder& builder, const Node& conv, Value x, const Shape& weight) {
+  const auto& attributes = conv.get<attr::Conv>();
+  const size_t axes = attributes.strides.size();
+  std::vector<Size> low(axes + 2);
+  std::vector<Size> high(axes + 2);
+  Shape shape = conv.type().shape;
+  shape.pop_back();
+  for (size_t axis = 1; axis <= axes; ++axis) {
+    const Size span = (weight[axis] - 1) * attributes.dilations[axis - 1] + 1;
+    const Size reach = (shape[axis] - 1) * attributes.strides[axis - 1] + span;
+    low[axis] = attributes.low_pads[axis - 1];
+    high[axis] = padding_for(reach - low[axis] - x.shape()[axis], span);
+    shape.push_back(weight[axis]);
+  }
+  shape.push_back(x.size(-1));
+  const Value padded = builder.pad(x, low, high, Scalar::from_int(x.dtype(), 0));
+  return builder.view(padded, shape, [&](const std::vector<Size>& at) {
+    std::vector<Size> source = {at.front()};
+    for (size_t axis = 0; axis < axes; ++axis) {
+      source.push_back(at[1 + axis] * attributes.strides[axis] +
+                       at[1 + axes + axis] * attributes.dilations[axis]);
+    }
+    source.push_back(at.back());
+    return source;
+  });
+}
+
+// Stores a view of a weight in its own order, so that the views on top of it do not undo it.
+Value stored(Builder& builder, Value view) {
+  if (!view.is(Op::kView) || !view.node->operands[0].is(Op::kConstant) ||
+      !constant_sizes(view.shape())) {
+    return view;
+  }
+  const auto& weight = view.node->operands[0].node->get<attr::Constant>();
+  SizeBindings none;
+  return builder.constant(evaluate(*view.node, {{weight.tensor}}, none)[0], weight.name);
+}
+
+// Neighbouring threads take neighbouring output channels.
+Value direct_convolution(Builder& builder, const Node& conv, Value windows, Value weight) {
+  const int axes = weight.rank() - 2;
+  const Size channels = weight.size(-1);
+  const Size per_group = floor_div(weight.size(0), conv.get<attr::Conv>().groups);
+  Shape shape = conv.type().shape;  // [N, output..., O, kernel..., C/groups]
+  shape.insert(shape.end(), weight.shape().begin() + 1, weight.shape().end());
+  const Value inputs = builder.view(windows, shape, [&](std::vector<Size> at) {
+    at.back() += floor_div(at[axes + 1], per_group) * channels;
+    at.erase(at.begin() + axes + 1);
+    return at;
+  });
+  const Value taps = builder.move_axis(stored(builder, builder.move_axis(weight, 0, -1)), -1, 0);
+  std::vector<int> summed(axes + 1);
+  std::iota(summed.begin(), summed.end(), axes + 2);
+  return sum_of_products(builder, inputs, builder.broadcast_to(taps, shape), summed,
+                         conv.type().dtype);
+}
+
+Value legalize_convolution(Builder& builder, const Node& conv, Value x, Value weight) {
+  const int64_t groups = conv.get<attr::Conv>().groups;
+  const Value windows = sliding_windows(builder, conv, x, weight.shape());
+  const Size columns = floor_div(weight.size(0), groups);
+  if (!has_matmul(x.dtype()) || provably_less(columns, groups > 1 ? kNarrowestGroup : 2)) {
+    return direct_convolution(builder, conv, windows, weight);
+  }
+  const Shape& shape = conv.type().shape;
+  const Size rows = product(std::span(shape).first(shape.size() - 1));
+  const Size taps = product(std::span(weight.shape()).subspan(1, shape.size() - 2));
+  const Size depth = taps * weight.size(-1);
+  const Value by_group = builder.reshape(windows, {rows, taps, groups, weight.size(-1)});
+  const Value a = builder.reshape(builder.move_axis(by_group, 2, 0), {groups, rows, depth});
+  const Value b = builder.move_axis(builder.reshape(weight, {groups, columns, depth}), 1, 2);
+  const Type type{conv.type().dtype, {groups, rows, columns}};
+  const Value products = builder.append(Op::kMatMul, {a, b}, {type}).value();
+  return builder.reshape(builder.move_axis(products, 0, 1), shape);
+}
+
+Value concat_in_stages(Builder& builder, std::vector<Value> pieces, int axis) {
+  while (pieces.size() > kMostPieces) {
+    std::vector<Value> joined;
+    for (size_t first = 0; first < pieces.size(); first += kMostPieces) {
+      const auto part =
+          std::span(pieces).subspan(first, std::min(kMostPieces, pieces.size() - first));
+      joined.push_back(builder.concat({part.begin(), part.end()}, axis));
+    }
+    pieces = std::move(joined);
+  }
+  return builder.concat(pieces, axis);
+}
+
+// Atomic operations are at least 32 bits wide.
+std::optional<Value> widen_scatter(Builder& builder, const Node& node,
+                                   std::vector<Value> operands) {
+  const DType dtype = node.type().dtype;
+  if (!node.get<attr::Indexing>().combiner || byte_width(dtype) >= 4) return std::nullopt;
+  const DType wide = is_float(dtype) ? DType::kF32 : DType::kI32;
+  for (const int which : {0, 1}) operands[which] = builder.cast(operands[which], wide);
+  const Node& scatter =
+      builder.append(node.op, std::move(operands), {{wide, node.type().shape}}, node.attributes);
+  return builder.cast(scatter.value(), dtype);
+}
+
+}  // namespace
+
+FunctionRef legalize(const Function& function) {
+  Rewriter rewriter(function);
+  Builder& builder = rewriter.builder();
+  return rewriter.run([&](const Node& node) -> std::optional<Value> {
+    const auto operand = [&](int which) { return rewriter[node.operands[which]]; };
+    if (node.op == Op::kConv) return legalize_convolution(builder, node, operand(0), operand(1));
+    if (node.op == Op::kMatMul) {
+      return legalize_matmul(builder, operand(0), operand(1), node.type().dtype);
+    }
+    if (node.op == Op::kScatter) return widen_scatter(builder, node, rewriter.operands(node));
+    if (node.op == Op::kConcat && node.operands.size() > kMostPieces) {
+      return concat_in_stages(builder, rewriter.operands(node), node.get<attr::Concat>().axis);
+    }
+    return std::nullopt;
+  });
+}
+
+}  // namespace graphc

@@ -1,0 +1,78 @@
+#include "passes/lower_precision.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/rewrite.h"
+
+namespace graphc {
+namespace {
+
+Value under_view(Value value) {
+  return value.is(Op::kView) ? value.node->operands[0] : value;
+}
+
+bool overflows(Value value, DType narrow) {
+  constexpr float kLargestHalf = 65504;
+  if (narrow != DType::kF16 || !value.is(Op::kConstant)) return false;
+  const Tensor& tensor = value.node->get<attr::Constant>().tensor;
+  return std::any_of(tensor.data<float>(), tensor.data<float>() + tensor.element_count(),
+                     [](float weight) { return std::abs(weight) > kLargestHalf; });
+}
+
+bool is_lowered(const Node& node, DType narrow, const std::vector<bool>& spared) {
+  if (node.kind() != OpKind::kContraction || node.operands[0].dtype() != DType::kF32) return false;
+  // An outer product gains nothing, and is how positions meet rotary frequencies.
+  if (node.op == Op::kMatMul && node.operands[0].size(-1) == 1) return false;
+  return std::none_of(node.origins.begin(), node.origins.end(), [&](int s) { return spared[s]; }) &&
+         std::none_of(node.operands.begin(), node.operands.end(),
+                      [&](Value operand) { return overflows(under_view(operand), narrow); });
+}
+
+}  // namespace
+
+FunctionRef lower_precision(const Function& function, DType narrow,
+                            const std::vector<bool>& spared) {
+  Rewriter rewriter(function);
+  Builder& builder = rewriter.builder();
+  std::vector<bool> lowered(function.nodes().size());
+  std::vector<bool> feeds_lowered(lowered.size());
+  std::vector<bool> stays_exact(lowered.size());
+  for (const Value result : function.results()) stays_exact[under_view(result).node->id] = true;
+  for (const auto& node : function.nodes()) {
+    if (rewriter.uses(*node) == 0) continue;
+    lowered[node->id] = is_lowered(*node, narrow, spared);
+    const bool is_spared =
+        std::any_of(node->origins.begin(), node->origins.end(), [&](int s) { return spared[s]; });
+    if (is_spared || node->kind() == OpKind::kLeaf || node->kind() == OpKind::kNested) {
+      stays_exact[node->id] = true;
+    }
+    for (const Value operand : node->operands) {
+      const int source = under_view(operand).node->id;
+      if (lowered[node->id]) feeds_lowered[source] = true;
+      if (is_spared) stays_exact[source] = true;
+    }
+  }
+
+  std::unordered_map<Value, Value> rounded;  // by old value
+  const auto narrow_operand = [&](Value operand) {
+    const Value source = under_view(operand);
+    const auto found = rounded.find(source);
+    const Value value =
+        found != rounded.end() ? found->second : builder.cast(rewriter[source], narrow);
+    return operand == source ? value : rewriter.remake(*operand.node, {value});
+  };
+  return rewriter.run([&](const Node& node) -> std::optional<Value> {
+    const bool stored_narrow = feeds_lowered[node.id] && !stays_exact[node.id];
+    if (!lowered[node.id] && !stored_narrow) return std::nullopt;
+    const Value result = rewriter.remake(
+        node, lowered[node.id]
+                  ? std::vector{narrow_operand(node.operands[0]), narrow_operand(node.operands[1])}
+                  : rewriter.operands(node));
+    if (!stored_narrow) return result;
+    // Its other readers take the rounded value too, so that only one copy goes to memory.
+    return builder.cast(rounded[node.value()] = builder.cast(result, narrow), DType::kF32);
+  });
+}
+
+}  // namespace graphc

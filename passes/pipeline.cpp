@@ -1,0 +1,134 @@
+#include "passes/pipeline.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+#include "core/error.h"
+#include "ir/rewrite.h"
+#include "ir/verifier.h"
+#include "passes/common_subexpressions.h"
+#include "passes/dead_code.h"
+#include "passes/fold_constants.h"
+#include "passes/fuse.h"
+#include "passes/legalize.h"
+#include "passes/lower_precision.h"
+#include "passes/order.h"
+#include "passes/partition.h"
+#include "passes/refine_sizes.h"
+#include "passes/reuse.h"
+#include "passes/simplify.h"
+#include "passes/sink_views.h"
+
+namespace graphc {
+namespace {
+
+constexpr std::array<std::string_view, 4> kPrecisionNames = {"fp32", "tf32", "fp16", "bf16"};
+
+class Pipeline {
+ public:
+  Pipeline(Module& module, const PassOptions& options) : module_(module), options_(options) {}
+
+  void run() {
+    on_module("import", [] {});
+    on_module("sizes", [&] { module_.main = refine_sizes(module_.main); });
+    on_functions("simplify", simplify);
+    on_functions("cse", merge_common_subexpressions);
+    if (has_any(Op::kView)) on_functions("layout", sink_views);
+    on_functions("fold", fold_constants);
+    if (options_.precision >= Precision::kFp16) lower_to_16_bits();
+    on_functions("legalize", legalize);
+    // What the passes above did to weights, and did alike in several places.
+    if (has_any(Op::kConstant)) {
+      on_functions("fold", fold_constants);
+      on_functions("cse", merge_common_subexpressions);
+    }
+    on_functions("dce", remove_dead_code);
+    on_functions("order", order_nodes);
+    on_module("partition", [&] { partition(module_); });
+    if (options_.stage == Stage::kPartitioned) return;
+    on_module("kernels", [&] { form_kernels(module_, !is_disabled("fuse")); });
+    if (options_.stage == Stage::kFused) return;
+    on_module("reuse", [&] { reuse_blocks(module_); });
+  }
+
+ private:
+  bool is_disabled(std::string_view name) const {
+    const std::vector<std::string>& disabled = options_.disabled;
+    return std::find(disabled.begin(), disabled.end(), name) != disabled.end();
+  }
+
+  // Control flow counts, since its bodies may hold anything.
+  bool has_any(Op op) const {
+    const auto& nodes = module_.main->nodes();
+    return std::any_of(nodes.begin(), nodes.end(), [&](const auto& node) {
+      return node->op == op || node->kind() == OpKind::kNested;
+    });
+  }
+
+  void lower_to_16_bits() {
+    std::vector<bool> spared(module_.sources.size());
+    for (const std::string& wanted : options_.keep_fp32) {
+      bool found = false;
+      for (size_t source = 0; source < spared.size(); ++source) {
+        const SourceNode& node = module_.sources[source];
+        if (node.name == wanted || node.op == wanted) found = spared[source] = true;
+      }
+      if (!found) throw InputError("--keep-fp32: no node or operator is called '{}'", wanted);
+    }
+    const DType narrow = options_.precision == Precision::kFp16 ? DType::kF16 : DType::kBF16;
+    on_functions("precision", [&](const Function& function) {
+      return lower_precision(function, narrow, spared);
+    });
+  }
+
+  void on_functions(std::string_view name, const FunctionPass& pass) {
+    on_module(name, [&] { module_.main = transform_nested(module_.main, pass); });
+  }
+
+  void on_module(std::string_view name, const std::function<void()>& pass) {
+    if (is_disabled(name)) return;
+    const auto start = std::chrono::steady_clock::now();
+    try {
+      pass();
+      verify(module_);
+    } catch (InternalError& error) {
+      error.add_context(fmt::format("in the pass '{}'", name));
+      throw;
+    }
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    if (options_.observer) options_.observer(name, module_, taken.count());
+  }
+
+  Module& module_;
+  const PassOptions& options_;
+};
+
+}  // namespace
+
+std::string_view to_string(Precision precision) {
+  return kPrecisionNames[static_cast<size_t>(precision)];
+}
+
+std::optional<Precision> parse_precision(std::string_view name) {
+  const auto* found = std::find(kPrecisionNames.begin(), kPrecisionNames.end(), name);
+  if (found == kPrecisionNames.end()) return std::nullopt;
+  return static_cast<Precision>(found - kPrecisionNames.begin());
+}
+
+std::vector<std::string_view> optional_passes() {
+  return {"sizes", "simplify", "cse", "layout", "fold", "fuse", "reuse"};
+}
+
+void run_passes(Module& module, const PassOptions& options) {
+  const std::vector<std::string_view> optional = optional_passes();
+  for (const std::string& name : options.disabled) {
+    if (std::find(optional.begin(), optional.end(), name) != optional.end()) continue;
+    std::string choices;
+    for (const std::string_view choice : optional) choices += fmt::format(" {}", choice);
+    throw InputError("--disable: '{}' is not one of the optional passes:{}", name, choices);
+  }
+  Pipeline(module, options).run();
+}
+
+}  // namespace graphc
