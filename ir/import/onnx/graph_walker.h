@@ -1,0 +1,65 @@
+// Walks a graph's nodes in order and lowers each: by the operator table, by inlining a local
+// function, or as a plugin's node.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/import/context.h"
+#include "ir/import/onnx/call.h"
+#include "ir/import/onnx/model.h"
+
+namespace graphc::onnx {
+
+class GraphWalker : public Walker {
+ public:
+  GraphWalker(ImportContext& context, const Model& model, TensorLoader& tensors)
+      : context_(context), b_(context.builder()), model_(model), tensors_(tensors) {}
+
+  // Refuses all unknown operators at once, before anything is built.
+  void survey();
+  // An argument that is empty leaves its input to the initializer of the same name.
+  Items run_main(const Items& arguments);
+
+  Items run(const Graph& graph, const Items& arguments, Value turn = {}) override;
+  Item constant(const StoredTensor& tensor, std::string_view name) override;
+  ops::RandomKey random_key(std::optional<double> seed) override;
+  uint64_t& random_draws() override { return random_draws_; }
+
+ private:
+  struct Scope {
+    const Graph& graph;
+    const Scope* outer;
+    std::unordered_map<std::string_view, Item> items;
+  };
+
+  // The main graph, or one call of a local function.
+  struct Frame {
+    const Opsets* opsets = nullptr;
+    std::string prefix;  // of node names
+    BoundAttributes attributes;
+    const Scope* scope = nullptr;
+    int depth = 0;
+  };
+
+  const LocalFunction* find_function(const NodeRecord& node) const;
+  const Item& look_up(std::string_view name) const;
+  BoundAttributes bind_attributes(const NodeRecord& node) const;
+  Items lower(const NodeRecord& node);
+  Items inline_call(const NodeRecord& node, const LocalFunction& function, const Items& arguments);
+  Items lower_custom(const NodeRecord& node, const Items& inputs);
+  std::optional<Type> hinted_type(std::string_view name) const;
+
+  ImportContext& context_;
+  Builder& b_;
+  const Model& model_;
+  TensorLoader& tensors_;
+  Frame frame_;
+  std::unordered_map<std::string_view, Size> input_dimensions_;
+  bool may_draw_ = false;
+  Value random_state_;
+  uint64_t random_draws_ = 0;
+};
+
+}  // namespace graphc::onnx

@@ -1,0 +1,122 @@
+// The default domain's Attention and RotaryEmbedding.
+#include <limits>
+
+#include "core/error.h"
+#include "ir/import/onnx/operators.h"
+#include "ir/import/onnx/ops/shared.h"
+#include "ir/ops/movement.h"
+
+namespace graphc::onnx {
+namespace {
+
+constexpr double kMasked = -std::numeric_limits<double>::infinity();
+
+// This opset moved the softcap before the mask, and renumbered the diagnostic outputs to match.
+constexpr int kCapFirstOpset = 25;
+
+Value in_heads(Builder& b, const Call& n, size_t input, std::string_view heads) {
+  const Value x = n.input(input);
+  if (x.rank() == 3) return ops::split_heads(b, x, n.integer(heads));
+  ops::expect_rank(x, 4, "a query, key or value");
+  return x;
+}
+
+// A mask may leave out the last keys.
+Value padded_mask(Builder& b, Value mask, Size keys) {
+  if (!mask || mask.rank() == 0 || mask.size(-1) == keys) return mask;
+  const Shape none(mask.rank(), 0);
+  Shape high = none;
+  high.back() = max(keys - mask.size(-1), 0);
+  return b.pad(mask, none, high, Scalar::lowest(mask.dtype()));
+}
+
+void apply_limits(Builder& b, const Call& n, Size queries, Size keys,
+                  ops::AttentionOptions& options) {
+  const Size past = n.optional(4) ? n.input(4).size(2) : 0;
+  const bool causal = n.flag("is_causal");
+  const int64_t left = n.integer("left_window_size", -1);
+  const int64_t right = causal ? 0 : n.integer("right_window_size", -1);
+  const Value lengths = n.optional(6);
+  if (!lengths && left < 0) {
+    if (right >= 0) options.causal_offset = past + right;
+    return;
+  }
+  Value offset = b.size_scalar(past);
+  if (lengths) {
+    const Value valid = b.reshape(lengths, {lengths.size(0), 1, 1, 1});
+    restrict_mask(b, options.mask, b.less(b.iota({keys}, 0), valid));
+    if (!n.optional(4)) offset = b.sub(valid, queries);
+  }
+  const auto ahead_of_row = [](const Shape& at) { return at[1] - at[0]; };
+  const Value ahead = b.sub(b.index_tensor({queries, keys}, ahead_of_row), offset);
+  if (right >= 0) restrict_mask(b, options.mask, b.less_equal(ahead, right));
+  if (left >= 0) restrict_mask(b, options.mask, b.less_equal(-left, ahead));
+}
+
+Items attention(Builder& b, const Call& n) {
+  const Value query = in_heads(b, n, 0, "q_num_heads");
+  const Value key = after_past(b, n.optional(4), in_heads(b, n, 1, "kv_num_heads"));
+  const Value value = after_past(b, n.optional(5), in_heads(b, n, 2, "kv_num_heads"));
+  ops::AttentionOptions options;
+  options.scale = n.optional_real("scale");
+  options.mask = padded_mask(b, n.optional(3), key.size(2));
+  options.softcap = std::max(n.real("softcap", 0), 0.0);
+  options.cap_after_mask = n.opset() < kCapFirstOpset;
+  options.zero_masked_rows = true;
+  apply_limits(b, n, query.size(2), key.size(2), options);
+  const ops::Attended steps = ops::attention(b, query, key, value, options);
+
+  Items results = {n.input(0).rank() == 3 ? ops::merge_heads(b, steps.result) : steps.result, key,
+                   value};
+  if (!n.wants(3)) return results;
+  Value stages[] = {steps.scores, steps.capped_scores, steps.masked_scores, steps.probabilities};
+  if (options.cap_after_mask) {
+    stages[1] = steps.masked_scores;
+    stages[2] = options.softcap == 0 ? steps.masked_scores : steps.capped_scores;
+  }
+  const int64_t stage = n.integer("qk_matmul_output_mode", 0);
+  if (stage < 0 || stage > 3) throw InputError("qk_matmul_output_mode must be from 0 to 3");
+  results.emplace_back(b.cast(stages[stage], query.dtype()));
+  return results;
+}
+
+Value rotary_embedding(Builder& b, const Call& n) {
+  const Value x = in_heads(b, n, 0, "num_heads");
+  const int64_t rotated = n.integer("rotary_embedding_dim", 0);
+  const Size pairs = floor_div(rotated > 0 ? rotated : x.size(3), 2);
+  const auto table = [&](size_t input) {
+    const Value rows = n.optional(3) ? b.take(n.input(input), n.input(3), 0) : n.input(input);
+    b.require(is_less_equal(pairs, rows.size(-1)), "the caches need an entry for each pair");
+    return b.unsqueeze(b.narrow(rows, -1, 0, pairs), -3);
+  };
+  const Value cos = table(1);
+  const Value result = ops::rotary_embedding(b, x, cos, table(2), n.flag("interleaved"));
+  return n.input(0).rank() == 3 ? ops::merge_heads(b, result) : result;
+}
+
+constexpr Operator kOperators[] = {
+    {"Attention", 23, attention},
+    {"RotaryEmbedding", 23, rotary_embedding},
+};
+
+}  // namespace
+
+void restrict_mask(Builder& b, Value& mask, Value allowed) {
+  if (!mask) {
+    mask = allowed;
+  } else if (mask.dtype() == DType::kBool) {
+    mask = b.binary(Op::kAnd, mask, allowed);
+  } else {
+    mask = b.select(allowed, is_float(mask.dtype()) ? mask : b.cast(mask, DType::kF32), kMasked);
+  }
+}
+
+Value after_past(Builder& b, Value past, Value current) {
+  return past ? b.concat({past, current}, 2) : current;
+}
+
+Operators attention_operators() {
+  return kOperators;
+}
+
+}  // namespace graphc::onnx

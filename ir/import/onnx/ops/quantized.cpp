@@ -1,0 +1,123 @@
+// Quantized models, both as quantize-dequantize pairs and as integer operators.
+#include "ir/import/onnx/operators.h"
+#include "ir/import/onnx/ops/shared.h"
+#include "ir/ops/math.h"
+#include "ir/ops/movement.h"
+#include "ir/ops/quantization.h"
+#include "ir/ops/reductions.h"
+
+namespace graphc::onnx {
+namespace {
+
+// Input i of a quantize or dequantize node, ready to broadcast against the data.
+Value parameter(Builder& b, const Call& n, size_t i) {
+  if (!n.optional(i)) return {};
+  return ops::spread_parameter(b, n.input(i), n.input(0).shape(),
+                               static_cast<int>(n.integer("axis", 1)), n.integer("block_size", 0));
+}
+
+Value centred(Builder& b, Value x, Value zero_point) {
+  x = b.cast(x, DType::kI32);
+  return zero_point ? b.sub(x, b.cast(zero_point, DType::kI32)) : x;
+}
+
+// A parameter of a product's left operand, of which there may be one for each row.
+Value by_row(Builder& b, Value parameter) {
+  if (!parameter || parameter.rank() != 1) return parameter;
+  return parameter.size(0) == 1 ? b.squeeze(parameter, 0) : b.unsqueeze(parameter, 1);
+}
+
+Items dynamic_quantize_linear(Builder& b, const Call& n) {
+  return dynamic_quantize(b, n.input(0));
+}
+
+Value matmul_integer(Builder& b, const Call& n) {
+  return integer_matmul(b, n.input(0), n.optional(2), n.input(1), n.optional(3));
+}
+
+Value qlinear_matmul(Builder& b, const Call& n) {
+  const Value sums = integer_matmul(b, n.input(0), n.input(2), n.input(3), n.input(5));
+  const Value left_scale = ops::widen(b, by_row(b, n.input(1)));
+  const Value scale = b.mul(left_scale, ops::widen(b, n.input(4)));
+  return requantize(b, sums, scale, n.input(6), n.input(7));
+}
+
+// Centring comes before padding, so the padding stands for a real zero.
+Value integer_conv(Builder& b, const Call& n, Value x, Value x_zero, Value weight,
+                   Value weight_zero, Value bias) {
+  if (x_zero) x_zero = b.reshape(x_zero, {});
+  if (weight_zero) weight_zero = ops::spread_parameter(b, weight_zero, weight.shape(), 0);
+  const Value input = centred(b, x, x_zero);
+  return lower_conv(b, n, input, centred(b, weight, weight_zero), bias);
+}
+
+Value conv_integer(Builder& b, const Call& n) {
+  return integer_conv(b, n, n.input(0), n.optional(2), n.input(1), n.optional(3), {});
+}
+
+Value qlinear_conv(Builder& b, const Call& n) {
+  const Value sums =
+      integer_conv(b, n, n.input(0), n.input(2), n.input(3), n.input(5), n.optional(8));
+  const Value scale = ops::spread_parameter(b, b.mul(n.input(1), n.input(4)), sums.shape(), 1);
+  return requantize(b, sums, scale, n.input(6), n.input(7));
+}
+
+constexpr Operator kOperators[] = {
+    {"ConvInteger", 10, conv_integer},
+    {"DequantizeLinear", 10, lower_dequantize},
+    {"DynamicQuantizeLinear", 11, dynamic_quantize_linear},
+    {"MatMulInteger", 10, matmul_integer},
+    {"QLinearConv", 10, qlinear_conv},
+    {"QLinearMatMul", 10, qlinear_matmul},
+    {"QuantizeLinear", 10, lower_quantize},
+};
+
+}  // namespace
+
+Items lower_quantize(Builder& b, const Call& n) {
+  const int64_t asked = n.integer("output_dtype", 0);
+  const ElementType& unasked = n.optional(2) ? n.input_type(2) : element_type(DType::kU8);
+  const ElementType& type = asked == 0 ? unasked : element_type(asked);
+  Value scale = parameter(b, n, 1);
+  const DType own = n.input(1).dtype();
+  scale = b.cast(scale, n.dtype("precision", is_float(own) ? own : DType::kF32));
+  if (type.small_float) {
+    const Value steps = b.div(b.cast(n.input(0), scale.dtype()), scale);
+    return {{convert(b, steps, type, n.flag("saturate", true)), type}};
+  }
+  return {
+      {ops::quantize(b, n.input(0), scale, parameter(b, n, 2), type.dtype, type.range()), type}};
+}
+
+Value lower_dequantize(Builder& b, const Call& n) {
+  const DType dtype = n.dtype("output_dtype", n.input(1).dtype());
+  const Value scale = b.cast(parameter(b, n, 1), ops::widened(dtype));
+  return b.cast(ops::dequantize(b, n.input(0), scale, parameter(b, n, 2)), dtype);
+}
+
+Items dynamic_quantize(Builder& b, Value x) {
+  const std::vector<int> all = ops::axes_from(0, x.rank());
+  const Value lowest = b.min(b.reduce(Op::kMin, x, all), 0);
+  const Value span = b.sub(b.max(b.reduce(Op::kMax, x, all), 0), lowest);
+  const Value scale = b.select(b.equal(span, 0), 1, b.div(span, 255));
+  const Value zero_point = ops::quantize(b, b.unary(Op::kNeg, lowest), scale, {}, DType::kU8);
+  return {ops::quantize(b, x, scale, zero_point, DType::kU8), scale, zero_point};
+}
+
+Value integer_matmul(Builder& b, Value left, Value left_zero, Value right, Value right_zero) {
+  const Value rows = centred(b, left, by_row(b, left_zero));
+  return b.matmul(rows, centred(b, right, right_zero));
+}
+
+Value requantize(Builder& b, Value sums, Value scale, Value output_scale, Value output_zero) {
+  const Value factor = b.div(scale, b.cast(b.reshape(output_scale, {}), scale.dtype()));
+  const Value levels = b.mul(b.cast(sums, factor.dtype()), factor);
+  const Value zero_point = b.reshape(output_zero, {});
+  return ops::quantize(b, levels, b.fill(factor.dtype(), 1), zero_point, zero_point.dtype());
+}
+
+Operators quantized_operators() {
+  return kOperators;
+}
+
+}  // namespace graphc::onnx

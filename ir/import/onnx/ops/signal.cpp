@@ -1,0 +1,161 @@
+// Fourier transforms, as products with a matrix of roots of unity, and their windows and filters.
+#include <numbers>
+
+#include "ir/import/onnx/operators.h"
+#include "ir/import/onnx/ops/axis_list.h"
+#include "ir/import/onnx/ops/shared.h"
+#include "ir/ops/math.h"
+#include "ir/ops/movement.h"
+
+namespace graphc::onnx {
+namespace {
+
+constexpr double kTurn = 2 * std::numbers::pi;
+constexpr Range kPositive = {1, kUnbounded};
+
+// cos(2 pi * quarters / (4 * length)). Folding the angle in integers first keeps it small, and
+// makes the zeros exact: the phase of a real bin depends on them.
+Value cosine(Builder& b, const Shape& shape, const IndexFormula& quarters, Size length,
+             DType dtype) {
+  const auto from_zero = [&](const Shape& at) {
+    const Size past_half = mod(quarters(at), 4 * length) - 2 * length;
+    return max(past_half, -past_half) - length;
+  };
+  const Value angle = b.div(b.index_tensor(shape, from_zero, dtype), 4 * length);
+  return b.unary(Op::kSin, b.mul(angle, kTurn));
+}
+
+struct Transform {
+  Size length;
+  bool inverse = false;
+  bool onesided = false;
+
+  bool gives_reals() const { return inverse && onesided; }
+  Size half() const { return floor_div(length, 2) + 1; }
+  Size outputs() const { return onesided && !inverse ? half() : length; }
+};
+
+// x[..., samples, 1 or 2] to [..., outputs, 1 or 2]. Missing samples are zeros.
+Value transformed(Builder& b, Value x, const Transform& transform) {
+  const Size length = transform.length;
+  const Size samples = min(x.size(-2), transform.gives_reals() ? transform.half() : length);
+  b.require(is_less(0, x.size(-1)) * is_less(x.size(-1), 3), "the last axis must have size 1 or 2");
+  const Shape shape = {samples, x.size(-1), transform.outputs(), transform.gives_reals() ? 1 : 2};
+  // Each step from the input's part to the output's turns the root by a quarter.
+  const auto quarters = [&](const Shape& at) {
+    return (transform.inverse ? 4 : -4) * at[0] * at[2] + (at[1] - at[3]) * length;
+  };
+  Value matrix = cosine(b, shape, quarters, length, ops::widened(x.dtype()));
+  if (transform.gives_reals()) {
+    // Each bin also stands for its mirror image, unless it is its own.
+    const auto copies = [&](const Shape& at) { return 1 + is_less(0, mod(2 * at[0], length)); };
+    matrix = b.mul(matrix, b.index_tensor({samples, 1, 1, 1}, copies, matrix.dtype()));
+  }
+  if (transform.inverse) matrix = b.div(matrix, length);
+  const Value rows = ops::flatten(b, ops::widen(b, b.narrow(x, -2, 0, samples)), -2, -1);
+  const Value result = b.matmul(rows, b.reshape(matrix, {rows.size(-1), shape[2] * shape[3]}));
+  const Shape leading(x.shape().begin(), x.shape().end() - 2);
+  return b.cast(b.reshape(result, ops::joined(leading, {shape[2], shape[3]})), x.dtype());
+}
+
+Value dft(Builder& b, const Call& n) {
+  const Value x = n.input(0);
+  const int rank = x.rank();
+  const Size given =
+      n.optional(2) ? n.size(2, {-rank, rank - 2}) : n.integer("axis", n.opset() < 20 ? 1 : -2);
+  const AxisList axis(b, {given}, rank);
+  b.require(1 - axis.contains(rank - 1), "the last axis holds the complex parts, not the signal");
+  Shape shape(x.shape().begin(), x.shape().end() - 1);
+  const Shape parts = around_axis(shape, mod(given, rank));
+
+  Transform transform{parts[1], n.flag("inverse"), n.flag("onesided")};
+  if (transform.gives_reals()) transform.length = 2 * (parts[1] - 1);
+  if (n.optional(1)) transform.length = n.size(1, kPositive);
+  b.require(is_less(0, transform.length), "the transform's length must be positive");
+  transform.length = max(transform.length, 1);
+  const Value signals = ops::reinterpret(b, x, ops::joined(parts, {x.size(-1)}));
+  const Value result = b.move_axis(transformed(b, b.move_axis(signals, 1, 2), transform), 2, 1);
+  for (int i = 0; i + 1 < rank; ++i) shape[i] = select(axis.contains(i), result.size(1), shape[i]);
+  return ops::reinterpret(b, result, ops::joined(shape, {result.size(-1)}));
+}
+
+Value stft(Builder& b, const Call& n) {
+  // PyTorch's exporter leaves out the axis of complex parts.
+  const Value x = n.input(0).rank() == 2 ? b.unsqueeze(n.input(0), 2) : n.input(0);
+  ops::expect_rank(x, 3, "the signal");
+  const Size step = n.size(1, kPositive);
+  const Value window = n.optional(2);
+  const Size length = window ? window.size(0) : n.optional(3) ? n.size(3, kPositive) : x.size(1);
+  b.require(is_less_equal(length, x.size(1)), "the signal must be at least one frame long");
+  const Shape shape = {x.size(0), floor_div(x.size(1) - length, step) + 1, length, x.size(2)};
+  Value frames = b.view(x, shape, [&](const Shape& at) {
+    return Shape{at[0], at[1] * step + at[2], at[3]};
+  });
+  if (window) frames = b.mul(frames, b.reshape(window, {length, 1}));
+  return transformed(b, frames, {length, false, n.flag("onesided", true)});
+}
+
+// The sum of coefficients[k] * cos(2 pi k i / period).
+Value cosine_window(Builder& b, const Call& n, const std::vector<double>& coefficients) {
+  const Size size = n.size(0, kNotNegative);
+  const Size period = max(n.flag("periodic", true) ? size : size - 1, 1);
+  const DType dtype = n.dtype("output_datatype", DType::kF32);
+  const DType real = dtype == DType::kF64 ? dtype : DType::kF32;
+  Value window = b.fill(real, coefficients[0]);
+  for (int k = 1; k < std::ssize(coefficients); ++k) {
+    const auto quarters = [&](const Shape& at) { return 4 * k * at[0]; };
+    window = b.add(window, b.mul(cosine(b, {size}, quarters, period, real), coefficients[k]));
+  }
+  return b.cast(window, dtype);
+}
+
+Value hann_window(Builder& b, const Call& n) {
+  return cosine_window(b, n, {0.5, -0.5});
+}
+
+Value hamming_window(Builder& b, const Call& n) {
+  if (n.opset() < 29) return cosine_window(b, n, {25.0 / 46, -21.0 / 46});
+  return cosine_window(b, n, {n.real("alpha", 0.54), -n.real("beta", 0.46)});
+}
+
+Value blackman_window(Builder& b, const Call& n) {
+  return cosine_window(b, n, {0.42, -0.5, 0.08});
+}
+
+// Triangles between bins that are evenly spaced in log(1 + hertz / 700).
+Value mel_weight_matrix(Builder& b, const Call& n) {
+  const Size filters = n.size(0, kNotNegative);
+  const Size length = n.size(1, kNotNegative);
+  const auto number = [&](size_t i) { return b.cast(b.reshape(n.input(i), {}), DType::kF64); };
+  const auto mel = [&](size_t i) { return b.unary(Op::kLog1p, b.div(number(i), 700)); };
+  const Value lowest = mel(3);
+  const Value step = b.div(b.sub(mel(4), lowest), filters + 2);
+  const Value mels = b.add(lowest, b.mul(b.iota({filters + 2}, 0, DType::kF64), step));
+  const Value hertz = b.mul(b.unary(Op::kExpm1, mels), 700);
+  const Value scaled = b.mul(hertz, length + 1);
+  const Value edges = b.unary(Op::kFloor, b.div(scaled, number(2)));
+
+  const Value bins = b.iota({floor_div(length, 2) + 1, 1}, 0, DType::kF64);
+  const Value centre = b.narrow(edges, 0, 1, filters);
+  const Value left = b.narrow(edges, 0, 0, filters);
+  const Value foot = b.select(b.less(bins, centre), left, b.narrow(edges, 0, 2, filters));
+  const Value distance = b.unary(Op::kAbs, b.sub(bins, centre));
+  const Value slope = b.div(distance, b.max(b.unary(Op::kAbs, b.sub(foot, centre)), 1));
+  return b.cast(ops::relu(b, b.sub(1, slope)), n.dtype("output_datatype", DType::kF32));
+}
+
+constexpr std::string_view kQuadratic = "a matrix product, so quadratic in the length";
+
+constexpr Operator kOperators[] = {
+    {"BlackmanWindow", 17, blackman_window},    {"DFT", 17, dft, kQuadratic},
+    {"HammingWindow", 17, hamming_window},      {"HannWindow", 17, hann_window},
+    {"MelWeightMatrix", 17, mel_weight_matrix}, {"STFT", 17, stft, kQuadratic},
+};
+
+}  // namespace
+
+Operators signal_operators() {
+  return kOperators;
+}
+
+}  // namespace graphc::onnx

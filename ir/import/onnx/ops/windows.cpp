@@ -1,0 +1,247 @@
+// Convolution and pooling.
+#include "core/error.h"
+#include "ir/import/onnx/operators.h"
+#include "ir/import/onnx/ops/shared.h"
+#include "ir/ops/math.h"
+#include "ir/ops/movement.h"
+#include "ir/ops/reductions.h"
+#include "ir/ops/resize.h"
+
+namespace graphc::onnx {
+namespace {
+
+enum class AutoPad : uint8_t { kExplicit, kValid, kSameUpper, kSameLower };
+
+AutoPad auto_pad_of(const Call& n) {
+  return n.choice<AutoPad>("auto_pad", {{"NOTSET", AutoPad::kExplicit},
+                                        {"", AutoPad::kExplicit},
+                                        {"VALID", AutoPad::kValid},
+                                        {"SAME_UPPER", AutoPad::kSameUpper},
+                                        {"SAME_LOWER", AutoPad::kSameLower}});
+}
+
+bool keeps_size(AutoPad mode) {
+  return mode == AutoPad::kSameUpper || mode == AutoPad::kSameLower;
+}
+
+Size low_share(Size total, AutoPad mode) {
+  return mode == AutoPad::kSameUpper ? floor_div(total, 2) : ceil_div(total, 2);
+}
+
+ops::Window explicit_window(const Call& n, const Shape& image, const Shape& kernel) {
+  if (kernel.size() != image.size()) {
+    throw InputError("a kernel of {} does not fit an image of {}", to_string(kernel),
+                     to_string(image));
+  }
+  const Shape pads = auto_pad_of(n) == AutoPad::kExplicit ? n.shape("pads") : Shape();
+  const auto middle = pads.begin() + std::ssize(pads) / 2;
+  const ops::Window window{
+      n.integers("strides"), n.integers("dilations"), {pads.begin(), middle}, {middle, pads.end()}};
+  return window.completed(static_cast<int>(image.size()));
+}
+
+Size reach(const ops::Window& window, const Shape& kernel, size_t i) {
+  return (kernel[i] - 1) * window.dilations[i] + 1;
+}
+
+// The size that a transposed convolution or an unpooling spreads an axis to, before padding.
+Size spread_size(const ops::Window& window, const Shape& image, const Shape& kernel, size_t i) {
+  return (image[i] - 1) * window.strides[i] + reach(window, kernel, i);
+}
+
+Value conv(Builder& b, const Call& n) {
+  return lower_conv(b, n, n.input(0), n.input(1), n.optional(2));
+}
+
+Value conv_transpose(Builder& b, const Call& n) {
+  const Shape image = spatial_shape(n.input(0));
+  const Shape kernel = spatial_shape(n.input(1));
+  ops::Window window = explicit_window(n, image, kernel);
+  Shape extra = n.shape("output_padding");
+  extra.resize(image.size(), 0);
+  // Some exporters list the batch and channel sizes too.
+  Shape output = n.shape("output_shape");
+  if (output.size() == image.size() + 2) output.erase(output.begin(), output.begin() + 2);
+  if (!output.empty() && output.size() != image.size()) {
+    throw InputError("output_shape needs one size for each spatial axis");
+  }
+  const AutoPad mode = auto_pad_of(n);
+  for (size_t i = 0; i < image.size(); ++i) {
+    if (!output.empty() || keeps_size(mode)) {
+      const Size wanted = output.empty() ? image[i] * window.strides[i] : output[i];
+      const Size total = spread_size(window, image, kernel, i) + extra[i] - wanted;
+      window.low_pads[i] = low_share(max(total, 0), mode);
+      window.high_pads[i] = total - window.low_pads[i];
+    }
+    window.high_pads[i] += -extra[i];
+  }
+  return ops::transposed_convolution(b, n.input(0), n.input(1), n.optional(2), window,
+                                     n.integer("group", 1));
+}
+
+// Samples the input at each tap's shifted position, and multiplies the columns by the weight.
+Value deform_conv(Builder& b, const Call& n) {
+  const Value x = n.input(0);
+  const Value weight = n.input(1);
+  const Shape kernel = spatial_shape(weight);
+  const Shape output = spatial_shape(n.input(2));
+  const ops::Window window = explicit_window(n, spatial_shape(x), kernel);
+  ops::expect_rank(n.input(2), x.rank(), "the offsets");
+  const int axes = static_cast<int>(kernel.size());
+  const Size groups = n.integer("group", 1);
+  const Size offset_groups = n.integer("offset_group", 1);
+  b.require(is_less(0, min(groups, offset_groups)), "group counts must be positive");
+  const Size images = x.size(0) * offset_groups;
+  const Size points = product(kernel) * product(output);
+
+  const Value offsets =
+      b.reshape(ops::widen(b, n.input(2)), {images, product(kernel), axes, product(output)});
+  std::vector<Value> coordinates;
+  for (int i = 0; i < axes; ++i) {
+    const auto position = [&](const Shape& at) {
+      return at[axes + i] * window.strides[i] + at[i] * window.dilations[i] - window.low_pads[i];
+    };
+    const Value regular = b.index_tensor(ops::joined(kernel, output), position, offsets.dtype());
+    const Value shift = b.reshape(ops::pick(b, offsets, 2, i), {images, points});
+    coordinates.push_back(b.add(shift, b.reshape(regular, {points})));
+  }
+  const Shape planes = {images, floor_div(x.size(1), offset_groups)};
+  const auto taps =
+      ops::weighted_taps(b, b.reshape(x, ops::joined(planes, spatial_shape(x))), {}, coordinates,
+                         ops::Interpolation::kLinear, ops::GridPadding::kZeros, false);
+  Value columns = b.cast(ops::add_all(b, taps), x.dtype());
+  if (n.optional(4)) columns = b.mul(columns, b.reshape(n.input(4), {images, 1, points}));
+
+  const Size depth = weight.size(1) * product(kernel);
+  const Value filters = b.reshape(weight, {groups, floor_div(weight.size(0), groups), depth});
+  Value result = b.matmul(filters, b.reshape(columns, {x.size(0), groups, depth, product(output)}));
+  if (n.optional(3)) result = b.add(result, b.reshape(n.input(3), {groups, filters.size(1), 1}));
+  return b.reshape(result, ops::joined({x.size(0), weight.size(0)}, output));
+}
+
+ops::Pooling pooling_of(const Call& n, Value x) {
+  const Shape kernel = n.shape("kernel_shape");
+  for (const Size size : kernel) {
+    if (size.value() < 1) throw InputError("kernel_shape must be positive");
+  }
+  return {kernel, window_of(n, spatial_shape(x), kernel), n.flag("ceil_mode")};
+}
+
+// The same positions, counted with the first spatial axis fastest.
+Value column_major(Builder& b, Value positions, const Shape& image) {
+  Value result = b.fill(DType::kI64, 0);
+  for (auto size = image.rbegin(); size != image.rend(); ++size) {
+    result = b.add(b.mul(result, *size), b.binary(Op::kRem, positions, *size));
+    positions = b.div(positions, *size);
+  }
+  return result;
+}
+
+Items max_pool(Builder& b, const Call& n) {
+  const Value x = n.input(0);
+  const ops::Pooling pooling = pooling_of(n, x);
+  const Value maxima = ops::max_pool(b, x, pooling);
+  if (!n.wants(1)) return {maxima};
+  const Shape image = spatial_shape(x);
+  Value positions = ops::max_pool_positions(b, x, pooling);
+  if (n.flag("storage_order")) positions = column_major(b, positions, image);
+  const auto plane = [&](const Shape& at) { return (at[0] * x.size(1) + at[1]) * product(image); };
+  return {maxima, b.add(positions, b.index_tensor(maxima.shape(), plane))};
+}
+
+Value max_unpool(Builder& b, const Call& n) {
+  const Value x = n.input(0);
+  const Shape image = spatial_shape(x);
+  const Shape kernel = n.shape("kernel_shape");
+  const ops::Window window = explicit_window(n, image, kernel);
+  Shape shape = {x.size(0), x.size(1)};
+  for (size_t i = 0; i < image.size(); ++i) {
+    shape.push_back(spread_size(window, image, kernel, i) - window.low_pads[i] -
+                    window.high_pads[i]);
+  }
+  if (n.optional(2)) shape = n.sizes(2, kNotNegative);
+  const Value zeros = b.fill(x.dtype(), 0, {product(shape)});
+  return b.reshape(b.scatter(zeros, x, {n.input(1)}, {attr::Indexing::kIndexed}), shape);
+}
+
+Value average_pool(Builder& b, const Call& n) {
+  return lower_average_pool(b, n, n.input(0));
+}
+
+Value lp_pool(Builder& b, const Call& n) {
+  const Value x = n.input(0);
+  const auto order = static_cast<double>(n.integer("p", 2));
+  const Value powers = ops::power(b, b.unary(Op::kAbs, ops::widen(b, x)), order);
+  return b.cast(ops::power(b, ops::sum_pool(b, powers, pooling_of(n, x)), 1 / order), x.dtype());
+}
+
+std::vector<int> spatial_axes(const Call& n) {
+  return ops::axes_from(2, n.input(0).rank());
+}
+
+Value global_average_pool(Builder& b, const Call& n) {
+  return ops::mean(b, n.input(0), spatial_axes(n), true);
+}
+
+Value global_max_pool(Builder& b, const Call& n) {
+  return b.reduce(Op::kMax, n.input(0), spatial_axes(n), true);
+}
+
+Value global_lp_pool(Builder& b, const Call& n) {
+  return ops::norm(b, n.input(0), static_cast<double>(n.integer("p", 2)), spatial_axes(n), true);
+}
+
+Value col_to_im(Builder& b, const Call& n) {
+  const Shape image = n.sizes(1, kNotNegative);
+  const Shape kernel = n.sizes(2, {1, kUnbounded});
+  return ops::columns_to_image(b, n.input(0), image, kernel, explicit_window(n, image, kernel));
+}
+
+constexpr Operator kOperators[] = {
+    {"AveragePool", 1, average_pool},
+    {"Col2Im", 18, col_to_im},
+    {"Conv", 1, conv},
+    {"ConvTranspose", 1, conv_transpose},
+    {"DeformConv", 19, deform_conv},
+    {"GlobalAveragePool", 1, global_average_pool},
+    {"GlobalLpPool", 2, global_lp_pool},
+    {"GlobalMaxPool", 1, global_max_pool},
+    {"LpPool", 2, lp_pool},
+    {"MaxPool", 1, max_pool},
+    {"MaxUnpool", 9, max_unpool},
+};
+
+}  // namespace
+
+Shape spatial_shape(Value x) {
+  if (x.rank() < 3) throw InputError("{} has no spatial axis", x.type().to_string());
+  return {x.shape().begin() + 2, x.shape().end()};
+}
+
+ops::Window window_of(const Call& n, const Shape& image, const Shape& kernel) {
+  ops::Window window = explicit_window(n, image, kernel);
+  const AutoPad mode = auto_pad_of(n);
+  for (size_t i = 0; keeps_size(mode) && i < image.size(); ++i) {
+    const int64_t stride = window.strides[i];
+    Size total = (ceil_div(image[i], stride) - 1) * stride + reach(window, kernel, i) - image[i];
+    if (!provably_less_equal(stride, reach(window, kernel, i))) total = max(total, 0);
+    window.low_pads[i] = low_share(total, mode);
+    window.high_pads[i] = total - window.low_pads[i];
+  }
+  return window;
+}
+
+Value lower_conv(Builder& b, const Call& n, Value x, Value weight, Value bias) {
+  const ops::Window window = window_of(n, spatial_shape(x), spatial_shape(weight));
+  return ops::convolution(b, x, weight, bias, window, n.integer("group", 1));
+}
+
+Value lower_average_pool(Builder& b, const Call& n, Value x) {
+  return ops::average_pool(b, x, pooling_of(n, x), n.flag("count_include_pad"));
+}
+
+Operators window_operators() {
+  return kOperators;
+}
+
+}  // namespace graphc::onnx

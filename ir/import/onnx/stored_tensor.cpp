@@ -1,0 +1,137 @@
+#include "ir/import/onnx/stored_tensor.h"
+
+#include <charconv>
+#include <cstring>
+
+#include "core/error.h"
+#include "ir/import/onnx/element_type.h"
+#include "ir/ops/movement.h"
+
+namespace graphc::onnx {
+namespace {
+
+std::optional<size_t> external_number(const StoredTensor& stored, std::string_view key) {
+  const auto entry = stored.external.find(key);
+  if (entry == stored.external.end()) return std::nullopt;
+  const char* end = entry->second.data() + entry->second.size();
+  size_t number = 0;
+  const auto parsed = std::from_chars(entry->second.data(), end, number);
+  if (parsed.ec != std::errc() || parsed.ptr != end) {
+    throw InputError("the external data's {} '{}' is not a number", key, entry->second);
+  }
+  return number;
+}
+
+// Rows keep their own bytes where they fill a whole number of them.
+std::vector<int64_t> packed_shape(std::vector<int64_t> shape, int bits) {
+  if (bits >= 8) return shape;
+  const int fields = 8 / bits;
+  const int64_t count = byte_count(DType::kU8, shape);
+  if (shape.empty() || shape.back() % fields != 0) return {count / fields + (count % fields != 0)};
+  shape.back() /= fields;
+  return shape;
+}
+
+}  // namespace
+
+SharedBytes TensorLoader::external_bytes(const StoredTensor& stored, size_t expected) {
+  const auto entry = stored.external.find("location");
+  const std::string_view location = entry == stored.external.end() ? "" : entry->second;
+  // Judged by spelling alone, since a Hugging Face cache links each file to another folder.
+  const auto relative = std::filesystem::path(location).lexically_normal();
+  if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") {
+    throw InputError("external data must lie in the model's folder or below, not at '{}'",
+                     location);
+  }
+  if (!files_.contains(location)) {
+    try {
+      files_[location] = map_file(folder_ / relative);
+    } catch (const InputError& error) {
+      throw InputError("{}; the model keeps its weights there, so put that file beside it",
+                       error.what());
+    }
+  }
+  const SharedBytes& file = files_[location];
+  if (file.text().starts_with("version https://git-lfs")) {
+    throw InputError("'{}' is a Git LFS pointer; run `git lfs pull` to get the weights", location);
+  }
+  const size_t offset = external_number(stored, "offset").value_or(0);
+  size_t length = external_number(stored, "length").value_or(0);
+  if (length == 0) length = expected;
+  if (offset > file.size() || length > file.size() - offset) {
+    throw InputError("'{}' is truncated: it has {} bytes, and the data takes {} from offset {}",
+                     location, file.size(), length, offset);
+  }
+  return file.slice(offset, length);
+}
+
+Tensor TensorLoader::load_dense(const StoredTensor& stored) {
+  const ElementType& type = element_type(stored.element_type);
+  const DType dtype = type.is_narrow() ? DType::kU8 : type.dtype;
+  std::vector<int64_t> shape = packed_shape(stored.shape, type.bits);
+  const size_t width = byte_width(dtype);
+  const size_t bytes = byte_count(dtype, shape);
+
+  const SharedBytes source =
+      stored.external.empty() ? SharedBytes{stored.data, storage_} : external_bytes(stored, bytes);
+  const size_t stride = stored.external.empty() ? std::max(stored.field_width, width) : width;
+  if (source.size() % stride != 0 || source.size() / stride != bytes / width) {
+    throw InputError("its shape needs {} values, but it holds {}", bytes / width,
+                     source.size() / stride);
+  }
+  if (stride == width) return Tensor::borrow(dtype, std::move(shape), source.bytes, source.owner);
+  Tensor tensor = Tensor::zeros(dtype, std::move(shape));
+  for (size_t i = 0; i < bytes / width; ++i) {
+    std::memcpy(tensor.mutable_data() + i * width, &source.bytes[i * stride], width);
+  }
+  return tensor;
+}
+
+Tensor TensorLoader::load_sparse(const StoredTensor& stored) {
+  if (element_type(stored.element_type).bits < 8) {
+    throw InputError("sparse tensors of packed elements are not supported; store it dense");
+  }
+  const Tensor values = load_dense(*stored.sparse_values);
+  Tensor tensor = Tensor::zeros(values.dtype(), stored.shape);
+  if (values.element_count() == 0) return tensor;
+  // Each value has either a row-major position or one coordinate for each axis.
+  const Tensor positions = load_dense(*stored.sparse_positions);
+  const std::vector<int64_t> extents =
+      positions.shape().size() == 2 ? stored.shape : std::vector{tensor.element_count()};
+  if (positions.element_count() != values.element_count() * std::ssize(extents)) {
+    throw InputError("its sparse indices do not match its values");
+  }
+  int64_t next = 0;
+  for (int64_t i = 0; i < values.element_count(); ++i) {
+    int64_t position = 0;
+    for (const int64_t extent : extents) {
+      const int64_t index = positions.at(next++).as_int();
+      if (index < 0 || index >= extent) throw InputError("sparse index {} is out of range", index);
+      position = position * extent + index;
+    }
+    tensor.set(position, values.at(i));
+  }
+  return tensor;
+}
+
+Tensor TensorLoader::load(const StoredTensor& stored) {
+  try {
+    return stored.sparse_values ? load_sparse(stored) : load_dense(stored);
+  } catch (Error& error) {
+    if (!stored.name.empty()) error.add_context(fmt::format("tensor '{}'", stored.name));
+    throw;
+  }
+}
+
+Value TensorLoader::constant(Builder& b, const StoredTensor& stored, std::string_view name) {
+  Value value = b.constant(load(stored), std::string(name));
+  const ElementType& type = element_type(stored.element_type);
+  if (type.bits < 8) {
+    const Shape shape(stored.shape.begin(), stored.shape.end());
+    value = ops::unpack_bits(b, value, type.bits, is_signed_integer(type.dtype));
+    if (value.shape() != shape) value = b.reshape(b.narrow(value, 0, 0, product(shape)), shape);
+  }
+  return type.small_float ? ops::decode_small_float(b, value, *type.small_float) : value;
+}
+
+}  // namespace graphc::onnx
