@@ -1,0 +1,124 @@
+// Imports each case and checks it with the reference evaluator, all in one process. A case that
+// passes here and fails once compiled points at a pass or an emitter, not at an importer.
+//
+//   evaluate_cases [--print] FOLDER...
+//
+// A case is a folder with case.json, inN.npz (by input name) and outN.npz (by position).
+#include <algorithm>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "core/error.h"
+#include "core/tensor_compare.h"
+#include "core/tensor_files.h"
+#include "ir/evaluator.h"
+#include "ir/import/import.h"
+#include "ir/text.h"
+#include "ir/verifier.h"
+
+namespace graphc {
+namespace {
+
+namespace fs = std::filesystem;
+using Strings = std::vector<std::string>;
+
+ImportOptions options_of(const fs::path& folder, const nlohmann::json& description) {
+  ImportOptions options;
+  const nlohmann::json& model = description.at("model");
+  for (const std::string& name : model.is_array() ? model.get<Strings>() : Strings{model}) {
+    options.models.push_back(folder / name);
+  }
+  if (description.contains("weights")) {
+    options.weights.push_back(folder / description["weights"].get<std::string>());
+  }
+  options.links = description.value("links", Strings());
+  const Strings flags = description.value("flags", Strings());
+  for (size_t i = 0; i + 1 < flags.size(); ++i) {
+    if (flags[i] == "--shape") options.shapes.push_back(flags[i + 1]);
+    if (flags[i] == "--dim") options.dims.push_back(flags[i + 1]);
+  }
+  return options;
+}
+
+std::vector<Tensor> inputs_of(const Module& module, const fs::path& file) {
+  const std::vector<NamedTensor> given = read_tensors(file);
+  std::vector<Tensor> tensors;
+  for (const Input& input : module.inputs) {
+    const auto found = std::find_if(given.begin(), given.end(),
+                                    [&](const NamedTensor& t) { return t.name == input.name; });
+    if (found == given.end() && !input.default_value) throw InputError("no input '{}'", input.name);
+    tensors.push_back(found == given.end() ? *input.default_value : found->tensor);
+  }
+  return tensors;
+}
+
+void check(const fs::path& folder, bool prints) {
+  const auto description = nlohmann::json::parse(std::ifstream(folder / "case.json"));
+  const Module module = import_models(options_of(folder, description));
+  if (prints) fmt::print("{}", print(module));
+  verify(module);
+  const double tolerance = std::max(description.value("tolerance", 0.0), 1e-4);
+  std::vector<Tensor> states;
+  for (const State& state : module.states) states.push_back(state.initial);
+
+  for (int run = 0; run == 0 || fs::exists(folder / fmt::format("in{}.npz", run)); ++run) {
+    std::vector<Tensor> arguments = inputs_of(module, folder / fmt::format("in{}.npz", run));
+    arguments.insert(arguments.end(), states.begin(), states.end());
+    const std::vector<Tensor> results = evaluate(*module.main, arguments);
+    const auto expected = read_tensors(folder / fmt::format("out{}.npz", run));
+    if (expected.size() != module.outputs.size()) {
+      throw InputError("WRONG: {} outputs, expected {}", module.outputs.size(), expected.size());
+    }
+    for (const NamedTensor& wanted : expected) {
+      const Tensor& got = results.at(std::stoul(wanted.name));
+      const Comparison comparison = compare_tensors(got, wanted.tensor, tolerance);
+      if (!comparison.matches) {
+        throw InputError("WRONG out{}[{}]: {}", run, wanted.name, comparison.summary);
+      }
+    }
+    if (description.value("stateful", false)) {
+      states.assign(results.begin() + std::ssize(expected), results.end());
+    }
+  }
+}
+
+int check_all(const Strings& arguments) {
+  std::vector<fs::path> cases;
+  bool prints = false;
+  for (const std::string& argument : arguments) {
+    if (argument == "--print") {
+      prints = true;
+      continue;
+    }
+    for (const auto& entry : fs::recursive_directory_iterator(argument)) {
+      if (entry.path().filename() == "case.json") cases.push_back(entry.path().parent_path());
+    }
+  }
+  std::sort(cases.begin(), cases.end());
+  size_t failed = 0;
+  for (const fs::path& folder : cases) {
+    try {
+      check(folder, prints);
+    } catch (const std::exception& error) {
+      ++failed;
+      std::string message = error.what();
+      std::replace(message.begin(), message.end(), '\n', ' ');
+      fmt::print("FAIL {}: {}\n", folder.filename().string(), message);
+      std::fflush(stdout);
+    }
+  }
+  fmt::print("{} passed, {} failed\n", cases.size() - failed, failed);
+  return failed == 0 && !cases.empty() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace graphc
+
+int main(int argc, char** argv) {
+  try {
+    return graphc::check_all({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 2;
+  }
+}
