@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "core/error.h"
+#include "core/names.h"
 #include "ir/nesting.h"
 #include "ir/text.h"
 #include "ir/text_scanner.h"
@@ -24,21 +25,6 @@ std::string join(const Items& items, const Spell& spell) {
   }
   return text;
 }
-
-// Gives out each name once, and then with suffixes.
-class UniqueNames {
- public:
-  std::string claim(const std::string& wanted) {
-    std::string name = wanted;
-    int& suffix = suffixes_[wanted];
-    while (!taken_.insert(name).second) name = fmt::format("{}_{}", wanted, ++suffix);
-    return name;
-  }
-
- private:
-  std::unordered_set<std::string> taken_;
-  std::unordered_map<std::string, int> suffixes_;
-};
 
 std::string spell_bound(int64_t bound) {
   return bound <= -kUnbounded || bound == kUnbounded ? "" : std::to_string(bound);
@@ -230,7 +216,7 @@ class Printer {
       role = "state ";
     }
     parameter_names_.push_back('%' + spell_name(names.claim(name.empty() ? "p" : name)));
-    const std::string text = role + parameter_names_.back() + ": " + spell(parameter.type());
+    std::string text = role + parameter_names_.back() + ": " + spell(parameter.type());
     if (data == nullptr) return text;
     return fmt::format("{} = {} {}", text, data->type_string(), spell_data(*data));
   }

@@ -17,10 +17,10 @@ using Homes = std::vector<std::optional<Device>>;
 // Each nested function, rewritten for each device that holds a node which uses it.
 using Variants = std::map<std::pair<const Function*, Device>, FunctionRef>;
 
-class Rewriter {
+class PartitionWriter {
  public:
-  Rewriter(const Function& source, const PartitionSchedule& schedule, Homes parameter_homes,
-           const Variants& variants, bool is_main)
+  PartitionWriter(const Function& source, const PartitionSchedule& schedule, Homes parameter_homes,
+                  const Variants& variants, bool is_main)
       : source_(source),
         schedule_(schedule),
         parameter_homes_(std::move(parameter_homes)),
@@ -163,7 +163,7 @@ Variants place_nested_functions(const Function& main) {
           continue;
         }
         const Homes homes(callee->parameters().size(), node->device);
-        variant = Rewriter(*callee, schedule_partitions(*callee), homes, variants, false)
+        variant = PartitionWriter(*callee, schedule_partitions(*callee), homes, variants, false)
                       .run(node->device);
       }
     }
@@ -206,8 +206,9 @@ void partition(Module& module) {
   const bool in_place = module.states.empty() && schedule.partitions == 1 &&
                         needs_no_change(source, schedule.first_device, variants);
   if (!in_place) {
-    module.main = Rewriter(*source, schedule, find_state_homes(module, schedule), variants, true)
-                      .run(std::nullopt);
+    module.main =
+        PartitionWriter(*source, schedule, find_state_homes(module, schedule), variants, true)
+            .run(std::nullopt);
   }
   report_partitions(module, schedule);
 }

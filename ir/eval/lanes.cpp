@@ -7,6 +7,7 @@ namespace {
 
 template <typename From, typename To, typename Convert>
 void convert(const From* from, int64_t count, To* to, const Convert& one) {
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 is a number, and keeps its sign.
   for (int64_t i = 0; i < count; ++i) to[i] = static_cast<To>(one(from[i]));
 }
 

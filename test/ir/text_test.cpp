@@ -91,8 +91,8 @@ TEST_CASE("names that collide are told apart") {
   const Node& view = main->append({Op::kView, {x}, {x.type()}, attr::IndexMap{at[1] + shape[2]}});
   main->set_results({view.value()});
   const std::string text = print(Module{.main = main});
-  CHECK_THAT(text, ContainsSubstring("(%x: f32[n, n_1, i0_], %x_1: f32[n, n_1, i0_])"));
-  CHECK_THAT(text, ContainsSubstring("symbol n_1 [1..4]"));
+  CHECK_THAT(text, ContainsSubstring("(%x: f32[n, n_2, i0_], %x_2: f32[n, n_2, i0_])"));
+  CHECK_THAT(text, ContainsSubstring("symbol n_2 [1..4]"));
   CHECK(print(parse_module(text)) == text);
 }
 
