@@ -10,8 +10,10 @@ graphc_expose_layer(graphc_sim core)
 graphc_expose_layer(graphc_sim runtime)
 graphc_warnings(graphc_sim)
 target_link_libraries(graphc_sim PUBLIC graphc_cuda_headers PRIVATE fmt::fmt Threads::Threads)
+# -Bsymbolic keeps its own calls away from a real driver in the same process. nodelete lets the
+# device's state outlive a dlclose.
 target_link_options(graphc_sim PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic)
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,-Bsymbolic,-z,nodelete)
 set_target_properties(graphc_sim PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 

@@ -35,7 +35,7 @@ void deliver(Warp& warp, const Instruction& instruction, Mask active) {
   const WindowRequest request(warp, instruction, instruction.operands[0], instruction.immediate,
                               active);
   const SharedAccess access = shared_access(warp, request, kSize, true, false);
-  warp.block->shared.start_copy(access, warp.block->transfer);
+  warp.block->shared.store(access, warp.block->transfer, true);
   warp.pending_copies.push_back({access, warp.committed_groups});
 }
 

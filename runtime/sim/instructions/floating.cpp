@@ -56,6 +56,10 @@ FloatOperation fused_multiply_add(Type type) {
           2};
 }
 
+double upper_word(double value) {
+  return std::bit_cast<double>(std::bit_cast<uint64_t>(value) >> 32 << 32);
+}
+
 FloatOperation approximation(std::string_view opcode) {
   if (opcode == "ex2") return {unary([](float x) { return std::exp2(x); })(float{})};
   if (opcode == "lg2") return {unary([](float x) { return std::log2(x); })(float{})};
@@ -82,7 +86,14 @@ FloatOperation find_operation(Decoder& decoder, Type type) {
   if (opcode == "neg") return of_one(std::negate<>{});
   if (opcode == "abs") return of_one([](auto x) { return std::abs(x); });
   if (opcode == "copysign") return of_two([](auto sign, auto x) { return std::copysign(x, sign); });
-  decoder.take_any({"approx", "full"});
+  if (decoder.take_any({"approx", "full"}) == "approx" && type == Type::kF64 &&
+      decoder.has("ftz")) {
+    // These seeds for Newton's method read and give only the upper 32 bits.
+    if (opcode == "rcp") return of_one([](double x) { return upper_word(1 / upper_word(x)); });
+    if (opcode == "rsqrt") {
+      return of_one([](double x) { return upper_word(1 / std::sqrt(upper_word(x))); });
+    }
+  }
   if (opcode == "div") return of_two(std::divides<>{});
   if (opcode == "rcp") return of_one([](auto x) { return 1 / x; });
   if (opcode == "sqrt") return of_one([](auto x) { return std::sqrt(x); });

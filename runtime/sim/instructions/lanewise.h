@@ -37,8 +37,9 @@ void apply(Warp& warp, Slot slot, Mask active, Sources... sources) {
     warp.set_predicate(slot, lanes_where([&](int lane) { return Function{}(sources[lane]...); }),
                        active);
   } else {
-    Result* results = active == kAllLanes ? warp.lanes<Result>(slot)
-                                          : reinterpret_cast<Result*>(warp.block->transfer);
+    Result* results = __builtin_expect(active == kAllLanes, 1)
+                          ? warp.lanes<Result>(slot)
+                          : reinterpret_cast<Result*>(warp.block->transfer);
     // The result is either apart from a source or the very same register.
 #ifndef __clang__
 #pragma GCC ivdep

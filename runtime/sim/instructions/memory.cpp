@@ -17,26 +17,37 @@ namespace {
 template <typename Element>
 using Bits = std::conditional_t<sizeof(Element) == 8, uint64_t, uint32_t>;
 
+// Fills four registers from the 16 bytes at `quad_of(lane)`.
+template <typename QuadOf>
+void unpack_quads(Warp& warp, const Instruction& instruction, Mask active, QuadOf quad_of) {
+  alignas(32) uint32_t spare[4][kLanes];
+  uint32_t* results[4];
+  for (int i = 0; i < 4; ++i) {
+    results[i] = active == kAllLanes ? warp.lanes(instruction.operands[i]) : spare[i];
+  }
+  for (int lane = 0; lane < kLanes; lane += 8) {
+    Words8 rows[4];
+    for (int i = 0; i < 4; ++i) rows[i] = load_two_quads(quad_of(lane + i), quad_of(lane + i + 4));
+    transpose_4x4_pairs(rows);
+    for (int i = 0; i < 4; ++i) store_vector(results[i] + lane, rows[i]);
+  }
+  if (active == kAllLanes) return;
+  for (int i = 0; i < 4; ++i) warp.set_lanes(instruction.operands[i], spare[i], active);
+}
+
 template <typename Element, int kCount>
 void unpack(Warp& warp, const Instruction& instruction, Mask active) {
   const auto* elements = reinterpret_cast<const Element*>(warp.block->transfer);
-  alignas(32) Bits<Element> values[kCount][kLanes];
   if constexpr (sizeof(Element) == 4 && kCount == 4) {
-    for (int lane = 0; lane < kLanes; lane += 8) {
-      Words8 rows[4];
-      for (int i = 0; i < 4; ++i) {
-        rows[i] = load_two_quads(elements + 4 * (lane + i), elements + 4 * (lane + i + 4));
-      }
-      transpose_4x4_pairs(rows);
-      for (int i = 0; i < 4; ++i) store_vector(&values[i][lane], rows[i]);
-    }
+    unpack_quads(warp, instruction, active, [&](int lane) { return elements + 4 * lane; });
   } else {
+    alignas(32) Bits<Element> values[kCount][kLanes];
     for (int lane = 0; lane < kLanes; ++lane) {
       // NOLINTNEXTLINE(bugprone-signed-char-misuse): ld.s8 extends the sign.
       for (int i = 0; i < kCount; ++i) values[i][lane] = elements[lane * kCount + i];
     }
+    for (int i = 0; i < kCount; ++i) warp.set_lanes(instruction.operands[i], values[i], active);
   }
-  for (int i = 0; i < kCount; ++i) warp.set_lanes(instruction.operands[i], values[i], active);
 }
 
 template <typename Element, int kCount>
@@ -117,6 +128,15 @@ void load(Warp& warp, const Instruction& instruction, Mask active) {
   if constexpr (kSpace == Space::kGeneric) load_generic<kSize, kVolatile>(warp, request);
   if constexpr (kVolatile) std::atomic_thread_fence(std::memory_order_acquire);
   instruction.inner(warp, instruction, active);
+}
+
+// The load of an FMA matmul's inner loop, in one step.
+void load_shared_quads(Warp& warp, const Instruction& instruction, Mask active) {
+  const WindowRequest request(warp, instruction, instruction.operands[kLoadAddress],
+                              instruction.immediate, active);
+  warp.block->shared.check_load(shared_access(warp, request, 16, false, false));
+  const uint8_t* const data = warp.block->shared.data();
+  unpack_quads(warp, instruction, active, [&](int lane) { return data + request.addresses[lane]; });
 }
 
 template <Space kSpace, int kSize, bool kVolatile>
@@ -201,7 +221,9 @@ void decode_load(Decoder& decoder) {
     results.push_back(decoder.result(result, transfer.type));
   }
   const std::vector<Value> sources(kLoadAddress + 1 - transfer.count, address.base);
-  const Handler handler = memory_step<true>(address.space, transfer.size, transfer.is_volatile);
+  Handler handler = memory_step<true>(address.space, transfer.size, transfer.is_volatile);
+  if (handler == load<Space::kShared, 16, false> && transfer.count == 4)
+    handler = load_shared_quads;
   Instruction& instruction = decoder.emit_list(handler, results, sources).instruction;
   instruction.inner = register_step<true>(transfer.type, transfer.count);
   set_address(decoder, instruction, address);

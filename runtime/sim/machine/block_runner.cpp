@@ -44,7 +44,7 @@ void BlockRunner::prepare(const Launch& launch) {
   const size_t warp_count = round_up(volume(launch.block), kLanes) / kLanes;
   state_.launch = &launch;
   state_.counters = {};
-  state_.sites.assign(kernel.site_count, {});
+  state_.last_regions.assign(kernel.site_count, nullptr);
   state_.local.resize(warp_count * kLanes * kernel.local_bytes);
   std::vector<ByteRange> shared = kernel.shared_variables;
   if (launch.dynamic_shared_bytes > 0) {

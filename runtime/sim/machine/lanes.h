@@ -33,6 +33,14 @@ void for_each_lane(Mask lanes, Visit visit) {
   for (; lanes != 0; lanes &= lanes - 1) visit(first_lane(lanes));
 }
 
+// The same, for hot loops that mostly have all lanes.
+template <typename Visit>
+void for_each_lane_unrolled(Mask lanes, Visit visit) {
+  if (lanes != kAllLanes) return for_each_lane(lanes, visit);
+#pragma GCC unroll 8
+  for (int lane = 0; lane < kLanes; ++lane) visit(lane);
+}
+
 // Asks `holds` of all 32 lanes.
 template <typename Predicate>
 Mask lanes_where(Predicate holds) {

@@ -40,7 +40,7 @@ std::string describe(Use use, uint64_t address, uint32_t size, const Region* reg
 const Region& find_region(const Warp& warp, const GlobalRequest& request, int lane, Use use,
                           uint32_t size) {
   const uint64_t address = request.addresses[lane];
-  const Region*& last = request.site.region;
+  const Region*& last = warp.block->last_regions[request.site];
   if (last != nullptr && last->holds(address, size)) return *last;
   for (const Region& region : warp.block->launch->regions) {
     if (region.holds(address, size) && (region.writable || use == Use::kRead)) {
@@ -92,16 +92,11 @@ void for_each_region(Warp& warp, const GlobalRequest& request, Use use, uint32_t
     remaining &= ~inside;
   }
   GraphcSimCounters& counters = warp.block->counters;
-  const uint32_t bytes = request.site.meter.count_global(request.addresses, size, counters);
+  const auto [sectors, bytes] = warp.block->footprints.of_global(request.addresses, size);
+  counters.global_sectors += sectors;
+  counters.global_ideal_sectors += round_up(bytes, kSectorBytes) / kSectorBytes;
   if (use != Use::kWrite) counters.global_load_bytes += bytes;
   if (use != Use::kRead) counters.global_store_bytes += bytes;
-}
-
-template <typename Visit>
-void for_each_lane_unrolled(Mask lanes, Visit visit) {
-  if (lanes != kAllLanes) return for_each_lane(lanes, visit);
-#pragma GCC unroll 8
-  for (int lane = 0; lane < kLanes; ++lane) visit(lane);
 }
 
 void check_window(const WindowRequest& request, uint32_t size, uint32_t limit,
@@ -215,19 +210,6 @@ template struct Memory<2>;
 template struct Memory<4>;
 template struct Memory<8>;
 template struct Memory<16>;
-
-SharedAccess shared_access(Warp& warp, const WindowRequest& request, int size, bool writes,
-                           bool atomic) {
-  SharedAccess access;
-  std::memcpy(access.offsets, request.addresses, sizeof access.offsets);
-  access.lanes = request.lanes;
-  access.size = size;
-  access.warp = warp.index;
-  access.writes = writes;
-  access.atomic = atomic;
-  request.site.meter.count_shared(access, warp.block->counters);
-  return access;
-}
 
 void load_global_bytes(Warp& warp, const GlobalRequest& request, int lane, uint32_t count,
                        uint32_t alignment) {

@@ -12,7 +12,7 @@ namespace graphc::sim {
 template <typename Address>
 struct Request {
   Request(const Warp& warp, const Instruction& instruction, Slot base, int32_t offset, Mask lanes)
-      : lanes(lanes), site(warp.block->sites[instruction.site]) {
+      : lanes(lanes), site(instruction.site) {
     const Address* bases = warp.lanes<Address>(base);
     for (int lane = 0; lane < kLanes; ++lane) addresses[lane] = bases[lane] + offset;
     if (lanes != kAllLanes) restrict_to(lanes);
@@ -26,7 +26,7 @@ struct Request {
 
   alignas(32) Address addresses[kLanes];
   Mask lanes = 0;
-  AccessSite& site;
+  uint32_t site;
 
  private:
   // Idle lanes repeat an active one, so that loads and checks need not look at the mask.
@@ -54,8 +54,17 @@ struct Memory {
   static void load_parameter(Warp& warp, const WindowRequest& request);
 };
 
-SharedAccess shared_access(Warp& warp, const WindowRequest& request, int size, bool writes,
-                           bool atomic);
+inline SharedAccess shared_access(const Warp& warp, const WindowRequest& request, int size,
+                                  bool writes, bool atomic) {
+  SharedAccess access;
+  for (int lane = 0; lane < kLanes; ++lane) access.offsets[lane] = request.addresses[lane];
+  access.lanes = request.lanes;
+  access.size = size;
+  access.warp = warp.index;
+  access.writes = writes;
+  access.atomic = atomic;
+  return access;
+}
 
 // Reads the first `count` bytes, of an access that is aligned to `alignment`, for one lane.
 void load_global_bytes(Warp& warp, const GlobalRequest& request, int lane, uint32_t count,

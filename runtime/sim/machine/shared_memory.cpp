@@ -10,8 +10,11 @@ namespace {
 
 constexpr uint16_t kWholeChunk = 0xffff;
 
-uint16_t chunk_bits(uint32_t offset, uint32_t size) {
-  return ((1u << size) - 1) << (offset % 16);
+template <int kSize>
+void scatter(const SharedAccess& access, const uint8_t* values, uint8_t* data) {
+  for_each_lane_unrolled(access.lanes, [&](int lane) {
+    std::memcpy(data + access.offsets[lane], values + lane * kSize, kSize);
+  });
 }
 
 std::string describe(const SharedAccess& access, int lane) {
@@ -67,16 +70,16 @@ void SharedMemory::examine_placement(const SharedAccess& access, int lane) const
   }
 }
 
-void SharedMemory::check_placement(const SharedAccess& access) const {
-  uint32_t highest = 0;
-  uint32_t all_bits = 0;
-  for (const uint32_t offset : access.offsets) {
-    highest = std::max(highest, offset);
-    all_bits |= offset;
-  }
-  if (highest >= data_.size() || (all_bits & (access.size - 1)) != 0) [[unlikely]] {
+const SharedFootprint& SharedMemory::admit(const SharedAccess& access) {
+  const SharedFootprint& footprint = footprints_.of_shared(access);
+  const int64_t origin = access.offsets[0];
+  if (!footprint.aligned || origin + footprint.lowest_offset < 0 ||
+      origin + footprint.highest_offset >= std::ssize(data_)) [[unlikely]] {
     for_each_lane(access.lanes, [&](int lane) { examine_placement(access, lane); });
   }
+  counters_.shared_wavefronts += footprint.wavefronts;
+  counters_.shared_ideal_wavefronts += footprint.ideal_wavefronts;
+  return footprint;
 }
 
 void SharedMemory::examine(const SharedAccess& access, int lane, bool reads, bool same_value) {
@@ -103,81 +106,68 @@ void SharedMemory::examine(const SharedAccess& access, int lane, bool reads, boo
 }
 
 void SharedMemory::check_load(const SharedAccess& access) {
-  check_placement(access);
-  Chunk* const chunks = current_.data();
+  const SharedFootprint& footprint = admit(access);
+  Chunk* const current = &current_[access.offsets[0] / kChunkBytes];
   uint32_t doubtful = 0;
-  // Marking whole chunks as read is quicker than marking bytes, and only costs a closer look.
-#pragma GCC unroll 8
-  for (const uint32_t offset : access.offsets) {
-    Chunk& chunk = chunks[offset / kChunkBytes];
-    doubtful |= chunk.no_read >> (offset % kChunkBytes);
-    chunk.no_write = kWholeChunk;
+  for (const auto [chunk, bits] : footprint.pieces()) {
+    doubtful |= current[chunk].no_read & bits;
+    current[chunk].no_write |= bits;
   }
-  if ((doubtful & chunk_bits(0, access.size)) == 0) return races_.log(access);
+  if (doubtful == 0) return races_.log(access);
   for_each_lane(access.lanes, [&](int lane) { examine(access, lane, true, false); });
 }
 
 void SharedMemory::check_update(const SharedAccess& access) {
-  check_placement(access);
+  admit(access);
   for_each_lane(access.lanes, [&](int lane) {
     examine(access, lane, true, false);
     current_[access.offsets[lane] / kChunkBytes] = {kWholeChunk, kWholeChunk};
   });
 }
 
-template <int kSize>
-void SharedMemory::store_sized(const SharedAccess& access, const uint8_t* values) {
-  Chunk* const current = current_.data();
-  Chunk* const lasting = lasting_.data();
-  uint8_t* const data = data_.data();
-  uint32_t doubtful = 0;
-  for_each_lane(access.lanes, [&](int lane) {
-    const uint16_t bits = chunk_bits(access.offsets[lane], kSize);
-    Chunk& chunk = current[access.offsets[lane] / kChunkBytes];
-    doubtful |= chunk.no_write & bits;
-    chunk.no_read |= bits;
-    chunk.no_write |= bits;
-  });
-  if (doubtful == 0) races_.log(access);
-  for_each_lane(access.lanes, [&](int lane) {
-    const uint32_t offset = access.offsets[lane];
-    const uint8_t* value = values + lane * kSize;
-    if (doubtful != 0) examine(access, lane, false, std::memcmp(data + offset, value, kSize) == 0);
-    lasting[offset / kChunkBytes].no_read &= ~chunk_bits(offset, kSize);
-    std::memcpy(data + offset, value, kSize);
-  });
-}
-
-void SharedMemory::store(const SharedAccess& access, const uint8_t* values) {
-  check_placement(access);
-  switch (access.size) {
-    case 1: return store_sized<1>(access, values);
-    case 2: return store_sized<2>(access, values);
-    case 4: return store_sized<4>(access, values);
-    case 8: return store_sized<8>(access, values);
-    default: return store_sized<16>(access, values);
+void SharedMemory::store(const SharedAccess& access, const uint8_t* values, bool stays_pending) {
+  const SharedFootprint& footprint = admit(access);
+  Chunk* const current = &current_[access.offsets[0] / kChunkBytes];
+  uint32_t doubtful = footprint.lanes_overlap;
+  for (const auto [chunk, bits] : footprint.pieces()) {
+    doubtful |= current[chunk].no_write & bits;
+    current[chunk].no_read |= bits;
+    current[chunk].no_write |= bits;
   }
+
+  if (doubtful == 0) {
+    races_.log(access);
+    switch (access.size) {
+      case 1: scatter<1>(access, values, data()); break;
+      case 2: scatter<2>(access, values, data()); break;
+      case 4: scatter<4>(access, values, data()); break;
+      case 8: scatter<8>(access, values, data()); break;
+      default: scatter<16>(access, values, data());
+    }
+  } else {
+    for_each_lane(access.lanes, [&](int lane) {
+      uint8_t* const place = data() + access.offsets[lane];
+      const uint8_t* const value = values + lane * access.size;
+      examine(access, lane, false, std::memcmp(place, value, access.size) == 0);
+      std::memcpy(place, value, access.size);
+    });
+  }
+  set_pending(access, footprint, stays_pending);
 }
 
-void SharedMemory::start_copy(const SharedAccess& access, const uint8_t* values) {
-  // The data may land at once, because nothing can look at it until the copy finishes.
-  store(access, values);
-  for_each_lane(access.lanes, [&](int lane) {
-    const uint16_t bits = chunk_bits(access.offsets[lane], access.size);
-    Chunk& chunk = lasting_[access.offsets[lane] / kChunkBytes];
-    chunk.no_read |= bits;
-    chunk.no_write |= bits;
-  });
+void SharedMemory::set_pending(const SharedAccess& access, const SharedFootprint& footprint,
+                               bool pending) {
+  Chunk* const lasting = &lasting_[access.offsets[0] / kChunkBytes];
+  for (const auto [chunk, bits] : footprint.pieces()) {
+    const uint16_t set = pending ? bits : 0;
+    lasting[chunk].no_read = (lasting[chunk].no_read & ~bits) | set;
+    lasting[chunk].no_write = (lasting[chunk].no_write & ~bits) | set;
+  }
 }
 
 void SharedMemory::finish_copy(const SharedAccess& access) {
   // `current_` has had these bits set since the copy started, as a write now requires.
-  for_each_lane(access.lanes, [&](int lane) {
-    const uint16_t bits = chunk_bits(access.offsets[lane], access.size);
-    Chunk& chunk = lasting_[access.offsets[lane] / kChunkBytes];
-    chunk.no_read &= ~bits;
-    chunk.no_write &= ~bits;
-  });
+  set_pending(access, footprints_.of_shared(access), false);
   races_.log(access);
 }
 

@@ -5,13 +5,17 @@
 
 #include <vector>
 
+#include "runtime/sim/machine/footprint.h"
 #include "runtime/sim/machine/kernel.h"
-#include "runtime/sim/machine/race_detector.h"
+#include "runtime/sim/sim_api.h"
 
 namespace graphc::sim {
 
 class SharedMemory {
  public:
+  SharedMemory(FootprintCache& footprints, GraphcSimCounters& counters)
+      : footprints_(footprints), counters_(counters) {}
+
   // `variables` are in order of address.
   void configure(std::vector<ByteRange> variables);
   void start_block();
@@ -21,30 +25,29 @@ class SharedMemory {
   // The caller then reads data(), or for an atomic access updates it.
   void check_load(const SharedAccess& access);
   void check_update(const SharedAccess& access);
-  // `values` holds `access.size` bytes for each of the 32 lanes.
-  void store(const SharedAccess& access, const uint8_t* values);
-
-  // Between these two, touching the bytes is an error.
-  void start_copy(const SharedAccess& access, const uint8_t* values);
+  // `values` holds `access.size` bytes for each of the 32 lanes. Those of a cp.async stay pending:
+  // touching them is an error until finish_copy, so nothing can tell that they landed early.
+  void store(const SharedAccess& access, const uint8_t* values, bool stays_pending = false);
   void finish_copy(const SharedAccess& access);
 
   void synchronize_block();
   RaceDetector& races() { return races_; }
 
  private:
-  // A bit for each of 16 bytes. No aligned access spans two chunks.
   struct Chunk {
     uint16_t no_read;
     uint16_t no_write;
   };
-  static constexpr uint32_t kChunkBytes = 16;
 
-  template <int kSize>
-  void store_sized(const SharedAccess& access, const uint8_t* values);
-  void check_placement(const SharedAccess& access) const;
+  // Checks that the access is aligned and within the memory, and counts it.
+  const SharedFootprint& admit(const SharedAccess& access);
+  // Either way, the bytes count as initialized from then on.
+  void set_pending(const SharedAccess& access, const SharedFootprint& footprint, bool pending);
   void examine(const SharedAccess& access, int lane, bool reads, bool same_value);
   void examine_placement(const SharedAccess& access, int lane) const;
 
+  FootprintCache& footprints_;
+  GraphcSimCounters& counters_;
   std::vector<ByteRange> variables_;
   std::vector<uint8_t> data_;
   std::vector<Chunk> initial_;

@@ -6,7 +6,6 @@
 
 #include "runtime/sim/machine/launch.h"
 #include "runtime/sim/machine/shared_memory.h"
-#include "runtime/sim/machine/traffic.h"
 
 namespace graphc::sim {
 
@@ -14,20 +13,15 @@ struct alignas(64) RegisterSlot {
   uint32_t lanes[kLanes];
 };
 
-// What a memory instruction remembers from its last execution.
-struct AccessSite {
-  const Region* region = nullptr;
-  TrafficMeter meter;
-};
-
 struct BlockState {
   // A request's data, lane after lane, on its way between memory and registers.
   alignas(64) uint8_t transfer[kLanes * 16];
   const Launch* launch = nullptr;
-  SharedMemory shared;
-  std::vector<uint8_t> local;  // thread after thread
-  std::vector<AccessSite> sites;
   GraphcSimCounters counters{};
+  FootprintCache footprints;
+  SharedMemory shared{footprints, counters};
+  std::vector<uint8_t> local;               // thread after thread
+  std::vector<const Region*> last_regions;  // where each site's last access went
 };
 
 struct PendingCopy {

@@ -90,6 +90,10 @@ void Decoder::refuse(std::string_view reason) const {
                 statement_.line, statement_.name, reason.empty() ? "" : ": ", reason);
 }
 
+bool Decoder::has(std::string_view modifier) const {
+  return std::find(modifiers_.begin(), modifiers_.end(), modifier) != modifiers_.end();
+}
+
 bool Decoder::take(std::string_view modifier) {
   const auto found = std::find(modifiers_.begin(), modifiers_.end(), modifier);
   if (found == modifiers_.end()) return false;

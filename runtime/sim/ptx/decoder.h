@@ -35,6 +35,7 @@ class Decoder {
   [[noreturn]] void refuse(std::string_view reason = {}) const;
 
   // Modifiers, named without their dot.
+  bool has(std::string_view modifier) const;
   bool take(std::string_view modifier);
   // Returns the one that was there, or nothing.
   std::string_view take_any(std::initializer_list<std::string_view> modifiers);
