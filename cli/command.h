@@ -13,6 +13,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -25,8 +26,8 @@ namespace graphc::cli {
 struct Option {
   // What the target holds before parsing is the default. A bool is a flag. A list takes one value
   // each time that the option is given, or all the remaining values if it is positional.
-  using Target =
-      std::variant<bool*, int*, int64_t*, double*, std::string*, std::vector<std::string>*>;
+  using Target = std::variant<bool*, int*, int64_t*, double*, std::optional<double>*, std::string*,
+                              std::vector<std::string>*>;
 
   Option& required() { return is_required = true, *this; }
   Option& comma_separated() { return splits_at_commas = true, *this; }

@@ -30,6 +30,11 @@ CLI::Option* add_target(CLI::App& app, const Option& option, std::vector<std::st
   return added->allow_extra_args(!option.names.starts_with('-'));
 }
 
+CLI::Option* add_target(CLI::App& app, const Option& option, std::optional<double>* target) {
+  return app.add_option_function<double>(
+      option.names, [target](double value) { *target = value; }, option.help);
+}
+
 template <typename T>
 CLI::Option* add_target(CLI::App& app, const Option& option, T* target) {
   CLI::Option* added = app.add_option(option.names, *target, option.help);

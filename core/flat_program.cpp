@@ -214,7 +214,8 @@ class Flattener {
     for (Slot& slot : program_.slots) {
       if (slot.first >= 0) extend_over_loops(slot);
       const auto symbols = slot.bytes.symbols();
-      slot.late = std::any_of(symbols.begin(), symbols.end(),
+      slot.late = slot.storage != Storage::kInput &&
+                  std::any_of(symbols.begin(), symbols.end(),
                               [&](Size symbol) { return late_symbols_.contains(symbol); });
       // Reusing an input's memory would make the host wait for its upload.
       if (slot.storage == Storage::kInput) slot.first = 0;

@@ -67,9 +67,11 @@ class HostCompiler {
           "compiler",
           command_[0], version.output);
     }
+    version_ = version.output.substr(0, version.output.find('\n'));
     key_.add(version.output).add_all(command_).add_all(flags_).add_all(link_flags_);
   }
 
+  const std::string& version() const { return version_; }
   const CacheKey& key() const { return key_; }
 
   std::string compile(const std::string& source, const std::string& object) const {
@@ -119,6 +121,7 @@ class HostCompiler {
   // Unloading the library would pull OpenMP from under its waiting threads.
   Words link_flags_ = {"-shared", "-fopenmp", "-Wl,-z,nodelete", "-Wl,-Bsymbolic",
                        "-Wl,--as-needed"};
+  std::string version_;
   CacheKey key_;
 };
 
@@ -139,6 +142,10 @@ std::string build_library(const KernelBuild& build, const HostCompiler& compiler
 }
 
 }  // namespace
+
+std::string host_compiler_version() {
+  return HostCompiler(".", {}).version();
+}
 
 void build_host_kernels(const KernelBuild& build, manifest::Manifest& manifest) {
   manifest.host_cpu_features = cpu_features();

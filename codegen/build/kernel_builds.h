@@ -26,4 +26,7 @@ void build_cuda_kernels(const KernelBuild& build, manifest::Manifest& manifest);
 // One shared library, made by $CXX or c++.
 void build_host_kernels(const KernelBuild& build, manifest::Manifest& manifest);
 
+// The first line of that compiler's --version. Throws EnvironmentError.
+std::string host_compiler_version();
+
 }  // namespace graphc

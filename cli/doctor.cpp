@@ -1,0 +1,104 @@
+// graphc doctor: what this machine has, what that allows, and how to get the rest.
+#include <cstdio>
+#include <functional>
+
+#include "cli/command.h"
+#include "cli/table.h"
+#include "codegen/build/cache.h"
+#include "codegen/build/kernel_builds.h"
+#include "codegen/build/nvrtc.h"
+#include "runtime/cuda/gpu.h"
+
+namespace graphc::cli {
+namespace {
+
+std::string cuda_version(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+std::string find_driver() {
+  const Driver driver = Driver::load_cuda();
+  int version = 0;
+  GRAPHC_CUDA(driver, cuDriverGetVersion, &version);
+  if (version / 1000 < CUDA_VERSION / 1000) {
+    throw EnvironmentError("it supports only CUDA {}", cuda_version(version));
+  }
+  return "supports CUDA " + cuda_version(version);
+}
+
+std::string find_gpu() {
+  const auto gpu = std::make_shared<Gpu>(Driver::load_cuda(), 0);
+  return fmt::format(
+      "{}, sm_{}, {}{}", gpu->name(), gpu->capability(), format_bytes(gpu->memory_bytes()),
+      gpu->device_count() > 1 ? fmt::format(" (the first of {})", gpu->device_count()) : "");
+}
+
+std::string find_simulator() {
+  return Gpu::open(DeviceChoice::kSimulator)->driver().library().path();
+}
+
+std::string find_nvrtc() {
+  return fmt::format("{}, {}", Nvrtc::instance().version(), Nvrtc::instance().path());
+}
+
+std::string find_cache() {
+  const std::filesystem::path folder = BuildCache::default_folder();
+  if (folder.empty()) throw EnvironmentError("there is no home folder");
+  return folder.string();
+}
+
+class Doctor : public Command {
+ public:
+  void declare(Options& /*options*/) override {}
+
+  ExitStatus run() override {
+    const bool has_driver =
+        check("driver", find_driver,
+              fmt::format("to run on a GPU, install NVIDIA's driver for CUDA {} or newer",
+                          CUDA_VERSION / 1000));
+    const bool has_gpu = has_driver && check("GPU", find_gpu, "see what nvidia-smi says");
+    const bool has_simulator =
+        check("simulator", find_simulator, "to run CUDA artifacts with no GPU, reinstall graphc");
+    const bool has_nvrtc =
+        check("NVRTC", find_nvrtc, "to compile for CUDA, install the CUDA Toolkit");
+    const bool has_compiler =
+        check("host compiler", host_compiler_version, "host partitions and --target cpu need it");
+    check("cache", find_cache, "to compile faster, set GRAPHC_CACHE_DIR");
+
+    Table abilities({"", ""});
+    const auto can = [&](const char* what, bool yes) {
+      abilities.add_row({what, yes ? "yes" : "no"});
+    };
+    can("compile for CUDA", has_nvrtc);
+    can("compile for the CPU", has_compiler);
+    can("run on a GPU", has_gpu);
+    can("run on the simulator", has_simulator);
+    std::fputs((parts_.render() + "\n" + abilities.render()).c_str(), stdout);
+    const bool works = has_compiler || (has_nvrtc && (has_gpu || has_simulator));
+    return works ? ExitStatus::kSuccess : ExitStatus::kEnvironment;
+  }
+
+ private:
+  bool check(const char* part, const std::function<std::string()>& find,
+             const std::string& advice) {
+    try {
+      parts_.add_row({part, "ok", find()});
+      return true;
+    } catch (const Error& error) {
+      parts_.add_row({part, "missing", error.what()});
+      parts_.add_row({"", "", advice});
+      return false;
+    }
+  }
+
+  Table parts_{{"", "", ""}};
+};
+
+const Registration<Doctor> kDoctor({
+    .name = "doctor",
+    .summary = "Check this machine's driver, GPU, NVRTC and host compiler",
+    .example = "graphc doctor",
+});
+
+}  // namespace
+}  // namespace graphc::cli

@@ -1,0 +1,25 @@
+// What `graphc run` prints, as tables or as JSON.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/tensor_compare.h"
+#include "runtime/model.h"
+#include "runtime/run_stats.h"
+
+namespace graphc::cli {
+
+struct RunReport {
+  RunStats stats;
+  std::optional<double> latency_ms;  // never for the simulator
+  std::vector<NamedTensor> outputs;
+  std::vector<Comparison> comparisons;  // one for each output, or none
+  std::vector<KernelProfile> profile;   // one for each kernel, or none
+};
+
+std::string render_text(const Model& model, const RunReport& report);
+std::string render_json(const Model& model, const RunReport& report);
+
+}  // namespace graphc::cli

@@ -1,0 +1,136 @@
+#include "cli/table.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/error.h"
+
+namespace graphc::cli {
+namespace {
+
+constexpr std::string_view kGap = "  ";
+constexpr size_t kLabelWidth = 9;
+
+bool continues_character(char byte) {
+  return (static_cast<unsigned char>(byte) & 0xc0) == 0x80;
+}
+
+size_t columns(std::string_view text) {
+  return text.size() - std::count_if(text.begin(), text.end(), continues_character);
+}
+
+// Generated names differ at their ends, so the start goes.
+std::string shorten(const std::string& name, size_t width) {
+  if (name.size() <= width) return name;
+  size_t start = name.size() - width;
+  while (start < name.size() && continues_character(name[start])) ++start;
+  return "..." + name.substr(start);
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  for (size_t i = 0; i < text.size(); ++i) {
+    auto code = static_cast<unsigned char>(text[i]);
+    const auto next = static_cast<unsigned char>(i + 1 < text.size() ? text[i + 1] : 0);
+    const bool high_control = code == 0xc2 && next >= 0x80 && next < 0xa0;  // U+0080 to U+009F
+    if (high_control) code = text[++i];
+    if (high_control || code < 0x20 || code == 0x7f) {
+      shown += fmt::format("\\x{:02x}", code);
+    } else {
+      shown += text[i];
+    }
+  }
+  return shown;
+}
+
+std::string format_count(int64_t count) {
+  std::string text = std::to_string(count);
+  for (int at = static_cast<int>(text.size()) - 3; at > (count < 0 ? 1 : 0); at -= 3) {
+    text.insert(at, ",");
+  }
+  return text;
+}
+
+std::string count_of(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
+std::string format_bytes(Size bytes) {
+  if (!bytes.is_constant() || bytes.value() < 1024) return bytes.to_string() + " B";
+  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
+  double amount = static_cast<double>(bytes.value()) / 1024;
+  size_t unit = 0;
+  for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit) amount /= 1024;
+  return fmt::format("{:.1f} {}", amount, kUnits[unit]);
+}
+
+std::string summarize(const std::vector<std::string>& names, size_t width) {
+  std::string text;
+  for (size_t shown = 0; shown < names.size(); ++shown) {
+    if (shown > 0 && text.size() + names[shown].size() > width) {
+      return fmt::format("{} and {} more", text, format_count(names.size() - shown));
+    }
+    text += (shown > 0 ? ", " : "") + shorten(names[shown], width);
+  }
+  return text;
+}
+
+Table::Table(std::vector<std::string> headings) : headings_{std::move(headings)} {
+  for (std::string& heading : headings_.cells) {
+    aligns_right_.push_back(heading.starts_with('>'));
+    if (aligns_right_.back()) heading.erase(0, 1);
+  }
+}
+
+void Table::add_row(std::vector<std::string> cells) {
+  GRAPHC_CHECK(cells.size() == aligns_right_.size(), "a row has {} cells", cells.size());
+  for (std::string& cell : cells) cell = printable(cell);
+  rows_.push_back({std::move(cells)});
+}
+
+void Table::add_detail(std::string label, std::string_view text) {
+  if (!text.empty()) rows_.back().details.emplace_back(std::move(label), printable(text));
+}
+
+std::string Table::render_row(const Row& row, const std::vector<size_t>& widths) const {
+  std::string text;
+  for (size_t column = 0; column < widths.size(); ++column) {
+    const std::string& cell = row.cells[column];
+    const std::string padding(widths[column] - columns(cell), ' ');
+    text += kGap;
+    text += aligns_right_[column] ? padding + cell : cell + padding;
+  }
+  text.erase(text.find_last_not_of(' ') + 1);
+  if (!text.empty()) text += '\n';
+  for (const auto& [label, detail] : row.details) {
+    text += fmt::format("{0}{0}{0}{0}{1:<{2}}{3}\n", kGap, label, kLabelWidth, detail);
+  }
+  return text;
+}
+
+std::string Table::render(size_t most_rows) const {
+  const size_t hidden = rows_.size() - std::min(most_rows, rows_.size());
+  const size_t gap = (rows_.size() - hidden) * 3 / 4;
+  std::vector<const Row*> shown = {&headings_};
+  for (size_t row = 0; row < rows_.size(); ++row) {
+    if (row < gap || row >= gap + hidden) shown.push_back(&rows_[row]);
+  }
+  std::vector<size_t> widths(aligns_right_.size());
+  for (const Row* row : shown) {
+    for (size_t column = 0; column < widths.size(); ++column) {
+      widths[column] = std::max(widths[column], columns(row->cells[column]));
+    }
+  }
+  std::string text;
+  for (size_t line = 0; line < shown.size(); ++line) {
+    text += render_row(*shown[line], widths);
+    if (line == gap && hidden > 0) {
+      text += fmt::format("{}... {} more (--all shows them)\n", kGap, format_count(hidden));
+    }
+  }
+  return text;
+}
+
+}  // namespace graphc::cli

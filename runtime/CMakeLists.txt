@@ -1,0 +1,15 @@
+graphc_library(graphc_runtime LAYER runtime SOURCES *.cpp cuda/*.cpp
+  USES graphc_core graphc_cuda_headers)
+
+# What applications link: libgraphc_runtime.so, which exports runtime/graphc.h and nothing else.
+add_library(graphc_runtime_shared SHARED c_api/graphc.cpp)
+graphc_expose_layer(graphc_runtime_shared runtime)
+graphc_warnings(graphc_runtime_shared)
+target_link_libraries(graphc_runtime_shared PRIVATE graphc_runtime)
+target_compile_definitions(graphc_runtime_shared PRIVATE GRAPHC_VERSION="${PROJECT_VERSION}")
+target_link_options(graphc_runtime_shared PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/c_api/exports.map
+  LINKER:--as-needed LINKER:--gc-sections)
+set_target_properties(graphc_runtime_shared PROPERTIES
+  OUTPUT_NAME graphc_runtime
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/c_api/exports.map)

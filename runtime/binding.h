@@ -1,0 +1,24 @@
+// Solves the model's symbols from the shapes of its inputs, and explains a shape that does not fit.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/manifest.h"
+
+namespace graphc {
+
+struct GivenShape {
+  const manifest::TensorSpec* spec;
+  std::span<const int64_t> shape;
+};
+
+// Throws InputError, naming the input, for a wrong rank or size or a symbol outside its range.
+SizeBindings bind_symbols(std::span<const GivenShape> inputs);
+
+// Such as " (batch = 2, seq = 7)". Empty for a constant.
+std::string describe_symbols(Size size, const SizeBindings& bindings);
+
+}  // namespace graphc

@@ -1,0 +1,76 @@
+#include "runtime/cuda/driver.h"
+
+#include <cstdlib>
+
+#include "core/error.h"
+#include "core/files.h"
+
+namespace graphc {
+namespace {
+
+constexpr const char* kSimulatorFile = "libgraphc_sim.so";
+
+bool is_bug(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_INVALID_VALUE:
+    case CUDA_ERROR_INVALID_CONTEXT:
+    case CUDA_ERROR_INVALID_HANDLE:
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_LAUNCH_FAILED:
+    case CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED:
+    case CUDA_ERROR_STREAM_CAPTURE_INVALIDATED: return true;
+    default: return false;
+  }
+}
+
+}  // namespace
+
+// Passing `name` on expands it first, so the string is the versioned symbol.
+#define GRAPHC_QUOTE(name) #name
+
+Driver::Driver(const std::string& path) : library_(path, SharedLibrary::Lifetime::kForever) {
+#define GRAPHC_LOAD(name) name = library_.get<decltype(name)>(GRAPHC_QUOTE(name));
+  try {
+    GRAPHC_DRIVER_FUNCTIONS(GRAPHC_LOAD)
+  } catch (Error& error) {
+    error.add_context(fmt::format("the driver is too old for CUDA {}", CUDA_VERSION / 1000));
+    throw;
+  }
+  if (library_.find<decltype(graphcSimLastError)>("graphcSimLastError") != nullptr) {
+    GRAPHC_SIMULATOR_FUNCTIONS(GRAPHC_LOAD)
+  }
+#undef GRAPHC_LOAD
+}
+
+Driver Driver::load_cuda() {
+  return Driver("libcuda.so.1");
+}
+
+Driver Driver::load_simulator() {
+  const char* chosen = std::getenv("GRAPHC_SIMULATOR");
+  if (chosen != nullptr && *chosen != '\0') return Driver(chosen);
+  const std::filesystem::path here = binary_folder();
+  for (const std::filesystem::path& folder : {here, here.parent_path() / "lib"}) {
+    std::error_code ignored;
+    if (exists(folder / kSimulatorFile, ignored)) return Driver(folder / kSimulatorFile);
+  }
+  throw EnvironmentError("the simulator, {}, is not in {} or in ../lib; set GRAPHC_SIMULATOR to it",
+                         kSimulatorFile, here.string());
+}
+
+void Driver::fail(CUresult result, const char* function) const {
+  const char* name = nullptr;
+  const char* meaning = nullptr;
+  std::string message = fmt::format("{} failed with error {}", function, static_cast<int>(result));
+  if (cuGetErrorName(result, &name) == CUDA_SUCCESS &&
+      cuGetErrorString(result, &meaning) == CUDA_SUCCESS) {
+    message = fmt::format("{} failed with {}: {}", function, name,
+                          is_simulator() ? graphcSimLastError() : meaning);
+  }
+  if (is_bug(result)) throw InternalError("{}", message);
+  throw EnvironmentError("{}", message);
+}
+
+}  // namespace graphc

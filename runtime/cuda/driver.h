@@ -1,0 +1,98 @@
+// The one table through which the runtime reaches the CUDA driver, or the simulator in its place.
+#pragma once
+
+#include <cuda.h>
+
+#include <string>
+
+#include "core/shared_library.h"
+#include "runtime/sim/sim_api.h"
+
+// cuda.h renames some of these by macro, to the versions that its prototypes describe.
+#define GRAPHC_DRIVER_FUNCTIONS(X) \
+  X(cuInit)                        \
+  X(cuDriverGetVersion)            \
+  X(cuGetErrorName)                \
+  X(cuGetErrorString)              \
+  X(cuDeviceGetCount)              \
+  X(cuDeviceGet)                   \
+  X(cuDeviceGetName)               \
+  X(cuDeviceGetAttribute)          \
+  X(cuDeviceTotalMem)              \
+  X(cuDevicePrimaryCtxRetain)      \
+  X(cuDevicePrimaryCtxRelease)     \
+  X(cuCtxPushCurrent)              \
+  X(cuCtxPopCurrent)               \
+  X(cuModuleLoadData)              \
+  X(cuModuleUnload)                \
+  X(cuModuleGetFunction)           \
+  X(cuFuncSetAttribute)            \
+  X(cuLaunchKernel)                \
+  X(cuMemAlloc)                    \
+  X(cuMemFree)                     \
+  X(cuMemHostAlloc)                \
+  X(cuMemHostGetDevicePointer)     \
+  X(cuMemFreeHost)                 \
+  X(cuMemcpyHtoDAsync)             \
+  X(cuMemcpyDtoHAsync)             \
+  X(cuMemcpyDtoDAsync)             \
+  X(cuStreamCreate)                \
+  X(cuStreamDestroy)               \
+  X(cuStreamSynchronize)           \
+  X(cuStreamBeginCapture)          \
+  X(cuStreamEndCapture)            \
+  X(cuGraphInstantiateWithFlags)   \
+  X(cuGraphLaunch)                 \
+  X(cuGraphDestroy)                \
+  X(cuGraphExecDestroy)            \
+  X(cuEventCreate)                 \
+  X(cuEventDestroy)                \
+  X(cuEventRecord)                 \
+  X(cuEventElapsedTime)
+
+#define GRAPHC_SIMULATOR_FUNCTIONS(X) \
+  X(graphcSimReadCounters)            \
+  X(graphcSimLastError)               \
+  X(graphcSimSetThreads)              \
+  X(graphcSimSetLaunchRegions)        \
+  X(graphcSimMarkUninitialized)
+
+// Calls a driver function, and throws if it fails.
+#define GRAPHC_CUDA(driver, function, ...) (driver).check((driver).function(__VA_ARGS__), #function)
+
+namespace graphc {
+
+class Driver {
+ public:
+  // Both throw EnvironmentError if the library or one of its functions is missing.
+  static Driver load_cuda();
+  // $GRAPHC_SIMULATOR if that is set, else libgraphc_sim.so beside this binary or in ../lib.
+  static Driver load_simulator();
+
+  bool is_simulator() const { return graphcSimLastError != nullptr; }
+  // All zero with a real driver.
+  GraphcSimCounters simulator_counters() const {
+    GraphcSimCounters counters = {};
+    if (is_simulator()) graphcSimReadCounters(&counters);
+    return counters;
+  }
+  const SharedLibrary& library() const { return library_; }
+
+  // A failure that only wrong code can cause is an InternalError, any other an EnvironmentError.
+  void check(CUresult result, const char* function) const {
+    if (result != CUDA_SUCCESS) fail(result, function);
+  }
+
+#define GRAPHC_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-*)
+  GRAPHC_DRIVER_FUNCTIONS(GRAPHC_DECLARE)
+  GRAPHC_SIMULATOR_FUNCTIONS(GRAPHC_DECLARE)  // null with a real driver
+#undef GRAPHC_DECLARE
+
+ private:
+  explicit Driver(const std::string& path);
+  [[noreturn]] void fail(CUresult result, const char* function) const;
+
+  SharedLibrary library_;
+};
+
+}  // namespace graphc

@@ -1,0 +1,80 @@
+#include "runtime/cuda/gpu.h"
+
+#include <array>
+
+#include "core/error.h"
+
+namespace graphc {
+namespace {
+
+constexpr int kOldestCapability = 80;  // what the PTX is built for
+
+}  // namespace
+
+std::shared_ptr<const Gpu> Gpu::open(DeviceChoice choice, int ordinal) {
+  std::string reason;
+  if (choice != DeviceChoice::kSimulator) {
+    try {
+      return std::make_shared<Gpu>(Driver::load_cuda(), ordinal);
+    } catch (EnvironmentError& error) {
+      reason = error.what();
+      error.add_context("no GPU is usable (`graphc doctor` says more; the simulator needs none)");
+      if (choice == DeviceChoice::kCuda) throw;
+    }
+  }
+  auto simulator = std::make_shared<Gpu>(Driver::load_simulator(), 0);
+  simulator->fallback_reason_ = reason;
+  return simulator;
+}
+
+Gpu::Gpu(Driver driver, int ordinal) : driver_(std::move(driver)) {
+  GRAPHC_CUDA(driver_, cuInit, 0);
+  GRAPHC_CUDA(driver_, cuDeviceGetCount, &device_count_);
+  if (ordinal < 0 || ordinal >= device_count_) {
+    throw EnvironmentError("there is no GPU {}; the driver sees {}", ordinal, device_count_);
+  }
+  GRAPHC_CUDA(driver_, cuDeviceGet, &device_, ordinal);
+
+  std::array<char, 256> name{};
+  GRAPHC_CUDA(driver_, cuDeviceGetName, name.data(), name.size() - 1, device_);
+  name_ = name.data();
+  for (const CUdevice_attribute digit : {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                                         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR}) {
+    int value = 0;
+    GRAPHC_CUDA(driver_, cuDeviceGetAttribute, &value, digit, device_);
+    capability_ = 10 * capability_ + value;
+  }
+  size_t memory = 0;
+  GRAPHC_CUDA(driver_, cuDeviceTotalMem, &memory, device_);
+  memory_bytes_ = static_cast<int64_t>(memory);
+
+  if (capability_ < kOldestCapability) {
+    throw EnvironmentError("{} is sm_{}, and graphc's kernels need sm_{} or newer", name_,
+                           capability_, kOldestCapability);
+  }
+
+  // Last, since the destructor does not run if the constructor throws.
+  GRAPHC_CUDA(driver_, cuDevicePrimaryCtxRetain, &context_, device_);
+}
+
+Gpu::~Gpu() {
+  driver_.cuDevicePrimaryCtxRelease(device_);
+}
+
+Gpu::Owned<CUstream> Gpu::make_stream() const {
+  CUstream stream = nullptr;
+  GRAPHC_CUDA(driver_, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  // A failure can leave work behind that uses memory which is about to be freed.
+  return own(stream, [this](CUstream owned) {
+    driver_.cuStreamSynchronize(owned);
+    driver_.cuStreamDestroy(owned);
+  });
+}
+
+Gpu::Owned<CUevent> Gpu::make_event() const {
+  CUevent event = nullptr;
+  GRAPHC_CUDA(driver_, cuEventCreate, &event, CU_EVENT_DEFAULT);
+  return own(event, driver_.cuEventDestroy);
+}
+
+}  // namespace graphc

@@ -1,0 +1,130 @@
+#include "runtime/kernels.h"
+
+#include <elf.h>
+
+#include <cstring>
+#include <map>
+
+#include "core/error.h"
+#include "core/files.h"
+
+namespace graphc {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool cpu_has([[maybe_unused]] std::string_view feature) {
+#if defined(__x86_64__)
+#define GRAPHC_FEATURE(name) \
+  if (feature == (name)) return __builtin_cpu_supports(name);
+  GRAPHC_FEATURE("avx")
+  GRAPHC_FEATURE("avx2")
+  GRAPHC_FEATURE("fma")
+  GRAPHC_FEATURE("avx512f")
+  GRAPHC_FEATURE("avx512vl")
+  GRAPHC_FEATURE("avx512bw")
+  GRAPHC_FEATURE("avx512dq")
+#undef GRAPHC_FEATURE
+#endif
+  return false;
+}
+
+void require_built(const std::string& path, const fs::path& folder) {
+  if (!path.empty()) return;
+  throw InputError("{} holds source but no built code; compile it again without --emit-only",
+                   folder.string());
+}
+
+// Neither the driver nor the system's loader checks an ELF file's length before following its
+// offsets. The tables that they start from are at its end.
+SharedBytes map_whole_elf(const fs::path& path) {
+  SharedBytes file = map_file(path);
+  Elf64_Ehdr header = {};
+  if (file.size() >= sizeof(header)) std::memcpy(&header, file.bytes.data(), sizeof(header));
+  const auto inside = [&](uint64_t offset, uint64_t bytes) {
+    return offset <= file.size() && bytes <= file.size() - offset;
+  };
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+      !inside(header.e_shoff, uint64_t{header.e_shnum} * header.e_shentsize) ||
+      !inside(header.e_phoff, uint64_t{header.e_phnum} * header.e_phentsize)) {
+    throw InputError("{} is cut short or damaged; compile the model again", path.string());
+  }
+  return file;
+}
+
+Gpu::Owned<CUmodule> load_module(const Gpu& gpu, const fs::path& path, bool is_ptx) {
+  // The copy adds the terminator that PTX needs.
+  const std::string image((is_ptx ? map_file(path) : map_whole_elf(path)).text());
+  CUmodule module = nullptr;
+  try {
+    GRAPHC_CUDA(gpu.driver(), cuModuleLoadData, &module, image.c_str());
+  } catch (Error& error) {
+    error.add_context("cannot load " + path.string());
+    throw;
+  }
+  return gpu.own(module, gpu.driver().cuModuleUnload);
+}
+
+}  // namespace
+
+const std::string& choose_code(const manifest::Kernel& kernel, int capability) {
+  auto found = kernel.cubins.find(fmt::format("sm_{}a", capability));
+  for (int minor = capability % 10; found == kernel.cubins.end() && minor >= 0; --minor) {
+    found = kernel.cubins.find(fmt::format("sm_{}{}", capability / 10, minor));
+  }
+  return found != kernel.cubins.end() ? found->second : kernel.ptx;
+}
+
+Kernels::Kernels(const manifest::Manifest& manifest, const fs::path& folder, const Gpu* gpu)
+    : cuda_(manifest.kernels.size()), host_(manifest.kernels.size()) {
+  if (gpu != nullptr) load_cuda(manifest, folder, *gpu);
+  load_host(manifest, folder);
+}
+
+void Kernels::load_cuda(const manifest::Manifest& manifest, const fs::path& folder,
+                        const Gpu& gpu) {
+  const Driver& driver = gpu.driver();
+  std::map<std::string, CUmodule> loaded;
+  for (size_t index = 0; index < manifest.kernels.size(); ++index) {
+    const manifest::Kernel& kernel = manifest.kernels[index];
+    if (kernel.device != Device::kCuda) continue;
+    const std::string& path =
+        driver.is_simulator() ? kernel.ptx : choose_code(kernel, gpu.capability());
+    require_built(path, folder);
+    CUmodule& module = loaded[path];
+    if (module == nullptr) {
+      module = modules_.emplace_back(load_module(gpu, folder / path, path == kernel.ptx)).get();
+    }
+    GRAPHC_CUDA(driver, cuModuleGetFunction, &cuda_[index], module, kernel.name.c_str());
+    // Static shared memory counts toward the 48 KiB that need no request, so always ask.
+    if (kernel.shared_bytes > 0) {
+      GRAPHC_CUDA(driver, cuFuncSetAttribute, cuda_[index],
+                  CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel.shared_bytes);
+    }
+  }
+}
+
+void Kernels::load_host(const manifest::Manifest& manifest, const fs::path& folder) {
+  for (const std::string& feature : manifest.host_cpu_features) {
+    if (cpu_has(feature)) continue;
+    throw EnvironmentError(
+        "the host kernels in {} need a processor with {}; compile the model again on this machine",
+        folder.string(), feature);
+  }
+  for (size_t index = 0; index < manifest.kernels.size(); ++index) {
+    if (manifest.kernels[index].device != Device::kHost) continue;
+    if (!host_library_) {
+      require_built(manifest.host_library, folder);
+      map_whole_elf(folder / manifest.host_library);
+      host_library_.emplace(fs::absolute(folder / manifest.host_library));
+      set_host_threads_ = host_library_->find<void(int)>("omp_set_num_threads");
+    }
+    host_[index] = host_library_->get<HostKernel>(manifest.kernels[index].name);
+  }
+}
+
+void Kernels::set_host_threads(int threads) const {
+  if (set_host_threads_ != nullptr) set_host_threads_(threads);
+}
+
+}  // namespace graphc

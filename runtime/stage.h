@@ -1,0 +1,53 @@
+// A run, once every size and address is known. The interpreter makes stages; the executor runs
+// them.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "core/device.h"
+#include "runtime/memory.h"
+
+struct CUgraphExec_st;
+
+namespace graphc {
+
+struct Region {
+  Address address = 0;
+  int64_t bytes = 0;
+  Device device = Device::kCuda;
+  bool written = false;
+
+  bool operator==(const Region&) const = default;
+};
+
+struct Operation {
+  enum class Kind : uint8_t {
+    kLaunch,
+    kCopy,  // from regions[0] to regions[1]
+    kPlugin,
+    kMarkUninitialized,  // tells the simulator that regions[0] holds a new buffer
+  };
+
+  Kind kind = Kind::kLaunch;
+  int instruction = 0;  // of a launch or a plugin call
+  int kernel = 0;
+  int64_t blocks = 0;
+  std::vector<Region> regions;
+  std::vector<int64_t> sizes;  // a kernel's sizes, or the shapes of a plugin's tensors in a row
+
+  bool operator==(const Operation&) const = default;
+};
+
+using Operations = std::vector<Operation>;
+
+// The host does its part, then the device does its part as one CUDA graph, and the host waits.
+struct Stage {
+  Operations host;
+  Operations device;
+  int end = 0;                            // the instruction at which the stage stopped
+  std::shared_ptr<CUgraphExec_st> graph;  // `device`, captured; if null, it is launched one by one
+};
+
+}  // namespace graphc
