@@ -156,6 +156,10 @@ Range range_of(AtomKind kind, Range a, Range b) {
   return range;
 }
 
+std::optional<Size> upper_bound(Size size) {
+  return without_indices(size, Side::kUpper);
+}
+
 bool provably_less_equal(Size a, Size b) {
   if (a.is_constant() && b.is_constant()) return a.value() <= b.value();
   if (a == b || a.range().max <= b.range().min) return true;

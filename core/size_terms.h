@@ -76,6 +76,9 @@ struct IndexGroup {
 };
 std::vector<IndexGroup> group_by_indices(Size size);
 
+// A size free of index symbols that is at least `size` for all their values, if one is known.
+std::optional<Size> upper_bound(Size size);
+
 int64_t floor_quotient(int64_t a, int64_t b);
 int64_t floor_remainder(int64_t a, int64_t b);
 

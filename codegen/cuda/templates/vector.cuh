@@ -42,6 +42,12 @@ __device__ inline void store(T* address, const Vec<T, N>& value) {
   *reinterpret_cast<Vec<T, N>*>(address) = value;
 }
 
+// Lets the compiler divide these without minding a sign.
+template <typename... Indices>
+__device__ inline void assume_nonnegative(Indices... indices) {
+  (__builtin_assume(indices >= 0), ...);
+}
+
 // Where a run of a matmul operand lies. Padding is not `inside`: it reads as zeros, and its
 // address means nothing.
 template <typename T>

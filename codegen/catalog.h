@@ -1,0 +1,41 @@
+// The kernels and weights of an artifact. Each is added once, however often it is used.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "codegen/generate.h"
+#include "codegen/kernel/emitted.h"
+#include "core/names.h"
+
+namespace graphc {
+
+class Catalog {
+ public:
+  Catalog(const Module& module, const GenerateOptions& options);
+
+  // Emits a fusion's kernel on first sight. Returns its position in the manifest.
+  int kernel_for(const Node& fusion);
+  const kernel::Emitted& kernel(int position) const { return kernels_[position]; }
+
+  // The name that the tensor is stored under.
+  const std::string& weight_for(const attr::Constant& constant);
+
+  // Moves the kernels, their source files and the weights into the artifact.
+  void finish(Artifact& artifact);
+
+ private:
+  struct ByContent {
+    size_t operator()(const attr::Constant& constant) const { return hash(constant); }
+  };
+
+  const Module& module_;
+  GenerateOptions options_;
+  std::deque<kernel::Emitted> kernels_;
+  std::unordered_map<const Function*, int> kernel_positions_;
+  std::vector<NamedTensor> weights_;
+  std::unordered_map<attr::Constant, std::string, ByContent> weight_names_;
+  UniqueNames names_;
+};
+
+}  // namespace graphc

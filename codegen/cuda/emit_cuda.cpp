@@ -1,0 +1,315 @@
+#include "codegen/cuda/emit_cuda.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "codegen/cuda/matmul_schedule.h"
+#include "codegen/kernel/problem.h"
+#include "core/error.h"
+
+namespace graphc {
+namespace {
+
+using kernel::Printer;
+
+constexpr int kVectorBytes = 16;
+constexpr int kMapThreads = 256;
+constexpr int kRowBlockThreads = 128;
+constexpr int kWarp = 32;
+constexpr int kMostRowThreads = 512;
+constexpr int64_t kMostKeptSteps = 4;
+
+// A warp for each row, or part of one for a short row. A row too long for a warp to hold in
+// registers gets a block.
+int threads_for_row(Size columns) {
+  const auto vectors = static_cast<uint64_t>(std::max<int64_t>(typical_value(columns), 1));
+  const uint64_t threads =
+      std::max(std::min<uint64_t>(vectors, kWarp), (vectors + kMostKeptSteps - 1) / kMostKeptSteps);
+  return static_cast<int>(std::bit_ceil(std::min<uint64_t>(threads, kMostRowThreads)));
+}
+
+// How many vectors each thread takes, if they are few and their number is known.
+std::optional<int64_t> unrolled_steps(Size columns, int threads) {
+  const auto count = columns.constant();
+  if (!count || *count < 1 || *count > kMostKeptSteps * threads) return std::nullopt;
+  return (*count + threads - 1) / threads;
+}
+
+class CudaEmitter {
+ public:
+  CudaEmitter(const Function& body, const CudaOptions& options)
+      : body_(body), options_(options), signature_(body, Device::kCuda, options.wide_index) {
+    emitted_.includes = {"graphc/scalar.h", "graphc/vector.cuh"};
+  }
+
+  kernel::Emitted run(const std::vector<std::string>& source_nodes) {
+    const Node* anchor = kernel::anchor_of(body_);
+    switch (anchor == nullptr ? Op::kView : anchor->op) {
+      case Op::kMatMul: emit_matmul(*anchor); break;
+      case Op::kReduce: emit_rows(); break;
+      case Op::kScatter: emit_scatter(*anchor); break;
+      case Op::kScan: emit_scan(*anchor); break;
+      case Op::kSort: emit_sort(*anchor); break;
+      default: emit_map();
+    }
+    signature_.describe(emitted_.kernel);
+    emitted_.read_operands = signature_.read_operands();
+    emitted_.code = assemble(source_nodes);
+    return std::move(emitted_);
+  }
+
+  const kernel::Signature& signature() const { return signature_; }
+
+ private:
+  // Four lanes of f32, or eight if every tensor of the result's size is narrower.
+  int most_lanes() const {
+    const Type& result = body_.results()[0].type();
+    int widest = byte_width(result.dtype);
+    for (const Value parameter : body_.parameters()) {
+      if (!provably_less(parameter.type().element_count(), result.element_count())) {
+        widest = std::max(widest, byte_width(parameter.dtype()));
+      }
+    }
+    return std::clamp(kVectorBytes / widest, 2, 8);
+  }
+
+  // Gives each of `count` things to `threads_each` adjacent threads, as the variable `name`.
+  void distribute(std::string_view name, Size count, int threads_each, int block_threads) {
+    const int each_block = block_threads / threads_each;
+    emitted_.kernel.threads = block_threads;
+    emitted_.kernel.blocks = ceil_div(count, each_block);
+    signature_.must_hold(count);
+    const std::string_view index = signature_.index_type();
+    if (each_block == 1) {
+      out_.line("const {} {} = blockIdx.x;", index, name);
+      return;
+    }
+    out_.line("const {0} {1} = {0}(blockIdx.x) * {2} + threadIdx.x{3};", index, name, each_block,
+              threads_each == 1 ? "" : fmt::format(" / {}", threads_each));
+    if (!exact_quotient(count, each_block)) {
+      out_.line("if ({} >= {}) return;", name, signature_.index(count));
+    }
+    out_.line("assume_nonnegative({});", name);
+  }
+
+  void emit_map() {
+    const kernel::MapForm form = kernel::lower_map(body_, most_lanes());
+    emitted_.kernel.schedule = fmt::format("elementwise, {} a thread", form.program.lanes);
+    distribute("item", form.items, 1, kMapThreads);
+    Printer(form.program, signature_, out_)
+        .print_into_output(form.block, Size::index("item", form.items) * form.program.lanes);
+  }
+
+  void emit_scatter(const Node& scatter) {
+    const kernel::ScatterForm form = kernel::lower_scatter(scatter);
+    emitted_.kernel.schedule = form.combiner ? "scatter, atomic" : "scatter";
+    distribute("item", form.updates.items, 1, kMapThreads);
+    Printer printer(form.updates.program, signature_, out_);
+    printer.print(form.updates.block.loop);
+    if (form.address.guard != kernel::kNone) {
+      out_.line("if (!{}) return;", printer.read(form.address.guard, DType::kBool));
+    }
+    const DType dtype = signature_.output_dtype();
+    const std::string target = fmt::format("out[{}]", signature_.index(form.address.position));
+    const std::string value = printer.read(form.updates.block.result, dtype);
+    if (!form.combiner) {
+      out_.line("{} = {};", target, value);
+    } else if (form.combiner == Op::kAdd && dtype == DType::kF32) {
+      out_.line("atomicAdd(&{}, {});", target, value);
+    } else {
+      emitted_.includes.insert("graphc/collectives.cuh");
+      out_.line("combine_atomically<op::{}<{}>>(&{}, {});", info(*form.combiner).name,
+                kernel::type_name(dtype), target, value);
+    }
+  }
+
+  void emit_rows() {
+    const auto keeps = [](Size columns) {
+      return unrolled_steps(columns, threads_for_row(columns)).has_value();
+    };
+    kernel::RowForm form = kernel::lower_rows(body_, most_lanes(), keeps);
+    // Where neighbouring rows are neighbours in memory, as in pooling, a thread takes a whole row,
+    // unless that would leave most of the GPU idle through long rows.
+    const int64_t width = typical_value(form.width);
+    const bool alone = !form.contiguous && (width <= 64 || typical_value(form.rows) >= 16 * width);
+    if (alone) form = kernel::lower_rows(body_, 1, [](Size) { return false; });
+    const int threads = alone ? 1 : threads_for_row(form.columns);
+    const auto steps = alone ? std::nullopt : unrolled_steps(form.columns, threads);
+    emitted_.kernel.schedule =
+        fmt::format("rows, {} thread{} each", threads, threads > 1 ? "s" : "");
+
+    distribute("row", form.rows, threads, threads > kWarp ? threads : kRowBlockThreads);
+    signature_.must_hold(form.width);
+    Printer printer(form.program, signature_, out_);
+    if (threads > 1) {
+      emitted_.includes.insert("graphc/collectives.cuh");
+      out_.line("const int member = threadIdx.x % {};", threads);
+    }
+    if (steps) printer.declare_kept(*steps);
+    for (const kernel::RowPass& pass : form.passes) {
+      out_.blank();
+      printer.print(pass.block.outer);
+      printer.declare_total(pass);
+      open_row_loop(form.columns, threads, steps);
+      printer.print_loop_body(pass.block, [&] { return printer.accumulate(pass); });
+      out_.close();
+      if (threads == 1) continue;
+      out_.line("{0} = reduce_across<{1}, {2}>({0});", form.program.variables[pass.total].name,
+                threads, printer.combiner_of(pass));
+    }
+    out_.blank();
+    printer.print(form.output.outer);
+    if (!form.writes_whole_rows) {
+      out_.line("{}out[row] = {};", threads > 1 ? "if (member == 0) " : "",
+                printer.read(form.output.result, signature_.output_dtype()));
+      return;
+    }
+    open_row_loop(form.columns, threads, steps);
+    printer.print_into_output(form.output, form.vector_offset());
+    out_.close();
+  }
+
+  void open_row_loop(Size columns, int threads, std::optional<int64_t> steps) {
+    const std::string_view index = signature_.index_type();
+    if (steps) {
+      out_.line("#pragma unroll");
+      out_.open("for (int step = 0; step < {}; ++step)", *steps);
+      out_.line("const {} column = step * {} + {};", index, threads, threads > 1 ? "member" : "0");
+      if (columns != *steps * threads) out_.line("if (column >= {}) break;", columns.value());
+    } else if (threads > 1) {
+      out_.open("for ({} column = member; column < {}; column += {})", index,
+                signature_.index(columns), threads);
+    } else {
+      // A small window unrolls into constant offsets.
+      constexpr int64_t kLargestWindow = 32;
+      if (columns.range().max <= kLargestWindow && columns.is_constant())
+        out_.line("#pragma unroll");
+      out_.open("for ({} column = 0; column < {}; ++column)", index, signature_.index(columns));
+    }
+  }
+
+  void emit_scan(const Node& scan) {
+    const kernel::RowForm form = kernel::lower_scan(scan);
+    const kernel::RowPass& pass = form.passes[0];
+    const kernel::Variable& total = form.program.variables[pass.total];
+    emitted_.kernel.schedule = "scan, a warp for each row";
+    emitted_.includes.insert("graphc/collectives.cuh");
+    distribute("row", form.rows, kWarp, kRowBlockThreads);
+    Printer printer(form.program, signature_, out_);
+    const std::string width = signature_.index(form.width);
+    const std::string_view type = kernel::type_name(total.dtype);
+    const std::string identity = kernel::literal_text(identity_of(pass.combiner, total.dtype));
+    out_.line("{} carry = {};", type, identity);
+    out_.open("for ({} first = 0; first < {}; first += {})", signature_.index_type(), width, kWarp);
+    out_.line("const {} column = first + threadIdx.x % {};", signature_.index_type(), kWarp);
+    printer.declare_total(pass);
+    out_.open("if (column < {})", width);
+    printer.print_loop_body(pass.block, [&] { return printer.accumulate(pass); });
+    out_.close();
+    out_.line("{0} = scan_warp<{1}>({0}, carry);", total.name, printer.combiner_of(pass));
+    out_.line("if (column < {}) out[{}] = {};", width, signature_.index(form.vector_offset()),
+              printer.read(pass.total, signature_.output_dtype()));
+    out_.close();
+  }
+
+  void emit_sort(const Node& sort) {
+    const std::span<const Size> shape = sort.type().shape;
+    const auto length =
+        static_cast<uint64_t>(std::max<int64_t>(typical_value(shape.back()), kWarp));
+    const auto threads =
+        static_cast<int>(std::bit_ceil(std::min<uint64_t>(length, kMostRowThreads)));
+    emitted_.kernel.schedule = "bitonic sort, a block for each row";
+    emitted_.includes.insert("graphc/collectives.cuh");
+    distribute("row", product(shape.first(shape.size() - 1)), threads, threads);
+    out_.line("{}", kernel::sort_row_call(sort, signature_));
+  }
+
+  void emit_matmul(const Node& matmul) {
+    const int operand_lanes = kVectorBytes / byte_width(matmul.operands[0].dtype());
+    const kernel::MatmulForm form = kernel::lower_matmul(body_, matmul, operand_lanes, 4);
+    const MatmulSchedule schedule =
+        choose_matmul_schedule({form.dtype, options_.tf32, form.batch, form.rows, form.columns,
+                                form.depth, form.a.along_depth, form.b.along_depth});
+    manifest::Kernel& kernel = emitted_.kernel;
+    kernel.schedule = schedule.description;
+    kernel.blocks = schedule.blocks;
+    kernel.threads = schedule.threads;
+    kernel.shared_bytes = schedule.shared_bytes;
+    kernel.tensor_cores = schedule.tensor_cores;
+    emitted_.includes.insert(schedule.header);
+    launch_bounds_suffix_ = ", 1";
+    out_.line("{}({});", schedule.function,
+              kernel::print_problem(form, "Problem", signature_, preamble_));
+  }
+
+  std::string assemble(const std::vector<std::string>& source_nodes) const {
+    kernel::SourceWriter file;
+    file.append(preamble_);
+    file.line("// Schedule: {}", emitted_.kernel.schedule);
+    file.list_comment("Source nodes:", source_nodes);
+    file.line("extern \"C\" __global__ void __launch_bounds__({}{}) {}(", emitted_.kernel.threads,
+              launch_bounds_suffix_, body_.name());
+    const std::vector<kernel::Parameter> parameters = signature_.parameters();
+    for (const kernel::Parameter& parameter : parameters) {
+      file.line("    {}{} {}{}{}", parameter.type,
+                parameter.type.ends_with('*') ? " __restrict__" : "", parameter.name,
+                &parameter == &parameters.back() ? ") {" : ",",
+                parameter.comment.empty() ? "" : "  // " + parameter.comment);
+    }
+    if (const auto sizes = signature_.unsigned_sizes(); !sizes.empty()) {
+      file.line("  assume_nonnegative({});", kernel::join(sizes, ", "));
+    }
+    file.append(out_);
+    file.line("}}");
+    return file.text();
+  }
+
+  const Function& body_;
+  CudaOptions options_;
+  kernel::Signature signature_;
+  kernel::Emitted emitted_;
+  kernel::SourceWriter preamble_;
+  kernel::SourceWriter out_{1};
+  std::string_view launch_bounds_suffix_;
+};
+
+// An unbounded size is checked at launch instead, unless it is large already or is a value read
+// from data, which may be anything.
+bool needs_wide_index(const std::optional<Size>& extreme) {
+  if (!extreme) return true;
+  const Range range = extreme->range();
+  if (range.max != kUnbounded) return range.max > kernel::kLargestNarrowIndex;
+  const auto symbols = extreme->symbols();
+  return range.min > kernel::kLargestNarrowIndex ||
+         std::any_of(symbols.begin(), symbols.end(), [](Size s) { return s.range().min < 0; });
+}
+
+// Drops the limits that cannot be reached, or that another limit covers.
+std::vector<Size> binding_limits(const std::vector<std::optional<Size>>& extremes) {
+  std::vector<Size> limits;
+  for (const std::optional<Size>& extreme : extremes) {
+    const auto covers = [&](Size limit) { return provably_less_equal(*extreme, limit); };
+    if (covers(kernel::kLargestNarrowIndex) || std::any_of(limits.begin(), limits.end(), covers)) {
+      continue;
+    }
+    std::erase_if(limits, [&](Size limit) { return provably_less_equal(limit, *extreme); });
+    limits.push_back(*extreme);
+  }
+  return limits;
+}
+
+}  // namespace
+
+kernel::Emitted emit_cuda(const Function& body, const std::vector<std::string>& source_nodes,
+                          const CudaOptions& options) {
+  CudaEmitter emitter(body, options);
+  kernel::Emitted emitted = emitter.run(source_nodes);
+  const std::vector<std::optional<Size>>& extremes = emitter.signature().extremes();
+  if (std::any_of(extremes.begin(), extremes.end(), needs_wide_index)) {
+    return CudaEmitter(body, {options.tf32, true}).run(source_nodes);
+  }
+  emitted.index_limits = binding_limits(extremes);
+  return emitted;
+}
+
+}  // namespace graphc

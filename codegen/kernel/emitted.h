@@ -1,0 +1,24 @@
+// One kernel, as either emitter gives it.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/manifest.h"
+#include "ir/graph.h"
+
+namespace graphc::kernel {
+
+struct Emitted {
+  manifest::Kernel kernel;
+  std::set<std::string> includes;
+  std::string code;
+  std::vector<int> read_operands;  // the fusion's operands that it takes, before its output
+  std::vector<Size> index_limits;  // each must fit a 32-bit index when it is launched
+};
+
+// Leaves room for the threads of a last block that lie past the end.
+inline constexpr int64_t kLargestNarrowIndex = (int64_t{1} << 31) - (1 << 20);
+
+}  // namespace graphc::kernel

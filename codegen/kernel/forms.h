@@ -1,0 +1,84 @@
+// The forms that a kernel takes, lowered to the kernel IR with the widest vectors that fit.
+// The comments name the index variables that the emitter must define.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "codegen/kernel/lowering.h"
+
+namespace graphc::kernel {
+
+// The node that decides a body's form: its matmul, first reduction, scatter, scan or sort.
+const Node* anchor_of(const Function& body);
+
+// `item` counts vectors of the result.
+struct MapForm {
+  Program program;
+  Block block;
+  Size items;
+};
+MapForm lower_map(const Function& body, int most_lanes);
+
+// `item` counts updates.
+struct ScatterForm {
+  MapForm updates;
+  Address address;
+  std::optional<Op> combiner;
+};
+ScatterForm lower_scatter(const Node& scatter);
+
+// One loop along the row: the operand of a reduction or a scan, and where its total goes.
+struct RowPass {
+  Block block;
+  Op combiner = Op::kAdd;
+  VariableId total = kNone;
+};
+
+// `row` counts rows, and `column` the vectors in one.
+struct RowForm {
+  Program program;
+  Size rows;
+  Size width;
+  Size columns;
+  std::vector<RowPass> passes;
+  Block output;
+  bool writes_whole_rows = false;  // otherwise one element for each row
+  bool contiguous = false;         // along the row
+
+  // Where the current vector starts.
+  Size vector_offset() const {
+    return Size::index("row", rows) * width + Size::index("column", columns) * program.lanes;
+  }
+};
+// `keep` says, given the vectors in a row, whether values stay in registers between passes.
+RowForm lower_rows(const Function& body, int most_lanes, const std::function<bool(Size)>& keep);
+RowForm lower_scan(const Node& scan);
+
+// Indexed by `batch` and by two of `m`, `n` and `k`. The one that vectors run along is counted in
+// vectors, as `vector`.
+struct OperandForm {
+  Program program;
+  Block block;
+  bool along_depth = true;
+  bool in_memory = false;  // the block's result is its only load
+};
+
+// The epilogue reads `product`, and `vector` counts along `n`.
+struct MatmulForm {
+  DType dtype = DType::kF32;
+  Size batch;
+  Size rows;
+  Size columns;
+  Size depth;
+  OperandForm a;
+  OperandForm b;
+  Program epilogue_program;
+  Block epilogue;
+  Size output_offset;
+};
+MatmulForm lower_matmul(const Function& body, const Node& matmul, int most_operand_lanes,
+                        int most_output_lanes);
+
+}  // namespace graphc::kernel

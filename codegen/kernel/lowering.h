@@ -1,0 +1,104 @@
+// Lowers a fusion's body to the kernel IR by asking for one element at a time. Views vanish into
+// the position that is asked for; padding and concatenation become guards on loads.
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "codegen/kernel/program.h"
+#include "ir/graph.h"
+
+namespace graphc::kernel {
+
+// Where a gather reads, or a scatter writes.
+struct Address {
+  Size position;
+  VariableId guard = kNone;
+};
+
+class Lowering {
+ public:
+  // With `outermost` at kLoop, a block has no code before its loop.
+  explicit Lowering(int lanes, Level outermost = Level::kLoop) : outermost_(outermost) {
+    program_.lanes = lanes;
+  }
+
+  // Index variables that the emitter defines under these names.
+  Size outer_index(std::string_view name, Size extent);
+  Size loop_index(std::string_view name, Size extent);
+  // lanes * name + lane, where `extent` counts elements and is a multiple of the lanes.
+  Size vector_index(std::string_view name, Size extent);
+
+  // The emitter provides the node's value, at whatever position the body reads it.
+  VariableId give(const Node& node, Variable variable);
+  // A loop that may run no times keeps its loads, which would then have nothing to read.
+  void keep_loads_in_loop() { load_level_ = Level::kLoop; }
+
+  // What is asked for from now on lies outside every loop.
+  void leave_loops();
+
+  VariableId element(Value value, Size position) { return lower({value.node, position, kNone}); }
+  // For a gather or a scatter, at one position of its index tensors.
+  Address indexed_address(const Node& node, Size position, VariableId guard = kNone);
+
+  // With `keep`, later blocks may take this one's values from registers.
+  Block finish_block(VariableId result, bool keep = false);
+
+  // False if an address differs between lanes in a way that no vector load can serve.
+  bool is_regular() const { return regular_; }
+  bool has_vector_load() const;
+  // Whether stepping the index by one steps some load by one element.
+  bool reads_contiguously_along(Size index) const;
+
+  const Program& program() const { return program_; }
+
+ private:
+  struct Request {
+    const Node* node;
+    Size position;
+    VariableId guard;
+    bool operator==(const Request&) const = default;
+  };
+  struct RequestHash {
+    size_t operator()(const Request& request) const;
+  };
+  struct Restriction {
+    Size shifted;
+    Size extent;
+    VariableId guard;
+    Address result;
+  };
+
+  VariableId lower(const Request& request);
+  VariableId lower_node(const Request& request);
+  VariableId lower_load(const Request& request);
+  VariableId lower_elementwise(const Request& request);
+  VariableId lower_pad(const Request& request);
+  VariableId lower_concat(const Request& request);
+  // The coordinate within a piece that starts at 0, and the guard for being inside it.
+  std::optional<Address> restrict_to(Size shifted, Size extent, VariableId guard);
+
+  VariableId add(std::string_view stem, Variable variable);
+  VariableId literal(Scalar value);
+  VariableId choose(VariableId condition, VariableId if_true, VariableId if_false);
+  Size symbol_for(VariableId index, Size extent);
+  Level level_of(Size expression) const;
+  Level level_of(VariableId variable) const;
+
+  Level outermost_;
+  Program program_;
+  Block block_;
+  Size lane_;
+  bool regular_ = true;
+  Level load_level_ = Level::kOuter;
+  int named_ = 0;
+  VariableId first_of_block_ = 0;
+  std::unordered_map<Size, Level> levels_;
+  std::vector<std::pair<Size, VariableId>> defined_symbols_;
+  std::unordered_map<const Node*, VariableId> given_;
+  std::unordered_map<Request, VariableId, RequestHash> lowered_;
+  std::vector<Restriction> restrictions_;
+};
+
+}  // namespace graphc::kernel

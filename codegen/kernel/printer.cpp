@@ -1,0 +1,186 @@
+#include "codegen/kernel/printer.h"
+
+#include "core/error.h"
+
+namespace graphc::kernel {
+namespace {
+
+std::string convert(const std::string& text, DType from, DType to) {
+  if (from == to) return text;
+  if (is_half(from)) return convert("float(" + text + ")", DType::kF32, to);
+  if (is_half(to)) return fmt::format("{}({})", type_name(to), convert(text, from, DType::kF32));
+  if (is_float(from) && is_integer(to)) {
+    return fmt::format("op::to_integer<{}>({})", type_name(to), text);
+  }
+  return fmt::format("{}({})", type_name(to), text);
+}
+
+std::string apply_operator(Op op, DType dtype, const std::vector<std::string>& operands) {
+  const OpInfo& row = info(op);
+  const bool may_overflow = !is_float(dtype) && row.domain == Domain::kNumber;
+  if (row.symbol.empty() || may_overflow) {
+    return fmt::format("op::{}({})", op == Op::kNot ? "invert" : row.name, join(operands, ", "));
+  }
+  if (operands.size() == 1) {
+    return fmt::format(fmt::runtime(operands[0][0] == '-' ? "{}({})" : "{}{}"), row.symbol,
+                       operands[0]);
+  }
+  return fmt::format("{} {} {}", operands[0], row.symbol, operands[1]);
+}
+
+}  // namespace
+
+std::string Printer::reference(const Variable& variable) const {
+  const bool has_lanes = variable.is_vector || (variable.kept && variable.level == Level::kLane);
+  return variable.name + (variable.kept ? "[step]" : "") + (has_lanes ? "[lane]" : "");
+}
+
+std::string Printer::read(VariableId id, DType dtype) const {
+  const Variable& variable = program_.variables[id];
+  if (const auto* literal = std::get_if<Literal>(&variable.definition)) {
+    return convert(literal_text(literal->value), arithmetic_type(variable.dtype), dtype);
+  }
+  return convert(reference(variable), variable.dtype, dtype);
+}
+
+std::string Printer::declared_type(const Variable& variable) const {
+  if (std::holds_alternative<Coordinate>(variable.definition) ||
+      std::holds_alternative<CheckedIndex>(variable.definition)) {
+    return std::string(signature_.index_type());
+  }
+  const std::string_view element = type_name(variable.dtype);
+  const bool is_vector = variable.is_vector || (variable.kept && variable.level == Level::kLane);
+  return is_vector ? fmt::format("Vec<{}, {}>", element, program_.lanes) : std::string(element);
+}
+
+std::string Printer::load(const Variable& variable, const Load& load) {
+  const std::string& buffer = signature_.input(load.buffer);
+  std::string text = variable.is_vector
+                         ? fmt::format("load<{}>({} + {})", program_.lanes, buffer,
+                                       signature_.index_operand(load.offset))
+                         : fmt::format("{}[{}]", buffer, signature_.index(load.offset));
+  if (load.guard == kNone) return text;
+  return fmt::format("{} ? {} : {}{{}}", read(load.guard, DType::kBool), text,
+                     declared_type(variable));
+}
+
+std::string Printer::compute(const Variable& variable, const Compute& compute) const {
+  const std::vector<VariableId>& ids = compute.operands;
+  const DType first = program_.variables[ids[0]].dtype;
+  if (compute.op == Op::kCast) return read(ids[0], variable.dtype);
+  if (compute.op == Op::kBitcast) {
+    return fmt::format("op::bitcast<{}>({})", type_name(variable.dtype), read(ids[0], first));
+  }
+  if (compute.op == Op::kSelect) {
+    return fmt::format("{} ? {} : {}", read(ids[0], DType::kBool), read(ids[1], variable.dtype),
+                       read(ids[2], variable.dtype));
+  }
+  std::vector<std::string> operands;
+  operands.reserve(ids.size());
+  for (const VariableId id : ids) operands.push_back(read(id, arithmetic_type(first)));
+  return apply_operator(compute.op, arithmetic_type(first), operands);
+}
+
+std::string Printer::inside(const Inside& inside) {
+  const std::string& coordinate = program_.variables[inside.coordinate].name;
+  std::vector<std::string> tests;
+  if (inside.guard != kNone) tests.push_back(read(inside.guard, DType::kBool));
+  if (inside.may_be_negative) tests.push_back(coordinate + " >= 0");
+  if (inside.extent) tests.push_back(coordinate + " < " + signature_.index(*inside.extent));
+  return join(tests, " && ");
+}
+
+std::string Printer::definition(const Variable& variable) {
+  const auto& definition = variable.definition;
+  if (const auto* loaded = std::get_if<Load>(&definition)) return load(variable, *loaded);
+  if (const auto* computed = std::get_if<Compute>(&definition)) return compute(variable, *computed);
+  if (const auto* test = std::get_if<Inside>(&definition)) return inside(*test);
+  if (const auto* checked = std::get_if<CheckedIndex>(&definition)) {
+    std::string call = fmt::format("op::checked_index<{}>({}, {}, {})", signature_.index_type(),
+                                   read(checked->index, program_.variables[checked->index].dtype),
+                                   signature_.index(checked->extent), signature_.fault());
+    if (checked->guard == kNone) return call;
+    return fmt::format("{} ? {} : -1", read(checked->guard, DType::kBool), call);
+  }
+  const auto* coordinate = std::get_if<Coordinate>(&definition);
+  const Size expression =
+      coordinate != nullptr ? coordinate->expression : std::get<IndexValue>(definition).expression;
+  signature_.must_hold(expression);
+  return signature_.index(expression);
+}
+
+void Printer::print(const std::vector<VariableId>& statements) {
+  for (const VariableId id : statements) {
+    const Variable& variable = program_.variables[id];
+    if (variable.kept) {
+      const char* lane = variable.level == Level::kLane ? "[lane]" : "";
+      out_.line("{}[step]{} = {};", variable.name, lane, definition(variable));
+    } else {
+      out_.line("const {} {} = {};", declared_type(variable), variable.name, definition(variable));
+    }
+  }
+}
+
+void Printer::declare_kept(int64_t steps) {
+  for (const Variable& variable : program_.variables) {
+    if (variable.kept) out_.line("{} {}[{}];", declared_type(variable), variable.name, steps);
+  }
+}
+
+void Printer::print_loop_body(const Block& block, const std::function<std::string()>& use) {
+  print(block.loop);
+  if (program_.lanes > 1) {
+    if (signature_.device() == Device::kCuda) out_.line("#pragma unroll");
+    out_.open("for (int lane = 0; lane < {}; ++lane)", program_.lanes);
+  }
+  print(block.lane);
+  out_.line("{}", use());
+  if (program_.lanes > 1) out_.close();
+}
+
+void Printer::print_into_vector(const Block& block, DType dtype) {
+  out_.line("Vec<{}, {}> result;", type_name(dtype), program_.lanes);
+  print_loop_body(block, [&] {
+    return fmt::format("result[{}] = {};", program_.lanes > 1 ? "lane" : "0",
+                       read(block.result, dtype));
+  });
+}
+
+void Printer::print_into_output(const Block& block, Size offset) {
+  const DType dtype = signature_.output_dtype();
+  if (program_.lanes > 1) {
+    print_into_vector(block, dtype);
+    out_.line("store(out + {}, result);", signature_.index_operand(offset));
+    return;
+  }
+  print_loop_body(block, [&] {
+    return fmt::format("out[{}] = {};", signature_.index(offset), read(block.result, dtype));
+  });
+}
+
+void Printer::declare_total(const RowPass& pass) {
+  const Variable& total = program_.variables[pass.total];
+  out_.line("{} {} = {};", type_name(total.dtype), total.name,
+            literal_text(identity_of(pass.combiner, total.dtype)));
+}
+
+std::string Printer::accumulate(const RowPass& pass) const {
+  const Variable& total = program_.variables[pass.total];
+  const std::vector<std::string> operands = {total.name, read(pass.block.result, total.dtype)};
+  return fmt::format("{} = {};", total.name, apply_operator(pass.combiner, total.dtype, operands));
+}
+
+std::string Printer::combiner_of(const RowPass& pass) const {
+  return fmt::format("op::{}<{}>", info(pass.combiner).name,
+                     type_name(program_.variables[pass.total].dtype));
+}
+
+std::string sort_row_call(const Node& sort, Signature& signature) {
+  const Value keys = sort.operands[0];
+  const std::string width = signature.index_operand(keys.size(-1));
+  return fmt::format("sort_row<{0}, {1}>({2} + row * {3}, out + row * {3}, {4}({3}));",
+                     sort.get<attr::Sort>().descending, type_name(arithmetic_type(keys.dtype())),
+                     signature.input(0), width, signature.index_type());
+}
+
+}  // namespace graphc::kernel

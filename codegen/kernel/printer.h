@@ -1,0 +1,52 @@
+// Prints the kernel IR as C++ that is valid for both the GPU and the host.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "codegen/kernel/forms.h"
+#include "codegen/kernel/signature.h"
+#include "codegen/kernel/source_writer.h"
+
+namespace graphc::kernel {
+
+class Printer {
+ public:
+  Printer(const Program& program, Signature& signature, SourceWriter& out)
+      : program_(program), signature_(signature), out_(out) {}
+
+  // The variable's value as `dtype`.
+  std::string read(VariableId id, DType dtype) const;
+
+  void print(const std::vector<VariableId>& statements);
+  // Arrays for the values that are kept between loops, which count `step` up to `steps`.
+  void declare_kept(int64_t steps);
+  // The block's loop-level code, then its lanes, each ending in the statement that `use` gives.
+  void print_loop_body(const Block& block, const std::function<std::string()>& use);
+  // The same, leaving the block's result in the vector `result`.
+  void print_into_vector(const Block& block, DType dtype);
+  // The same, storing the result in the output.
+  void print_into_output(const Block& block, Size offset);
+  // Declares a pass's total, and gives the statement that adds one element to it.
+  void declare_total(const RowPass& pass);
+  std::string accumulate(const RowPass& pass) const;
+  // Such as "op::add<float>".
+  std::string combiner_of(const RowPass& pass) const;
+
+ private:
+  std::string reference(const Variable& variable) const;
+  std::string definition(const Variable& variable);
+  std::string load(const Variable& variable, const Load& load);
+  std::string compute(const Variable& variable, const Compute& compute) const;
+  std::string inside(const Inside& inside);
+  std::string declared_type(const Variable& variable) const;
+
+  const Program& program_;
+  Signature& signature_;
+  SourceWriter& out_;
+};
+
+// Such as "sort_row<false, float>(in_x + row * 7, out + row * 7, 7);".
+std::string sort_row_call(const Node& sort, Signature& signature);
+
+}  // namespace graphc::kernel

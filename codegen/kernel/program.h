@@ -1,0 +1,94 @@
+// The kernel IR that the CUDA and host emitters share: straight-line scalar code over index
+// expressions. An emitter supplies the loops around it.
+//
+// Code is placed at the outermost of three levels that its operands allow. The innermost is a
+// loop over the lanes of a short vector; all addressing stays outside it, so that every load
+// there is one vector load or one scalar.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/scalar.h"
+#include "core/size.h"
+#include "ir/op.h"
+
+namespace graphc::kernel {
+
+using VariableId = int;
+inline constexpr VariableId kNone = -1;
+
+enum class Level : uint8_t { kOuter, kLoop, kLane };
+
+// Defined by the emitter, such as a reduction's total.
+struct Given {};
+
+struct Literal {
+  Scalar value;
+};
+
+// Gives zeros where `guard` is false.
+struct Load {
+  int buffer = 0;
+  Size offset;
+  VariableId guard = kNone;
+};
+
+struct Compute {
+  Op op = Op::kAdd;
+  std::vector<VariableId> operands;
+};
+
+// An index expression as an i64 value.
+struct IndexValue {
+  Size expression;
+};
+
+// Index variables. Later expressions refer to them through a symbol of the same name.
+struct Coordinate {
+  Size expression;
+};
+struct CheckedIndex {
+  VariableId index = kNone;
+  Size extent;
+  VariableId guard = kNone;
+};
+
+// guard && coordinate >= 0 && coordinate < extent, less the parts that are known to hold.
+struct Inside {
+  VariableId coordinate = kNone;
+  bool may_be_negative = true;
+  std::optional<Size> extent;
+  VariableId guard = kNone;
+};
+
+struct Variable {
+  std::string name;
+  DType dtype = DType::kF32;  // as held: arithmetic on 16-bit floats gives f32
+  Level level = Level::kOuter;
+  bool is_vector = false;
+  bool kept = false;  // in registers, for a later loop over the same elements
+  std::variant<Given, Literal, Load, Compute, IndexValue, Coordinate, CheckedIndex, Inside>
+      definition;
+};
+
+// What one loop computes, and what must run before it.
+struct Block {
+  std::vector<VariableId> outer;
+  std::vector<VariableId> loop;
+  std::vector<VariableId> lane;
+  VariableId result = kNone;
+};
+
+struct Program {
+  int lanes = 1;
+  std::vector<Variable> variables;
+};
+
+// The type that arithmetic on a type is done in.
+inline DType arithmetic_type(DType dtype) {
+  return is_half(dtype) ? DType::kF32 : dtype;
+}
+
+}  // namespace graphc::kernel

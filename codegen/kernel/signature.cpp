@@ -1,0 +1,153 @@
+#include "codegen/kernel/signature.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+#include "core/names.h"
+#include "ir/dependencies.h"
+
+namespace graphc::kernel {
+
+std::string_view type_name(DType dtype) {
+  switch (dtype) {
+    case DType::kF16: return "half";
+    case DType::kBF16: return "bfloat16";
+    case DType::kF32: return "float";
+    case DType::kF64: return "double";
+    default: return to_string(dtype);
+  }
+}
+
+std::string literal_text(Scalar value) {
+  const DType dtype = value.dtype();
+  if (dtype == DType::kBool) return value.to_string();
+  if (!is_float(dtype)) {
+    // The most negative number has no literal of its own, so large ones are written as bits.
+    const bool small = value.as_double() > -0x1p31 && value.as_double() < 0x1p31;
+    if (small && dtype == DType::kI32) return value.to_string();
+    return fmt::format("{}({})", type_name(dtype),
+                       small ? value.to_string() : fmt::format("{:#x}ull", value.bits()));
+  }
+  const double number = value.as_double();
+  if (!std::isfinite(number)) {
+    const std::string text = std::isnan(number) ? "op::nan()" : "op::infinity()";
+    const std::string signed_text = number < 0 ? "-" + text : text;
+    return dtype == DType::kF64 ? "double(" + signed_text + ")" : signed_text;
+  }
+  std::string text = value.to_string();
+  if (text.find_first_of(".e") == std::string::npos) text += ".0";
+  return dtype == DType::kF64 ? text : text + "f";
+}
+
+Signature::Signature(const Function& body, Device device, bool wide_index)
+    : body_(body), device_(device), wide_index_(wide_index) {
+  // A scatter finds its data in the output, which it updates in place.
+  const Node& root = *body.results()[0].node;
+  std::vector<int> uses = count_uses(body);
+  if (root.op == Op::kScatter) --uses[root.operands[0].node->id];
+  UniqueNames names;
+  for (const Value parameter : body.parameters()) {
+    const auto& attributes = parameter.node->get<attr::Parameter>();
+    inputs_.push_back(names.claim("in_" + attributes.name));
+    if (uses[parameter.node->id] > 0) read_operands_.push_back(attributes.position);
+    must_hold(parameter.type().element_count());
+  }
+  must_hold(root.type().element_count());
+}
+
+void Signature::must_hold(Size expression) {
+  if (wide_index_) return;
+  for (const Size signed_value : {expression, -expression}) {
+    if (signed_value.range().max <= (1 << 30)) continue;
+    const std::optional<Size> most = upper_bound(signed_value);
+    if (std::find(extremes_.begin(), extremes_.end(), most) == extremes_.end()) {
+      extremes_.push_back(most);
+    }
+  }
+}
+
+std::string Signature::size_name(size_t position) const {
+  const Size size = sizes_[position];
+  return size.is_symbol() ? "n_" + size.name() : fmt::format("size{}", position);
+}
+
+AtomText Signature::print_atom(const SizeAtom& atom) {
+  // Whatever holds no index is worked out once, by the runtime.
+  if (!atom.has_index) {
+    const auto position = std::find(sizes_.begin(), sizes_.end(), atom.self) - sizes_.begin();
+    if (position == std::ssize(sizes_)) sizes_.push_back(atom.self);
+    must_hold(atom.self);
+    return {size_name(position)};
+  }
+  if (atom.kind == AtomKind::kSymbol) return {atom.name};
+  must_hold(atom.a);
+  must_hold(atom.b);
+  const bool divides = atom.kind == AtomKind::kFloorDiv || atom.kind == AtomKind::kMod;
+  // A divisor of 0 belongs to an empty tensor, whose quotient goes unused; only a CPU traps on it.
+  const bool plain = divides && atom.b.range().min >= (device_ == Device::kHost ? 1 : 0) &&
+                     provably_less_equal(0, atom.a);
+  if (plain) {
+    const char* symbol = atom.kind == AtomKind::kMod ? " % " : " / ";
+    const std::string dividend = index_operand(atom.a);
+    return {dividend + symbol + index_operand(atom.b), false};
+  }
+  std::string_view function = atom.kind == AtomKind::kMin ? "min" : "max";
+  if (divides) function = atom.kind == AtomKind::kMod ? "floor_mod" : "floor_div";
+  const std::string first = index(atom.a);
+  return {fmt::format("op::{}<{}>({}, {})", function, index_type(), first, index(atom.b))};
+}
+
+std::string Signature::index(Size expression) {
+  return print_size(
+      expression, [&](const SizeAtom& atom) { return print_atom(atom); }, " * ");
+}
+
+std::string Signature::index_operand(Size expression) {
+  return print_operand(
+      expression, [&](const SizeAtom& atom) { return print_atom(atom); }, " * ");
+}
+
+std::string_view Signature::fault() {
+  has_fault_ = true;
+  return "fault";
+}
+
+std::vector<Parameter> Signature::parameters() const {
+  std::vector<Parameter> parameters;
+  for (const int position : read_operands_) {
+    const Type& type = body_.parameters()[position].type();
+    parameters.push_back({fmt::format("const {}*", type_name(type.dtype)), inputs_[position],
+                          to_string(type.shape)});
+  }
+  const Type& result = body_.results()[0].type();
+  parameters.push_back(
+      {fmt::format("{}*", type_name(result.dtype)), "out", to_string(result.shape)});
+  for (size_t position = 0; position < sizes_.size(); ++position) {
+    const Size size = sizes_[position];
+    parameters.push_back(
+        {std::string(index_type()), size_name(position), size.is_symbol() ? "" : size.to_string()});
+  }
+  if (has_fault_) parameters.push_back({"int*", "fault", ""});
+  return parameters;
+}
+
+std::vector<std::string> Signature::unsigned_sizes() const {
+  std::vector<std::string> names;
+  for (size_t position = 0; position < sizes_.size(); ++position) {
+    if (sizes_[position].range().min >= 0) names.push_back(size_name(position));
+  }
+  return names;
+}
+
+void Signature::describe(manifest::Kernel& kernel) const {
+  kernel.name = body_.name();
+  kernel.device = device_;
+  for (const int position : read_operands_) kernel.parameters.push_back({inputs_[position], false});
+  kernel.parameters.push_back({"out", true});
+  kernel.sizes = sizes_;
+  kernel.wide_index = wide_index_;
+  if (has_fault_) kernel.fault_message = "an index is out of range";
+}
+
+}  // namespace graphc::kernel

@@ -1,0 +1,63 @@
+// What a kernel takes, and the C++ names and types of it. Printing an index expression adds the
+// sizes that it needs, so a kernel's body is printed before its parameter list.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/manifest.h"
+#include "core/size_terms.h"
+#include "ir/graph.h"
+
+namespace graphc::kernel {
+
+std::string_view type_name(DType dtype);
+std::string literal_text(Scalar value);
+
+struct Parameter {
+  std::string type;
+  std::string name;
+  std::string comment;
+};
+
+class Signature {
+ public:
+  Signature(const Function& body, Device device, bool wide_index);
+
+  Device device() const { return device_; }
+  std::string_view index_type() const { return wide_index_ ? "i64" : "int"; }
+  const std::string& input(int position) const { return inputs_[position]; }
+  DType output_dtype() const { return body_.results()[0].dtype(); }
+
+  std::string index(Size expression);
+  std::string index_operand(Size expression);  // safe beside any operator
+  std::string_view fault();
+
+  // Records that an index variable must hold this.
+  void must_hold(Size expression);
+  // The largest values that index variables take. None stands for one that has no known bound.
+  const std::vector<std::optional<Size>>& extremes() const { return extremes_; }
+
+  // Buffers, then sizes, then the fault flag.
+  std::vector<Parameter> parameters() const;
+  // The sizes that cannot be negative, by name.
+  std::vector<std::string> unsigned_sizes() const;
+  // The positions of the body's parameters that the kernel reads.
+  const std::vector<int>& read_operands() const { return read_operands_; }
+  void describe(manifest::Kernel& kernel) const;
+
+ private:
+  AtomText print_atom(const SizeAtom& atom);
+  std::string size_name(size_t position) const;
+
+  const Function& body_;
+  Device device_;
+  bool wide_index_;
+  std::vector<std::string> inputs_;
+  std::vector<int> read_operands_;
+  std::vector<Size> sizes_;
+  std::vector<std::optional<Size>> extremes_;
+  bool has_fault_ = false;
+};
+
+}  // namespace graphc::kernel

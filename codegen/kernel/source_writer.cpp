@@ -1,0 +1,47 @@
+#include "codegen/kernel/source_writer.h"
+
+#include <algorithm>
+
+namespace graphc::kernel {
+
+void SourceWriter::add_line(std::string_view line) {
+  if (!line.starts_with('#')) text_.append(2 * static_cast<size_t>(depth_), ' ');
+  text_ += line;
+  text_ += '\n';
+}
+
+void SourceWriter::close(std::string_view after) {
+  --depth_;
+  line("}}{}", after);
+}
+
+void SourceWriter::list_comment(std::string_view label, const std::vector<std::string>& items) {
+  constexpr size_t kLineLength = 100;
+  constexpr size_t kMostItems = 32;
+  std::string current = fmt::format("// {}", label);
+  for (size_t which = 0; which < std::min(items.size(), kMostItems + 1); ++which) {
+    std::string item = which == kMostItems ? fmt::format("and {} more", items.size() - which)
+                                           : items[which].substr(0, kLineLength - 8);
+    // A line break, or a backslash before one, would end or extend the comment.
+    std::replace_if(
+        item.begin(), item.end(), [](char c) { return c < ' ' || c > '~' || c == '\\'; }, '_');
+    if (which + 1 < items.size() && which < kMostItems) item += ',';
+    if (current.size() + 1 + item.size() > kLineLength) {
+      add_line(current);
+      current = "//  ";
+    }
+    current += ' ' + item;
+  }
+  add_line(current);
+}
+
+std::string join(const std::vector<std::string>& items, std::string_view separator) {
+  std::string text;
+  for (const std::string& item : items) {
+    if (&item != items.data()) text += separator;
+    text += item;
+  }
+  return text;
+}
+
+}  // namespace graphc::kernel
