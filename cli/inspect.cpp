@@ -1,0 +1,182 @@
+// graphc inspect: what the compiler makes of a model, or what an artifact holds.
+#include <algorithm>
+#include <cstdio>
+
+#include "cli/command.h"
+#include "cli/inspection.h"
+#include "cli/model_options.h"
+#include "cli/table.h"
+#include "core/files.h"
+#include "core/manifest_json.h"
+#include "core/size_binding.h"
+#include "ir/import/option_syntax.h"
+#include "ir/text.h"
+
+namespace graphc::cli {
+namespace {
+
+void bind_dim(const manifest::Manifest& manifest, const DimOption& dim, SizeBindings& sizes) {
+  if (dim.range.min != dim.range.max) {
+    throw InputError("--dim {}: an artifact's ranges are settled, so give one size", dim.text);
+  }
+  std::vector<std::string> names;
+  for (const manifest::TensorSpec& input : manifest.inputs) {
+    for (const Size size : input.shape) {
+      for (const Size symbol : size.symbols()) {
+        if (symbol.name() == dim.name) return bind_symbol(symbol, dim.range.min, dim.name, sizes);
+        if (std::count(names.begin(), names.end(), symbol.name()) == 0)
+          names.push_back(symbol.name());
+      }
+    }
+  }
+  throw InputError("--dim {}: the artifact has no such dimension{}", dim.text,
+                   names.empty() ? "" : ", only " + list_names(names));
+}
+
+void bind_shape(const manifest::Manifest& manifest, const ShapeOption& shape, SizeBindings& sizes) {
+  const auto input = std::find_if(manifest.inputs.begin(), manifest.inputs.end(),
+                                  [&](const auto& spec) { return spec.name == shape.input; });
+  if (input == manifest.inputs.end()) {
+    throw InputError("--shape {}: the artifact has no such input", shape.text);
+  }
+  bool fits = input->shape.size() == shape.sizes.size();
+  for (size_t axis = 0; fits && axis < shape.sizes.size(); ++axis) {
+    const std::optional<int64_t> given = parse_count(shape.sizes[axis]);
+    if (given) solve_for_symbol(input->shape[axis], *given, sizes);
+    const Size bound = input->shape[axis].substitute({sizes.begin(), sizes.end()});
+    fits = given && bound.constant().value_or(*given) == *given;
+  }
+  if (!fits) {
+    throw InputError("--shape {}: give numbers that fit {}", shape.text, to_string(input->shape));
+  }
+}
+
+class Inspect : public Command {
+  void declare(Options& options) override {
+    options.flag("--partitions", &sections_.partitions, "What runs on which device, and why");
+    options.flag("--subgraphs", &sections_.subgraphs, "The repeated blocks that are compiled once");
+    options.flag("--kernels", &sections_.kernels, "Each kernel, its nodes, and why it ends there");
+    options.flag("--memory", &sections_.memory, "The weights, the arena and its peak");
+    options.flag("--ops", &sections_.ops, "The model's operators, and any that are unknown");
+    options.flag("--ir", &sections_.ir, "The IR after the last pass");
+    options.value("--ir-after", &ir_after_, "PASS", "The IR after that pass, or after `import`");
+    options.flag("--json", &json_, "Print JSON");
+    options.flag("--all", &in_full_, "Cut no table or list short");
+    model_.declare(options, "A model, as for `compile`, or the folder of an artifact");
+  }
+
+  ExitStatus run() override {
+    sections_.ir |= !ir_after_.empty();
+    if (sections_ == Sections{}) {
+      sections_ = {
+          .overview = true, .partitions = true, .subgraphs = true, .kernels = true, .memory = true};
+    }
+    const bool is_artifact = std::filesystem::is_directory(model_.models.front());
+    Inspection inspection = is_artifact ? inspect_artifact() : inspect_model();
+    inspection.subject = summarize(model_.models, Table::kNoLimit);
+    const std::string text =
+        json_ ? to_json(inspection, sections_) : to_tables(inspection, sections_, in_full_);
+    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) {
+      throw EnvironmentError("cannot write to the standard output");
+    }
+    std::fflush(stdout);
+    warn_of_unknown(inspection.manifest.report);
+    return ExitStatus::kSuccess;
+  }
+
+  Inspection inspect_artifact() const {
+    const std::filesystem::path folder = model_.models.front();
+    Inspection inspection{.manifest = manifest::read(folder), .fused = true};
+    const manifest::Manifest& manifest = inspection.manifest;
+    const ModelOptions sizes_only{.models = {folder}, .shapes = model_.shapes, .dims = model_.dims};
+    if (model_ != sizes_only || !ir_after_.empty()) {
+      throw InputError(
+          "{} is compiled already, so of the model's options only --shape and --dim apply",
+          folder.string());
+    }
+    inspection.built = !manifest.host_library.empty() ||
+                       std::any_of(manifest.kernels.begin(), manifest.kernels.end(),
+                                   [](const auto& kernel) { return !kernel.ptx.empty(); });
+    SizeBindings sizes;
+    for (const std::string& dim : model_.dims) bind_dim(manifest, parse_dim_option(dim), sizes);
+    for (const std::string& shape : model_.shapes) {
+      bind_shape(manifest, parse_shape_option(shape), sizes);
+    }
+    if (sections_.memory) measure_memory(inspection, sizes);
+    if (sections_.ir) inspection.ir = map_file(folder / "graph.ir").text();
+    return inspection;
+  }
+
+  Stage stage_needed() const {
+    if (sections_.subgraphs || sections_.kernels || sections_.memory || sections_.ir) {
+      return Stage::kComplete;
+    }
+    // The table names each partition's kernels. JSON does so only beside --kernels, and stays
+    // quick.
+    return sections_.partitions && !json_ ? Stage::kFused : Stage::kPartitioned;
+  }
+
+  Inspection inspect_model() const {
+    StepTimer timer(model_.time_passes);
+    ImportOptions import = model_.for_import();
+    import.allow_unknown = true;
+    Module module = import_models(import);
+    timer.finished("import");
+
+    Inspection inspection;
+    std::vector<std::string> steps;
+    PassOptions passes = model_.for_passes();
+    passes.stage = stage_needed();
+    passes.observer = [&](std::string_view step, const Module& current, double /*seconds*/) {
+      if (std::count(steps.begin(), steps.end(), step) == 0) steps.emplace_back(step);
+      if (step == ir_after_) inspection.ir = print(current, {.origins = true});
+    };
+    passes.observer("import", module, 0);
+    timer.observe(passes);
+    run_passes(module, passes);
+    if (sections_.ir && ir_after_.empty()) inspection.ir = print(module, {.origins = true});
+    if (sections_.ir && inspection.ir.empty()) {
+      throw InputError("--ir-after {}: the steps that ran are {}", ir_after_,
+                       summarize(steps, Table::kNoLimit));
+    }
+
+    inspection.fused = passes.stage != Stage::kPartitioned;
+    if (sections_.kernels || sections_.memory) {
+      inspection.manifest = generate(module, model_.for_generate()).manifest;
+      timer.finished("generate");
+    } else {
+      inspection.manifest.report = std::move(module.report);
+    }
+    if (sections_.memory) measure_memory(inspection, {});
+    return inspection;
+  }
+
+  static void warn_of_unknown(const Report& report) {
+    std::vector<std::string> unknown;
+    for (const OperatorReport& op : report.operators) {
+      if (!op.supported)
+        unknown.push_back(fmt::format("{} ({})", op.name, count_of(op.count, "node")));
+    }
+    if (unknown.empty()) return;
+    notice(
+        fmt::format("unknown to graphc, and planned on the host with guessed types: {}. "
+                    "`compile` needs a --plugin for each.",
+                    summarize(unknown, Table::kNoLimit)));
+  }
+
+  ModelOptions model_;
+  Sections sections_;
+  std::string ir_after_;
+  bool json_ = false;
+  bool in_full_ = false;
+};
+
+const Registration<Inspect> kInspect(
+    {.name = "inspect",
+     .summary = "Show a model's or an artifact's partitions, kernels and memory",
+     .example = "graphc inspect model.onnx --partitions --host-ops Resize\n"
+                "graphc inspect out --memory --dim batch=8",
+     .order = 30});
+
+}  // namespace
+}  // namespace graphc::cli

@@ -1,0 +1,108 @@
+// `inspect --json`: one object, with one line for each item of a list.
+#include "cli/inspection.h"
+#include "core/error.h"
+#include "core/json_text.h"
+
+namespace graphc::cli {
+namespace {
+
+std::string json(const std::string& text) {
+  return json_string(text);
+}
+
+std::string json(int number) {
+  return std::to_string(number);
+}
+
+// A number, or the expression as a string.
+std::string json(Size size) {
+  return size.is_constant() ? size.to_string() : json_string(size.to_string());
+}
+
+std::string number_if(bool known, int64_t number) {
+  return known ? std::to_string(number) : "null";
+}
+
+template <typename Item>
+std::string json(const std::vector<Item>& items) {
+  std::string text = "[";
+  for (const Item& item : items) text += (text.size() > 1 ? ", " : "") + json(item);
+  return text + "]";
+}
+
+template <typename Item, typename Fields>
+std::string objects(const std::vector<Item>& items, const Fields& fields) {
+  std::string text = "[";
+  for (const Item& item : items)
+    text += (text.size() > 1 ? ",\n    {" : "\n    {") + fields(item) + "}";
+  return text + (items.empty() ? "]" : "\n  ]");
+}
+
+std::string partitions(const Inspection& inspection) {
+  int id = 0;
+  return objects(inspection.manifest.report.partitions, [&](const PartitionReport& partition) {
+    std::string text = fmt::format(
+        R"("id": {}, "device": "{}", "after": {}, "forced_by": {}, "reason": {}, "bytes_in": {}, )",
+        id++, to_string(partition.device), json(partition.after), json(partition.forced_by),
+        json(partition.reason), json(partition.bytes_in));
+    if (inspection.fused) {
+      text += fmt::format(R"("launches": {}, "kernels": {}, )", partition.launches,
+                          json(partition.kernels));
+    }
+    return text + R"("nodes": )" + json(partition.nodes);
+  });
+}
+
+std::string subgraphs(const Report& report) {
+  return objects(report.subgraphs, [](const SubgraphReport& subgraph) {
+    return fmt::format(R"("name": {}, "nodes": {}, "calls": {}, "launches": {}, "note": {})",
+                       json(subgraph.name), subgraph.nodes, subgraph.calls, subgraph.launches,
+                       json(subgraph.note));
+  });
+}
+
+std::string kernels(const Inspection& inspection) {
+  return objects(inspection.manifest.kernels, [&](const manifest::Kernel& kernel) {
+    return fmt::format(
+        R"("name": {}, "device": "{}", "tensor_cores": {}, "registers": {}, "spill_bytes": {}, )"
+        R"("launches": {}, "schedule": {}, "source": {}, "fusion_stop": {}, "nodes": {})",
+        json(kernel.name), to_string(kernel.device), kernel.tensor_cores,
+        number_if(inspection.built, kernel.registers),
+        number_if(inspection.built, kernel.spill_bytes), kernel.launches, json(kernel.schedule),
+        json(kernel.source), json(kernel.fusion_stop), json(kernel.nodes));
+  });
+}
+
+std::string memory(const Inspection& inspection) {
+  const bool known = inspection.memory.has_value();
+  const MemoryUse use = inspection.memory.value_or(MemoryUse{});
+  return fmt::format(
+      R"({{"weights_bytes": {}, "arena_bytes": {}, "peak_live_bytes": {}, "host_arena_bytes": {}}})",
+      inspection.manifest.weights_bytes, number_if(known, use.arena_bytes),
+      number_if(known, use.peak_live_bytes), number_if(known, use.host_arena_bytes));
+}
+
+std::string operators(const Report& report) {
+  return objects(report.operators, [](const OperatorReport& op) {
+    return fmt::format(R"("name": {}, "count": {}, "on_host": {}, "removed": {}, "supported": {})",
+                       json(op.name), op.count, op.on_host, op.removed, op.supported);
+  });
+}
+
+}  // namespace
+
+std::string to_json(const Inspection& inspection, const Sections& sections) {
+  std::string text = "{";
+  const auto add = [&](std::string_view key, const std::string& value) {
+    text += fmt::format("{}\n  \"{}\": {}", text.size() > 1 ? "," : "", key, value);
+  };
+  if (sections.partitions) add("partitions", partitions(inspection));
+  if (sections.subgraphs) add("subgraphs", subgraphs(inspection.manifest.report));
+  if (sections.kernels) add("kernels", kernels(inspection));
+  if (sections.memory) add("memory", memory(inspection));
+  if (sections.ops) add("ops", operators(inspection.manifest.report));
+  if (sections.ir) add("ir", json(inspection.ir));
+  return text + "\n}\n";
+}
+
+}  // namespace graphc::cli
