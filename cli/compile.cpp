@@ -1,6 +1,6 @@
 // graphc compile: models in, an artifact out.
 #include "cli/command.h"
-#include "cli/model_options.h"
+#include "cli/compile_options.h"
 #include "cli/table.h"
 
 namespace graphc::cli {
@@ -29,7 +29,7 @@ class Compile : public Command {
     return ExitStatus::kSuccess;
   }
 
-  ModelOptions model_;
+  CompileOptions model_;
   std::string output_;
   bool emit_only_ = false;
 };

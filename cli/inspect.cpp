@@ -3,8 +3,8 @@
 #include <cstdio>
 
 #include "cli/command.h"
+#include "cli/compile_options.h"
 #include "cli/inspection.h"
-#include "cli/model_options.h"
 #include "cli/table.h"
 #include "core/files.h"
 #include "core/manifest_json.h"
@@ -88,7 +88,8 @@ class Inspect : public Command {
     const std::filesystem::path folder = model_.models.front();
     Inspection inspection{.manifest = manifest::read(folder), .fused = true};
     const manifest::Manifest& manifest = inspection.manifest;
-    const ModelOptions sizes_only{.models = {folder}, .shapes = model_.shapes, .dims = model_.dims};
+    const CompileOptions sizes_only{
+        .models = {folder}, .shapes = model_.shapes, .dims = model_.dims};
     if (model_ != sizes_only || !ir_after_.empty()) {
       throw InputError(
           "{} is compiled already, so of the model's options only --shape and --dim apply",
@@ -131,7 +132,6 @@ class Inspect : public Command {
       if (std::count(steps.begin(), steps.end(), step) == 0) steps.emplace_back(step);
       if (step == ir_after_) inspection.ir = print(current, {.origins = true});
     };
-    passes.observer("import", module, 0);
     timer.observe(passes);
     run_passes(module, passes);
     if (sections_.ir && ir_after_.empty()) inspection.ir = print(module, {.origins = true});
@@ -164,7 +164,7 @@ class Inspect : public Command {
                     summarize(unknown, Table::kNoLimit)));
   }
 
-  ModelOptions model_;
+  CompileOptions model_;
   Sections sections_;
   std::string ir_after_;
   bool json_ = false;

@@ -12,7 +12,7 @@
 
 namespace graphc::cli {
 
-struct ModelOptions {
+struct CompileOptions {
   void declare(Options& options, const std::string& model_help);
 
   ImportOptions for_import() const;
@@ -20,7 +20,7 @@ struct ModelOptions {
   GenerateOptions for_generate() const;
   BuildOptions for_build() const;
 
-  bool operator==(const ModelOptions&) const = default;
+  bool operator==(const CompileOptions&) const = default;
 
   std::vector<std::string> models;
   std::string target = "cuda";
@@ -57,7 +57,7 @@ class StepTimer {
 };
 
 // Runs the passes on `module`, generates code and writes the artifact.
-manifest::Manifest compile_module(Module module, const ModelOptions& options,
+manifest::Manifest compile_module(Module module, const CompileOptions& options,
                                   const BuildOptions& build, const std::filesystem::path& folder,
                                   StepTimer& timer);
 

@@ -1,4 +1,4 @@
-#include "cli/model_options.h"
+#include "cli/compile_options.h"
 
 #include <cstdio>
 
@@ -13,7 +13,7 @@ Device device_of(const std::string& target) {
 
 }  // namespace
 
-void ModelOptions::declare(Options& options, const std::string& model_help) {
+void CompileOptions::declare(Options& options, const std::string& model_help) {
   const std::vector<std::string_view> passes = optional_passes();
   options.positional("MODEL", &models, model_help);
   options.value("--target", &target, "", "Where the model runs").one_of({"cuda", "cpu"});
@@ -41,7 +41,7 @@ void ModelOptions::declare(Options& options, const std::string& model_help) {
   options.flag("--time-passes", &time_passes, "Print how long each step takes");
 }
 
-ImportOptions ModelOptions::for_import() const {
+ImportOptions CompileOptions::for_import() const {
   return {.models = {models.begin(), models.end()},
           .weights = {weights.begin(), weights.end()},
           .links = links,
@@ -52,19 +52,19 @@ ImportOptions ModelOptions::for_import() const {
           .device = device_of(target)};
 }
 
-PassOptions ModelOptions::for_passes() const {
+PassOptions CompileOptions::for_passes() const {
   return {.precision = parse_precision(precision).value(),
           .keep_fp32 = keep_fp32,
           .disabled = disabled};
 }
 
-GenerateOptions ModelOptions::for_generate() const {
+GenerateOptions CompileOptions::for_generate() const {
   return {.target = device_of(target),
           .precision = parse_precision(precision).value(),
           .wide_index = wide_index};
 }
 
-BuildOptions ModelOptions::for_build() const {
+BuildOptions CompileOptions::for_build() const {
   return {.architectures = architectures,
           .plugins = {plugins.begin(), plugins.end()},
           .use_cache = !no_cache};
@@ -89,7 +89,7 @@ void StepTimer::report(std::string_view step, double seconds, const std::string&
   start_ = std::chrono::steady_clock::now();
 }
 
-manifest::Manifest compile_module(Module module, const ModelOptions& options,
+manifest::Manifest compile_module(Module module, const CompileOptions& options,
                                   const BuildOptions& build, const std::filesystem::path& folder,
                                   StepTimer& timer) {
   PassOptions passes = options.for_passes();
