@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/names.h"
+#include "ir/dependencies.h"
 #include "ir/equality.h"
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
@@ -75,7 +76,12 @@ class KernelBodies {
       std::string_view op = info(member->op).name;
       if (!member->origins.empty()) op = module_.sources[member->origins.front()].op;
       if (op.starts_with("aten.")) op = op.substr(5, op.find('.', 5) - 5);
-      std::string word = snake_case(op == "MatMul" ? "matmul" : op, "op");
+      std::string word = snake_case(op, "op");
+      // Capitals inside these words do not start new ones.
+      for (const std::string_view split : {"mat_mul", "na_n"}) {
+        const size_t at = word.find(split);
+        if (at != std::string::npos) word.erase(at + split.find('_'), 1);
+      }
       const auto same = std::find_if(words.begin(), words.end(),
                                      [&](const auto& entry) { return entry.second == word; });
       if (same == words.end()) {
@@ -105,6 +111,7 @@ class KernelFormer {
   KernelFormer(const Function& function, bool fuse, KernelBodies& bodies)
       : function_(function),
         plan_(plan_fusion(function, fuse)),
+        uses_(count_uses(function)),
         bodies_(bodies),
         result_(std::make_shared<Function>(function.name())),
         copies_(function.nodes().size()),
@@ -151,7 +158,12 @@ class KernelFormer {
     Kernel kernel = collect(root);
     Origins origins;
     for (const Node* member : kernel.members) {
-      if (member->kind() != OpKind::kLeaf || member == &root) merge_into(origins, member->origins);
+      // A view or a conversion that several kernels repeat is the work of none of them.
+      const bool repeated =
+          plan_[member->id].free && (uses_[member->id] > 1 || member->op == Op::kCast);
+      if (member == &root || (member->kind() != OpKind::kLeaf && !repeated)) {
+        merge_into(origins, member->origins);
+      }
     }
     const attr::Call call{bodies_.body_of(kernel, site.device),
                           std::string(describe(plan_[root.id].stop))};
@@ -190,6 +202,7 @@ class KernelFormer {
 
   const Function& function_;
   std::vector<FusionDecision> plan_;
+  std::vector<int> uses_;
   KernelBodies& bodies_;
   std::shared_ptr<Function> result_;
   std::vector<const Node*> copies_;

@@ -66,7 +66,8 @@ class CudaEmitter {
     const Type& result = body_.results()[0].type();
     int widest = byte_width(result.dtype);
     for (const Value parameter : body_.parameters()) {
-      if (!provably_less(parameter.type().element_count(), result.element_count())) {
+      if (typical_value(parameter.type().element_count()) >=
+          typical_value(result.element_count())) {
         widest = std::max(widest, byte_width(parameter.dtype()));
       }
     }
