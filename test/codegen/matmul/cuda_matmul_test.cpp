@@ -195,7 +195,7 @@ TEST_CASE("every tensor-core tile is exact on ragged shapes") {
   check_variants(variants);
 }
 
-// Takes about half an hour: run it by its tag after changing a template or the tiles.
+// Takes minutes: run it by its tag after changing a template or the tiles.
 TEST_CASE("every schedule is exact and spills nothing in every layout", "[.exhaustive]") {
   unsigned number = 0;
   for (const auto [dtype, tf32] : kArithmetics) {
