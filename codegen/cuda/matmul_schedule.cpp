@@ -42,7 +42,7 @@ constexpr int kPipelineBytes = 64 * 1024;
 // Rough rates of one SM, per clock. They only have to rank tiles.
 constexpr double kGlobalBytesPerClock = 32;
 constexpr double kSharedBytesPerClock = 128;
-constexpr double kClocksPerBarrier = 32;
+constexpr double kClocksPerStep = 128;  // a barrier, and the latency that the stages do not hide
 
 int64_t divide_up(int64_t a, int64_t b) {
   return a / b + (a % b != 0 ? 1 : 0);
@@ -74,7 +74,7 @@ struct Workload {
     const double step = results / products_per_clock * tile.depth_bytes / element_bytes +
                         (tile.rows + tile.columns) * tile.depth_bytes / kGlobalBytesPerClock +
                         lines_read_by_warps * tile.depth_bytes / kSharedBytesPerClock +
-                        kClocksPerBarrier;
+                        kClocksPerStep;
     const double epilogue = 2.0 * tile.slices * results * sizeof(float) / kSharedBytesPerClock;
     return static_cast<double>(steps(tile)) * step + epilogue;
   }
