@@ -84,6 +84,9 @@ ExitStatus dispatch(int argc, char** argv) {
     return ExitStatus::kSuccess;
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> chosen = app.get_subcommands();
+    if (chosen.empty() && argc > 1 && argv[1][0] != '-') {
+      throw InputError("there is no command '{}'; see `graphc --help`", argv[1]);
+    }
     throw InputError("{}; see `graphc {}--help`", error.what(),
                      chosen.empty() ? "" : chosen[0]->get_name() + " ");
   }

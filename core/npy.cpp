@@ -158,7 +158,7 @@ std::vector<NamedTensor> read_npz(const SharedBytes& data, const std::string& la
       throw InputError("{} is a zip archive but not a .npz file: it holds {}", label, name);
     }
     tensors.push_back({name.substr(0, name.size() - kSuffix.size()),
-                       parse_named_npy(archive.read(name), label + ", entry " + name)});
+                       parse_named_npy(archive.read_checked(name), label + ", entry " + name)});
   }
   return tensors;
 }

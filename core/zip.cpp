@@ -212,6 +212,18 @@ SharedBytes ZipArchive::read(std::string_view name) const {
   return SharedBytes::from_string(std::move(contents));
 }
 
+SharedBytes ZipArchive::read_checked(std::string_view name) const {
+  SharedBytes contents = read(name);
+  if (contents.owner != state_->data.owner) return contents;
+  const EntryHandle entry(
+      zip_fopen_index(state_->archive.get(), state_->indices.find(name)->second, 0), zip_fclose);
+  std::vector<char> chunk(1 << 16);
+  zip_int64_t count = entry ? 1 : -1;
+  while (count > 0) count = zip_fread(entry.get(), chunk.data(), chunk.size());
+  if (count < 0) throw InputError("{}: the entry {} is damaged", state_->label, name);
+  return contents;
+}
+
 void write_zip(const std::filesystem::path& path, const std::vector<ZipEntry>& entries) {
   // Given no entries, libzip writes nothing at all.
   if (entries.empty()) return write_file_atomically(path, kEmptyArchive);

@@ -30,6 +30,8 @@ class ZipArchive {
   // A stored entry points into `data`; a compressed one is inflated. The result may outlive the
   // archive.
   SharedBytes read(std::string_view name) const;
+  // read() checks the CRC only of a compressed entry. This checks that of a stored one too.
+  SharedBytes read_checked(std::string_view name) const;
 
  private:
   struct State;
