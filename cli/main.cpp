@@ -41,12 +41,27 @@ CLI::Option* add_target(CLI::App& app, const Option& option, T* target) {
   return *target == T{} ? added : added->capture_default_str();
 }
 
+// CLI11 indents an option's help, but does not wrap it.
+std::string wrap(std::string text) {
+  constexpr size_t kWidth = 68;
+  for (size_t start = 0; text.size() - start > kWidth;) {
+    const size_t space = text.rfind(' ', start + kWidth);
+    if (space == std::string::npos || space < start) break;
+    text[space] = '\n';
+    start = space + 1;
+  }
+  return text;
+}
+
 void add_option(CLI::App& app, const Option& option) {
   CLI::Option* added =
       std::visit([&](auto* target) { return add_target(app, option, target); }, option.target);
   added->type_name(option.value_name)->required(option.is_required);
   if (option.splits_at_commas) added->delimiter(',');
-  if (!option.choices.empty()) added->check(CLI::IsMember(option.choices));
+  added->description(wrap(option.help));
+  if (option.choices.empty()) return;
+  added->check(CLI::IsMember(option.choices).description(""));
+  added->type_name(CLI::detail::join(option.choices, "|"));
 }
 
 std::string example_text(std::string_view example) {

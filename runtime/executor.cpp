@@ -246,7 +246,13 @@ void Executor::wait() {
 
 void Executor::check_fault(int kernel) const {
   if (*workspace_.fault_on_host(kernel) == 0) return;
-  throw InputError("{}", model_.manifest().kernels[kernel].fault_message);
+  const manifest::Kernel& failed = model_.manifest().kernels[kernel];
+  // The nodes are those of the first launch, so they would mislead if there are more.
+  std::string nodes;
+  for (size_t node = 0; node < failed.nodes.size() && failed.launches == 1; ++node) {
+    nodes += (node == 0 ? ", made from " : ", ") + failed.nodes[node];
+  }
+  throw InputError("{} (in the kernel {}{})", failed.fault_message, failed.name, nodes);
 }
 
 }  // namespace graphc

@@ -72,7 +72,8 @@ TEST_CASE("a kernel's fault is an input error that costs no copy, and the sessio
   const int x = artifact.input("x", 2);
   artifact.steps() = {artifact.add_unless_negative(x, artifact.output("y", 2), 2, 1)};
   Session session(artifact.load());
-  CHECK_THROWS_WITH(run(session, {1, -1}), "an element is negative");
+  CHECK_THROWS_WITH(run(session, {1, -1}),
+                    "an element is negative (in the kernel refuse_negative)");
   CHECK_THROWS_AS(session.output_view(0), InputError);
   CHECK(run(session, {1, 2}) == Ints{2, 3});
   CHECK(session.run().device_to_host_bytes == (device == Device::kCuda ? 8 : 0));
