@@ -1,6 +1,7 @@
 // graphc inspect: what the compiler makes of a model, or what an artifact holds.
 #include <algorithm>
 #include <cstdio>
+#include <set>
 
 #include "cli/command.h"
 #include "cli/compile_options.h"
@@ -10,6 +11,7 @@
 #include "core/manifest_json.h"
 #include "core/size_binding.h"
 #include "ir/import/option_syntax.h"
+#include "ir/nesting.h"
 #include "ir/text.h"
 
 namespace graphc::cli {
@@ -49,6 +51,18 @@ void bind_shape(const manifest::Manifest& manifest, const ShapeOption& shape, Si
   if (!fits) {
     throw InputError("--shape {}: give numbers that fit {}", shape.text, to_string(input->shape));
   }
+}
+
+// Asked of the imported graph, since `compile` refuses even an unknown node that is dead.
+std::set<std::string> unknown_operators(const Module& module) {
+  std::set<std::string> unknown;
+  for (const Function* function : callees_first(*module.main)) {
+    for (const auto& node : function->nodes()) {
+      const auto* custom = std::get_if<attr::Custom>(&node->attributes);
+      if (custom != nullptr && !custom->known) unknown.insert(custom->op);
+    }
+  }
+  return unknown;
 }
 
 class Inspect : public Command {
@@ -122,6 +136,7 @@ class Inspect : public Command {
     ImportOptions import = model_.for_import();
     import.allow_unknown = true;
     Module module = import_models(import);
+    const std::set<std::string> unknown = unknown_operators(module);
     timer.finished("import");
 
     Inspection inspection;
@@ -134,6 +149,7 @@ class Inspect : public Command {
     };
     timer.observe(passes);
     run_passes(module, passes);
+    for (OperatorReport& op : module.report.operators) op.supported = !unknown.contains(op.name);
     if (sections_.ir && ir_after_.empty()) inspection.ir = print(module, {.origins = true});
     if (sections_.ir && inspection.ir.empty()) {
       throw InputError("--ir-after {}: the steps that ran are {}", ir_after_,

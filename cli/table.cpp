@@ -97,6 +97,7 @@ void Table::add_detail(std::string label, std::string_view text) {
 std::string Table::render_row(const Row& row, const std::vector<size_t>& widths) const {
   std::string text;
   for (size_t column = 0; column < widths.size(); ++column) {
+    if (widths[column] == 0) continue;
     const std::string& cell = row.cells[column];
     const std::string padding(widths[column] - columns(cell), ' ');
     text += kGap;

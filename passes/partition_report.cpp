@@ -14,7 +14,6 @@ namespace {
 struct Fate {
   int partition = -1;  // where its work ends, or -1 if none is left
   bool on_host = false;
-  bool unknown = false;
 };
 
 class Reporter {
@@ -52,7 +51,6 @@ class Reporter {
       ++report.count;
       report.on_host += fate.on_host ? 1 : 0;
       report.removed += fate.partition < 0 ? 1 : 0;
-      report.supported &= !fate.unknown;
     }
     std::vector<OperatorReport> reports;
     for (auto& [name, report] : by_name) {
@@ -84,15 +82,12 @@ class Reporter {
   void trace(const Node& node, int partition) {
     if (node.kind() == OpKind::kLeaf || node.op == Op::kRequire || node.op == Op::kTransfer) return;
     const bool computes = has_device(node) && node.op != Op::kView;
-    const auto* custom = std::get_if<attr::Custom>(&node.attributes);
     for (const int origin : node.origins) {
       Fate& fate = fates_[origin];
       if (computes || fate.partition < 0) {
         fate.partition = partition;
         fate.on_host = node.device == Device::kHost;
       }
-      fate.unknown |=
-          custom != nullptr && !custom->known && module_.sources[origin].op == custom->op;
     }
   }
 
