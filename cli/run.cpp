@@ -5,8 +5,8 @@
 
 #include "cli/command.h"
 #include "cli/device_option.h"
+#include "cli/input_option.h"
 #include "cli/run_report.h"
-#include "cli/table.h"
 #include "core/tensor_files.h"
 #include "runtime/run_files.h"
 #include "runtime/session.h"
@@ -18,9 +18,7 @@ class Run : public Command {
  public:
   void declare(Options& options) override {
     options.positional("DIR", &folder_, "An artifact that `graphc compile` wrote");
-    options.value("-i,--input", &inputs_, "FILE",
-                  "Inputs: FILE.npz, FILE.safetensors or NAME=FILE.npy. Without it, seeded random "
-                  "values");
+    inputs_.declare(options);
     options.value("-o,--output", &output_, "FILE",
                   "Write the outputs: .npz, .safetensors, or .npy for a single one");
     device_.declare(options);
@@ -61,14 +59,9 @@ class Run : public Command {
 
  private:
   void set_inputs(Session& session) const {
-    const std::vector<manifest::TensorSpec>& specs = session.model().manifest().inputs;
-    std::vector<std::string> made_up;
-    for (NamedTensor& input :
-         inputs_.empty() ? random_inputs(specs) : read_inputs(inputs_, specs)) {
-      if (inputs_.empty()) made_up.push_back(input.name + " " + input.tensor.type_string());
+    for (NamedTensor& input : inputs_.load(session.model().manifest().inputs)) {
       session.set_input(input.name, std::move(input.tensor));
     }
-    if (!made_up.empty()) notice("with no -i, the inputs are random: " + summarize(made_up, 120));
   }
 
   void set_states(Session& session) const {
@@ -114,7 +107,7 @@ class Run : public Command {
   }
 
   std::string folder_;
-  std::vector<std::string> inputs_;
+  InputOption inputs_;
   std::string output_;
   DeviceOption device_;
   std::string state_;

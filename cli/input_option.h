@@ -1,0 +1,38 @@
+// The -i option of the commands that run a model.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "cli/table.h"
+#include "runtime/run_files.h"
+
+namespace graphc::cli {
+
+class InputOption {
+ public:
+  void declare(Options& options) {
+    options.value("-i,--input", &arguments_, "FILE",
+                  "Inputs: FILE.npz, FILE.safetensors or NAME=FILE.npy. Without it, seeded random "
+                  "values");
+  }
+
+  // Says so if the values are made up.
+  std::vector<NamedTensor> load(const std::vector<manifest::TensorSpec>& specs) const {
+    if (!arguments_.empty()) return read_inputs(arguments_, specs);
+    std::vector<NamedTensor> inputs = random_inputs(specs);
+    std::vector<std::string> made_up;
+    made_up.reserve(inputs.size());
+    for (const NamedTensor& input : inputs) {
+      made_up.push_back(input.name + " " + input.tensor.type_string());
+    }
+    if (!made_up.empty()) notice("with no -i, the inputs are random: " + summarize(made_up, 120));
+    return inputs;
+  }
+
+ private:
+  std::vector<std::string> arguments_;
+};
+
+}  // namespace graphc::cli

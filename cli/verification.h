@@ -1,0 +1,45 @@
+// Holds a compiled model against the reference evaluator, and traces a difference to its cause.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/compile_options.h"
+#include "cli/device_option.h"
+#include "cli/input_option.h"
+#include "core/tensor_compare.h"
+
+namespace graphc::cli {
+
+struct VerifyOptions {
+  CompileOptions compile;
+  DeviceOption device;
+  InputOption inputs;
+  std::optional<double> tolerance;
+};
+
+struct CheckedTensor {
+  std::string name;
+  std::string type;
+  double tolerance = 0;
+  Comparison comparison;
+};
+
+// The first kernel whose result is off. If none is, the first pass after which the outputs are.
+struct Divergence {
+  std::string kernel;
+  std::string pass;
+  std::vector<std::string> nodes;  // the kernel's source nodes
+  CheckedTensor result;
+};
+
+struct Verification {
+  std::vector<CheckedTensor> results;  // the outputs, then the next states
+  bool matches = true;
+  std::optional<Divergence> divergence;
+};
+
+Verification verify_model(const VerifyOptions& options);
+
+}  // namespace graphc::cli

@@ -1,0 +1,39 @@
+"""`graphc verify` passes what is right, and finds where a result goes wrong."""
+
+import numpy as np
+import onnx
+import pytest
+
+from support.models import ModelBuilder, llama
+
+
+@pytest.mark.parametrize("target", ["cuda", "cpu"])
+def test_a_transformer_agrees_with_the_evaluator(graphc, tmp_path, target):
+    onnx.save(llama(layers=2), tmp_path / "model.onnx")
+    result = graphc("verify", tmp_path / "model.onnx", "--target", target)
+    assert result.stdout.splitlines()[1].endswith("ok")
+    assert "the inputs are random" in result.stderr
+
+
+def test_the_layer_that_overflows_in_fp16_is_named_and_can_be_spared(graphc, tmp_path):
+    b = ModelBuilder()
+    tame = b.op("Tanh", b.linear(b.input("x", [8, 16]), 16, 16))
+    huge = b.op("MatMul", tame, b.weight(16, 16, deviation=15_000))
+    back = b.op("MatMul", huge, b.weight(16, 16, deviation=1e-3))
+    onnx.save(b.finish({b.linear(back, 16, 16): [8, 16]}), tmp_path / "model.onnx")
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).standard_normal((8, 16), np.float32))
+    command = ["verify", tmp_path / "model.onnx", "-i", tmp_path / "x.npy", "--precision", "fp16"]
+
+    lines = graphc(*command, status=1).stdout.splitlines()
+    assert lines[1].endswith("DIFFERS")
+    assert next(line for line in lines if "nodes" in line).split() == ["nodes", huge]
+    graphc(*command, "--keep-fp32", f"{huge},{back}")
+
+
+def test_a_pass_is_named_when_no_kernel_is_at_fault(graphc, tmp_path):
+    b = ModelBuilder()
+    vanishing = b.weight(16, 16, deviation=1e-10)  # all zeros in fp16
+    y = b.op("MatMul", b.input("x", [8, 16]), vanishing)
+    onnx.save(b.finish({y: [8, 16]}), tmp_path / "model.onnx")
+    result = graphc("verify", tmp_path / "model.onnx", "--precision", "fp16", status=1)
+    assert "after the pass 'precision'" in result.stdout
