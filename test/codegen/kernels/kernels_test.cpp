@@ -1,0 +1,257 @@
+// Generated kernels against the reference evaluator, on the simulator and on the host.
+// GRAPHC_TEST_SEEDS asks for more random graphs.
+#include <cmath>
+#include <cstdlib>
+#include <limits>
+
+#include "codegen/generate.h"
+#include "core/tensor_compare.h"
+#include "ir/builder.h"
+#include "ir/evaluator.h"
+#include "ir/rewrite.h"
+#include "ir/text.h"
+#include "runtime/session.h"
+#include "test/passes/random_graph.h"
+#include "test/support/catch.h"
+#include "test/support/temporary_folder.h"
+
+namespace graphc {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+FunctionRef moved_to_host(const Function& function) {
+  Rewriter rewriter(function);
+  return rewriter.run([&](const Node&) {
+    rewriter.builder().site().device = Device::kHost;
+    return std::nullopt;
+  });
+}
+
+class Compiled {
+ public:
+  Compiled(Module module, const GenerateOptions& options) : inputs_(module.inputs) {
+    if (options.target == Device::kHost) module.main = transform_nested(module.main, moved_to_host);
+    run_passes(module, {.precision = options.precision});
+    write_artifact(generate(module, options), {.architectures = {"sm_80"}}, folder_.path() / "out");
+    session_.emplace(Model::load(folder_.path() / "out", {DeviceChoice::kSimulator}));
+  }
+
+  Tensors run(const Tensors& arguments) {
+    for (size_t i = 0; i < inputs_.size(); ++i) session_->set_input(inputs_[i].name, arguments[i]);
+    session_->run();
+    Tensors results;
+    for (const NamedTensor& output : session_->outputs()) results.push_back(output.tensor);
+    return results;
+  }
+
+  const manifest::Manifest& manifest() const { return session_->model().manifest(); }
+
+ private:
+  test::TemporaryFolder folder_;
+  std::vector<Input> inputs_;
+  std::optional<Session> session_;
+};
+
+void check_against_evaluator(const Module& module, const std::vector<Tensors>& runs,
+                             const GenerateOptions& options, double tolerance = 1e-5) {
+  INFO("on " << to_string(options.target) << ":\n" << print(module));
+  Compiled compiled(module, options);
+  for (const Tensors& arguments : runs) {
+    const Tensors expected = evaluate(*module.main, arguments);
+    const Tensors got = compiled.run(arguments);
+    for (size_t i = 0; i < got.size(); ++i) {
+      const Comparison comparison = compare_tensors(got[i], expected[i], tolerance);
+      INFO("output " << module.outputs[i] << ": " << comparison.summary);
+      CHECK(comparison.matches);
+    }
+  }
+}
+
+void check_on_both(const Module& module, const std::vector<Tensors>& runs,
+                   double tolerance = 1e-5) {
+  for (const Device target : {Device::kCuda, Device::kHost}) {
+    check_against_evaluator(module, runs, {.target = target}, tolerance);
+  }
+}
+
+// Values in [-2, 2) that repeat, so that sorts and maxima meet ties.
+Tensor pattern(std::vector<int64_t> shape, DType dtype = DType::kF32) {
+  Tensor tensor = Tensor::zeros(dtype, std::move(shape));
+  for (int64_t i = 0; i < tensor.element_count(); ++i) {
+    tensor.set(i, Scalar::from_double(dtype, static_cast<double>(i * 37 % 101) / 25.25 - 2));
+  }
+  return tensor;
+}
+
+Tensor integers(const std::vector<int64_t>& values) {
+  return Tensor::from_vector(DType::kI64, {static_cast<int64_t>(values.size())}, values);
+}
+
+// Every elementwise operator that takes the type, on every pair of awkward values.
+void check_elementwise(DType dtype) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  std::vector<Scalar> values = {Scalar::lowest(dtype), Scalar::highest(dtype)};
+  for (const double value : {0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, kInfinity - kInfinity}) {
+    values.push_back(Scalar::from_double(dtype, value));
+  }
+  const auto count = static_cast<int64_t>(values.size());
+  Tensors arguments = {Tensor::zeros(dtype, {count * count}),
+                       Tensor::zeros(dtype, {count * count})};
+  for (int64_t i = 0; i < count * count; ++i) {
+    arguments[0].set(i, values[i / count]);
+    arguments[1].set(i, values[i % count]);
+  }
+
+  Builder b;
+  const Value x = b.parameter("x", {dtype, {count * count}});
+  const Value y = b.parameter("y", {dtype, {count * count}});
+  std::vector<Value> computed;
+  std::vector<Value> compared;
+  std::vector<Value> converted;
+  for (auto op = Op::kNeg; op < Op::kSelect; op = static_cast<Op>(static_cast<int>(op) + 1)) {
+    if (!accepts(info(op).domain, dtype)) continue;
+    const Value result = info(op).operands == 1 ? b.unary(op, x) : b.binary(op, x, y);
+    (info(op).compares ? compared : computed).push_back(result);
+  }
+  for (const DType to : {DType::kBool, DType::kI8, DType::kU16, DType::kI32, DType::kU64}) {
+    converted.push_back(b.cast(b.cast(x, to), DType::kI64));
+  }
+  const FunctionRef main =
+      b.finish({b.concat(computed, 0), b.concat(compared, 0), b.concat(converted, 0)});
+  check_on_both({main, {{"x"}, {"y"}}, {"computed", "compared", "converted"}}, {arguments},
+                is_half(dtype) ? 1e-3 : 1e-6);
+}
+
+TEST_CASE("elementwise operators mean what the evaluator means") {
+  check_elementwise(GENERATE(DType::kBool, DType::kI8, DType::kU32, DType::kI64, DType::kF16,
+                             DType::kF32, DType::kF64));
+}
+
+TEST_CASE("rows of any length are reduced and normalized") {
+  const std::string width = GENERATE("3", "40", "1000", "5000", "w");
+  const Module module = parse_module(fmt::format(R"(func main(%x: f32[n, {0}]) {{
+    %top: f32[n] = reduce %x by max
+    %tops: f32[n, {0}] = view %top [i0]
+    %e = sub %x, %tops
+    %p = exp %e
+    %sum: f32[n] = reduce %p by add
+    %sums: f32[n, {0}] = view %sum [i0]
+    %softmax = div %p, %sums
+    %t: f32[{0}, n] = view %x [i0 + {0}*i1]
+    %columns: f32[{0}] = reduce %t by min
+    return %softmax, %columns }})",
+                                                 width));
+  std::vector<Tensors> runs;
+  for (const int64_t rows : {0, 1, 7}) {
+    runs.push_back({pattern({rows, width == "w" ? 37 * (rows % 2) : std::stoll(width)})});
+  }
+  runs.push_back({pattern({2, width == "w" ? 0 : std::stoll(width)})});
+  check_on_both(module, runs);
+}
+
+TEST_CASE("scans and stable sorts handle ragged rows") {
+  const Module module = parse_module(R"(func main(%x: f32[2, n], %k: i8[2, n]) {
+    %sums = scan %x by add
+    %tops = scan %k by max
+    %up: i64[2, n] = sort %x
+    %down: i64[2, n] = sort %k descending
+    return %sums, %tops, %up, %down })");
+  std::vector<Tensors> runs;
+  for (const int64_t n : {1, 32, 333})
+    runs.push_back({pattern({2, n}), pattern({2, n}, DType::kI8)});
+  runs[2][0].set(5, Scalar::from_double(DType::kF32, std::nan("")));
+  check_on_both(module, runs);
+}
+
+TEST_CASE("colliding scatters combine") {
+  const Module module = parse_module(R"(
+    func main(%x: f32[4], %u: f32[n], %h: f16[4], %v: f16[n], %i: i64[n]) {
+      %sum = scatter %x, %u, %i axes [*] by add
+      %product = scatter %x, %u, %i axes [*] by mul
+      %top = scatter %h, %v, %i axes [*] by max
+      return %sum, %product, %top, %x })");
+  check_on_both(module, {{pattern({4}), pattern({6}), pattern({4}, DType::kF16),
+                          pattern({6}, DType::kF16), integers({0, -1, 3, 0, 2, -4})}});
+}
+
+TEST_CASE("an index out of range fails the run") {
+  const Module module = parse_module(R"(func main(%x: f32[n], %i: i64[2]) {
+    %y: f32[2] = gather %x, %i axes [*]
+    return %y })");
+  Compiled compiled(module, {.target = GENERATE(Device::kCuda, Device::kHost)});
+  CHECK_THROWS_WITH(compiled.run({pattern({3}), integers({0, 3})}), ContainsSubstring("range"));
+  CHECK_THROWS_WITH(compiled.run({pattern({0}), integers({0, 0})}), ContainsSubstring("range"));
+  CHECK(compiled.run({pattern({3}), integers({-3, 2})})[0].at(1) == pattern({3}).at(2));
+}
+
+TEST_CASE("states are updated in place, and swapped safely") {
+  Compiled compiled(parse_module(R"(
+    func main(%i: i64[1], %u: f32[1], state %cache: f32[3] = f32[3] {0, 0, 0},
+              state %a: f32[2] = f32[2] {1, 1}, state %b: f32[2] = f32[2] {2, 2}) {
+      %next = scatter %cache, %u, %i axes [*]
+      %total: f32[] = reduce %next by add
+      return %total, %a, state %next, state %b, state %a })"),
+                    {});
+  const Tensor five = Tensor::filled(Scalar::from_double(DType::kF32, 5), {1});
+  for (const int64_t step : {0, 1, 2}) {
+    const Tensors results = compiled.run({integers({step}), five});
+    CHECK(results[0].at(0).as_int() == 5 * (step + 1));
+    CHECK(results[1].at(0).as_int() == 1 + step % 2);
+  }
+  const manifest::Function& main = compiled.manifest().functions[0];
+  for (const manifest::Step& step : main.steps) {
+    const auto* copy = std::get_if<manifest::Copy>(&step.action);
+    CHECK((copy == nullptr || main.buffers[copy->from].name != "cache"));
+  }
+}
+
+TEST_CASE("loops carry, swap and stack their values") {
+  Builder b;
+  const Value x = b.parameter("x", {DType::kF32, {Size::symbol("n"), 3}});
+  const std::vector<Value> start = {b.fill(DType::kF32, 1, {3}), b.fill(DType::kF32, 0, {3})};
+  std::vector<Value> results =
+      b.for_loop(x.size(0), start, [&](Size step, const std::vector<Value>& v) {
+        return std::vector{b.add(v[1], b.take(x, b.size_scalar(step), 0)), v[0], v[1]};
+      });
+  results.push_back(b.while_loop({b.fill(DType::kBool, 1), b.fill(DType::kF32, 1)},
+                                 [&](const std::vector<Value>& v) {
+                                   const Value doubled = b.mul(v[1], 2);
+                                   return std::vector{b.less(doubled, 100), doubled};
+                                 })[1]);
+  check_on_both({b.finish(results), {{"x"}}, {"a", "b", "history", "power"}},
+                {{pattern({0, 3})}, {pattern({5, 3})}});
+}
+
+TEST_CASE("32-bit indices are checked at launch, and widen where sizes call for it") {
+  const std::string body = R"(func main(%x: f32[n]) {
+    %wide: f32[n, 1048576] = view %x [i0]
+    %y = exp %wide
+    return %y })";
+  const auto is_wide = [](const std::string& text, bool asked) {
+    Module module = parse_module(text);
+    run_passes(module, {});
+    return generate(module, {.wide_index = asked}).manifest.kernels[0].wide_index;
+  };
+  CHECK_FALSE(is_wide("symbol n [1..64] " + body, false));
+  CHECK(is_wide("symbol n [1..4096] " + body, false));
+  CHECK(is_wide(body, true));
+  CHECK_THROWS_WITH(Compiled(parse_module(body), {}).run({pattern({2048})}),
+                    ContainsSubstring("--wide-index"));
+}
+
+TEST_CASE("random graphs compile to the same results") {
+  const char* given = std::getenv("GRAPHC_TEST_SEEDS");
+  for (int seed = 0; seed < (given != nullptr ? std::stoi(given) : 16); ++seed) {
+    CAPTURE(seed);
+    const Module module = test::random_module(seed, 4 + seed % 9, seed % 4 == 1 ? 20 : 0);
+    const GenerateOptions options{.target = seed % 4 == 3 ? Device::kHost : Device::kCuda,
+                                  .wide_index = seed % 8 == 2};
+    check_against_evaluator(module,
+                            {test::random_arguments(module, 1), test::random_arguments(module, 5)},
+                            options, 1e-4);
+  }
+}
+
+}  // namespace
+}  // namespace graphc

@@ -1,0 +1,119 @@
+// Which kernels a graph becomes, and which runs of them are shared.
+#include <algorithm>
+
+#include "core/error.h"
+#include "ir/builder.h"
+#include "ir/text.h"
+#include "passes/pipeline.h"
+#include "test/support/catch.h"
+
+namespace graphc {
+namespace {
+
+using Names = std::vector<std::string>;
+
+// Each launch as its source nodes, joined by blanks.
+Names kernels_of(std::string_view text, std::vector<std::string> disabled = {}) {
+  Module module = parse_module(text);
+  run_passes(module, {.disabled = std::move(disabled), .stage = Stage::kFused});
+  Names kernels;
+  for (const auto& node : module.main->nodes()) {
+    if (node->op != Op::kFusion) continue;
+    std::string& names = kernels.emplace_back();
+    for (const int source : node->origins) {
+      names += (names.empty() ? "" : " ") + module.sources[source].name;
+    }
+  }
+  return kernels;
+}
+
+constexpr std::string_view kAttention = R"(func main(%q: f32[n, 8], %k: f32[8, n]) {
+  %scores: f32[n, n] = matmul %q, %k
+  %p = exp %scores
+  %sum: f32[n] = reduce %p by add
+  %r = rsqrt %sum
+  %rs: f32[n, n] = view %r [i0]
+  %weights = mul %p, %rs
+  %mixed: f32[n, 8] = matmul %weights, %q
+  %y = tanh %mixed
+  return %y })";
+
+TEST_CASE("a row's reductions share a kernel, and a matmul takes its epilogue") {
+  CHECK(kernels_of(kAttention) == Names{"scores", "p sum r rs weights", "mixed y"});
+  CHECK(kernels_of(kAttention, {"fuse"}).size() == 7);
+}
+
+TEST_CASE("a value with readers in several kernels is computed once") {
+  CHECK(kernels_of(R"(func main(%x: f32[4, 4]) {
+    %a = exp %x  %m: f32[4, 4] = matmul %a, %x  %y = add %m, %a
+    return %y })") == Names{"a", "m y"});
+}
+
+TEST_CASE("cheap work is repeated across a broadcast, and costly work is not") {
+  CHECK(kernels_of(R"(func main(%x: f32[4, 9], %a: f32[9], %b: f32[9]) {
+    %cheap = neg %a  %costly = erf %b
+    %u: f32[4, 9] = view %cheap [i1]  %v: f32[4, 9] = view %costly [i1]
+    %s = add %x, %u  %y = mul %s, %v
+    return %y })") == Names{"costly", "cheap u v s y"});
+}
+
+TEST_CASE("a convolution reads its padding in place, and a reshaped output needs no kernel") {
+  CHECK(kernels_of(R"(func main(%x: f32[n, 6, 6, 8], %w: f32[8, 3, 3, 8]) {
+    %c: f32[n, 6, 6, 8] = conv %x, %w low [1, 1]
+    %t = tanh %c
+    %y: f32[n, 288] = view %t [288*i0 + i1]
+    return %y })") == Names{"c t"});
+}
+
+// Layers of x = x + tanh(x @ w) @ v, whose widths are given, optionally marked as regions.
+Module layers(const std::vector<int64_t>& widths, bool marked) {
+  Module module{.inputs = {{"x"}}, .outputs = {"y"}};
+  Builder b;
+  Value x = b.parameter("x", {DType::kF32, {Size::symbol("n"), 4}});
+  const auto begin_node = [&] {
+    b.site().origins = {static_cast<int>(module.sources.size())};
+    module.sources.push_back({"node", "Op", static_cast<int>(module.regions.size()) - 1});
+  };
+  const auto weight = [&](int64_t rows, int64_t columns) {
+    const auto distinct = static_cast<double>(module.sources.size());
+    return b.constant(Tensor::filled(Scalar::from_double(DType::kF32, distinct), {rows, columns}));
+  };
+  for (const int64_t width : widths) {
+    if (marked) module.regions.push_back({"Layer"});
+    begin_node();
+    Value y = b.matmul(x, weight(4, width));
+    begin_node();
+    y = b.unary(Op::kTanh, y);
+    begin_node();
+    y = b.matmul(y, weight(width, 4));
+    begin_node();
+    x = b.add(x, y);
+  }
+  module.main = b.finish({x});
+  run_passes(module, {});
+  return module;
+}
+
+TEST_CASE("equal layers become calls of one function, around an odd one") {
+  const Module module = layers({8, 8, 8, 6, 8, 8}, false);
+  REQUIRE(module.report.subgraphs.size() == 1);
+  CHECK(module.report.subgraphs[0].calls == 5);
+  CHECK(module.report.subgraphs[0].nodes == 4);
+  const auto& nodes = module.main->nodes();
+  CHECK(std::count_if(nodes.begin(), nodes.end(), [](auto& n) { return n->op == Op::kCall; }) == 5);
+}
+
+TEST_CASE("a marked region with other types is a variant that says why") {
+  const std::vector<SubgraphReport> reports = layers({8, 6, 8}, true).report.subgraphs;
+  REQUIRE(reports.size() == 2);
+  CHECK(reports[0].name == "layer");
+  CHECK(reports[0].calls == 2);
+  CHECK(reports[1].note == "a variant of layer: it reads f32[4, 6] in place of f32[4, 8]");
+}
+
+TEST_CASE("only optional passes can be disabled") {
+  CHECK_THROWS_AS(kernels_of(kAttention, {"legalize"}), InputError);
+}
+
+}  // namespace
+}  // namespace graphc
