@@ -6,7 +6,7 @@ namespace graphc {
 
 void bind_symbol(Size symbol, int64_t value, std::string_view what, SizeBindings& sizes) {
   const Range range = symbol.range();
-  if (value < range.min) {
+  if (value < range.min && range.min != -kUnbounded) {
     throw InputError("{} is {}, but must be at least {}", what, value, range.min);
   }
   if (value > range.max) {

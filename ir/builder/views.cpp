@@ -9,7 +9,7 @@
 namespace graphc {
 namespace {
 
-constexpr int64_t kHuge = int64_t{1} << 48;
+constexpr int64_t kHuge = int64_t{1} << 38;  // more elements than any device holds
 
 // A slice bound as Python resolves it, clamped to [lowest, highest].
 Size resolve_bound(Size bound, Size size, Size lowest, Size highest) {
@@ -145,11 +145,14 @@ Value Builder::narrow(Value x, int axis, Size start, Size length, Size step) {
 Value Builder::slice(Value x, int axis, Size start, Size end, Size step) {
   require(1 - is_equal(step, 0), "a slice's step must not be 0");
   const Size size = x.size(axis);
-  if (step.is_constant()) step = std::clamp(step.value(), -kHuge, kHuge);
+  // A step longer than any tensor takes one element at most, and would overflow the index map.
+  const bool takes_one = step.range().min >= kHuge || step.range().max <= -kHuge;
+  if (takes_one) step = step.range().min > 0 ? 1 : -1;
   const Size backward = is_less(step, 0);
   const Size first = resolve_bound(start, size, -backward, size - backward);
   const Size last = resolve_bound(end, size, -backward, size - backward);
-  const Size length = graphc::max(ceil_div(last - first, step), 0);
+  Size length = graphc::max(ceil_div(last - first, step), 0);
+  if (takes_one) length = graphc::min(length, 1);
   // A start that needed clamping leaves nothing to read, so the plain one indexes as well.
   const bool plain =
       backward == 0 && start.range().min >= 0 && start.constant().value_or(0) < kHuge;

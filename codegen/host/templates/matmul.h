@@ -93,9 +93,11 @@ static inline void multiply_tile(const RowOfA* a, const PanelOfB& b, int depth, 
                                                     int depth, bool resume) {
   for (int column = 0; column < columns; column += kTileColumns) {
     PanelOfB& b = space.b[column / kTileColumns];
-    // Stale values in a ragged panel could be subnormal, which is slow.
-    for (int j = columns - column; j < kTileColumns; ++j) {
-      for (int k = 0; k < depth; ++k) b[k][j] = 0;
+    // Stale values in a ragged panel could be subnormal, which is slow. Whole rows are rewritten
+    // because GCC 12 clears a row's unaligned tail with aligned stores, which fault.
+    const int filled = columns - column;
+    for (int k = 0; k < depth && filled < kTileColumns; ++k) {
+      for (int j = 0; j < kTileColumns; ++j) b[k][j] = j < filled ? b[k][j] : 0;
     }
     int row = 0;
     for (; row + kTileRows <= rows; row += kTileRows) {

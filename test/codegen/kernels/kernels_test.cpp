@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "codegen/generate.h"
+#include "core/error.h"
 #include "core/tensor_compare.h"
 #include "ir/builder.h"
 #include "ir/evaluator.h"
