@@ -20,6 +20,7 @@ struct Facts {
   bool packed = false;  // comes from weights narrower than 32 bits
   int64_t weight_bytes = 0;
   std::string_view name;  // of the largest weight that it comes from
+  bool mixed = false;     // comes from several weights
 };
 
 Facts study(const Node& node, const std::vector<Facts>& facts, const Rewriter& rewriter) {
@@ -33,6 +34,7 @@ Facts study(const Node& node, const std::vector<Facts>& facts, const Rewriter& r
     const Facts& source = facts[operand.node->id];
     if (!source.known) return {};
     result.packed |= source.packed;
+    result.mixed |= source.mixed || (largest > 0 && source.weight_bytes > 0);
     result.weight_bytes = std::min(result.weight_bytes + source.weight_bytes, kUnbounded >> 8);
     if (source.weight_bytes > largest) result.name = source.name;
     largest = std::max(largest, source.weight_bytes);
@@ -106,7 +108,8 @@ FunctionRef fold_constants(const Function& function) {
   return rewriter.run([&](const Node& node) -> std::optional<Value> {
     const Facts& fact = facts[node.id];
     if (!kept[node.id] || !fact.stored || node.op == Op::kConstant) return std::nullopt;
-    return rewriter.builder().constant(*values[node.id], std::string(fact.name));
+    return rewriter.builder().constant(*values[node.id],
+                                       std::string(fact.name) + (fact.mixed ? ".folded" : ""));
   });
 }
 

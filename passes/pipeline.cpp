@@ -8,7 +8,6 @@
 #include "ir/rewrite.h"
 #include "ir/verifier.h"
 #include "passes/common_subexpressions.h"
-#include "passes/dead_code.h"
 #include "passes/fold_constants.h"
 #include "passes/fuse.h"
 #include "passes/legalize.h"
@@ -34,16 +33,17 @@ class Pipeline {
     on_module("sizes", [&] { module_.main = refine_sizes(module_.main); });
     on_functions("simplify", simplify);
     on_functions("cse", merge_common_subexpressions);
-    if (has_any(Op::kView)) on_functions("layout", sink_views);
-    on_functions("fold", fold_constants);
+    if (has_any({Op::kView})) on_functions("layout", sink_views);
+    if (has_any({Op::kConstant, Op::kIndex})) on_functions("fold", fold_constants);
     if (options_.precision >= Precision::kFp16) lower_to_16_bits();
-    on_functions("legalize", legalize);
+    if (has_any({Op::kConv, Op::kMatMul, Op::kScatter, Op::kConcat})) {
+      on_functions("legalize", legalize);
+    }
     // What the passes above did to weights, and did alike in several places.
-    if (has_any(Op::kConstant)) {
+    if (has_any({Op::kConstant})) {
       on_functions("fold", fold_constants);
       on_functions("cse", merge_common_subexpressions);
     }
-    on_functions("dce", remove_dead_code);
     on_functions("order", order_nodes);
     on_module("partition", [&] { partition(module_); });
     if (options_.stage == Stage::kPartitioned) return;
@@ -58,11 +58,12 @@ class Pipeline {
     return std::find(disabled.begin(), disabled.end(), name) != disabled.end();
   }
 
-  // Control flow counts, since its bodies may hold anything.
-  bool has_any(Op op) const {
+  // Spares a large graph the passes that have nothing to do. Control flow may hold anything.
+  bool has_any(std::initializer_list<Op> ops) const {
     const auto& nodes = module_.main->nodes();
     return std::any_of(nodes.begin(), nodes.end(), [&](const auto& node) {
-      return node->op == op || node->kind() == OpKind::kNested;
+      return std::find(ops.begin(), ops.end(), node->op) != ops.end() ||
+             node->kind() == OpKind::kNested;
     });
   }
 
@@ -91,7 +92,8 @@ class Pipeline {
     const auto start = std::chrono::steady_clock::now();
     try {
       pass();
-      verify(module_);
+      if (module_.main != verified_.lock()) verify(module_);
+      verified_ = module_.main;
     } catch (InternalError& error) {
       error.add_context(fmt::format("in the pass '{}'", name));
       throw;
@@ -102,6 +104,7 @@ class Pipeline {
 
   Module& module_;
   const PassOptions& options_;
+  std::weak_ptr<const Function> verified_;
 };
 
 }  // namespace

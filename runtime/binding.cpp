@@ -117,4 +117,9 @@ std::string describe_symbols(Size size, const SizeBindings& bindings) {
   return text.empty() ? text : text + ")";
 }
 
+void enforce(const manifest::Require& require, const SizeBindings& bindings) {
+  if (require.condition.evaluate(bindings) != 0) return;
+  throw InputError("{}{}", require.message, describe_symbols(require.condition, bindings));
+}
+
 }  // namespace graphc

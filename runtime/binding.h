@@ -18,6 +18,9 @@ struct GivenShape {
 // Throws InputError, naming the input, for a wrong rank or size or a symbol outside its range.
 SizeBindings bind_symbols(std::span<const GivenShape> inputs);
 
+// Throws InputError, with the values of its symbols, if the check fails.
+void enforce(const manifest::Require& require, const SizeBindings& bindings);
+
 // Such as " (batch = 2, seq = 7)". Empty for a constant.
 std::string describe_symbols(Size size, const SizeBindings& bindings);
 

@@ -106,8 +106,7 @@ void Interpreter::finish_read() {
 }
 
 void Interpreter::step(const manifest::Require& require) {
-  if (require.condition.evaluate(bindings_) != 0) return;
-  throw InputError("{}{}", require.message, describe_symbols(require.condition, bindings_));
+  enforce(require, bindings_);
 }
 
 void Interpreter::step(const manifest::PluginCall& call) {

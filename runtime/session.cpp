@@ -37,6 +37,17 @@ bool reads_sizes(const FlatProgram& program) {
                      [](const auto& at) { return std::holds_alternative<manifest::ReadSize>(at); });
 }
 
+// Sizes that the model refuses may be negative or huge, so they must not reach the allocator.
+void enforce_leading_checks(const FlatProgram& program, const SizeBindings& bindings) {
+  for (const Instruction& at : program.instructions) {
+    if (std::holds_alternative<manifest::ReadSize>(at) || std::holds_alternative<JumpUnless>(at) ||
+        std::holds_alternative<BeginFor>(at)) {
+      return;
+    }
+    if (const auto* require = std::get_if<manifest::Require>(&at)) enforce(*require, bindings);
+  }
+}
+
 }  // namespace
 
 // What one set of input shapes needs.
@@ -129,6 +140,7 @@ Session::Plan Session::make_plan() {
     given.push_back({&model_->manifest().inputs[index], input(index).shape()});
   }
   plan.bindings = bind_symbols(given);
+  enforce_leading_checks(model_->program(), plan.bindings);
   plan.memory = plan_memory(model_->program(), plan.bindings);
   if (!workspace_->holds(plan.memory)) {
     plans_.clear();

@@ -105,7 +105,12 @@ std::optional<Value> Builder::fold(const Node& node) {
     auto tensor = known_tensor(operand);
     if (!tensor) return std::nullopt;
     tensors.push_back(std::move(*tensor));
-    if (name.empty() && operand.is(Op::kConstant)) name = operand.node->get<attr::Constant>().name;
+    if (!operand.is(Op::kConstant)) continue;
+    if (name.empty()) {
+      name = operand.node->get<attr::Constant>().name;
+    } else if (!name.ends_with(".folded")) {
+      name += ".folded";
+    }
   }
   SizeBindings none;
   return constant(evaluate(node, tensors, none)[0], std::move(name));

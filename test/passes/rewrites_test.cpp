@@ -3,7 +3,6 @@
 #include "ir/text.h"
 #include "ir/verifier.h"
 #include "passes/common_subexpressions.h"
-#include "passes/dead_code.h"
 #include "passes/fold_constants.h"
 #include "passes/lower_precision.h"
 #include "passes/order.h"
@@ -17,13 +16,13 @@ namespace {
 
 std::string after(const FunctionPass& pass, std::string_view text) {
   Module module = parse_module(text);
-  module.main = order_nodes(*remove_dead_code(*pass(*module.main)));
+  module.main = order_nodes(*pass(*module.main));
   verify(module);
   return print(module);
 }
 
 void check_pass(const FunctionPass& pass, std::string_view before, std::string_view expected) {
-  CHECK(after(pass, before) == after(remove_dead_code, expected));
+  CHECK(after(pass, before) == after(order_nodes, expected));
 }
 
 TEST_CASE("dead code goes, but a size that is in use keeps its producer") {
@@ -35,7 +34,7 @@ TEST_CASE("dead code goes, but a size that is in use keeps its producer") {
     %y: f32[k] = fill 1
     return %y })");
   std::vector<Op> ops;
-  const FunctionRef cleaned = remove_dead_code(*module.main);
+  const FunctionRef cleaned = order_nodes(*module.main);
   for (const auto& node : cleaned->nodes()) ops.push_back(node->op);
   CHECK(ops == std::vector{Op::kParameter, Op::kAbs, Op::kReadSize, Op::kFill});
 }
