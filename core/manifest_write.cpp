@@ -134,7 +134,7 @@ class Writer {
   }
 
   std::string text(const Step& step) {
-    return std::visit([this](const auto& action) { return text(action); }, step.action);
+    return std::visit([this](const auto& action) { return this->text(action); }, step.action);
   }
 
   template <typename T>

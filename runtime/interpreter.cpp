@@ -37,7 +37,7 @@ std::optional<Stage> Interpreter::next_stage() {
       break;
     }
     placer_.advance_to(next_);
-    std::visit([this](const auto& instruction) { step(instruction); }, instructions[next_++]);
+    std::visit([this](const auto& instruction) { this->step(instruction); }, instructions[next_++]);
     if (open_.host.size() + open_.device.size() >= kMaxStageOperations) end_stage(true);
   }
   Stage stage = std::move(ready_.front());
