@@ -7,6 +7,9 @@ from support.tool import Graphc
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--device", choices=["sim", "cuda"], default="sim", help="where kernels run")
+    parser.addoption(
+        "--exhaustive", action="store_true", help="compile every ONNX case, not only a sample"
+    )
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:

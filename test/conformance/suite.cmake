@@ -1,4 +1,7 @@
-add_executable(evaluate_cases ${CMAKE_CURRENT_LIST_DIR}/evaluate_cases.cpp)
+# Tools that the Python tests drive.
 find_package(nlohmann_json REQUIRED)
-target_link_libraries(evaluate_cases PRIVATE graphc_import nlohmann_json::nlohmann_json)
-target_compile_options(evaluate_cases PRIVATE -O0)
+foreach(tool evaluate_cases)
+  add_executable(${tool} ${CMAKE_CURRENT_LIST_DIR}/${tool}.cpp)
+  target_link_libraries(${tool} PRIVATE graphc_import nlohmann_json::nlohmann_json)
+  target_compile_options(${tool} PRIVATE -O0)
+endforeach()

@@ -47,6 +47,9 @@ class Walker {
 
   // Builds a subgraph in place. A loop gives its `turn`, so that random draws differ between turns.
   virtual Items run(const Graph& graph, const Items& arguments, Value turn = {}) = 0;
+  // Whether every symbol in `size` occurs in the shape of a value that is in scope. After run(), a
+  // size for which this is false may have been read inside the subgraph.
+  virtual bool is_in_scope(Size size) const = 0;
   virtual Item constant(const StoredTensor& tensor, std::string_view name) = 0;
   virtual ops::RandomKey random_key(std::optional<double> seed) = 0;
   // How many unseeded keys were given out. Setting it back replays the same draws.

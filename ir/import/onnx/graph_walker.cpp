@@ -127,6 +127,20 @@ const Item& GraphWalker::look_up(std::string_view name) const {
   throw InputError("no node, input or initializer provides '{}'", name);
 }
 
+bool GraphWalker::is_in_scope(Size size) const {
+  std::vector<Size> missing(size.symbols().begin(), size.symbols().end());
+  for (const Scope* scope = frame_.scope; scope; scope = scope->outer) {
+    for (const auto& entry : scope->items) {
+      if (missing.empty()) return true;
+      if (!entry.second.tensor) continue;
+      for (const Size seen : entry.second.tensor.shape()) {
+        std::erase_if(missing, [&](Size symbol) { return seen.mentions(symbol); });
+      }
+    }
+  }
+  return missing.empty();
+}
+
 BoundAttributes GraphWalker::bind_attributes(const NodeRecord& node) const {
   BoundAttributes bound;
   for (const Attribute& attribute : node.attributes) {

@@ -23,6 +23,7 @@ class GraphWalker : public Walker {
   Items run_main(const Items& arguments);
 
   Items run(const Graph& graph, const Items& arguments, Value turn = {}) override;
+  bool is_in_scope(Size size) const override;
   Item constant(const StoredTensor& tensor, std::string_view name) override;
   ops::RandomKey random_key(std::optional<double> seed) override;
   uint64_t& random_draws() override { return random_draws_; }

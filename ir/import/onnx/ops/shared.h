@@ -29,6 +29,8 @@ Value lower_gemm(Builder& b, const Call& n);
 Value lower_softmax(Builder& b, const Call& n, Value x, int64_t opset,
                     Value (*normalize)(Builder&, Value, int));
 
+Items lower_loop(Builder& b, const Call& n);
+
 Items lower_quantize(Builder& b, const Call& n);
 Value lower_dequantize(Builder& b, const Call& n);
 // The u8 values, their scale and their zero point.

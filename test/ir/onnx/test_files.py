@@ -1,0 +1,142 @@
+"""Files as they come, and what graphc says about those it cannot take."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper, parser
+
+from support.cases import evaluator_failures, write_case
+from support.onnx_text import ints, model_from, normal
+
+X = normal(2, 3)
+W = normal(2, 3)
+
+
+def add_weight(weight=W):
+    return model_from("y = Add (x, w)", {"x": X}, {"w": weight})
+
+
+def external(location, offset=0):
+    tensor = TensorProto(data_type=TensorProto.FLOAT, dims=W.shape)
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, value in {"location": location, "offset": offset, "length": W.nbytes}.items():
+        tensor.external_data.add(key=key, value=str(value))
+    return tensor
+
+
+@pytest.fixture
+def gives(tmp_path):
+    def check(model, *outputs, inputs=None):
+        case = write_case(tmp_path / "case", model, [(inputs or {"x": X}, outputs)], 1e-6)
+        assert evaluator_failures(case) == {}
+
+    return check
+
+
+@pytest.fixture
+def refusal(graphc, tmp_path):
+    def message(model):
+        path = tmp_path / "model.onnx"
+        path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+        return graphc("compile", path, "-o", tmp_path / "out", status=2).stderr
+
+    return message
+
+
+def test_external_data_past_4_gb_behind_a_link(gives, tmp_path):
+    offset = 2**32 + 2  # misaligned too; the hole takes no disk space
+    with open(tmp_path / "blob", "wb") as blob:
+        blob.seek(offset)
+        blob.write(W.tobytes())
+    (tmp_path / "case").mkdir()
+    (tmp_path / "case/weights.data").symlink_to("../blob")
+    gives(add_weight(external("weights.data", offset)), X + W)
+
+
+@pytest.mark.parametrize("indices", [ints(1, 5), ints([0, 1], [1, 2])])
+def test_sparse_initializer(gives, indices):
+    model = model_from("y = Add (x, w)", {"x": X})
+    values = numpy_helper.from_array(np.array([7, 9], np.float32), "w")
+    sparse = helper.make_sparse_tensor(values, numpy_helper.from_array(indices), [2, 3])
+    model.graph.sparse_initializer.append(sparse)
+    gives(model, X + np.array([[0, 7, 0], [0, 0, 9]], np.float32))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64, np.int8, np.uint16, np.uint32, np.bool_])
+def test_weights_in_typed_fields(gives, dtype):
+    weight = (abs(W) * 3).astype(dtype)
+    stored = helper.make_tensor("", helper.np_dtype_to_tensor_dtype(weight.dtype), [2, 3], weight)
+    gives(model_from("y = Identity (w)", {"x": X}, {"w": stored}), weight)
+
+
+def test_nodes_out_of_order_with_stale_hints(gives):
+    model = model_from(
+        "y = Add (a, b) b = Neg (a) a = Abs (x)", {"x": X}, dynamic={"x": ["?", "?"]}
+    )
+    model.graph.value_info.append(helper.make_tensor_value_info("a", TensorProto.FLOAT, [1, 3]))
+    gives(model, np.zeros_like(X))
+
+
+@pytest.mark.parametrize("given", [{}, {"w": X}])
+def test_initializer_that_is_an_input_is_a_default(gives, given):
+    model = add_weight()
+    model.graph.input.append(helper.make_tensor_value_info("w", TensorProto.FLOAT, [2, 3]))
+    gives(model, X + given.get("w", W), inputs={"x": X} | given)
+
+
+def with_functions(nodes, *functions):
+    model = model_from(nodes, {"x": X})
+    header = '<domain: "local", opset_import: ["" : 21, "local" : 1]'
+    model.functions.extend(parser.parse_function(header + text) for text in functions)
+    model.opset_import.append(helper.make_opsetid("local", 1))
+    return model
+
+
+def test_function_overloads_and_attribute_defaults(gives):
+    model = with_functions(
+        "a = local.F (x) b = local.F <slope = 3.0> (a) y = local.F:negate (b)",
+        "> F <slope: float = 2.0> (v) => (r) { r = LeakyRelu <alpha: float = @slope> (v) }",
+        ', overload: "negate"> F (v) => (r) { r = Neg (v) }',
+    )
+    gives(model, -np.where(X < 0, 6 * X, X))
+
+
+def test_every_truncation_is_refused(tmp_path):
+    model = add_weight()
+    del model.opset_import[1:]
+    data = model.SerializeToString()
+    for length in range(1, len(data)):
+        case = write_case(tmp_path / f"cut{length}", model, [({"x": X}, [X + W])], 1e-6)
+        (case / "model.onnx").write_bytes(data[:length])
+    messages = list(evaluator_failures(tmp_path).values())
+    assert len(messages) == len(data) - 1
+    assert all("truncated" in message for message in messages[1:])
+
+
+def test_unknown_operators_are_listed_together(refusal):
+    message = refusal(model_from("a = Foo (x) b = Foo (a) y = my.Bar (b)", {"x": X}))
+    assert "Foo (2 nodes)" in message
+    assert "my.Bar (1 node)" in message
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        (add_weight(external("absent.data")), "put that file beside it"),
+        (add_weight(external("../outside.data")), "model's folder"),
+        (add_weight(external("model.onnx", 10**6)), "is truncated"),
+        (add_weight(TensorProto(data_type=1, dims=[2, 3], float_data=[1])), "needs 6 values"),
+        (add_weight(normal(5)), "node 'y' (Add)"),
+        (model_from("y = Add (x, z)", {"x": X}), "provides 'z'"),
+        (model_from("y = Neg (a) a = Neg (y)", {"x": X}), "cycle"),
+        (model_from("y = Neg (x) y = Abs (x)", {"x": X}), "a second time"),
+        (model_from("y = Neg (x)", {"x": X}, opset=99), "opset 99 is newer"),
+        (model_from("y = Gelu (x)", {"x": X}, opset=13), "Gelu at opset 13"),
+        (model_from('y = Gelu <approximate = "fast"> (x)', {"x": X}), "cannot be 'fast'"),
+        (model_from("y = Cast <to = 8> (x)", {"x": X}), "strings are not supported"),
+        (model_from("y = SequenceConstruct (x)", {"x": X}), "output 'y' is not a tensor"),
+        (with_functions("y = local.F (x)", "> F (v) => (r) { r = local.F (v) }"), "recursive"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refusals_say_why(refusal, model, words):
+    assert words in refusal(model)

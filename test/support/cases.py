@@ -1,0 +1,51 @@
+"""A case is a folder with a model, its inputs and its expected outputs.
+
+The reference evaluator checks a case in milliseconds, so importers can be tested widely. Compiling
+the same folder then tests the passes and the emitters.
+"""
+
+import json
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from support.tool import BINARY, Array, Graphc, Inputs, assert_close
+
+Call = tuple[Inputs, Sequence[Array]]
+
+
+def write_case(
+    folder: Path, model: onnx.ModelProto, calls: Sequence[Call], tolerance: float
+) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, folder / "model.onnx")
+    (folder / "case.json").write_text(json.dumps({"model": "model.onnx", "tolerance": tolerance}))
+    for index, (inputs, outputs) in enumerate(calls):
+        by_position = {str(position): output for position, output in enumerate(outputs)}
+        np.savez(folder / f"in{index}.npz", allow_pickle=False, **inputs)
+        np.savez(folder / f"out{index}.npz", allow_pickle=False, **by_position)
+    return folder
+
+
+def evaluator_failures(folder: Path) -> dict[str, str]:
+    """The message of each failing case under `folder`, by name."""
+    command = [BINARY.with_name("evaluate_cases"), folder]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    lines = result.stdout.splitlines()
+    if result.returncode not in (0, 1) or lines[-1].startswith("0 passed, 0 "):
+        raise AssertionError(f"evaluate_cases exited with {result.returncode}: {result.stderr}")
+    failures = (line.removeprefix("FAIL ").partition(": ") for line in lines[:-1])
+    return {name: message for name, _, message in failures}
+
+
+def check_compiled(graphc: Graphc, case: Path, artifact: Path, target: str) -> None:
+    tolerance = json.loads((case / "case.json").read_text())["tolerance"]
+    graphc.compile(case / "model.onnx", artifact, "--target", target)
+    for given in sorted(case.glob("in*.npz")):
+        wanted = given.with_name(given.name.replace("in", "out"))
+        with np.load(given) as inputs, np.load(wanted) as outputs:
+            results = graphc.run(artifact, dict(inputs)).outputs
+            assert_close(results, list(outputs.values()), tolerance)
