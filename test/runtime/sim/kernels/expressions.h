@@ -42,10 +42,10 @@ void integer_expressions(T a, T b, Bits* out) {
       static_cast<T>((a < b) + 2 * (a <= b) + 4 * (a == b) + 8 * (a != 0 && b >= 5)),
       static_cast<T>(static_cast<signed char>(a)),
       static_cast<T>(static_cast<unsigned short>(b)),
-      static_cast<T>(static_cast<float>(a / 2)),
-      static_cast<T>(static_cast<double>(b / 2) * 0.75),
+      static_cast<T>(static_cast<float>(a >> 2)),
+      static_cast<T>(static_cast<double>(b >> 1) * 0.75),
   };
-  for (const T result : results) *out++ = static_cast<Bits>(result);
+  for (const T result : results) *out++ = static_cast<Unsigned>(result);
   using Huge = unsigned __int128;
   const Huge product = Huge{wide_a} * wide_b + (Huge{wide_b} << 63) - wide_a;
   *out++ = static_cast<Bits>(product >> 64);
