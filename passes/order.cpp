@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/copier.h"
 #include "ir/dependencies.h"
 
 namespace graphc {
@@ -12,9 +13,8 @@ class Orderer {
   explicit Orderer(const Function& function)
       : function_(function),
         binders_(function),
-        result_(std::make_shared<Function>(function.name())),
-        depths_(function.nodes().size()),
-        copies_(function.nodes().size()) {
+        copier_(function),
+        depths_(function.nodes().size()) {
     for (const auto& node : function.nodes()) {
       for (const Value operand : node->operands) {
         depths_[node->id] = std::max(depths_[node->id], depths_[operand.node->id] + 1);
@@ -31,8 +31,7 @@ class Orderer {
     std::vector<const Node*> results;
     for (const Value result : function_.results()) results.push_back(result.node);
     for (const Node* node : deepest_first(std::move(results))) place(*node);
-    result_->set_results(remapped(function_.results()));
-    return result_;
+    return copier_.finish();
   }
 
  private:
@@ -47,11 +46,6 @@ class Orderer {
     return nodes;
   }
 
-  std::vector<Value> remapped(std::vector<Value> values) const {
-    for (Value& value : values) value.node = copies_[value.node->id];
-    return values;
-  }
-
   void place(const Node& root) {
     struct Visit {
       const Node* node;
@@ -61,11 +55,9 @@ class Orderer {
     while (!stack.empty()) {
       const auto [node, ready] = stack.back();
       stack.pop_back();
-      if (copies_[node->id] != nullptr) continue;
+      if (copier_.has_copied(*node)) continue;
       if (ready) {
-        Node copy = *node;
-        copy.operands = remapped(std::move(copy.operands));
-        copies_[node->id] = &result_->append(std::move(copy));
+        copier_.copy(*node);
         continue;
       }
       stack.push_back({node, true});
@@ -78,9 +70,8 @@ class Orderer {
 
   const Function& function_;
   SymbolBinders binders_;
-  std::shared_ptr<Function> result_;
+  FunctionCopier copier_;
   std::vector<int> depths_;  // the longest path from a leaf
-  std::vector<const Node*> copies_;
 };
 
 }  // namespace

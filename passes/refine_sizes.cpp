@@ -1,8 +1,8 @@
 #include "passes/refine_sizes.h"
 
-#include <unordered_set>
+#include <algorithm>
 
-#include "ir/rewrite.h"
+#include "ir/copier.h"
 
 namespace graphc {
 namespace {
@@ -58,15 +58,9 @@ SizeSubstitution narrowed_symbols(const Function& main) {
 }
 
 FunctionRef substitute(const Function& function, const SizeSubstitution& substitution) {
-  auto result = std::make_shared<Function>(function.name());
-  std::vector<const Node*> copies(function.nodes().size());
-  const auto remapped = [&](std::vector<Value> values) {
-    for (Value& value : values) value.node = copies[value.node->id];
-    return values;
-  };
+  FunctionCopier copier(function);
   for (const auto& old : function.nodes()) {
     Node node = *old;
-    node.operands = remapped(old->operands);
     for (Type& type : node.types) {
       for (Size& size : type.shape) size = size.substitute(substitution);
     }
@@ -75,10 +69,9 @@ FunctionRef substitute(const Function& function, const SizeSubstitution& substit
       *body = substitute(**body, substitution);
     const bool settled =
         node.op == Op::kRequire && !node.get<attr::Require>().condition.range().contains(0);
-    if (!settled) copies[old->id] = &result->append(std::move(node));
+    if (!settled) copier.copy(std::move(node));
   }
-  result->set_results(remapped(function.results()));
-  return result;
+  return copier.finish();
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/copier.h"
 #include "passes/blocks.h"
 
 namespace graphc {
@@ -21,8 +22,7 @@ class Outliner {
       : function_(function),
         choice_(std::move(choice)),
         last_reader_(function.nodes().size(), -1),
-        result_(std::make_shared<Function>(function.name())),
-        mapped_(function.nodes().size()) {
+        copier_(function) {
     for (const Node* step : choice_.steps) {
       for (const Value operand : step->operands) last_reader_[operand.node->id] = step->id;
     }
@@ -38,19 +38,18 @@ class Outliner {
       }
       outlines.push_back(outline(block));
     }
-    for (const Value parameter : function_.parameters()) add_copy(*parameter.node);
+    for (const Value parameter : function_.parameters()) copier_.copy(*parameter.node);
     for (int step = 0; step < std::ssize(choice_.steps);) {
       const auto found = calls.find(step);
       if (found == calls.end()) {
-        add_copy(*choice_.steps[step++]);
+        copier_.copy(*choice_.steps[step++]);
         continue;
       }
       const auto [block, call] = found->second;
       add_call(choice_.blocks[block], outlines[block], call);
       step += choice_.blocks[block].length;
     }
-    result_->set_results(remapped(function_.results()));
-    return result_;
+    return copier_.finish();
   }
 
  private:
@@ -109,39 +108,23 @@ class Outliner {
     return false;
   }
 
-  // Constants are copied when they are first needed.
-  std::vector<Value> remapped(std::vector<Value> values) {
-    for (Value& value : values) {
-      Value& first = mapped_[value.node->id];
-      if (!first) first = result_->append(*value.node).value();
-      value = {first.node, first.result + value.result};
-    }
-    return values;
-  }
-
-  void add_copy(const Node& node) {
-    Node copy = node;
-    copy.operands = remapped(std::move(copy.operands));
-    mapped_[node.id] = result_->append(std::move(copy)).value();
-  }
-
   void add_call(const Block& block, const Outline& outline, size_t call) {
     const Node& first = step_of(block, call, 0);
     std::vector<Type> types;
     for (const Value result : outline.body->results()) types.push_back(result.type());
-    const Node& added = result_->append(
-        {Op::kCall, remapped(outline.arguments[call]), std::move(types), attr::Call{outline.body},
-         origins_of(choice_, block.starts[call], block.length), first.device, first.partition});
+    const Node& added = copier_.target().append(
+        {Op::kCall, copier_.copies_of(outline.arguments[call]), std::move(types),
+         attr::Call{outline.body}, origins_of(choice_, block.starts[call], block.length),
+         first.device, first.partition});
     for (int result = 0; result < std::ssize(outline.results); ++result) {
-      mapped_[step_of(block, call, outline.results[result]).id] = added.value(result);
+      copier_.redirect(step_of(block, call, outline.results[result]), added.value(result));
     }
   }
 
   const Function& function_;
   BlockChoice choice_;
   std::vector<int> last_reader_;
-  std::shared_ptr<Function> result_;
-  std::vector<Value> mapped_;  // each old node's first result
+  FunctionCopier copier_;
 };
 
 SubgraphReport report_of(const BlockChoice& choice, const Block& block) {

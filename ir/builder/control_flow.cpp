@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "ir/builder/state.h"
+#include "ir/copier.h"
 
 namespace graphc {
 namespace {
@@ -129,26 +130,16 @@ std::vector<Value> Builder::if_else(Size condition, const Branch& then_branch,
   }
   std::array<FunctionRef, 2> branches;
   for (const size_t side : {0, 1}) {
-    const Function& built = *scopes[side].function;
-    Scope rebuilt(built.name());
-    std::vector<const Node*> copies(built.nodes().size());
+    FunctionCopier copier(*scopes[side].function);
     for (const Value operand : operands) {
-      const Value parameter = rebuilt.add_parameter("captured", operand.type());
+      const Node& parameter = copier.target().append(
+          {Op::kParameter, {}, {operand.type()}, attr::Parameter{0, "captured"}});
       const auto used = scopes[side].captures.find(operand);
-      if (used != scopes[side].captures.end()) copies[used->second.node->id] = parameter.node;
+      if (used != scopes[side].captures.end())
+        copier.redirect(*used->second.node, parameter.value());
     }
-    const auto remapped = [&](std::vector<Value> values) {
-      for (Value& value : values) value.node = copies[value.node->id];
-      return values;
-    };
-    for (const auto& node : built.nodes()) {
-      if (node->op == Op::kParameter) continue;
-      Node copy = *node;
-      copy.operands = remapped(node->operands);
-      copies[node->id] = &rebuilt.function->append(std::move(copy));
-    }
-    rebuilt.function->set_results(remapped(built.results()));
-    branches[side] = rebuilt.function;
+    copier.copy_rest();
+    branches[side] = copier.finish();
   }
   return results_of(append(Op::kIf, std::move(operands), std::move(types),
                            attr::If{condition, branches[0], branches[1]}));

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "core/error.h"
+#include "ir/copier.h"
 
 namespace graphc {
 namespace {
@@ -11,23 +12,10 @@ namespace {
 // The same function, with its parameters first and in the given order.
 FunctionRef with_parameter_order(const FunctionRef& function, const std::vector<Value>& order) {
   if (function->parameters() == order) return function;
-  auto reordered = std::make_shared<Function>(function->name());
-  std::vector<const Node*> copies(function->nodes().size());
-  const auto remap = [&](std::vector<Value> values) {
-    for (Value& value : values) value.node = copies[value.node->id];
-    return values;
-  };
-  for (const Value parameter : order) {
-    copies[parameter.node->id] = &reordered->append(*parameter.node);
-  }
-  for (const auto& node : function->nodes()) {
-    if (copies[node->id]) continue;
-    Node copy = *node;
-    copy.operands = remap(node->operands);
-    copies[node->id] = &reordered->append(std::move(copy));
-  }
-  reordered->set_results(remap(function->results()));
-  return reordered;
+  FunctionCopier copier(*function);
+  for (const Value parameter : order) copier.copy(*parameter.node);
+  copier.copy_rest();
+  return copier.finish();
 }
 
 // "add" and "aten.add" both name aten.add.Tensor.
