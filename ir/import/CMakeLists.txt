@@ -7,3 +7,7 @@ graphc_library(graphc_import LAYER ir
   USES graphc_ir)
 target_link_libraries(graphc_import
   PRIVATE onnx_proto protobuf::libprotobuf nlohmann_json::nlohmann_json)
+
+# The ATen lowerings only call the builder, so optimizing them costs build time and gains nothing.
+file(GLOB aten_lowerings CONFIGURE_DEPENDS fx/aten/*.cpp)
+set_source_files_properties(${aten_lowerings} PROPERTIES COMPILE_OPTIONS -Og)

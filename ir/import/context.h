@@ -33,11 +33,17 @@ class ImportContext {
   // Whether --shape or --link describes the input, and the element type if either gives one.
   virtual bool is_described(const std::string& name) const = 0;
   virtual std::optional<DType> described_dtype(const std::string& name) const = 0;
+  // The dimension of this name, if some --shape has one.
+  virtual std::optional<Size> described_dimension(const std::string& name) = 0;
   // Applies --shape and --link. Without a declared shape, --shape must give one.
   virtual Value input(const std::string& name, DType dtype,
                       const std::optional<std::vector<DeclaredSize>>& shape,
                       std::optional<Tensor> default_value = std::nullopt) = 0;
+  // The graph has written to an input. Later graphs that link to the same tensor see the new value.
+  virtual void update_input(const std::string& name, Value value) = 0;
   virtual void output(const std::string& name, Value value) = 0;
+  // A result that is no tensor, such as None, still has a position for --link.
+  virtual void skip_output() = 0;
   // A tensor kept between runs. It keeps its value unless update_state() gives the next one.
   virtual Value state(const std::string& name, Tensor initial) = 0;
   virtual void update_state(const std::string& name, Value value) = 0;

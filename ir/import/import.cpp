@@ -1,32 +1,70 @@
 #include "ir/import/import.h"
 
 #include "core/error.h"
+#include "core/files.h"
 #include "ir/import/format.h"
+#include "ir/import/fx/archive.h"
+#include "ir/import/fx/dump.h"
+#include "ir/import/fx/import_fx.h"
+#include "ir/import/fx/weight_files.h"
 #include "ir/import/module_context.h"
 #include "ir/import/onnx/import_onnx.h"
 
 namespace graphc {
 namespace {
 
-void import_graph(ModuleContext& context, const std::filesystem::path& path) {
-  context.begin_graph();
-  if (detect_format(path) != ModelFormat::kOnnx) throw InputError("this is no ONNX model");
-  import_onnx(context, path);
-  context.end_graph();
+struct SourceGraph {
+  std::filesystem::path path;
+  std::optional<fx::Program> program;  // none for ONNX, which is read as it is built
+};
+
+template <typename Step>
+void naming_file(const std::filesystem::path& path, const Step& step) {
+  try {
+    step();
+  } catch (Error& error) {
+    error.add_context(path.string());
+    throw;
+  }
+}
+
+// A log may hold several graphs, and each counts as a model.
+void find_graphs(const std::filesystem::path& path, std::vector<SourceGraph>& graphs) {
+  switch (detect_format(path)) {
+    case ModelFormat::kOnnx: graphs.push_back({path, std::nullopt}); break;
+    case ModelFormat::kFxArchive: graphs.push_back({path, fx::read_archive(path)}); break;
+    case ModelFormat::kFxText:
+      for (fx::Program& program : fx::parse_dump(map_file(path).text())) {
+        graphs.push_back({path, std::move(program)});
+      }
+  }
 }
 
 }  // namespace
 
 Module import_models(const ImportOptions& options) {
   if (options.models.empty()) throw InputError("no model was given");
-  ModuleContext context(options);
+  std::vector<SourceGraph> graphs;
   for (const std::filesystem::path& path : options.models) {
-    try {
-      import_graph(context, path);
-    } catch (Error& error) {
-      error.add_context(path.string());
-      throw;
-    }
+    naming_file(path, [&] { find_graphs(path, graphs); });
+  }
+  fx::WeightFiles weights(options.weights);
+  for (size_t i = 0; i < graphs.size(); ++i) {
+    if (graphs[i].program) weights.attach(*graphs[i].program, graph_prefix(i, graphs.size()));
+  }
+  weights.check_used();
+
+  ModuleContext context(options, graphs.size());
+  for (const SourceGraph& graph : graphs) {
+    naming_file(graph.path, [&] {
+      context.begin_graph();
+      if (graph.program) {
+        import_fx(context, *graph.program);
+      } else {
+        import_onnx(context, graph.path);
+      }
+      context.end_graph();
+    });
   }
   return context.finish();
 }

@@ -60,8 +60,11 @@ std::vector<Type> guess_types(const std::vector<Value>& operands,
 
 }  // namespace
 
-ModuleContext::ModuleContext(const ImportOptions& options)
-    : options_(options), plugins_(options.plugins), dimensions_(builder_, options.dims) {
+ModuleContext::ModuleContext(const ImportOptions& options, size_t graph_count)
+    : options_(options),
+      graph_count_(graph_count),
+      plugins_(options.plugins),
+      dimensions_(builder_, options.dims) {
   std::set<std::string> described;
   const auto describe = [&](const std::string& input) {
     if (!described.insert(input).second) {
@@ -72,14 +75,14 @@ ModuleContext::ModuleContext(const ImportOptions& options)
     describe(shape_options_.emplace_back(parse_shape_option(text)).input);
   }
   for (const std::string& text : options.links) {
-    const LinkOption& link = links_.emplace_back(parse_link_option(text, options.models.size()));
+    const LinkOption& link = links_.emplace_back(parse_link_option(text, graph_count));
     describe(fmt::format("{}.{}", link.to_graph, link.input));
   }
   for (const std::string& entry : options.host_ops) host_entries_[entry] = false;
 }
 
 void ModuleContext::begin_graph() {
-  if (options_.models.size() > 1) prefix_ = fmt::format("{}.", outputs_.size());
+  prefix_ = graph_prefix(outputs_.size(), graph_count_);
   outputs_.emplace_back();
   graph_inputs_.clear();
   declared_inputs_.clear();
@@ -102,6 +105,7 @@ Module ModuleContext::finish() {
   std::vector<Value> results;
   std::vector<std::string> names;
   for (const NamedValue& output : outputs_.back()) {
+    if (!output.value) continue;
     names.push_back(output.name);
     results.push_back(output.value);
   }
@@ -124,6 +128,11 @@ void ModuleContext::check_options_used() const {
                      option.input, list_names(names));
   }
   dimensions_.check_options_used();
+  for (size_t graph = 0; graph + 1 < graph_count_; ++graph) {
+    if (std::ranges::count(links_, graph, &LinkOption::from_graph) > 0) continue;
+    fmt::print(stderr, "notice: no --link reads graph {}, and the outputs are graph {}'s alone\n",
+               graph, graph_count_ - 1);
+  }
   for (const std::string& entry : options_.host_ops) {
     if (host_entries_.at(entry)) continue;
     fmt::print(stderr, "notice: --host-ops {} names no operator or node of the model\n", entry);
@@ -146,17 +155,25 @@ const ShapeOption* ModuleContext::shape_option_for(const std::string& name) cons
   return found == shape_options_.end() ? nullptr : &*found;
 }
 
-Value ModuleContext::linked_value(const LinkOption& link) const {
+size_t ModuleContext::linked_position(const LinkOption& link) const {
   const std::vector<NamedValue>& outputs = outputs_[link.from_graph];
-  const auto position = parse_count(link.output);
-  if (position && static_cast<size_t>(*position) < outputs.size()) return outputs[*position].value;
   std::vector<std::string> names;
-  for (const NamedValue& output : outputs) {
-    if (output.name == link.output) return output.value;
-    names.push_back(fmt::format("{} ({})", names.size(), output.name));
+  for (size_t position = 0; position < outputs.size(); ++position) {
+    const NamedValue& output = outputs[position];
+    if (!output.value) continue;
+    const auto wanted = parse_count(link.output);
+    const bool by_position = wanted && static_cast<size_t>(*wanted) < outputs.size();
+    if (by_position ? static_cast<size_t>(*wanted) == position : output.name == link.output) {
+      return position;
+    }
+    names.push_back(fmt::format("{} ({})", position, output.name));
   }
   throw InputError("--link {}: graph {} has no output '{}'; its outputs are: {}", link.text,
                    link.from_graph, link.output, list_names(names));
+}
+
+Value ModuleContext::linked_value(const LinkOption& link) const {
+  return outputs_[link.from_graph][linked_position(link)].value;
 }
 
 bool ModuleContext::is_described(const std::string& name) const {
@@ -166,6 +183,15 @@ bool ModuleContext::is_described(const std::string& name) const {
 std::optional<DType> ModuleContext::described_dtype(const std::string& name) const {
   if (const LinkOption* link = link_for(name)) return linked_value(*link).dtype();
   if (const ShapeOption* option = shape_option_for(name)) return option->dtype;
+  return std::nullopt;
+}
+
+std::optional<Size> ModuleContext::described_dimension(const std::string& name) {
+  for (const ShapeOption& option : shape_options_) {
+    if (option.input.starts_with(prefix_) && std::ranges::count(option.sizes, name) > 0) {
+      return dimensions_.get(name, {0, kUnbounded});
+    }
+  }
   return std::nullopt;
 }
 
@@ -242,6 +268,17 @@ Value ModuleContext::input(const std::string& name, DType dtype,
   for (const Size size : *sizes) dimensions_.settle(size);
   module_.inputs.push_back({prefix_ + name, std::move(default_value)});
   return input_parameters_.emplace_back(builder_.parameter(prefix_ + name, {dtype, *sizes}));
+}
+
+void ModuleContext::update_input(const std::string& name, Value value) {
+  if (const LinkOption* link = link_for(name)) {
+    outputs_[link->from_graph][linked_position(*link)].value = value;
+    return;
+  }
+  fmt::print(stderr,
+             "notice: the model writes to its input '{}', and graphc leaves the caller's tensor as "
+             "it is; return the new value, or make the tensor a buffer, to keep it\n",
+             prefix_ + name);
 }
 
 void ModuleContext::output(const std::string& name, Value value) {

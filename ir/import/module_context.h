@@ -17,7 +17,7 @@ namespace graphc {
 
 class ModuleContext final : public ImportContext {
  public:
-  explicit ModuleContext(const ImportOptions& options);
+  ModuleContext(const ImportOptions& options, size_t graph_count);
 
   void begin_graph();
   void end_graph();
@@ -29,10 +29,13 @@ class ModuleContext final : public ImportContext {
   void declare_input(const std::string& name, const std::vector<DeclaredSize>& shape) override;
   bool is_described(const std::string& name) const override;
   std::optional<DType> described_dtype(const std::string& name) const override;
+  std::optional<Size> described_dimension(const std::string& name) override;
   Value input(const std::string& name, DType dtype,
               const std::optional<std::vector<DeclaredSize>>& shape,
               std::optional<Tensor> default_value) override;
+  void update_input(const std::string& name, Value value) override;
   void output(const std::string& name, Value value) override;
+  void skip_output() override { outputs_.back().emplace_back(); }
   Value state(const std::string& name, Tensor initial) override;
   void update_state(const std::string& name, Value value) override;
   void begin_node(std::string_view name, std::string_view op) override;
@@ -52,6 +55,7 @@ class ModuleContext final : public ImportContext {
 
   const LinkOption* link_for(const std::string& name) const;
   const ShapeOption* shape_option_for(const std::string& name) const;
+  size_t linked_position(const LinkOption& link) const;
   Value linked_value(const LinkOption& link) const;
   Size declared_size(const std::string& input, size_t axis, const DeclaredSize& declared);
   std::optional<Shape> described_shape(const std::string& name);
@@ -59,6 +63,7 @@ class ModuleContext final : public ImportContext {
   void check_options_used() const;
 
   const ImportOptions& options_;
+  size_t graph_count_;
   std::vector<ShapeOption> shape_options_;
   std::vector<LinkOption> links_;
   PluginSet plugins_;

@@ -113,6 +113,10 @@ LinkOption parse_link_option(const std::string& text, size_t graph_count) {
   return {text, to->first, to->second, from->first, from->second};
 }
 
+std::string graph_prefix(size_t graph, size_t graph_count) {
+  return graph_count > 1 ? fmt::format("{}.", graph) : "";
+}
+
 std::string list_names(const std::vector<std::string>& names) {
   constexpr size_t kShown = 24;
   if (names.empty()) return "none";

@@ -38,6 +38,9 @@ ShapeOption parse_shape_option(const std::string& text);
 DimOption parse_dim_option(const std::string& text);
 LinkOption parse_link_option(const std::string& text, size_t graph_count);
 
+// What opens a graph's names in options and in the module: "1.", or nothing for a lone graph.
+std::string graph_prefix(size_t graph, size_t graph_count);
+
 // Splits at the separators that no parenthesis encloses.
 std::vector<std::string> split_list(std::string_view text, std::string_view separators);
 

@@ -62,7 +62,7 @@ Value reinterpret(Builder& b, Value x, const Shape& shape) {
   return b.flat_view(x, shape, [&](const Shape& at) { return linearize(at, shape); });
 }
 
-Value reshape_inferring(Builder& b, Value x, Shape shape) {
+Shape inferred_shape(Shape shape, Size count) {
   const auto unknown = std::find(shape.begin(), shape.end(), Size(-1));
   if (unknown != shape.end()) {
     *unknown = 1;
@@ -70,11 +70,14 @@ Value reshape_inferring(Builder& b, Value x, Shape shape) {
     if (std::count(shape.begin(), shape.end(), Size(-1)) > 0 || rest == Size(0)) {
       throw InputError("a size of -1 cannot be inferred beside a 0 or another -1");
     }
-    const Size count = x.type().element_count();
     const std::optional<Size> exact = exact_quotient(count, rest);
     *unknown = exact ? *exact : floor_div(count, rest);
   }
-  return b.reshape(x, std::move(shape));
+  return shape;
+}
+
+Value reshape_inferring(Builder& b, Value x, Shape shape) {
+  return b.reshape(x, inferred_shape(std::move(shape), x.type().element_count()));
 }
 
 Value flatten(Builder& b, Value x, int first, int last) {

@@ -11,6 +11,8 @@ Shape joined(Shape first, const Shape& second);
 
 // A reshape whose element count the caller knows to be right, so that nothing is checked.
 Value reinterpret(Builder& b, Value x, const Shape& shape);
+// Replaces a constant -1 by the size that makes `count` elements.
+Shape inferred_shape(Shape shape, Size count);
 // A reshape in which one size may be the constant -1.
 Value reshape_inferring(Builder& b, Value x, Shape shape);
 // Merges the axes from `first` to `last`, inclusive.

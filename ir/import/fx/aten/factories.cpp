@@ -1,0 +1,142 @@
+// Operators that make a tensor from sizes and numbers. "Empty" tensors hold zeros.
+#include <numbers>
+
+#include "core/error.h"
+#include "ir/import/fx/numbers.h"
+#include "ir/import/fx/operators.h"
+#include "ir/ops/math.h"
+#include "ir/ops/movement.h"
+
+namespace graphc::fx {
+namespace {
+
+Value filled(Call& c, const Object& value) {
+  const Type type = c.requested_type(c.has("fill_value") ? c.value(value).dtype() : DType::kF32);
+  const Value element = value.is_number() ? number_as_tensor(c.b, value, type.dtype)
+                                          : c.b.cast(c.value(value), type.dtype);
+  return c.b.broadcast_to(element, type.shape);
+}
+
+Object zeros(Call& c) {
+  return filled(c, Size(0));
+}
+
+Object ones(Call& c) {
+  return filled(c, Size(1));
+}
+
+Object full(Call& c) {
+  return filled(c, c["fill_value"]);
+}
+
+Object empty_strided(Call& c) {
+  return c.memory.create(filled(c, Size(0)), c.sizes("stride", c.sizes("size").size()));
+}
+
+Value progression(Builder& b, Size count, const Object& start, const Object& step, DType dtype) {
+  if (start.integer() && step.integer()) {
+    const auto element = [&](const Shape& at) {
+      return *start.integer() + at[0] * *step.integer();
+    };
+    return b.index_tensor({count}, element, dtype);
+  }
+  const Value steps =
+      b.mul(b.iota({count}, 0, DType::kF64), number_as_tensor(b, step, DType::kF64));
+  return b.cast(b.add(number_as_tensor(b, start, DType::kF64), steps), dtype);
+}
+
+Object arange(Call& c) {
+  const auto number = [&](Call::Key key, Size otherwise) -> Object {
+    if (!c.has(key)) return otherwise;
+    return c.is_tensor(key) ? tensor_as_number(c.b, c.tensor(key)) : c[key];
+  };
+  const Object start = number("start", 0);
+  const Object end = number("end", 0);
+  const Object step = number("step", 1);
+  if (step.constant() == 0.0) throw InputError("the step must not be 0");
+  const auto apply = [&](std::string_view function, const List& operands) {
+    return apply_number_function(c.b, function, operands, /*may_read_back=*/true);
+  };
+  const bool is_whole = start.integer() && end.integer() && step.integer();
+  const Object span = apply("sub", {end, start});
+  const Object count =
+      is_whole ? apply("ceildiv", {span, step}) : apply("ceil", {apply("truediv", {span, step})});
+  const DType dtype = c.dtype_or(is_whole ? DType::kI64 : DType::kF32);
+  return progression(c.b, max(*count.integer(), 0), start, step, dtype);
+}
+
+// In f64. The second half counts down from the end, so that both ends are exact.
+Value evenly_spaced(Call& c) {
+  Builder& b = c.b;
+  const Size steps = c.size("steps");
+  b.require(is_less_equal(0, steps), "the number of steps must not be negative");
+  const Value start = c.operand("start", DType::kF64);
+  const Value end = c.operand("end", DType::kF64);
+  const Value step = b.div(b.sub(end, start), max(steps - 1, 1));
+  const Value at = b.iota({steps}, 0, DType::kF64);
+  return b.select(b.less(at, max(floor_div(steps, 2), 1)), b.add(start, b.mul(at, step)),
+                  b.sub(end, b.mul(b.sub(steps - 1, at), step)));
+}
+
+// alpha - (1 - alpha) * cos(2 pi i / period)
+Value cosine_window(Call& c, double alpha) {
+  const Size length = c.size("window_length");
+  const bool periodic = !c.has("periodic") || c.flag("periodic");
+  const Value turns =
+      c.b.div(c.b.iota({length}, 0, DType::kF64), max(periodic ? length : length - 1, 1));
+  const Value wave = c.b.unary(Op::kCos, c.b.mul(turns, 2 * std::numbers::pi));
+  const Value window = c.b.sub(alpha, c.b.mul(wave, 1 - alpha));
+  const Value is_single = c.b.size_scalar(is_equal(length, 1), DType::kBool);
+  return c.b.cast(c.b.select(is_single, 1, window), c.dtype_or(DType::kF32));
+}
+
+}  // namespace
+
+void add_factories(OperatorTable& t) {
+  t.add("zeros", "size, dtype=None", kPlain, zeros);
+  t.add("empty.memory_format", "size, dtype=None, memory_format=None", kPlain, zeros);
+  t.add("empty_permuted", "size, physical_layout, dtype=None", kPlain, zeros);
+  t.add("empty_strided", "size, stride, dtype=None", kPlain, empty_strided);
+  t.add("new_empty_strided", "self, size, stride, dtype=None", kPlain, empty_strided);
+  t.add("ones", "size, dtype=None", kPlain, ones);
+  t.add("full", "size, fill_value, dtype=None", kPlain, full);
+  t.add("new_zeros new_empty", "self, size, dtype=None", kPlain, zeros);
+  t.add("new_ones", "self, size, dtype=None", kPlain, ones);
+  t.add("new_full", "self, size, fill_value, dtype=None", kPlain, full);
+  t.add("zeros_like empty_like", "self, dtype=None, memory_format=None", kKeepsLayout, zeros);
+  t.add("zero", "self", kKeepsLayout, zeros);
+  t.add("ones_like", "self, dtype=None, memory_format=None", kKeepsLayout, ones);
+  t.add("full_like", "self, fill_value, dtype=None, memory_format=None", kKeepsLayout, full);
+  t.add("scalar_tensor", "s, dtype=None", kPlain,
+        [](Call& c) { return c.operand("s", c.dtype_or(DType::kF32)); });
+
+  t.add("arange", "end, dtype=None", kPlain, arange);
+  t.add("arange.start", "start, end, dtype=None", kPlain, arange);
+  t.add("arange.start_step", "start, end, step=1, dtype=None", kPlain, arange);
+  t.add("prims::iota", "length, start, step, dtype", kPlain, [](Call& c) {
+    c.b.require(is_less_equal(0, c.size("length")), "the length must not be negative");
+    return progression(c.b, c.size("length"), c["start"], c["step"], c.dtype_or(DType::kI64));
+  });
+  t.add("linspace.default|Tensor_Tensor|Tensor_Scalar|Scalar_Tensor",
+        "start, end, steps, dtype=None", kPlain,
+        [](Call& c) { return c.b.cast(evenly_spaced(c), c.dtype_or(DType::kF32)); });
+  t.add("logspace", "start, end, steps, base=10.0, dtype=None", kPlain, [](Call& c) {
+    return c.b.cast(c.b.binary(Op::kPow, c.number("base"), evenly_spaced(c)),
+                    c.dtype_or(DType::kF32));
+  });
+
+  const auto eye = [](Call& c) {
+    const Size rows = c.size("n");
+    return ops::eye(c.b, rows, c.size_or("m", rows), 0, c.dtype_or(DType::kF32));
+  };
+  t.add("eye", "n, dtype=None", kPlain, eye);
+  t.add("eye.m", "n, m, dtype=None", kPlain, eye);
+  const auto hann = [](Call& c) { return cosine_window(c, 0.5); };
+  const auto hamming = [](Call& c) { return cosine_window(c, 0.54); };
+  t.add("hann_window", "window_length, dtype=None", kPlain, hann);
+  t.add("hann_window.periodic", "window_length, periodic, dtype=None", kPlain, hann);
+  t.add("hamming_window", "window_length, dtype=None", kPlain, hamming);
+  t.add("hamming_window.periodic", "window_length, periodic, dtype=None", kPlain, hamming);
+}
+
+}  // namespace graphc::fx

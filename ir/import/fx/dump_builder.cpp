@@ -1,0 +1,113 @@
+#include "ir/import/fx/dump_builder.h"
+
+#include <set>
+
+#include "core/error.h"
+
+namespace graphc::fx {
+namespace {
+
+constexpr int64_t kMaxTupleItems = 100'000;
+
+}  // namespace
+
+void DumpBuilder::begin_graph(const std::string& path) {
+  std::unique_ptr<Graph>& graph = graphs_[path];
+  if (graph) throw InputError("the subgraph '{}' is defined twice", path);
+  graph = std::make_unique<Graph>();
+  graph->name = path;
+  graph_ = graph.get();
+  path_ = path;
+  producers_.clear();
+}
+
+void DumpBuilder::set_parameters(std::vector<Record> parameters) {
+  graph_->parameters.clear();
+  if (path_.empty()) inputs_.clear();
+  producers_.clear();
+  for (Record& record : parameters) add_parameter(std::move(record));
+}
+
+void DumpBuilder::add_parameter(Record record) {
+  graph_->parameters.push_back(record.name);
+  producers_[record.name] = std::nullopt;
+  if (path_.empty()) inputs_.push_back({.record = std::move(record)});
+}
+
+void DumpBuilder::add_node(Node node) {
+  if (node.target == kGetItem && node.arguments.size() == 2 && node.results.size() == 1) {
+    const auto* tuple = node.arguments[0].value.get<Name>();
+    const auto* index = node.arguments[1].value.get<Size>();
+    const auto producer = tuple ? producers_.find(tuple->text) : producers_.end();
+    if (producer != producers_.end() && producer->second && index &&
+        Range{0, kMaxTupleItems}.contains(index->value())) {
+      graph_->nodes[*producer->second].is_indexed = true;
+      std::vector<Record>& items = graph_->nodes[*producer->second].results;
+      items.resize(std::max<size_t>(items.size(), index->value() + 1));
+      items[index->value()] = node.results.front();
+      items[index->value()].name.clear();
+    }
+  }
+  for (Record& record : node.results) record.name.clear();
+  producers_[node.name] = graph_->nodes.size();
+  graph_->nodes.push_back(std::move(node));
+}
+
+std::string DumpBuilder::path_of(const std::string& attribute) const {
+  return path_.empty() ? attribute : path_ + "." + attribute;
+}
+
+void DumpBuilder::add_attribute(Record record, const std::string& attribute, int line) {
+  attribute_uses_.push_back({graph_, graph_->nodes.size(), path_of(attribute)});
+  Node node{.name = record.name, .target = std::string(kIdentity), .line = line};
+  node.arguments.emplace_back();
+  node.results.push_back(std::move(record));
+  add_node(std::move(node));
+}
+
+void DumpBuilder::add_module_call(Node node, const std::string& attribute) {
+  // ep.module() checks its inputs there. The check's code is not in the dump.
+  if (attribute == "_guards_fn") return;
+  attribute_uses_.push_back({graph_, graph_->nodes.size(), path_of(attribute)});
+  node.target = kCallModule;
+  node.arguments.insert(node.arguments.begin(), Argument{});
+  add_node(std::move(node));
+}
+
+void DumpBuilder::end_graph(Object result) {
+  graph_->result = std::move(result);
+}
+
+Program DumpBuilder::finish() {
+  Program program{.inputs = std::move(inputs_)};
+  std::set<std::string> weights;
+  for (const AttributeUse& use : attribute_uses_) {
+    Node& node = use.graph->nodes[use.node];
+    Object& attribute = node.arguments.front().value;
+    if (const auto graph = graphs_.find(use.path); graph != graphs_.end() && !use.path.empty()) {
+      attribute = graph->second.get();
+    } else if (node.target == kCallModule) {
+      attribute = Unusable{fmt::format(
+          "the dump lacks the code of module '{}'; dump the graph of torch.export.export",
+          use.path)};
+    } else {
+      ProgramInput input{.record = node.results.front(),
+                         .role = ProgramInput::Role::kWeight,
+                         .target = use.path,
+                         .is_attribute = true};
+      input.record.name = "self." + use.path;
+      attribute = Name{input.record.name};
+      if (weights.insert(use.path).second) program.inputs.push_back(std::move(input));
+    }
+  }
+  for (auto& [path, graph] : graphs_) {
+    if (path.empty()) {
+      program.main = std::move(*graph);
+    } else {
+      program.subgraphs.push_back(std::move(graph));
+    }
+  }
+  return program;
+}
+
+}  // namespace graphc::fx

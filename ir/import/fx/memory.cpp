@@ -1,0 +1,221 @@
+#include "ir/import/fx/memory.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "ir/index_map.h"
+
+namespace graphc::fx {
+namespace {
+
+// How far one step along each axis moves in the parent.
+struct AffineMap {
+  Shape origin;
+  std::vector<Shape> steps;
+};
+
+AffineMap probe(const CoordinateMap& source, size_t rank) {
+  Shape at(rank, 0);
+  AffineMap map{source(at), {}};
+  for (Size& coordinate : at) {
+    coordinate = 1;
+    Shape& step = map.steps.emplace_back(source(at));
+    for (size_t axis = 0; axis < step.size(); ++axis) step[axis] = step[axis] - map.origin[axis];
+    coordinate = 0;
+  }
+  return map;
+}
+
+Size dot(const Shape& coordinates, const Strides& strides) {
+  Size sum = 0;
+  for (size_t axis = 0; axis < strides.size(); ++axis) sum += coordinates[axis] * strides[axis];
+  return sum;
+}
+
+// If a view is a solid box in its parent, the parent's axis for each of its own; -1 for size 1.
+std::optional<std::vector<int>> box_axes(const AffineMap& map, const Shape& shape) {
+  std::vector<int> axes(shape.size(), -1);
+  for (size_t own = 0; own < shape.size(); ++own) {
+    if (shape[own] == 1) continue;
+    const Shape& step = map.steps[own];
+    const auto moved = std::ranges::find(step, Size(1));
+    const auto axis = static_cast<int>(moved - step.begin());
+    if (moved == step.end() || std::ranges::count(step, Size(0)) + 1 != std::ssize(step) ||
+        std::ranges::count(axes, axis) > 0) {
+      return std::nullopt;
+    }
+    axes[own] = axis;
+  }
+  return axes;
+}
+
+Value select_box(Builder& b, Value target, Value updates, const Shape& origin,
+                 const std::vector<int>& axes) {
+  Shape box(target.rank(), 1);
+  for (size_t own = 0; own < axes.size(); ++own) {
+    if (axes[own] >= 0) box[axes[own]] = updates.shape()[own];
+  }
+  const Value aligned = b.view(updates, box, [&](const Shape& at) {
+    Shape source;
+    for (const int axis : axes) source.push_back(axis < 0 ? Size(0) : at[axis]);
+    return source;
+  });
+  if (box == target.shape()) return aligned;
+  Shape rest;
+  for (size_t axis = 0; axis < box.size(); ++axis) {
+    rest.push_back(target.shape()[axis] - origin[axis] - box[axis]);
+  }
+  const Scalar zero = Scalar::from_int(DType::kBool, 0);
+  const Value inside = b.pad(b.fill(DType::kBool, 1, box), origin, rest, zero);
+  return b.select(inside, b.pad(aligned, origin, rest, zero.cast(target.dtype())), target);
+}
+
+Value scatter_through(Builder& b, Value target, Value updates, const CoordinateMap& source) {
+  const Shape own = coordinates(updates.shape());
+  const Shape places = source(own);
+  std::vector<Value> indices;
+  std::vector<int> axes;
+  for (size_t axis = 0; axis < places.size(); ++axis) {
+    const auto same = std::ranges::find(own, places[axis]) - own.begin();
+    if (same < std::ssize(own) && !own[same].is_constant() &&
+        updates.shape()[same] == target.shape()[axis]) {
+      axes.push_back(static_cast<int>(same));
+      continue;
+    }
+    axes.push_back(attr::Indexing::kIndexed);
+    indices.push_back(b.index_tensor(updates.shape(), [&](const Shape&) { return places[axis]; }));
+  }
+  return b.scatter(target, updates, indices, axes);
+}
+
+}  // namespace
+
+TensorId Memory::add(Alias alias) {
+  Alias& added = aliases_.emplace_back(std::move(alias));
+  added.base = added.parent ? added.parent->base : &added;
+  added.version = added.base->version;
+  slots_.push_back(&added);
+  return {static_cast<int>(slots_.size()) - 1};
+}
+
+TensorId Memory::create(Value value, Strides strides, bool is_state) {
+  return add({.strides = std::move(strides), .value = value, .is_state = is_state});
+}
+
+TensorId Memory::view(TensorId parent, Shape shape, CoordinateMap source) {
+  const AffineMap map = probe(source, shape.size());
+  Strides steps;
+  for (const Shape& step : map.steps) steps.push_back(dot(step, strides(parent)));
+  const Value value = b_.view(read(parent), std::move(shape), source);
+  return add({.relation = Relation::kAffine,
+              .parent = &alias(parent),
+              .source = std::move(source),
+              .strides = std::move(steps),
+              .offset = offset(parent) + dot(map.origin, strides(parent)),
+              .value = value});
+}
+
+TensorId Memory::reshape(TensorId parent, const Shape& shape) {
+  const Value value = b_.reshape(read(parent), shape);
+  const Shape& from = type(parent).shape;
+  const std::optional<Strides> steps = reshaped_strides(from, strides(parent), shape);
+  return add(
+      {.relation = Relation::kReshape,
+       .parent = &alias(parent),
+       .source = [from, shape](const Shape& at) { return delinearize(linearize(at, shape), from); },
+       .strides = steps ? *steps : row_major_strides(shape),
+       .offset = offset(parent),
+       .value = value});
+}
+
+TensorId Memory::as_strided(TensorId parent, Shape shape, const Strides& strides, Size offset) {
+  Alias& base = *alias(parent).base;
+  const Shape whole = base.value.shape();
+  const AxisOrder order = order_of(whole, base.strides);
+  if (!is_dense(whole, base.strides, order)) {
+    throw InputError("the tensor has gaps in its storage; call .contiguous() on it first");
+  }
+  if (strides.size() != shape.size()) throw InputError("each size needs one stride");
+  Size last = offset;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    b_.require(is_less_equal(0, min(shape[axis], strides[axis])),
+               "sizes and strides must not be negative");
+    last += (shape[axis] - 1) * strides[axis];
+  }
+  const Size fits = is_less_equal(0, offset) * is_less(last, product(whole));
+  b_.require(max(fits, is_equal(product(shape), 0)), "the view must lie inside its storage");
+
+  Shape physical;
+  for (const int axis : order) physical.push_back(whole[axis]);
+  CoordinateMap source = [=](const Shape& at) {
+    const Shape stored = delinearize(offset + dot(at, strides), physical);
+    Shape logical(stored.size());
+    for (size_t i = 0; i < order.size(); ++i) logical[order[i]] = stored[i];
+    return logical;
+  };
+  const Value value = b_.view(base.value, std::move(shape), source);
+  return add({.relation = Relation::kArbitrary,
+              .parent = &base,
+              .source = std::move(source),
+              .strides = strides,
+              .offset = offset,
+              .value = value});
+}
+
+Value Memory::read(TensorId tensor) {
+  return current(alias(tensor));
+}
+
+Value Memory::current(Alias& alias) {
+  std::vector<Alias*> stale;
+  for (Alias* next = &alias; next->version != alias.base->version; next = next->parent) {
+    stale.push_back(next);
+  }
+  for (auto next = stale.rbegin(); next != stale.rend(); ++next) {
+    Alias& view = **next;
+    view.value = view.relation == Relation::kReshape
+                     ? b_.reshape(view.parent->value, view.value.shape())
+                     : b_.view(view.parent->value, view.value.shape(), view.source);
+    view.version = view.base->version;
+  }
+  return alias.value;
+}
+
+Value Memory::written_into_parent(const Alias& alias, Value value) {
+  if (alias.relation == Relation::kReshape) return b_.reshape(value, alias.parent->value.shape());
+  const Value target = current(*alias.parent);
+  if (alias.relation == Relation::kAffine) {
+    const AffineMap map = probe(alias.source, value.shape().size());
+    if (const auto axes = box_axes(map, value.shape())) {
+      return select_box(b_, target, value, map.origin, *axes);
+    }
+  }
+  return scatter_through(b_, target, value, alias.source);
+}
+
+void Memory::write(TensorId tensor, Value value) {
+  Alias* written = &alias(tensor);
+  Alias& base = *written->base;
+  GRAPHC_CHECK(value.type() == written->value.type(), "{} is written to {}",
+               value.type().to_string(), written->value.type().to_string());
+  if (value.type().element_count() == 0) return;
+  if (base.is_state && value.type().element_count() != base.value.type().element_count()) {
+    value = scatter_through(b_, base.value, value, [&](Shape at) {
+      for (const Alias* view = written; view != &base; view = view->parent) at = view->source(at);
+      return at;
+    });
+    written = &base;
+  }
+  std::vector<std::pair<Alias*, Value>> updated = {{written, value}};
+  for (; written != &base; written = written->parent) {
+    value = written_into_parent(*written, value);
+    updated.emplace_back(written->parent, value);
+  }
+  const int version = base.version + 1;
+  for (const auto& [view, next] : updated) {
+    view->value = next;
+    view->version = version;
+  }
+}
+
+}  // namespace graphc::fx

@@ -1,0 +1,23 @@
+// Holds what graphc derives against what the file recorded for each result. The records name
+// data-dependent sizes, give PyTorch's strides, and turn a misread operator into an error.
+#pragma once
+
+#include <optional>
+
+#include "ir/import/fx/memory.h"
+#include "ir/import/fx/program.h"
+#include "ir/import/fx/symbols.h"
+
+namespace graphc::fx {
+
+// None unless every extent is known.
+std::optional<Type> recorded_type(Symbols& symbols, const Record& record);
+std::optional<Strides> recorded_strides(Symbols& symbols, const Record& record, const Shape& shape);
+
+// Binds the record's new symbols, and requires that `shape` equals the recorded one. Gives the
+// simpler spelling of each size.
+Shape agreed_shape(Builder& b, Symbols& symbols, const Record& record, const Shape& shape);
+// Binds the symbol that a number is recorded as, if it is new.
+void bind_number(Symbols& symbols, const Record& record, const Object& number);
+
+}  // namespace graphc::fx
