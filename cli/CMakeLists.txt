@@ -19,3 +19,11 @@ endif()
 set_source_files_properties(main.cpp PROPERTIES
   COMPILE_OPTIONS -O0
   COMPILE_DEFINITIONS GRAPHC_VERSION="${PROJECT_VERSION}")
+
+# Each pass frees one graph and allocates another. glibc's malloc scatters the new nodes over the
+# old ones' holes, which doubles the time of a 100,000-node compile. Sanitizers need this off.
+option(GRAPHC_MIMALLOC "Link the command line with mimalloc" ON)
+if(GRAPHC_MIMALLOC)
+  find_library(GRAPHC_MIMALLOC_LIBRARY mimalloc REQUIRED)
+  target_link_libraries(graphc PRIVATE ${GRAPHC_MIMALLOC_LIBRARY})
+endif()
