@@ -4,6 +4,7 @@
 
 #include "core/temporary_folder.h"
 #include "ir/evaluator.h"
+#include "ir/nesting.h"
 #include "passes/probe.h"
 #include "runtime/session.h"
 
@@ -20,6 +21,21 @@ Tensor cast(const Tensor& tensor, DType dtype) {
   return evaluate(node, {&tensor, 1}, none).front();
 }
 
+// A kernel may skip the roundings of a model that computes in 16 bits, whatever its outputs' types.
+double tolerance_of_computation(const Function& main, std::string_view precision) {
+  double tolerance = 0;
+  for (const Function* function : callees_first(main)) {
+    for (const auto& node : function->nodes()) {
+      if (node->kind() == OpKind::kLeaf || node->kind() == OpKind::kMovement) continue;
+      for (const Type& type : node->types) {
+        if (!is_half(type.dtype)) continue;
+        tolerance = std::max(tolerance, default_tolerance(precision, type.dtype));
+      }
+    }
+  }
+  return tolerance;
+}
+
 class Verifier {
  public:
   explicit Verifier(const VerifyOptions& options)
@@ -27,6 +43,7 @@ class Verifier {
 
   Verification run() {
     imported_ = import_models(options_.compile.for_import());
+    least_tolerance_ = tolerance_of_computation(*imported_.main, options_.compile.precision);
     timer_.finished("import");
     compile_module(imported_, options_.compile, options_.compile.for_build(), artifact(), timer_);
     const std::shared_ptr<const Model> model = options_.device.load(artifact());
@@ -69,8 +86,8 @@ class Verifier {
   }
 
   CheckedTensor check(std::string name, const Tensor& got, const Tensor& expected) const {
-    const double tolerance =
-        options_.tolerance.value_or(default_tolerance(options_.compile.precision, got.dtype()));
+    const double tolerance = options_.tolerance.value_or(
+        std::max(least_tolerance_, default_tolerance(options_.compile.precision, got.dtype())));
     return {std::move(name), got.type_string(), tolerance,
             compare_tensors(cast(got, expected.dtype()), expected, tolerance)};
   }
@@ -139,6 +156,7 @@ class Verifier {
   TemporaryFolder folder_;
   DeviceChoice device_ = DeviceChoice::kCuda;
   Module imported_;
+  double least_tolerance_ = 0;
   std::vector<NamedTensor> inputs_;
   Tensors expected_;
 };

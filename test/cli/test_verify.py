@@ -15,6 +15,14 @@ def test_a_transformer_agrees_with_the_evaluator(graphc, tmp_path, target):
     assert "the inputs are random" in result.stderr
 
 
+def test_a_model_that_computes_in_fp16_is_held_to_fp16(graphc, tmp_path):
+    b = ModelBuilder()
+    x = b.op("Cast", b.input("x", [64]), to=onnx.TensorProto.FLOAT16)
+    y = b.op("Cast", b.op("Mul", b.op("Exp", x), x), to=onnx.TensorProto.FLOAT)
+    onnx.save(b.finish({y: [64]}), tmp_path / "model.onnx")
+    assert graphc("verify", tmp_path / "model.onnx").stdout.splitlines()[1].split()[-2] == "2e-02"
+
+
 def test_the_layer_that_overflows_in_fp16_is_named_and_can_be_spared(graphc, tmp_path):
     b = ModelBuilder()
     tame = b.op("Tanh", b.linear(b.input("x", [8, 16]), 16, 16))
