@@ -28,6 +28,8 @@ constexpr int kMaxStagesBytes = 64 * 1024;
 constexpr int kMaxQueriesBytes = 32 * 1024;
 // A warp of 32 rows has registers for no longer heads.
 constexpr int kMaxValueDepthOfTallWarps = 64;
+// Beyond this, the results leave a warp registers for the scores of 16 keys.
+constexpr int kLongValueDepth = 128;
 
 // The padding and the layout follow AttentionMemory in templates/attention_tile.cuh.
 class SharedMemory {
@@ -76,6 +78,7 @@ Tile tile_for_queries(const AttentionShape& shape, const SharedMemory& memory) {
 
 Tile best_tile(const AttentionShape& shape, const SharedMemory& memory) {
   Tile tile = tile_for_queries(shape, memory);
+  if (shape.value_depth > kLongValueDepth) tile.keys = std::min(tile.keys, 16 * tile.slices);
   const int fewest_warp_keys = is_half(shape.dtype) ? 16 : 8;
   const int64_t keys = typical_value(shape.keys);
   while (tile.keys > tile.slices * fewest_warp_keys && tile.keys / 2 >= keys) tile.keys /= 2;

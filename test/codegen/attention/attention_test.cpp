@@ -146,7 +146,8 @@ TEST_CASE("attention on tensor cores matches softmax, awkward rows included") {
                true);
   check_kernel({.depth = 80, .value_depth = 80, .nan_rows_are_zero = true}, kSmall);
   check_kernel({kF16, 64, 64}, kOneSentence);
-  check_kernel({kBF16, 256, 256}, kDecoding);
+  check_kernel({kF16, 256, 256}, kLarge, true);
+  check_kernel({kBF16, 192, 256}, kDecoding);
   check_kernel({.depth = 12, .value_depth = 40, .in_memory = false}, kDecoding);
   check_kernel({kF16, 129, 1}, kMedium);
 }
@@ -159,7 +160,7 @@ TEST_CASE("attention in float matches softmax, awkward rows included") {
   check_kernel({kF32, 1, 255}, kDecoding);
 }
 
-// Takes minutes: run it by its tag after changing a template or the tiles.
+// Takes a minute: run it by its tag after changing a template or the tiles.
 TEST_CASE("every attention tile is right and spills nothing at every head size", "[.exhaustive]") {
   const DType dtype = GENERATE(kF16, kF32);
   const int depth = GENERATE(8, 16, 32, 40, 64, 96, 128, 256);
