@@ -56,26 +56,14 @@ Attended attention(Builder& b, Value query, Value key, Value value,
                                        [](const Shape& at) { return at[1] - at[0]; });
     allowed = both(b, allowed, b.less_equal(ahead, *options.causal_offset));
   }
-  const auto capped = [&](Value scores) {
-    if (options.softcap == 0) return scores;
-    return b.mul(b.unary(Op::kTanh, b.div(scores, options.softcap)), options.softcap);
-  };
-  const auto biased = [&](Value scores) {
-    return additive ? b.add(scores, b.broadcast_to(b.cast(options.mask, scores.dtype()), shape))
-                    : scores;
-  };
-  const auto restricted = [&](Value scores) {
-    return allowed ? b.select(b.broadcast_to(allowed, shape), scores, kMasked) : scores;
-  };
-  Value logits;
-  if (options.cap_after_mask && options.softcap != 0) {
-    const Value sum = biased(steps.scores);
-    steps.masked_scores = restricted(sum);
-    logits = steps.capped_scores = restricted(capped(sum));
-  } else {
-    steps.capped_scores = capped(steps.scores);
-    logits = steps.masked_scores = restricted(biased(steps.capped_scores));
+  Value logits = steps.scores;
+  if (options.softcap != 0) {
+    logits = b.mul(b.unary(Op::kTanh, b.div(logits, options.softcap)), options.softcap);
   }
+  steps.capped_scores = logits;
+  if (additive) logits = b.add(logits, b.broadcast_to(b.cast(options.mask, logits.dtype()), shape));
+  if (allowed) logits = b.select(b.broadcast_to(allowed, shape), logits, kMasked);
+  steps.masked_scores = logits;
   steps.probabilities = softmax(b, logits, -1);
   const Value weights = b.cast(steps.probabilities, value.dtype());
   steps.result = b.cast(b.matmul(weights, for_query_heads(b, value, query)), query.dtype());

@@ -10,8 +10,7 @@ struct AttentionOptions {
   Value mask;                   // bool (true attends) or additive; broadcasts to the scores
   // Query i attends keys up to i + causal_offset.
   std::optional<Size> causal_offset;
-  double softcap = 0;           // if not 0, scores become softcap * tanh(score / softcap)
-  bool cap_after_mask = false;  // caps the sum with an additive mask, instead of the bare scores
+  double softcap = 0;  // if not 0, scores become softcap * tanh(score / softcap)
   // A query with every key masked gives zeros, as in PyTorch, instead of NaN.
   bool zero_masked_rows = false;
 };
@@ -20,8 +19,8 @@ struct AttentionOptions {
 struct Attended {
   Value result;
   Value scores;
-  Value masked_scores;
   Value capped_scores;
+  Value masked_scores;
   Value probabilities;
 };
 

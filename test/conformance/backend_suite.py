@@ -24,14 +24,22 @@ REFUSED = {
     "test_affine_grid_3d_align_corners_expanded": "must agree in type and rank",
 }
 
-# By prefix: the tests whose expected value is wrong. docs/onnx.md gives the evidence.
-DISPUTED = (
+# The tests whose expected value is wrong. docs/onnx.md gives the evidence.
+REVISED_SINCE = (
+    "test_attention_3d_with_past_and_present_qk_matmul_softcap",
+    "test_attention_4d_with_qk_matmul_softcap",
+)
+DISPUTED_BY_RUNTIME = (  # by prefix
     "test_maxunpool_export_with_output_shape",
     "test_qlinearmatmul_2D_int8",
     "test_qlinearmatmul_3D_int8",
     "test_resize_downsample_scales_cubic_align_corners",
     "test_resize_downsample_scales_linear_align_corners",
 )
+
+
+def is_disputed(name):
+    return name in REVISED_SINCE or name.startswith(DISPUTED_BY_RUNTIME)
 
 
 def applicable_tests():

@@ -8,7 +8,14 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from conformance.backend_suite import DATA, DISPUTED, applicable_tests, as_case, refusal_of
+from conformance.backend_suite import (
+    DATA,
+    DISPUTED_BY_RUNTIME,
+    applicable_tests,
+    as_case,
+    is_disputed,
+    refusal_of,
+)
 from support.cases import check_compiled, evaluator_failures
 from support.tool import assert_close, reference_outputs
 
@@ -33,7 +40,7 @@ def pytest_generate_tests(metafunc):
     exhaustive = metafunc.config.getoption("--exhaustive")
     if "test" in metafunc.fixturenames:
         tests = applicable_tests() if exhaustive else (DATA / "node" / name for name in SAMPLE)
-        passing = [t for t in tests if not refusal_of(t.name) and not t.name.startswith(DISPUTED)]
+        passing = [t for t in tests if not refusal_of(t.name) and not is_disputed(t.name)]
         metafunc.parametrize("test", passing, ids=lambda test: test.name)
     if "network" in metafunc.fixturenames:
         networks = sorted(DATA.glob("light/*.onnx" if exhaustive else "light/*squeezenet.onnx"))
@@ -45,13 +52,13 @@ def test_every_test_passes_on_the_evaluator_or_is_accounted_for(tmp_path):
     assert len(set(names)) >= 1564
     failures = evaluator_failures(tmp_path)
     for name in names:
-        if expected := "WRONG" if name.startswith(DISPUTED) else refusal_of(name):
+        if expected := "WRONG" if is_disputed(name) else refusal_of(name):
             assert expected in failures.pop(name, ""), name
     assert failures == {}
 
 
-def test_onnx_runtime_takes_our_side_in_each_dispute(tmp_path):
-    for prefix in DISPUTED:
+def test_onnx_runtime_takes_our_side_in_the_disputes(tmp_path):
+    for prefix in DISPUTED_BY_RUNTIME:
         # ONNX Runtime has no float16 form, which differs only in the type of the scales.
         (test,) = (t for t in DATA.glob(f"node/{prefix}*") if not t.name.endswith("float16"))
         as_case(test, tmp_path, oracle=reference_outputs)

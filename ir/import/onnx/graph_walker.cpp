@@ -172,7 +172,11 @@ Items GraphWalker::lower(const NodeRecord& node) {
   const Operator* known = find_operator(node.op, opset);
   if (!known) return lower_custom(node, inputs);
   const BoundAttributes attributes = bind_attributes(node);
-  return known->lower(b_, Call(b_, *this, node, opset, inputs, attributes));
+  const Call call(b_, *this, node, opset, inputs, attributes);
+  if (node.op != "NonZero") return known->lower(b_, call);
+  Items& shared = frame_.scope->nonzeros[call.input(0)];
+  if (shared.empty()) shared = known->lower(b_, call);
+  return shared;
 }
 
 Items GraphWalker::inline_call(const NodeRecord& node, const LocalFunction& function,

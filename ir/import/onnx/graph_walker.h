@@ -31,8 +31,10 @@ class GraphWalker : public Walker {
  private:
   struct Scope {
     const Graph& graph;
-    const Scope* outer;
+    Scope* outer;
     std::unordered_map<std::string_view, Item> items;
+    // Exporters repeat NonZero for each use of a mask. Sharing it gives all uses one size symbol.
+    std::unordered_map<Value, Items> nonzeros;
   };
 
   // The main graph, or one call of a local function.
@@ -40,7 +42,7 @@ class GraphWalker : public Walker {
     const Opsets* opsets = nullptr;
     std::string prefix;  // of node names
     BoundAttributes attributes;
-    const Scope* scope = nullptr;
+    Scope* scope = nullptr;
     int depth = 0;
   };
 

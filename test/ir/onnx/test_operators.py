@@ -154,6 +154,12 @@ def test_roi_align_with_adaptive_sampling(matches_runtime, mode):
     )
 
 
+def test_max_roi_pool(matches_runtime):
+    regions = floats([1, 0, 0, 18, 14], [0, 5, 3, 9, 30], [1, 30, 2, 40, 6])
+    node = "y = MaxRoiPool <pooled_shape = [2, 3], spatial_scale = 0.5> (x, r)"
+    matches_runtime(node, {"x": normal(2, 3, 8, 10), "r": regions})
+
+
 def test_non_max_suppression_of_many_boxes(matches_runtime):
     matches_runtime(
         "y = NonMaxSuppression (boxes, scores, limit, overlap, threshold)",

@@ -1,4 +1,5 @@
-// The default domain's Attention and RotaryEmbedding.
+// The default domain's attention operators.
+#include <algorithm>
 #include <limits>
 
 #include "core/error.h"
@@ -10,9 +11,6 @@ namespace graphc::onnx {
 namespace {
 
 constexpr double kMasked = -std::numeric_limits<double>::infinity();
-
-// This opset moved the softcap before the mask, and renumbered the diagnostic outputs to match.
-constexpr int kCapFirstOpset = 25;
 
 Value in_heads(Builder& b, const Call& n, size_t input, std::string_view heads) {
   const Value x = n.input(input);
@@ -61,7 +59,6 @@ Items attention(Builder& b, const Call& n) {
   options.scale = n.optional_real("scale");
   options.mask = padded_mask(b, n.optional(3), key.size(2));
   options.softcap = std::max(n.real("softcap", 0), 0.0);
-  options.cap_after_mask = n.opset() < kCapFirstOpset;
   options.zero_masked_rows = true;
   apply_limits(b, n, query.size(2), key.size(2), options);
   const ops::Attended steps = ops::attention(b, query, key, value, options);
@@ -70,10 +67,8 @@ Items attention(Builder& b, const Call& n) {
                    value};
   if (!n.wants(3)) return results;
   Value stages[] = {steps.scores, steps.capped_scores, steps.masked_scores, steps.probabilities};
-  if (options.cap_after_mask) {
-    stages[1] = steps.masked_scores;
-    stages[2] = options.softcap == 0 ? steps.masked_scores : steps.capped_scores;
-  }
+  // Stage 1 first meant the masked scores. Without a softcap, that is all that a model can want.
+  if (n.opset() < 25 && options.softcap == 0) stages[1] = steps.masked_scores;
   const int64_t stage = n.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage > 3) throw InputError("qk_matmul_output_mode must be from 0 to 3");
   results.emplace_back(b.cast(stages[stage], query.dtype()));
@@ -94,8 +89,53 @@ Value rotary_embedding(Builder& b, const Call& n) {
   return n.input(0).rank() == 3 ? ops::merge_heads(b, result) : result;
 }
 
+// Each head keeps a matrix [key features, value features], which every token updates and reads.
+Items linear_attention(Builder& b, const Call& n) {
+  const int64_t key_heads = n.integer("kv_num_heads");
+  const int64_t query_heads = n.integer("q_num_heads");
+  const int64_t heads = std::max(key_heads, n.integer("v_num_heads", 0));
+  const auto split = [&](size_t i, Size count) {
+    return n.optional(i) ? ops::split_heads(b, b.cast(n.input(i), DType::kF32), count) : Value{};
+  };
+  const auto widened_to = [&](Value x, int64_t count) {
+    return ops::repeat_interleave(b, x, 1, floor_div(count, x.size(1)));
+  };
+  const Value queries = widened_to(split(0, query_heads), std::max(heads, query_heads));
+  const Value keys = widened_to(split(1, key_heads), heads);
+  const Value values = split(2, heads);
+  const Value decays = split(4, heads);
+  const Value rates = n.optional(5) ? split(5, n.input(5).size(-1)) : Value{};
+  const DType state_type = n.input(n.optional(3) ? 3 : 0).dtype();
+
+  const auto step = [&](Size token, const std::vector<Value>& carried) {
+    const auto row = [&](Value x) { return b.narrow(x, 2, token, 1); };
+    const auto column = [&](Value x) { return b.move_axis(row(x), 2, 3); };
+    Value state = decays ? b.mul(carried[0], b.unary(Op::kExp, column(decays))) : carried[0];
+    Value update = row(values);
+    if (rates) update = b.mul(b.sub(update, b.matmul(row(keys), state)), row(rates));
+    state = b.add(state, b.mul(column(keys), update));
+    const Value read = b.matmul(row(queries), widened_to(state, std::max(heads, query_heads)));
+    std::vector results = {state, b.squeeze(read, 2)};
+    if (n.wants(2)) results.push_back(b.cast(state, state_type));
+    return results;
+  };
+  const Shape shape = {keys.size(0), heads, keys.size(3), values.size(3)};
+  const Value start = n.optional(3) ? b.reshape(b.cast(n.input(3), DType::kF32), shape)
+                                    : b.fill(DType::kF32, 0, shape);
+  const std::vector<Value> last = b.for_loop(keys.size(2), {start}, step);
+
+  const double scale = n.real("scale", 0);
+  const Value factor = scale != 0 ? b.fill(DType::kF32, scale)
+                                  : b.unary(Op::kRsqrt, b.size_scalar(keys.size(3), DType::kF32));
+  const Value output = ops::flatten(b, b.move_axis(b.mul(last[1], factor), 0, 1), 2, 3);
+  Items results = {b.cast(output, n.input(0).dtype()), b.cast(last[0], state_type)};
+  if (n.wants(2)) results.emplace_back(b.move_axis(last[2], 0, 1));
+  return results;
+}
+
 constexpr Operator kOperators[] = {
     {"Attention", 23, attention},
+    {"LinearAttention", 27, linear_attention, "a loop over the tokens"},
     {"RotaryEmbedding", 23, rotary_embedding},
 };
 

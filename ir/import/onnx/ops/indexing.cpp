@@ -4,6 +4,7 @@
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/linear.h"
+#include "ir/ops/math.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/normalization.h"
 
@@ -40,12 +41,31 @@ Value gather_nd(Builder& b, const Call& n) {
   return ops::gather_nd(b, n.input(0), n.input(1), n.axis("batch_dims", 0, n.input(0).rank()));
 }
 
+// `scatter` takes the data, the updates and the combiner.
+template <typename Scatter>
+Value reducing(Builder& b, const Call& n, const Scatter& scatter) {
+  const Value data = n.input(0);
+  const Value updates = n.input(2);
+  if (n.text("reduction", "none") != "mean") return scatter(data, updates, combiner_of(n));
+  const DType dtype = is_float(data.dtype()) ? ops::widened(data.dtype()) : DType::kI64;
+  const Value wide = b.cast(data, dtype);
+  const Value sums = scatter(wide, b.cast(updates, dtype), Op::kAdd);
+  const Value ones = b.fill(dtype, 1, data.shape());
+  const Value counts = scatter(ones, b.fill(dtype, 1, updates.shape()), Op::kAdd);
+  const Value means = is_float(dtype) ? b.div(sums, counts) : ops::floor_divide(b, sums, counts);
+  return b.cast(means, data.dtype());
+}
+
 Value scatter_elements(Builder& b, const Call& n) {
-  return ops::scatter_elements(b, n.input(0), n.input(1), n.input(2), data_axis(n), combiner_of(n));
+  return reducing(b, n, [&](Value data, Value updates, std::optional<Op> combiner) {
+    return ops::scatter_elements(b, data, n.input(1), updates, data_axis(n), combiner);
+  });
 }
 
 Value scatter_nd(Builder& b, const Call& n) {
-  return ops::scatter_nd(b, n.input(0), n.input(1), n.input(2), combiner_of(n));
+  return reducing(b, n, [&](Value data, Value updates, std::optional<Op> combiner) {
+    return ops::scatter_nd(b, data, n.input(1), updates, combiner);
+  });
 }
 
 Value tensor_scatter(Builder& b, const Call& n) {

@@ -19,6 +19,15 @@ Value einsum(Builder& b, const Call& n) {
   return ops::einsum(b, n.text("equation"), n.inputs());
 }
 
+Value grouped_matmul(Builder& b, const Call& n) {
+  const Value groups = n.input(2);
+  ops::expect_rank(groups, 2, "group_indices");
+  const Value weights = n.flag("transB") ? ops::transpose_matrices(b, n.input(1)) : n.input(1);
+  const Value rows = b.reshape(n.input(0), {groups.size(0), 1, 1, weights.size(1)});
+  const Value result = b.squeeze(b.matmul(rows, b.take(weights, groups, 0)), 2);
+  return n.optional(3) ? b.add(result, b.take(n.input(3), groups, 0)) : result;
+}
+
 // Gaussian elimination with partial pivoting, one column in each turn of a loop.
 Value determinant(Builder& b, const Call& n) {
   const Value x = n.input(0);
@@ -45,9 +54,8 @@ Value determinant(Builder& b, const Call& n) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Det", 11, determinant},
-    {"Einsum", 12, einsum},
-    {"Gemm", 1, lower_gemm},
+    {"Det", 11, determinant}, {"Einsum", 12, einsum},
+    {"Gemm", 1, lower_gemm},  {"GroupedMatMul", 29, grouped_matmul},
     {"MatMul", 1, matmul},
 };
 

@@ -1,4 +1,7 @@
 // Quantized models, both as quantize-dequantize pairs and as integer operators.
+#include <bit>
+
+#include "core/error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/math.h"
@@ -62,14 +65,89 @@ Value qlinear_conv(Builder& b, const Call& n) {
   return requantize(b, sums, scale, n.input(6), n.input(7));
 }
 
+// A way of writing a number as `count` digits, lowest first.
+struct Digits {
+  Size radix;
+  int64_t count;
+
+  Value places(Builder& b) const {
+    Shape powers = {1};
+    while (std::ssize(powers) < count) powers.push_back(powers.back() * radix);
+    return b.size_vector(powers);
+  }
+  // Both work along the last axis.
+  Value split(Builder& b, Value numbers) const {
+    const Value shifted = b.div(b.unsqueeze(numbers, -1), places(b));
+    return ops::flatten(b, b.binary(Op::kRem, shifted, radix), -2, -1);
+  }
+  Value join(Builder& b, Value digits, Size numbers) const {
+    const Shape none(digits.rank(), 0);
+    Shape spare = none;
+    spare.back() = numbers * count - digits.size(-1);
+    Shape shape = digits.shape();
+    shape.back() = numbers;
+    const Value padded = b.pad(digits, none, spare, Scalar::from_int(DType::kI64, 0));
+    const Value groups = b.reshape(padded, ops::joined(shape, {count}));
+    return b.reduce(Op::kAdd, b.mul(groups, places(b)), {-1});
+  }
+};
+
+// Codes form groups, groups are written in bits, and bits fill words.
+struct Packing {
+  Digits group;
+  Digits group_bits;
+  Digits word_bits;
+
+  Packing(const Call& n, DType word) : word_bits{2, 8 * byte_width(word)} {
+    const int64_t bits = n.integer("bits", 0);
+    const int64_t radix = bits >= 1 && bits <= 8 ? 1 << bits : n.integer("radix");
+    group = {radix, n.integer("group_size", 1)};
+    if (radix < 2 || group.count < 1 || group.count > 63 || word_bits.count > 32) {
+      throw InputError("the radix, group size or word type is out of range");
+    }
+    const int64_t values = product(Shape(group.count, radix)).value();
+    group_bits = {2, static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(values - 1)))};
+  }
+
+  Size groups(Size codes) const { return ceil_div(codes, group.count); }
+  Size words(Size codes) const {
+    return ceil_div(groups(codes) * group_bits.count, word_bits.count);
+  }
+};
+
+Value pack(Builder& b, const Call& n) {
+  const DType word = n.dtype("output_type", DType::kU8);
+  const Packing packing(n, word);
+  const int axis = n.axis("axis", -1, n.input(0).rank());
+  const Value codes = b.cast(b.move_axis(n.input(0), axis, -1), DType::kI64);
+  const Value groups = packing.group.join(b, codes, packing.groups(codes.size(-1)));
+  const Value bits = packing.group_bits.split(b, groups);
+  const Value words = packing.word_bits.join(b, bits, packing.words(codes.size(-1)));
+  return b.move_axis(b.cast(words, word), -1, axis);
+}
+
+Value unpack(Builder& b, const Call& n) {
+  const Packing packing(n, n.input(0).dtype());
+  const int axis = n.axis("axis", -1, n.input(0).rank());
+  const Value words = b.cast(b.move_axis(n.input(0), axis, -1), DType::kI64);
+  const Size count = n.size(1, kNotNegative);
+  b.unify(words.size(-1), packing.words(count), "the given and the needed number of words");
+  const Value bits = packing.word_bits.split(b, words);
+  const Value codes =
+      packing.group.split(b, packing.group_bits.join(b, bits, packing.groups(count)));
+  return b.move_axis(b.cast(b.narrow(codes, -1, 0, count), DType::kU8), -1, axis);
+}
+
 constexpr Operator kOperators[] = {
     {"ConvInteger", 10, conv_integer},
     {"DequantizeLinear", 10, lower_dequantize},
     {"DynamicQuantizeLinear", 11, dynamic_quantize_linear},
     {"MatMulInteger", 10, matmul_integer},
+    {"Pack", 29, pack},
     {"QLinearConv", 10, qlinear_conv},
     {"QLinearMatMul", 10, qlinear_matmul},
     {"QuantizeLinear", 10, lower_quantize},
+    {"Unpack", 29, unpack},
 };
 
 }  // namespace

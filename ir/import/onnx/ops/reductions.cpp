@@ -77,6 +77,19 @@ Value cumulative(Builder& b, const Call& n) {
   return ops::reinterpret(b, along(rows, 1), x.shape());
 }
 
+// One shift cannot keep every prefix from underflowing, so the total is kept as a logarithm.
+Value log_cumulative_sum_exp(Builder& b, const Call& n) {
+  const int axis = n.axis("axis", 0, n.input(0).rank());
+  const Value x = b.move_axis(ops::widen(b, n.input(0)), axis, 0);
+  const auto step = [&](Size at, const std::vector<Value>& total) {
+    const Value pair = ops::stack(b, {total[0], b.squeeze(b.narrow(x, 0, at, 1), 0)}, -1);
+    return std::vector(2, ops::log_sum_exp(b, pair, {-1}, false));
+  };
+  const Value nothing = b.fill(Scalar::lowest(x.dtype()), {x.shape().begin() + 1, x.shape().end()});
+  return b.cast(b.move_axis(b.for_loop(x.size(0), {nothing}, step)[1], 0, axis),
+                n.input(0).dtype());
+}
+
 Value hardmax(Builder& b, Value x, int axis) {
   const Value winner = ops::arg_extreme(b, Op::kMax, x, axis, true);
   return b.cast(b.equal(b.iota(x.shape(), axis), winner), x.dtype());
@@ -124,6 +137,7 @@ constexpr Operator kOperators[] = {
     {"CumProd", 26, cumulative<Op::kMul>},
     {"CumSum", 11, cumulative<Op::kAdd>},
     {"Hardmax", 1, softmax<hardmax>},
+    {"LogCumSumExp", 29, log_cumulative_sum_exp, "a loop over the axis"},
     {"LogSoftmax", 1, softmax<ops::log_softmax>},
     {"NegativeLogLikelihoodLoss", 12, negative_log_likelihood},
     {"ReduceL1", 1, reduce<norm<1>>},

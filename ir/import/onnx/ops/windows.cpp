@@ -79,6 +79,23 @@ Value conv_transpose(Builder& b, const Call& n) {
                                      n.integer("group", 1));
 }
 
+Items causal_conv_with_state(Builder& b, const Call& n) {
+  const Value x = n.input(0);
+  ops::expect_rank(x, 3, "the input");
+  const int64_t dilation = n.integer("dilation", 1);
+  const auto channels = n.input(1).size(0).constant();
+  if (!channels) throw InputError("the number of channels must be known when compiling");
+  const Shape state = {x.size(0), x.size(1), max((n.input(1).size(2) - 1) * dilation, 0)};
+  const Value past = n.optional(3) ? b.reshape(n.input(3), state) : b.fill(x.dtype(), 0, state);
+  const Value samples = b.concat({past, x}, 2);
+  Value result =
+      ops::convolution(b, samples, n.input(1), n.optional(2), {{}, {dilation}}, *channels);
+  if (n.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}})) {
+    result = ops::silu(b, result);
+  }
+  return {result, b.narrow(samples, 2, x.size(2), state[2])};
+}
+
 // Samples the input at each tap's shifted position, and multiplies the columns by the weight.
 Value deform_conv(Builder& b, const Call& n) {
   const Value x = n.input(0);
@@ -199,6 +216,7 @@ Value col_to_im(Builder& b, const Call& n) {
 
 constexpr Operator kOperators[] = {
     {"AveragePool", 1, average_pool},
+    {"CausalConvWithState", 27, causal_conv_with_state},
     {"Col2Im", 18, col_to_im},
     {"Conv", 1, conv},
     {"ConvTranspose", 1, conv_transpose},
