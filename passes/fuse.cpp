@@ -8,7 +8,6 @@
 #include "ir/equality.h"
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
-#include "passes/fusion_plan.h"
 
 namespace graphc {
 namespace {
@@ -108,9 +107,9 @@ class KernelBodies {
 
 class KernelFormer {
  public:
-  KernelFormer(const Function& function, bool fuse, KernelBodies& bodies)
+  KernelFormer(const Function& function, const FusionOptions& options, KernelBodies& bodies)
       : function_(function),
-        plan_(plan_fusion(function, fuse)),
+        plan_(plan_fusion(function, options)),
         uses_(count_uses(function)),
         bodies_(bodies),
         result_(std::make_shared<Function>(function.name())),
@@ -159,8 +158,8 @@ class KernelFormer {
     Origins origins;
     for (const Node* member : kernel.members) {
       // A view or a conversion that several kernels repeat is the work of none of them.
-      const bool repeated =
-          plan_[member->id].free && (uses_[member->id] > 1 || member->op == Op::kCast);
+      const bool repeated = plan_[member->id].free && !plan_[member->id].in_attention &&
+                            (uses_[member->id] > 1 || member->op == Op::kCast);
       if (member == &root || (member->kind() != OpKind::kLeaf && !repeated)) {
         merge_into(origins, member->origins);
       }
@@ -233,10 +232,10 @@ void report_kernels(Module& module) {
 
 }  // namespace
 
-void form_kernels(Module& module, bool fuse) {
+void form_kernels(Module& module, const FusionOptions& options) {
   KernelBodies bodies(module);
   module.main = transform_nested(module.main, [&](const Function& function) {
-    return KernelFormer(function, fuse, bodies).run();
+    return KernelFormer(function, options, bodies).run();
   });
   report_kernels(module);
 }

@@ -3,11 +3,10 @@
 // operand's buffer.
 #pragma once
 
-#include "ir/graph.h"
+#include "passes/fusion_plan.h"
 
 namespace graphc {
 
-// With `fuse` off, each computing node gets a kernel of its own.
-void form_kernels(Module& module, bool fuse);
+void form_kernels(Module& module, const FusionOptions& options);
 
 }  // namespace graphc

@@ -4,7 +4,10 @@
 
 #include "core/hash.h"
 #include "ir/casts.h"
+#include "ir/dependencies.h"
 #include "ir/index_map.h"
+#include "passes/attention_pattern.h"
+#include "passes/rows.h"
 
 namespace graphc {
 namespace {
@@ -50,22 +53,6 @@ struct Ancestry {
   std::optional<Size> row_width;  // of the reduction that it is a function of
 };
 
-Size reduced_width(const Node& reduce) {
-  return product(std::span(reduce.operands[0].shape()).last(reduce.get<attr::Combine>().axes));
-}
-
-// The width, if the view repeats each element along a row.
-std::optional<Size> row_broadcast_width(const Node& view) {
-  const Size count = view.type().element_count();
-  const auto width = exact_quotient(count, view.operands[0].type().element_count());
-  if (!width) return std::nullopt;
-  const Size element = Size::index("element", count);
-  const Size source =
-      apply_index_map(view.get<attr::IndexMap>().expression, view.type().shape, element);
-  const bool one_row = *width == count && source == 0;
-  return one_row || source == floor_div(element, *width) ? width : std::nullopt;
-}
-
 bool is_kernel_work(const Node& node) {
   return node.kind() != OpKind::kHostStep && node.kind() != OpKind::kNested &&
          node.op != Op::kParameter && node.op != Op::kConstant;
@@ -73,9 +60,9 @@ bool is_kernel_work(const Node& node) {
 
 class Planner {
  public:
-  Planner(const Function& function, bool fuse)
+  Planner(const Function& function, const FusionOptions& options)
       : function_(function),
-        fuse_(fuse),
+        options_(options),
         ancestry_(function.nodes().size()),
         reshapes_(function.nodes().size()),
         accesses_(function.nodes().size()),
@@ -84,6 +71,7 @@ class Planner {
 
   std::vector<FusionDecision> run() {
     for (const auto& node : function_.nodes()) study(*node);
+    if (options_.fuse && options_.attention) find_attention();
     for (const Value result : function_.results()) in_memory_[result.node->id] = true;
     for (size_t id = decisions_.size(); id-- > 0;) decide(*function_.nodes()[id]);
     return std::move(decisions_);
@@ -119,6 +107,28 @@ class Planner {
     const bool pads = node.op == Op::kPad && free_depth(node) < kLargestFreeFormula;
     decisions_[node.id].free =
         own.formula_cost > 0 || node.op == Op::kView || pads || widens || widens_rounded;
+  }
+
+  // Attention is fused only if nothing else needs its scores or probabilities.
+  void find_attention() {
+    const std::vector<int> uses = count_uses(function_);
+    for (const auto& node : function_.nodes()) {
+      const auto pattern = match_attention(*node);
+      if (!pattern) continue;
+      std::unordered_map<const Node*, int> inner_uses = {{node->operands[0].node, 1}};
+      for (const Node* member : pattern->interior) {
+        for (const Value operand : member->operands) ++inner_uses[operand.node];
+      }
+      const auto stays_inside = [&](const Node* member) {
+        return inner_uses[member] == uses[member->id];
+      };
+      if (!std::all_of(pattern->interior.begin(), pattern->interior.end(), stays_inside)) {
+        continue;
+      }
+      for (const Node* member : pattern->interior) {
+        decisions_[member->id].free = decisions_[member->id].in_attention = true;
+      }
+    }
   }
 
   int free_depth(const Node& node) const {
@@ -158,7 +168,7 @@ class Planner {
   }
 
   FusionStop refusal(const Node& node, const std::vector<Access>& accesses) const {
-    if (!fuse_) return FusionStop::kDisabled;
+    if (!options_.fuse) return FusionStop::kDisabled;
     if (node.kind() == OpKind::kStandalone) return FusionStop::kOwnKernel;
     const Access& first = accesses.front();
     const Group& group = groups_[first.group];
@@ -224,7 +234,7 @@ class Planner {
     Group& group = groups_[access.group];
     group.cost += cost(node);
     if (node.op == Op::kMatMul) group.has_matmul = true;
-    if (node.op == Op::kReduce) {
+    if (node.op == Op::kReduce && !decisions_[node.id].in_attention) {
       group.row_level = access.level;
       group.row_width = reduced_width(node);
     }
@@ -249,6 +259,10 @@ class Planner {
       return Access{access.group, std::max(pattern, access.pattern), 0, 0,
                     hash_combine(access.path, node.id, operand)};
     };
+    // Between attention's two products, masks and biases are read a score at a time.
+    const bool scores = decisions_[node.operands[operand].node->id].in_attention ||
+                        (decisions_[node.id].in_attention && node.op != Op::kMatMul);
+    if (scores) return {access.group, Pattern::kRepeated};
     if (node.kind() == OpKind::kElementwise || reshapes_[node.id]) return access;
     if (node.op == Op::kReduce) return {access.group, Pattern::kAligned, access.level + 1};
     if (node.op == Op::kMatMul) return unaligned(Pattern::kMatMulOperand);
@@ -264,7 +278,7 @@ class Planner {
   }
 
   const Function& function_;
-  bool fuse_;
+  FusionOptions options_;
   std::vector<Ancestry> ancestry_;
   std::vector<bool> reshapes_;
   std::vector<std::vector<Access>> accesses_;
@@ -298,8 +312,8 @@ bool reads_from_memory(const Node& node, size_t operand) {
   return operand == 0 && (node.op == Op::kScatter || node.op == Op::kSort);
 }
 
-std::vector<FusionDecision> plan_fusion(const Function& function, bool fuse) {
-  return Planner(function, fuse).run();
+std::vector<FusionDecision> plan_fusion(const Function& function, const FusionOptions& options) {
+  return Planner(function, options).run();
 }
 
 }  // namespace graphc

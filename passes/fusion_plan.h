@@ -35,11 +35,17 @@ std::string_view describe(FusionStop stop);
 struct FusionDecision {
   bool live = false;
   bool free = false;                    // recomputed by every kernel that reads it
+  bool in_attention = false;            // free, and held only in an attention kernel's registers
   FusionStop stop = FusionStop::kNone;  // anything else makes it a root
 };
 
-// By node id. With `fuse` off, only free nodes are fused.
-std::vector<FusionDecision> plan_fusion(const Function& function, bool fuse);
+struct FusionOptions {
+  bool fuse = true;  // otherwise only free nodes are fused
+  bool attention = true;
+};
+
+// By node id.
+std::vector<FusionDecision> plan_fusion(const Function& function, const FusionOptions& options);
 
 // Whether the node's kernel takes this operand as a buffer, and never computes it.
 bool reads_from_memory(const Node& node, size_t operand);

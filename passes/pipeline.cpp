@@ -10,8 +10,10 @@
 #include "passes/common_subexpressions.h"
 #include "passes/fold_constants.h"
 #include "passes/fuse.h"
+#include "passes/hoist_scales.h"
 #include "passes/legalize.h"
 #include "passes/lower_precision.h"
+#include "passes/merge_siblings.h"
 #include "passes/order.h"
 #include "passes/partition.h"
 #include "passes/refine_sizes.h"
@@ -35,6 +37,11 @@ class Pipeline {
     on_functions("cse", merge_common_subexpressions);
     if (has_any({Op::kView})) on_functions("layout", sink_views);
     if (has_any({Op::kConstant, Op::kIndex})) on_functions("fold", fold_constants);
+    if (has_any({Op::kMatMul})) {
+      on_functions("scales", hoist_scales);
+      on_functions("siblings", merge_siblings);
+      on_functions("fold", fold_constants);
+    }
     if (options_.precision >= Precision::kFp16) lower_to_16_bits();
     if (has_any({Op::kConv, Op::kMatMul, Op::kScatter, Op::kConcat})) {
       on_functions("legalize", legalize);
@@ -47,7 +54,9 @@ class Pipeline {
     on_functions("order", order_nodes);
     on_module("partition", [&] { partition(module_); });
     if (options_.stage == Stage::kPartitioned) return;
-    on_module("kernels", [&] { form_kernels(module_, !is_disabled("fuse")); });
+    on_module("kernels", [&] {
+      form_kernels(module_, {!is_disabled("fuse"), !is_disabled("attention")});
+    });
     if (options_.stage == Stage::kFused) return;
     on_module("reuse", [&] { reuse_blocks(module_); });
   }
@@ -120,7 +129,8 @@ std::optional<Precision> parse_precision(std::string_view name) {
 }
 
 std::vector<std::string_view> optional_passes() {
-  return {"sizes", "simplify", "cse", "layout", "fold", "fuse", "reuse"};
+  return {"sizes",  "simplify", "cse",  "layout",    "fold",
+          "scales", "siblings", "fuse", "attention", "reuse"};
 }
 
 void run_passes(Module& module, const PassOptions& options) {

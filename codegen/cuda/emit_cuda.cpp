@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "codegen/cuda/attention_schedule.h"
 #include "codegen/cuda/matmul_schedule.h"
 #include "codegen/kernel/problem.h"
 #include "core/error.h"
@@ -227,10 +228,23 @@ class CudaEmitter {
 
   void emit_matmul(const Node& matmul) {
     const int operand_lanes = kVectorBytes / byte_width(matmul.operands[0].dtype());
+    if (const auto attention = match_attention(matmul)) {
+      const kernel::AttentionForm form =
+          kernel::lower_attention(body_, *attention, operand_lanes, 2);
+      const auto& [batch, queries, keys, depth] = form.scores;
+      call_template(form, choose_attention_schedule(
+                              {form.dtype, batch, queries, keys, static_cast<int>(depth.value()),
+                               static_cast<int>(form.output.columns.value())}));
+      return;
+    }
     const kernel::MatmulForm form = kernel::lower_matmul(body_, matmul, operand_lanes, 4);
-    const MatmulSchedule schedule =
-        choose_matmul_schedule({form.dtype, options_.tf32, form.batch, form.rows, form.columns,
-                                form.depth, form.a.along_depth, form.b.along_depth});
+    const auto& [batch, rows, columns, depth] = form.sizes;
+    call_template(form, choose_matmul_schedule({form.dtype, options_.tf32, batch, rows, columns,
+                                                depth, form.a.along_depth, form.b.along_depth}));
+  }
+
+  template <typename Form>
+  void call_template(const Form& form, const MatmulSchedule& schedule) {
     manifest::Kernel& kernel = emitted_.kernel;
     kernel.schedule = schedule.description;
     kernel.blocks = schedule.blocks;

@@ -142,7 +142,7 @@ class HostEmitter {
     const kernel::MatmulForm form = kernel::lower_matmul(body_, matmul, kLanes, kLanes);
     emitted_.kernel.schedule = "matmul";
     emitted_.includes.insert("graphc/matmul.h");
-    const std::string batches = signature_.index(form.batch);
+    const std::string batches = signature_.index(form.sizes.batch);
     out_.line("matmul({}, {});",
               kernel::print_problem(form, body_.name() + "_Problem", signature_, preamble_),
               batches);

@@ -81,24 +81,62 @@ OperandAttempt try_operand(const OperandAxes& axes, bool along_depth, int lanes)
           lanes > 1 ? lowering.has_vector_load() : lowering.reads_contiguously_along(along)};
 }
 
-OperandForm lower_operand(const OperandAxes& axes, int most_lanes) {
+// `directions` are the values of along_depth to try, the preferred one first.
+OperandForm lower_operand(const OperandAxes& axes, int most_lanes,
+                          std::initializer_list<bool> directions) {
   for (int lanes = most_lanes; lanes >= 1; lanes /= 2) {
-    for (const bool along_depth : {axes.depth_is_inner, !axes.depth_is_inner}) {
+    for (const bool along_depth : directions) {
       if (!exact_quotient(along_depth ? axes.depth : axes.free_extent, lanes)) continue;
       OperandAttempt attempt = try_operand(axes, along_depth, lanes);
       if (attempt.regular && attempt.contiguous) return std::move(attempt.form);
     }
   }
-  return try_operand(axes, true, 1).form;
+  return try_operand(axes, *directions.begin(), 1).form;
+}
+
+ProductSizes sizes_of(const Node& matmul) {
+  const Value a = matmul.operands[0];
+  return {product(std::span(a.shape()).first(a.rank() - 2)), a.size(-2),
+          matmul.operands[1].size(-1), a.size(-1)};
+}
+
+OperandAxes left_axes(const Node& matmul) {
+  const ProductSizes sizes = sizes_of(matmul);
+  return {matmul.operands[0], "m", sizes.batch, sizes.rows, sizes.depth, true};
+}
+
+OperandAxes right_axes(const Node& matmul) {
+  const ProductSizes sizes = sizes_of(matmul);
+  return {matmul.operands[1], "n", sizes.batch, sizes.columns, sizes.depth, false};
+}
+
+EpilogueForm lower_epilogue(const Node& matmul, Value result, int most_lanes) {
+  const ProductSizes sizes = sizes_of(matmul);
+  return with_widest_vectors(
+      most_lanes, sizes.columns, [&](int lanes) -> std::optional<EpilogueForm> {
+        Lowering lowering(lanes);
+        const Size row = lowering.loop_index("batch", sizes.batch) * sizes.rows +
+                         lowering.loop_index("m", sizes.rows);
+        const Size n = lowering.vector_index(lanes > 1 ? "vector" : "n", sizes.columns);
+        // A template hands over a vector, even of one element, unless it never has more.
+        const bool indexed = lanes == 1 && most_lanes > 1;
+        lowering.give(matmul,
+                      {indexed ? "product[0]" : "product", DType::kF32, Level::kLoop, lanes > 1});
+        const Size position = row * sizes.columns + n;
+        Block block = lowering.finish_block(lowering.element(result, position));
+        if (!lowering.is_regular()) return std::nullopt;
+        return EpilogueForm{lowering.program(), std::move(block),
+                            floor_div(position, lanes) * lanes};
+      });
 }
 
 }  // namespace
 
 const Node* anchor_of(const Function& body) {
-  for (const auto& node : body.nodes()) {
-    const OpKind kind = node->kind();
+  for (auto node = body.nodes().rbegin(); node != body.nodes().rend(); ++node) {
+    const OpKind kind = (*node)->kind();
     if (kind == OpKind::kContraction || kind == OpKind::kReduction || kind == OpKind::kStandalone) {
-      return node.get();
+      return node->get();
     }
   }
   return nullptr;
@@ -166,25 +204,25 @@ RowForm lower_scan(const Node& scan) {
 
 MatmulForm lower_matmul(const Function& body, const Node& matmul, int most_operand_lanes,
                         int most_output_lanes) {
-  const Value a = matmul.operands[0];
-  const Value b = matmul.operands[1];
-  MatmulForm form{a.dtype(), product(std::span(a.shape()).first(a.rank() - 2)), a.size(-2),
-                  b.size(-1), a.size(-1)};
-  form.a = lower_operand({a, "m", form.batch, form.rows, form.depth, true}, most_operand_lanes);
-  form.b = lower_operand({b, "n", form.batch, form.columns, form.depth, false}, most_operand_lanes);
-  return with_widest_vectors(most_output_lanes, form.columns, [&](int lanes) {
-    Lowering lowering(lanes);
-    const Size row =
-        lowering.loop_index("batch", form.batch) * form.rows + lowering.loop_index("m", form.rows);
-    const Size n = lowering.vector_index(lanes > 1 ? "vector" : "n", form.columns);
-    lowering.give(matmul,
-                  {lanes > 1 ? "product" : "product[0]", DType::kF32, Level::kLoop, lanes > 1});
-    const Size position = row * form.columns + n;
-    form.epilogue = lowering.finish_block(lowering.element(body.results()[0], position));
-    form.epilogue_program = lowering.program();
-    form.output_offset = floor_div(position, lanes) * lanes;
-    return lowering.is_regular() ? std::optional(form) : std::nullopt;
-  });
+  return {matmul.operands[0].dtype(), sizes_of(matmul),
+          lower_operand(left_axes(matmul), most_operand_lanes, {true, false}),
+          lower_operand(right_axes(matmul), most_operand_lanes, {false, true}),
+          lower_epilogue(matmul, body.results()[0], most_output_lanes)};
+}
+
+AttentionForm lower_attention(const Function& body, const AttentionPattern& pattern,
+                              int most_operand_lanes, int most_output_lanes) {
+  const Node& scores = *pattern.scores;
+  const Node& output = *pattern.output;
+  return {scores.operands[0].dtype(),
+          sizes_of(scores),
+          sizes_of(output),
+          lower_operand(left_axes(scores), most_operand_lanes, {true}),
+          lower_operand(right_axes(scores), most_operand_lanes, {true}),
+          lower_operand(right_axes(output), most_operand_lanes, {false}),
+          lower_epilogue(scores, pattern.logits, 1),
+          lower_epilogue(output, body.results()[0], most_output_lanes),
+          pattern.nan_rows_are_zero};
 }
 
 }  // namespace graphc::kernel

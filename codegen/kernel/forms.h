@@ -7,10 +7,11 @@
 #include <vector>
 
 #include "codegen/kernel/lowering.h"
+#include "passes/attention_pattern.h"
 
 namespace graphc::kernel {
 
-// The node that decides a body's form: its matmul, first reduction, scatter, scan or sort.
+// The node that decides a body's form: its last matmul or reduction, or its scatter, scan or sort.
 const Node* anchor_of(const Function& body);
 
 // `item` counts vectors of the result.
@@ -65,20 +66,45 @@ struct OperandForm {
   bool in_memory = false;  // the block's result is its only load
 };
 
-// The epilogue reads `product`, and `vector` counts along `n`.
-struct MatmulForm {
-  DType dtype = DType::kF32;
+// The sizes of a product of [batch, rows, depth] and [batch, depth, columns].
+struct ProductSizes {
   Size batch;
   Size rows;
   Size columns;
   Size depth;
+};
+
+// What follows a product. It reads `product`, at `batch`, `m` and `n`; `vector` counts along `n`.
+struct EpilogueForm {
+  Program program;
+  Block block;
+  Size output_offset;
+};
+
+struct MatmulForm {
+  DType dtype = DType::kF32;
+  ProductSizes sizes;
   OperandForm a;
   OperandForm b;
-  Program epilogue_program;
-  Block epilogue;
-  Size output_offset;
+  EpilogueForm epilogue;
 };
 MatmulForm lower_matmul(const Function& body, const Node& matmul, int most_operand_lanes,
                         int most_output_lanes);
+
+// Two products. Their operands' vectors run along the features, and between them `score` turns one
+// `product` into a logit.
+struct AttentionForm {
+  DType dtype = DType::kF32;
+  ProductSizes scores;
+  ProductSizes output;
+  OperandForm q;
+  OperandForm k;
+  OperandForm v;
+  EpilogueForm score;
+  EpilogueForm epilogue;
+  bool nan_rows_are_zero = false;
+};
+AttentionForm lower_attention(const Function& body, const AttentionPattern& pattern,
+                              int most_operand_lanes, int most_output_lanes);
 
 }  // namespace graphc::kernel

@@ -1,0 +1,138 @@
+#include "passes/attention_pattern.h"
+
+#include <algorithm>
+
+#include "ir/index_map.h"
+#include "passes/rows.h"
+
+namespace graphc {
+namespace {
+
+constexpr int64_t kLargestHead = 256;
+constexpr size_t kLongestScoreFormula = 48;
+
+bool is_head_size(Size size) {
+  return size.is_constant() && size.value() >= 1 && size.value() <= kLargestHead;
+}
+
+bool is_single_or_half(DType dtype) {
+  return dtype == DType::kF32 || is_half(dtype);
+}
+
+class Matcher {
+ public:
+  explicit Matcher(const Node& output) : pattern_{.output = &output} {}
+
+  std::optional<AttentionPattern> run() {
+    const Value quotient = skip_guards(pattern_.output->operands[0]);
+    if (!take(quotient, Op::kDiv) || quotient.dtype() != DType::kF32) return std::nullopt;
+    const Value weights = quotient.node->operands[0];
+    if (!take_row_total(quotient.node->operands[1], Op::kAdd, weights) ||
+        !take(weights, Op::kExp)) {
+      return std::nullopt;
+    }
+    const Value shifted = weights.node->operands[0];
+    if (!take(shifted, Op::kSub)) return std::nullopt;
+    pattern_.logits = shifted.node->operands[0];
+    if (!take_row_total(shifted.node->operands[1], Op::kMax, pattern_.logits) || !take_scores()) {
+      return std::nullopt;
+    }
+    const auto on_gpu = [](const Node* node) { return node->device == Device::kCuda; };
+    if (!std::all_of(pattern_.interior.begin(), pattern_.interior.end(), on_gpu))
+      return std::nullopt;
+    return std::move(pattern_);
+  }
+
+ private:
+  bool take(Value value, Op op) {
+    if (value.is(op)) pattern_.interior.push_back(value.node);
+    return value.is(op);
+  }
+
+  // select(p != p, 0, p)
+  static bool replaces_nan_with_zero(const Node& node) {
+    if (node.op != Op::kSelect || !node.operands[1].is(Op::kFill)) return false;
+    const Node& test = *node.operands[0].node;
+    return test.op == Op::kNotEqual && test.operands == std::vector(2, node.operands[2]) &&
+           node.operands[1].node->get<attr::Fill>().value.as_double() == 0;
+  }
+
+  Value skip_guards(Value value) {
+    while (true) {
+      const Node& node = *value.node;
+      if (replaces_nan_with_zero(node)) {
+        pattern_.nan_rows_are_zero = true;
+        pattern_.interior.push_back(node.operands[0].node);
+        value = node.operands[2];
+      } else if (is_reshape(node) ||
+                 (node.op == Op::kCast && is_single_or_half(node.operands[0].dtype()))) {
+        value = node.operands[0];
+      } else {
+        return value;
+      }
+      pattern_.interior.push_back(&node);
+    }
+  }
+
+  // `total` is the sum or the maximum of each row of `of`, repeated along the row.
+  bool take_row_total(Value total, Op combiner, Value of) {
+    const Size keys = pattern_.output->operands[0].size(-1);
+    if (row_broadcast_width(*total.node) != keys || !take(total, Op::kView)) return false;
+    const Value reduce = total.node->operands[0];
+    return take(reduce, Op::kReduce) && reduce.node->operands[0] == of &&
+           reduce.node->get<attr::Combine>().combiner == combiner &&
+           reduced_width(*reduce.node) == keys;
+  }
+
+  bool fits_as_scores(const Node& node) const {
+    if (node.op != Op::kMatMul) return false;
+    const Value probabilities = pattern_.output->operands[0];
+    return node.operands[0].dtype() == probabilities.dtype() &&
+           is_head_size(node.operands[0].size(-1)) &&
+           node.value().size(-2) == probabilities.size(-2) &&
+           node.value().size(-1) == probabilities.size(-1);
+  }
+
+  // Looks back from the logits, through nodes that keep each element's position.
+  bool take_scores() {
+    std::vector<const Node*> seen = {pattern_.logits.node};
+    for (size_t next = 0; next < seen.size() && seen.size() < kLongestScoreFormula; ++next) {
+      const Node& node = *seen[next];
+      if (pattern_.scores == nullptr && fits_as_scores(node)) pattern_.scores = &node;
+      if (node.kind() != OpKind::kElementwise && !is_reshape(node)) continue;
+      for (const Value operand : node.operands) {
+        if (std::find(seen.begin(), seen.end(), operand.node) == seen.end()) {
+          seen.push_back(operand.node);
+        }
+      }
+    }
+    if (pattern_.scores == nullptr || seen.size() >= kLongestScoreFormula) return false;
+
+    std::sort(seen.begin(), seen.end(), [](const Node* a, const Node* b) { return a->id < b->id; });
+    std::vector<const Node*> derived = {pattern_.scores};
+    for (const Node* node : seen) {
+      const auto is_derived = [&](Value operand) {
+        return std::find(derived.begin(), derived.end(), operand.node) != derived.end();
+      };
+      if (std::none_of(node->operands.begin(), node->operands.end(), is_derived)) continue;
+      if (node->kind() != OpKind::kElementwise && !is_reshape(*node)) return false;
+      derived.push_back(node);
+    }
+    pattern_.interior.insert(pattern_.interior.end(), derived.begin(), derived.end());
+    return true;
+  }
+
+  AttentionPattern pattern_;
+};
+
+}  // namespace
+
+std::optional<AttentionPattern> match_attention(const Node& output) {
+  if (output.op != Op::kMatMul || output.device != Device::kCuda ||
+      !is_head_size(output.value().size(-1))) {
+    return std::nullopt;
+  }
+  return Matcher(output).run();
+}
+
+}  // namespace graphc

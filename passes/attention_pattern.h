@@ -1,0 +1,26 @@
+// Recognizes softmax(f(q k)) v by structure, where f is any elementwise work such as a scale, a
+// mask, a bias or a cap. Fusion uses this to keep the whole of it in one kernel, and the emitter to
+// find the parts again.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace graphc {
+
+struct AttentionPattern {
+  const Node* scores = nullptr;  // q k
+  Value logits;                  // what the softmax takes
+  const Node* output = nullptr;  // probabilities times v
+  // A row with no key to attend to gives zeros, not NaN.
+  bool nan_rows_are_zero = false;
+  // `scores`, and the nodes on the way from it to `output`.
+  std::vector<const Node*> interior;
+};
+
+// Matches only what the attention templates can run.
+std::optional<AttentionPattern> match_attention(const Node& output);
+
+}  // namespace graphc

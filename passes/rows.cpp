@@ -1,0 +1,23 @@
+#include "passes/rows.h"
+
+#include "ir/index_map.h"
+
+namespace graphc {
+
+Size reduced_width(const Node& reduce) {
+  return product(std::span(reduce.operands[0].shape()).last(reduce.get<attr::Combine>().axes));
+}
+
+std::optional<Size> row_broadcast_width(const Node& view) {
+  if (view.op != Op::kView) return std::nullopt;
+  const Size count = view.type().element_count();
+  const auto width = exact_quotient(count, view.operands[0].type().element_count());
+  if (!width) return std::nullopt;
+  const Size element = Size::index("element", count);
+  const Size source =
+      apply_index_map(view.get<attr::IndexMap>().expression, view.type().shape, element);
+  const bool one_row = *width == count && source == 0;
+  return one_row || source == floor_div(element, *width) ? width : std::nullopt;
+}
+
+}  // namespace graphc
