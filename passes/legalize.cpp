@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "ir/evaluator.h"
 #include "ir/rewrite.h"
+#include "passes/pack_weights.h"
 
 namespace graphc {
 namespace {
@@ -70,17 +70,6 @@ Value sliding_windows(Builder& builder, const Node& conv, Value x, const Shape& 
   });
 }
 
-// Stores a view of a weight in its own order, so that the views on top of it do not undo it.
-Value stored(Builder& builder, Value view) {
-  if (!view.is(Op::kView) || !view.node->operands[0].is(Op::kConstant) ||
-      !constant_sizes(view.shape())) {
-    return view;
-  }
-  const auto& weight = view.node->operands[0].node->get<attr::Constant>();
-  SizeBindings none;
-  return builder.constant(evaluate(*view.node, {{weight.tensor}}, none)[0], weight.name);
-}
-
 // Neighbouring threads take neighbouring output channels.
 Value direct_convolution(Builder& builder, const Node& conv, Value windows, Value weight) {
   const int axes = weight.rank() - 2;
@@ -93,11 +82,15 @@ Value direct_convolution(Builder& builder, const Node& conv, Value windows, Valu
     at.erase(at.begin() + axes + 1);
     return at;
   });
-  const Value taps = builder.move_axis(stored(builder, builder.move_axis(weight, 0, -1)), -1, 0);
+  const Value taps = builder.view(stored_with_axis_moved(builder, weight, 0, -1), shape,
+                                  [&](const std::vector<Size>& at) {
+                                    std::vector<Size> source(at.begin() + axes + 2, at.end());
+                                    source.push_back(at[axes + 1]);
+                                    return source;
+                                  });
   std::vector<int> summed(axes + 1);
   std::iota(summed.begin(), summed.end(), axes + 2);
-  return sum_of_products(builder, inputs, builder.broadcast_to(taps, shape), summed,
-                         conv.type().dtype);
+  return sum_of_products(builder, inputs, taps, summed, conv.type().dtype);
 }
 
 Value legalize_convolution(Builder& builder, const Node& conv, Value x, Value weight) {

@@ -15,6 +15,7 @@
 #include "passes/lower_precision.h"
 #include "passes/merge_siblings.h"
 #include "passes/order.h"
+#include "passes/pack_weights.h"
 #include "passes/partition.h"
 #include "passes/refine_sizes.h"
 #include "passes/reuse.h"
@@ -50,6 +51,7 @@ class Pipeline {
     if (has_any({Op::kConstant})) {
       on_functions("fold", fold_constants);
       on_functions("cse", merge_common_subexpressions);
+      on_functions("pack", pack_weights);
     }
     on_functions("order", order_nodes);
     on_module("partition", [&] { partition(module_); });
@@ -129,8 +131,8 @@ std::optional<Precision> parse_precision(std::string_view name) {
 }
 
 std::vector<std::string_view> optional_passes() {
-  return {"sizes",  "simplify", "cse",  "layout",    "fold",
-          "scales", "siblings", "fuse", "attention", "reuse"};
+  return {"sizes",    "simplify", "cse",  "layout",    "fold", "scales",
+          "siblings", "pack",     "fuse", "attention", "reuse"};
 }
 
 void run_passes(Module& module, const PassOptions& options) {

@@ -134,7 +134,7 @@ class CudaEmitter {
     // unless that would leave most of the GPU idle through long rows.
     const int64_t width = typical_value(form.width);
     const bool alone = !form.contiguous && (width <= 64 || typical_value(form.rows) >= 16 * width);
-    if (alone) form = kernel::lower_rows(body_, 1, [](Size) { return false; });
+    if (alone) form = kernel::lower_side_by_side_rows(body_, most_lanes());
     const int threads = alone ? 1 : threads_for_row(form.columns);
     const auto steps = alone ? std::nullopt : unrolled_steps(form.columns, threads);
     emitted_.kernel.schedule =
@@ -162,6 +162,7 @@ class CudaEmitter {
     out_.blank();
     printer.print(form.output.outer);
     if (!form.writes_whole_rows) {
+      if (alone) return printer.print_into_output(form.output, form.vector_offset());
       out_.line("{}out[row] = {};", threads > 1 ? "if (member == 0) " : "",
                 printer.read(form.output.result, signature_.output_dtype()));
       return;

@@ -80,7 +80,9 @@ class HostEmitter {
   }
 
   void emit_rows() {
-    const kernel::RowForm form = kernel::lower_rows(body_, kLanes, [](Size) { return false; });
+    kernel::RowForm form = kernel::lower_rows(body_, kLanes, [](Size) { return false; });
+    const bool side_by_side = !form.contiguous && form.width.range().max <= kLongestFloatSum;
+    if (side_by_side) form = kernel::lower_side_by_side_rows(body_, kLanes);
     emitted_.kernel.schedule = "rows";
     Printer printer(form.program, signature_, out_);
     open_parallel_loop("row", form.rows, form.width);
@@ -108,6 +110,8 @@ class HostEmitter {
       open_loop("column", form.columns);
       printer.print_into_output(form.output, form.vector_offset());
       out_.close();
+    } else if (side_by_side) {
+      printer.print_into_output(form.output, form.vector_offset());
     } else {
       out_.line("out[row] = {};", printer.read(form.output.result, signature_.output_dtype()));
     }

@@ -30,11 +30,12 @@ std::string total_name(Op combiner, size_t pass) {
   return fmt::format("row_{}{}", stem, pass + 1);
 }
 
-void add_pass(RowForm& form, Lowering& lowering, const Node& node, Size position, bool keep) {
+void add_pass(RowForm& form, Lowering& lowering, const Node& node, Size position, bool keep,
+              bool per_lane = false) {
   const Op combiner = node.get<attr::Combine>().combiner;
   Block block = lowering.finish_block(lowering.element(node.operands[0], position), keep);
-  const Variable total{total_name(combiner, form.passes.size()),
-                       arithmetic_type(node.type().dtype)};
+  const Variable total{total_name(combiner, form.passes.size()), arithmetic_type(node.type().dtype),
+                       Level::kOuter, per_lane};
   form.passes.push_back({std::move(block), combiner, lowering.give(node, total)});
 }
 
@@ -189,6 +190,30 @@ RowForm lower_rows(const Function& body, int most_lanes, const std::function<boo
     if (lanes > 1 && (!lowering.is_regular() || !form.contiguous)) return std::nullopt;
     form.program = lowering.program();
     return form;
+  });
+}
+
+RowForm lower_side_by_side_rows(const Function& body, int most_lanes) {
+  const auto never = [](Size) { return false; };
+  const Value root = body.results()[0];
+  const RowForm domain = row_domain(*anchor_of(body));
+  if (root.type().element_count() != domain.rows) return lower_rows(body, 1, never);
+  return with_widest_vectors(most_lanes, domain.rows, [&](int lanes) -> std::optional<RowForm> {
+    if (lanes == 1) return lower_rows(body, 1, never);
+    RowForm form = domain;
+    form.rows = floor_div(domain.rows, lanes);
+    form.writes_whole_rows = false;
+    Lowering lowering(lanes, Level::kOuter);
+    if (form.width.range().min < 1) lowering.keep_loads_in_loop();
+    const Size row = lowering.vector_index("row", domain.rows, Level::kOuter);
+    const Size position = row * form.width + lowering.loop_index("column", form.width);
+    for (const auto& node : body.nodes()) {
+      if (node->op == Op::kReduce) add_pass(form, lowering, *node, position, false, true);
+    }
+    lowering.leave_loops();
+    form.output = lowering.finish_block(lowering.element(root, row));
+    form.program = lowering.program();
+    return lowering.is_regular() ? std::optional(form) : std::nullopt;
   });
 }
 

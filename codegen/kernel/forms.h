@@ -45,16 +45,20 @@ struct RowForm {
   Size columns;
   std::vector<RowPass> passes;
   Block output;
-  bool writes_whole_rows = false;  // otherwise one element for each row
-  bool contiguous = false;         // along the row
+  bool writes_whole_rows = true;  // otherwise one element for each row
+  bool contiguous = false;        // along the row
 
-  // Where the current vector starts.
+  // Where the current vector of the output starts.
   Size vector_offset() const {
+    if (!writes_whole_rows) return Size::index("row", rows) * program.lanes;
     return Size::index("row", rows) * width + Size::index("column", columns) * program.lanes;
   }
 };
 // `keep` says, given the vectors in a row, whether values stay in registers between passes.
 RowForm lower_rows(const Function& body, int most_lanes, const std::function<bool(Size)>& keep);
+// For rows that lie side by side in memory, as in pooling: `row` counts vectors of rows, and
+// `column` elements. A kernel that writes whole rows gets one lane.
+RowForm lower_side_by_side_rows(const Function& body, int most_lanes);
 RowForm lower_scan(const Node& scan);
 
 // Indexed by `batch` and by two of `m`, `n` and `k`. The one that vectors run along is counted in

@@ -24,10 +24,12 @@ Size Lowering::loop_index(std::string_view name, Size extent) {
   return index;
 }
 
-Size Lowering::vector_index(std::string_view name, Size extent) {
+Size Lowering::vector_index(std::string_view name, Size extent, Level level) {
   lane_ = Size::index("lane", program_.lanes);
   levels_[lane_] = Level::kLane;
-  return loop_index(name, floor_div(extent, program_.lanes)) * program_.lanes + lane_;
+  const Size vector = Size::index(name, floor_div(extent, program_.lanes));
+  levels_[vector] = level;
+  return vector * program_.lanes + lane_;
 }
 
 Level Lowering::level_of(Size expression) const {

@@ -28,7 +28,7 @@ class Lowering {
   Size outer_index(std::string_view name, Size extent);
   Size loop_index(std::string_view name, Size extent);
   // lanes * name + lane, where `extent` counts elements and is a multiple of the lanes.
-  Size vector_index(std::string_view name, Size extent);
+  Size vector_index(std::string_view name, Size extent, Level level = Level::kLoop);
 
   // The emitter provides the node's value, at whatever position the body reads it.
   VariableId give(const Node& node, Variable variable);

@@ -160,14 +160,17 @@ void Printer::print_into_output(const Block& block, Size offset) {
 
 void Printer::declare_total(const RowPass& pass) {
   const Variable& total = program_.variables[pass.total];
-  out_.line("{} {} = {};", type_name(total.dtype), total.name,
-            literal_text(identity_of(pass.combiner, total.dtype)));
+  std::string start = literal_text(identity_of(pass.combiner, total.dtype));
+  if (total.is_vector) start = "{" + join(std::vector(program_.lanes, start), ", ") + "}";
+  out_.line("{} {} = {};", declared_type(total), total.name, start);
 }
 
 std::string Printer::accumulate(const RowPass& pass) const {
   const Variable& total = program_.variables[pass.total];
-  const std::vector<std::string> operands = {total.name, read(pass.block.result, total.dtype)};
-  return fmt::format("{} = {};", total.name, apply_operator(pass.combiner, total.dtype, operands));
+  const std::vector<std::string> operands = {reference(total),
+                                             read(pass.block.result, total.dtype)};
+  return fmt::format("{} = {};", reference(total),
+                     apply_operator(pass.combiner, total.dtype, operands));
 }
 
 std::string Printer::combiner_of(const RowPass& pass) const {

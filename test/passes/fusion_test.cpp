@@ -65,6 +65,43 @@ TEST_CASE("a convolution reads its padding in place, and a reshaped output needs
     return %y })") == Names{"c t"});
 }
 
+constexpr std::string_view kSoftmaxAttention = R"(
+  func main(%q: f32[n, 8], %k: f32[8, m], %v: f32[m, 4], %mask: f32[n, m]) {
+    %scores: f32[n, m] = matmul %q, %k
+    %logits = add %scores, %mask
+    %top: f32[n] = reduce %logits by max
+    %tops: f32[n, m] = view %top [i0]
+    %shifted = sub %logits, %tops
+    %e = exp %shifted
+    %sum: f32[n] = reduce %e by add
+    %sums: f32[n, m] = view %sum [i0]
+    %p = div %e, %sums
+    %y: f32[n, 4] = matmul %p, %v
+    return %y)";
+
+TEST_CASE("attention is one kernel, unless something else needs its probabilities") {
+  const std::string text(kSoftmaxAttention);
+  CHECK(kernels_of(text + "}") == Names{"scores logits top tops shifted e sum sums p y"});
+  CHECK(kernels_of(text + "}", {"attention"}).size() == 3);
+  CHECK(kernels_of(text + ", %p }").size() == 3);
+}
+
+TEST_CASE("sibling projections merge, and their scales move past the product") {
+  const char* text = R"(func main(%x: f32[n, 2]) {
+    %wq: f32[2, 4] = constant "q" {1, 2, 3, 4, 5, 6, 7, 8}
+    %wk: f32[2, 4] = constant "k" {8, 7, 6, 5, 4, 3, 2, 1}
+    %q: f32[n, 4] = matmul %x, %wq
+    %k: f32[n, 4] = matmul %x, %wk
+    %half: f32[n, 4] = fill 0.5
+    %scaled = mul %q, %half
+    %t: f32[4, n] = view %k [i0 + 4*i1]
+    %y: f32[n, n] = matmul %scaled, %t
+    return %y })";
+  CHECK(kernels_of(text).size() == 2);
+  CHECK(kernels_of(text, {"scales"}).size() == 3);
+  CHECK(kernels_of(text, {"siblings"}).size() == 3);
+}
+
 // Layers of x = x + tanh(x @ w) @ v, whose widths are given, optionally marked as regions.
 Module layers(const std::vector<int64_t>& widths, bool marked) {
   Module module{.inputs = {{"x"}}, .outputs = {"y"}};

@@ -9,6 +9,7 @@
 #include "core/tensor_compare.h"
 #include "ir/builder.h"
 #include "ir/evaluator.h"
+#include "ir/ops/reductions.h"
 #include "ir/rewrite.h"
 #include "ir/text.h"
 #include "runtime/session.h"
@@ -149,6 +150,42 @@ TEST_CASE("rows of any length are reduced and normalized") {
   }
   runs.push_back({pattern({2, width == "w" ? 0 : std::stoll(width)})});
   check_on_both(module, runs);
+}
+
+TEST_CASE("depthwise convolutions and odd-width projections take their packed weights") {
+  Builder b;
+  const Value x = b.parameter("x", {DType::kF32, {Size::symbol("n"), 5, 6, 128}});
+  const Value depthwise =
+      b.conv(x, b.constant(pattern({128, 3, 3, 1})), {{2, 1}, {1, 1}, {1, 1}, 128}, {1, 1});
+  const Value shifted = b.max(b.add(depthwise, b.constant(pattern({128}))), 0);
+  const Value y = b.matmul(shifted, b.constant(pattern({128, 13})));
+  check_on_both({b.finish({y}), {{"x"}}, {"y"}}, {{pattern({2, 5, 6, 128})}});
+}
+
+TEST_CASE("attention keeps the meaning of masks, with grouped heads and an epilogue") {
+  const auto [dtype, zero_rows] =
+      GENERATE(std::pair{DType::kF32, true}, std::pair{DType::kF16, false});
+  const Size queries = Size::symbol("queries");
+  const Size keys = Size::symbol("keys");
+  Builder b;
+  const Value q = b.parameter("q", {dtype, {2, 2, queries, 12}});
+  const Value k = b.parameter("k", {dtype, {2, 1, keys, 12}});
+  const Value v = b.parameter("v", {dtype, {2, 1, keys, 8}});
+  const Value scores = b.mul(b.matmul(q, b.move_axis(k, -1, -2), DType::kF32), 0.3);
+  // The first query sees no key at all.
+  const Value seen = b.less(b.iota({queries, keys}, 1), b.mul(b.iota({queries, keys}, 0), 3));
+  Value p = ops::softmax(b, b.select(seen, scores, -std::numeric_limits<double>::infinity()), -1);
+  if (zero_rows) p = b.select(b.not_equal(p, p), 0, p);
+  const Value y = b.add(b.matmul(b.cast(p, dtype), v), 1);
+  const Module module{b.finish({y}), {{"q"}, {"k"}, {"v"}}, {"y"}};
+
+  std::vector<Tensors> runs;
+  for (const auto& [m, n] : {std::pair{37, 75}, {2, 1}, {3, 0}}) {
+    runs.push_back({pattern({2, 2, m, 12}, dtype), pattern({2, 1, n, 12}, dtype),
+                    pattern({2, 1, n, 8}, dtype)});
+  }
+  check_on_both(module, runs, is_half(dtype) ? 2e-3 : 1e-5);
+  CHECK(Compiled(module, {}).manifest().kernels.size() == 1);
 }
 
 TEST_CASE("scans and stable sorts handle ragged rows") {
