@@ -112,7 +112,8 @@ std::string Table::render_row(const Row& row, const std::vector<size_t>& widths)
 }
 
 std::string Table::render(size_t most_rows) const {
-  const size_t hidden = rows_.size() - std::min(most_rows, rows_.size());
+  // A line about one hidden row would save nothing.
+  const size_t hidden = rows_.size() > most_rows + 1 ? rows_.size() - most_rows : 0;
   const size_t gap = (rows_.size() - hidden) * 3 / 4;
   std::vector<const Row*> shown = {&headings_};
   for (size_t row = 0; row < rows_.size(); ++row) {

@@ -216,7 +216,11 @@ int64_t typical_value(Size size) {
     bindings[symbol] =
         std::clamp(is_batch ? 1 : kTypicalLength, symbol.range().min, symbol.range().max);
   }
-  return size.evaluate(bindings);
+  try {
+    return size.evaluate(bindings);
+  } catch (const InputError&) {
+    return int64_t{1} << 40;  // a guess for many symbols at once can overflow
+  }
 }
 
 Size product(std::span<const Size> sizes) {

@@ -15,6 +15,7 @@ namespace {
 // Bounds a kernel's registers, arguments and compile time.
 constexpr int kLargestKernel = 96;
 constexpr int kLargestFreeFormula = 12;
+constexpr int64_t kWideBroadcast = 8;
 constexpr size_t kMostRecomputations = 4;
 
 // Which elements of a value a kernel reads, from the most fusable way to the least.
@@ -47,11 +48,17 @@ struct Group {
 
 // What the nodes before a node say about it.
 struct Ancestry {
-  int formula_cost = 0;           // of computing it from indices alone; 0 if it reads memory
+  // Of computing it from indices and much smaller tensors alone, as a mask is; 0 if it cannot be.
+  int formula_cost = 0;
   bool from_weights = false;      // cheap work on constants alone, such as dequantization
   bool anchored = false;          // could finish the kernel of a reduction or a matmul
   std::optional<Size> row_width;  // of the reduction that it is a function of
 };
+
+bool is_wide_broadcast(const Node& node) {
+  return node.op == Op::kView && typical_value(node.operands[0].type().element_count()) <=
+                                     typical_value(node.type().element_count()) / kWideBroadcast;
+}
 
 bool is_kernel_work(const Node& node) {
   return node.kind() != OpKind::kHostStep && node.kind() != OpKind::kNested &&
@@ -99,6 +106,7 @@ class Planner {
       if (source.row_width) own.row_width = source.row_width;
     }
     if (!formula || own.formula_cost > kLargestFreeFormula) own.formula_cost = 0;
+    if (own.formula_cost == 0 && is_wide_broadcast(node)) own.formula_cost = 1;
 
     const bool widens = node.op == Op::kCast && !node.operands[0].is(Op::kCast) &&
                         is_lossless_cast(node.operands[0].dtype(), node.type().dtype);
@@ -265,6 +273,8 @@ class Planner {
     if (scores) return {access.group, Pattern::kRepeated};
     if (node.kind() == OpKind::kElementwise || reshapes_[node.id]) return access;
     if (node.op == Op::kReduce) return {access.group, Pattern::kAligned, access.level + 1};
+    // A block of attention reads its queries once.
+    if (decisions_[node.id].in_attention && operand == 0) return unaligned(Pattern::kOnce);
     if (node.op == Op::kMatMul) return unaligned(Pattern::kMatMulOperand);
     if (node.op == Op::kGather) return operand == 0 ? unaligned(Pattern::kRepeated) : access;
     if (node.op != Op::kView) return unaligned(Pattern::kOnce);

@@ -57,6 +57,16 @@ TEST_CASE("cheap work is repeated across a broadcast, and costly work is not") {
     return %y })") == Names{"costly", "cheap u v s y"});
 }
 
+TEST_CASE("a mask is recomputed by its readers, so it never takes quadratic memory") {
+  CHECK(kernels_of(R"(func main(%x: f32[n, n], %keep: bool[n]) {
+    %wide: bool[n, n] = view %keep [i1]
+    %zero: f32[n, n] = fill 0  %low: f32[n, n] = fill -inf
+    %mask = select %wide, %zero, %low
+    %a = add %x, %mask  %b = sub %x, %mask
+    return %a, %b })")
+            .size() == 2);
+}
+
 TEST_CASE("a convolution reads its padding in place, and a reshaped output needs no kernel") {
   CHECK(kernels_of(R"(func main(%x: f32[n, 6, 6, 8], %w: f32[8, 3, 3, 8]) {
     %c: f32[n, 6, 6, 8] = conv %x, %w low [1, 1]
