@@ -1,6 +1,7 @@
 #include "passes/attention_pattern.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "ir/index_map.h"
 #include "passes/rows.h"
@@ -37,6 +38,7 @@ class Matcher {
     if (!take_row_total(shifted.node->operands[1], Op::kMax, pattern_.logits) || !take_scores()) {
       return std::nullopt;
     }
+    if (row_test_ && !take_masked_row_test(row_test_)) return std::nullopt;
     const auto on_gpu = [](const Node* node) { return node->device == Device::kCuda; };
     if (!std::all_of(pattern_.interior.begin(), pattern_.interior.end(), on_gpu))
       return std::nullopt;
@@ -49,21 +51,53 @@ class Matcher {
     return value.is(op);
   }
 
-  // select(p != p, 0, p)
-  static bool replaces_nan_with_zero(const Node& node) {
-    if (node.op != Op::kSelect || !node.operands[1].is(Op::kFill)) return false;
-    const Node& test = *node.operands[0].node;
-    return test.op == Op::kNotEqual && test.operands == std::vector(2, node.operands[2]) &&
-           node.operands[1].node->get<attr::Fill>().value.as_double() == 0;
+  static bool is_fill(Value value, double number) {
+    return value.is(Op::kFill) && value.node->get<attr::Fill>().value.as_double() == number;
+  }
+
+  // Past casts and reshapes of truth values, and past negations, each of which flips `negated`.
+  Value skip_logic(Value value, bool& negated) {
+    while (true) {
+      const bool negates = value.is(Op::kNot) && value.dtype() == DType::kBool;
+      if (!negates && !value.is(Op::kCast) && !is_reshape(*value.node)) return value;
+      negated = negated != negates;
+      pattern_.interior.push_back(value.node);
+      value = value.node->operands[0];
+    }
+  }
+
+  // The condition is all(logits == -inf) or not any(logits != -inf), repeated along each row.
+  bool take_masked_row_test(Value condition) {
+    bool outer_not = false;
+    bool inner_not = false;
+    const Size keys = pattern_.output->operands[0].size(-1);
+    if (row_broadcast_width(*condition.node) != keys || !take(condition, Op::kView)) return false;
+    const Value reduce = skip_logic(condition.node->operands[0], outer_not);
+    if (!take(reduce, Op::kReduce) || reduced_width(*reduce.node) != keys) return false;
+    const Value test = skip_logic(reduce.node->operands[0], inner_not);
+    if (take(test, Op::kNotEqual)) {
+      inner_not = !inner_not;
+    } else if (!take(test, Op::kEqual)) {
+      return false;
+    }
+    return test.node->operands[0] == pattern_.logits && inner_not == outer_not &&
+           is_fill(test.node->operands[1], -std::numeric_limits<double>::infinity()) &&
+           reduce.node->get<attr::Combine>().combiner == (outer_not ? Op::kMax : Op::kMin);
   }
 
   Value skip_guards(Value value) {
     while (true) {
       const Node& node = *value.node;
-      if (replaces_nan_with_zero(node)) {
-        pattern_.nan_rows_are_zero = true;
-        pattern_.interior.push_back(node.operands[0].node);
+      if (node.op == Op::kSelect && is_fill(node.operands[1], 0) && !row_test_) {
+        const Node& test = *node.operands[0].node;
         value = node.operands[2];
+        if (test.op == Op::kNotEqual && test.operands == std::vector(2, value)) {
+          pattern_.nan_rows_are_zero = true;
+          pattern_.interior.push_back(&test);
+        } else {
+          pattern_.masked_rows_are_zero = true;
+          row_test_ = node.operands[0];
+        }
       } else if (is_reshape(node) ||
                  (node.op == Op::kCast && is_single_or_half(node.operands[0].dtype()))) {
         value = node.operands[0];
@@ -123,6 +157,7 @@ class Matcher {
   }
 
   AttentionPattern pattern_;
+  Value row_test_;
 };
 
 }  // namespace

@@ -14,8 +14,9 @@ struct AttentionPattern {
   const Node* scores = nullptr;  // q k
   Value logits;                  // what the softmax takes
   const Node* output = nullptr;  // probabilities times v
-  // A row with no key to attend to gives zeros, not NaN.
+  // Exporters guard a row with no key to attend to in one of two ways.
   bool nan_rows_are_zero = false;
+  bool masked_rows_are_zero = false;  // those whose logits are all -inf
   // `scores`, and the nodes on the way from it to `output`.
   std::vector<const Node*> interior;
 };

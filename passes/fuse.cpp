@@ -8,6 +8,7 @@
 #include "ir/equality.h"
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
+#include "passes/lift_scalars.h"
 
 namespace graphc {
 namespace {
@@ -49,10 +50,19 @@ class KernelBodies {
       const attr::Parameter parameter{0, named ? parameter_name(operand) : ""};
       parameters[operand] = body->append({Op::kParameter, {}, {operand.type()}, parameter}).value();
     }
+    const auto copy_of = [&](const Node& node) {
+      return Node{node.op, node.operands, node.types, node.attributes, {}, device};
+    };
     for (const Node* member : kernel.members) {
-      Node copy{member->op, member->operands, member->types, member->attributes, {}, device};
+      if (member->op == Op::kFill && member != kernel.members.back()) continue;
+      Node copy = copy_of(*member);
       for (size_t which = 0; which < copy.operands.size(); ++which) {
         Value& operand = copy.operands[which];
+        // Each use gets its own fill, so that a body's form does not depend on which are equal.
+        if (operand.is(Op::kFill) && !reads_from_memory(*member, which)) {
+          operand = body->append(copy_of(*operand.node)).value();
+          continue;
+        }
         const auto inside = copies.find(operand.node);
         const bool computed = inside != copies.end() && !reads_from_memory(*member, which);
         operand = computed ? inside->second->value() : parameters.at(operand);
@@ -237,6 +247,7 @@ void form_kernels(Module& module, const FusionOptions& options) {
   module.main = transform_nested(module.main, [&](const Function& function) {
     return KernelFormer(function, options, bodies).run();
   });
+  module.main = lift_scalars(module.main);
   report_kernels(module);
 }
 

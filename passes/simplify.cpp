@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/casts.h"
+#include "ir/index_map.h"
 #include "ir/rewrite.h"
 
 namespace graphc {
@@ -86,6 +87,23 @@ std::optional<Value> compare_indices(Builder& builder, const Node& node, const O
   return builder.fill(DType::kBool, always ? 1 : 0, node.type().shape);
 }
 
+// A batch of products with one broadcast matrix is one tall product.
+std::optional<Value> unbatch_matmul(Builder& builder, const Node& node, const Operands& x) {
+  if (!x[1].is(Op::kView) || x[1].rank() < 3 || x[1].node->device != node.device)
+    return std::nullopt;
+  const std::vector<Size> at = coordinates(x[1].shape());
+  const Size position = x[1].node->get<attr::IndexMap>().expression;
+  if (std::any_of(at.begin(), at.end() - 2, [&](Size batch) { return position.mentions(batch); })) {
+    return std::nullopt;
+  }
+  const Value matrix =
+      builder.view(x[1], {x[1].size(-2), x[1].size(-1)}, [&](std::vector<Size> to) {
+        to.insert(to.begin(), at.size() - 2, 0);
+        return to;
+      });
+  return builder.matmul(x[0], matrix, node.type().dtype);
+}
+
 std::optional<Value> simplify_node(Builder& builder, const Node& node, const Operands& x) {
   const bool follows_twin = x[0].is(node.op) && x[0].node->device == node.device;
   switch (node.op) {
@@ -113,6 +131,8 @@ std::optional<Value> simplify_node(Builder& builder, const Node& node, const Ope
 FunctionRef simplify(const Function& function) {
   Rewriter rewriter(function);
   return rewriter.run([&](const Node& node) -> std::optional<Value> {
+    if (node.op == Op::kMatMul)
+      return unbatch_matmul(rewriter.builder(), node, rewriter.operands(node));
     if (node.op != Op::kView && node.kind() != OpKind::kElementwise) return std::nullopt;
     const Operands x = rewriter.operands(node);
     if (const auto operand = drop_neutral_operand(node, x)) return operand;

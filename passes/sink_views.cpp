@@ -11,9 +11,13 @@ namespace {
 // Whether a channels-first value is a view in which neighbouring channels are adjacent in memory.
 bool is_stored_channels_last(Value value) {
   if (!value.is(Op::kView) || value.rank() < 3 || is_reshape(*value.node)) return false;
-  const Size channel = coordinates(value.shape())[1];
-  const auto form = linear_in(value.node->get<attr::IndexMap>().expression, channel);
-  return form && form->coefficient == 1;
+  const std::vector<Size> at = coordinates(value.shape());
+  const Size position = value.node->get<attr::IndexMap>().expression;
+  const auto form = linear_in(position, at[1]);
+  // One number for each channel, broadcast, says nothing about a layout.
+  return form && form->coefficient == 1 && std::any_of(at.begin() + 2, at.end(), [&](Size pixel) {
+           return position.mentions(pixel);
+         });
 }
 
 template <typename T>

@@ -247,7 +247,8 @@ AttentionForm lower_attention(const Function& body, const AttentionPattern& patt
           lower_operand(right_axes(output), most_operand_lanes, {false}),
           lower_epilogue(scores, pattern.logits, 1),
           lower_epilogue(output, body.results()[0], most_output_lanes),
-          pattern.nan_rows_are_zero};
+          pattern.nan_rows_are_zero,
+          pattern.masked_rows_are_zero};
 }
 
 }  // namespace graphc::kernel

@@ -107,6 +107,7 @@ struct AttentionForm {
   EpilogueForm score;
   EpilogueForm epilogue;
   bool nan_rows_are_zero = false;
+  bool masked_rows_are_zero = false;
 };
 AttentionForm lower_attention(const Function& body, const AttentionPattern& pattern,
                               int most_operand_lanes, int most_output_lanes);

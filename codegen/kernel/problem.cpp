@@ -131,6 +131,7 @@ std::string print_problem(const AttentionForm& form, std::string_view name, Sign
   printer.add_number("Depth", form.scores.depth.value());
   printer.add_number("ValueDepth", form.output.columns.value());
   printer.add_flag("NanRowsAreZero", form.nan_rows_are_zero);
+  printer.add_flag("MaskedRowsAreZero", form.masked_rows_are_zero);
   printer.add_size("queries", form.scores.rows);
   printer.add_size("keys", form.scores.columns);
   printer.add_operand('Q', form.q, true);

@@ -3,6 +3,7 @@
 
 #include "core/error.h"
 #include "ir/builder.h"
+#include "ir/evaluator.h"
 #include "ir/text.h"
 #include "passes/pipeline.h"
 #include "test/support/catch.h"
@@ -156,6 +157,22 @@ TEST_CASE("a marked region with other types is a variant that says why") {
   CHECK(reports[0].name == "layer");
   CHECK(reports[0].calls == 2);
   CHECK(reports[1].note == "a variant of layer: it reads f32[4, 6] in place of f32[4, 8]");
+}
+
+TEST_CASE("kernels that differ only in scalars share a body once there are three") {
+  const auto distinct_kernels = [](std::string_view third) {
+    Module module = parse_module(fmt::format(R"(func main(%x: f32[4]) {{
+      %s: f32[4] = fill 2  %t: f32[4] = fill 3  %u: f32[4] = fill {}
+      %a = mul %x, %s  %b = mul %a, %t  %c = mul %b, %u
+      return %a, %b, %c }})",
+                                             third));
+    run_passes(module, {});
+    const Tensor ones = Tensor::filled(Scalar::from_double(DType::kF32, 1), {4});
+    CHECK(evaluate(*module.main, {{ones}})[2].at(3).to_string() == (third == "3" ? "18" : "30"));
+    return module.report.partitions[0].kernels.size();
+  };
+  CHECK(distinct_kernels("3") == 2);
+  CHECK(distinct_kernels("5") == 1);
 }
 
 TEST_CASE("only optional passes can be disabled") {

@@ -116,6 +116,16 @@ TEST_CASE("transposes between convolutions cancel") {
     return %y })");
 }
 
+TEST_CASE("a norm after a convolution keeps its rows") {
+  const char* text = R"(func main(%x: f32[1, 5, 3], %w: f32[3, 1, 3]) {
+    %a: f32[1, 5, 3] = conv %x, %w
+    %sum: f32[1, 5] = reduce %a by add
+    %sums: f32[1, 5, 3] = view %sum [i1]
+    %y = div %a, %sums
+    return %y })";
+  check_pass(sink_views, text, text);
+}
+
 FunctionRef to_fp16(const Function& function) {
   return lower_precision(function, DType::kF16, std::vector<bool>(function.nodes().size()));
 }

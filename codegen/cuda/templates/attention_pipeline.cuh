@@ -164,7 +164,8 @@ class AttentionThread {
     for (int slice = 1; slice < Tile::kSlices; ++slice) whole.merge(shared_totals(slice, i));
     // The sum is 1 or more, unless the row has no softmax: then it is 0 or NaN, and the factor NaN.
     const float factor = __fdividef(softmax_weight(totals_[i].peak, whole.peak), whole.sum);
-    const bool zero = Problem::kNanRowsAreZero ? !(whole.sum > 0) : problem_.keys() == 0;
+    const bool zero = (Problem::kNanRowsAreZero && !(whole.sum > 0)) ||
+                      (Problem::kMaskedRowsAreZero && whole.sum == 0) || problem_.keys() == 0;
 
     const unsigned start =
         Results::offset(Tile::slice() * Tile::kRows + Products::row(i), Products::column(0));

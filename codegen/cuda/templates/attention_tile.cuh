@@ -15,7 +15,7 @@
 //     static constexpr bool kQInMemory = true;  // false: computed
 //     // kKVector, kKInMemory, kVVector and kVInMemory likewise.
 //     static constexpr int kOutVector = 2;  // 1 or 2; it divides kValueDepth
-//     static constexpr bool kNanRowsAreZero = false;
+//     static constexpr bool kNanRowsAreZero = false, kMaskedRowsAreZero = false;
 //
 //     Index queries() const, keys() const;  // without keys, the result is 0
 //
@@ -34,7 +34,7 @@
 // The load functions, score and finish are called only in range; score may be called again with a
 // product whose result is unused. The source functions are pure arithmetic: they may be called out
 // of range. A row whose scores are all -inf, or include NaN or +inf, gives NaN as softmax does, or
-// 0 with kNanRowsAreZero.
+// 0 with kNanRowsAreZero. kMaskedRowsAreZero gives 0 only where all are -inf.
 //
 // Grid and block are one-dimensional, with one block for each tile of queries of each batch. Sums
 // are taken in float, in an order that depends only on the AttentionTile.

@@ -27,6 +27,7 @@ struct BiasedAttention {
   static constexpr bool kQInMemory = InMemory, kKInMemory = InMemory, kVInMemory = InMemory;
   static constexpr int kOutVector = ValueVector > 1 ? 2 : 1;
   static constexpr bool kNanRowsAreZero = NanRowsAreZero;
+  static constexpr bool kMaskedRowsAreZero = false;
 
   Lines<Element, Index, Depth, KeyVector> q, k;
   Lines<Element, Index, ValueDepth, ValueVector> v;
@@ -52,8 +53,8 @@ struct BiasedAttention {
   // It adds to the output, so that a missing call and a second call both show.
   __device__ void finish(Index batch, Index m, Index d, Vec<float, kOutVector> result) const {
     if (m >= queries() || d >= ValueDepth) __trap();
-    auto& sum = *reinterpret_cast<Vec<float, kOutVector>*>(
-        out + (batch * queries() + m) * ValueDepth + d);
+    auto& sum =
+        *reinterpret_cast<Vec<float, kOutVector>*>(out + (batch * queries() + m) * ValueDepth + d);
     Vec<float, kOutVector> updated = sum;
     for (int lane = 0; lane < kOutVector; ++lane) updated[lane] += result[lane];
     sum = updated;

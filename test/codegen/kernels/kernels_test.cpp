@@ -163,8 +163,10 @@ TEST_CASE("depthwise convolutions and odd-width projections take their packed we
 }
 
 TEST_CASE("attention keeps the meaning of masks, with grouped heads and an epilogue") {
-  const auto [dtype, zero_rows] =
-      GENERATE(std::pair{DType::kF32, true}, std::pair{DType::kF16, false});
+  enum class Guard { kNone, kNan, kMasked };
+  const Guard guard = GENERATE(Guard::kNone, Guard::kNan, Guard::kMasked);
+  const DType dtype = guard == Guard::kNone ? DType::kF16 : DType::kF32;
+  constexpr double kMasked = -std::numeric_limits<double>::infinity();
   const Size queries = Size::symbol("queries");
   const Size keys = Size::symbol("keys");
   Builder b;
@@ -174,8 +176,11 @@ TEST_CASE("attention keeps the meaning of masks, with grouped heads and an epilo
   const Value scores = b.mul(b.matmul(q, b.move_axis(k, -1, -2), DType::kF32), 0.3);
   // The first query sees no key at all.
   const Value seen = b.less(b.iota({queries, keys}, 1), b.mul(b.iota({queries, keys}, 0), 3));
-  Value p = ops::softmax(b, b.select(seen, scores, -std::numeric_limits<double>::infinity()), -1);
-  if (zero_rows) p = b.select(b.not_equal(p, p), 0, p);
+  const Value logits = b.select(seen, scores, kMasked);
+  Value p = ops::softmax(b, logits, -1);
+  if (guard == Guard::kNan) p = b.select(b.not_equal(p, p), 0, p);
+  if (guard == Guard::kMasked)
+    p = b.select(ops::all(b, b.equal(logits, kMasked), {-1}, true), 0, p);
   const Value y = b.add(b.matmul(b.cast(p, dtype), v), 1);
   const Module module{b.finish({y}), {{"q"}, {"k"}, {"v"}}, {"y"}};
 
@@ -184,6 +189,7 @@ TEST_CASE("attention keeps the meaning of masks, with grouped heads and an epilo
     runs.push_back({pattern({2, 2, m, 12}, dtype), pattern({2, 1, n, 12}, dtype),
                     pattern({2, 1, n, 8}, dtype)});
   }
+  runs[0][0].set(50, Scalar::from_double(dtype, std::nan("")));
   check_on_both(module, runs, is_half(dtype) ? 2e-3 : 1e-5);
   CHECK(Compiled(module, {}).manifest().kernels.size() == 1);
 }
