@@ -23,9 +23,7 @@ find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
 foreach(folder core ir passes codegen runtime runtime/sim cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(GRAPHC_TESTS)

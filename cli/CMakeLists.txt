@@ -5,15 +5,9 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(graphc ${sources})
 graphc_expose_layer(graphc cli)
 graphc_warnings(graphc)
-target_link_libraries(graphc PRIVATE graphc_core CLI11::CLI11 nlohmann_json::nlohmann_json)
-foreach(layer graphc_codegen graphc_import graphc_passes graphc_ir graphc_runtime)
-  if(TARGET ${layer})
-    target_link_libraries(graphc PRIVATE ${layer})
-  endif()
-endforeach()
-if(TARGET graphc_sim)
-  add_dependencies(graphc graphc_sim)
-endif()
+target_link_libraries(graphc PRIVATE
+  graphc_codegen graphc_import graphc_runtime CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_dependencies(graphc graphc_sim)
 
 # Optimizing the option parser would triple its compile time and save microseconds.
 set_source_files_properties(main.cpp PROPERTIES

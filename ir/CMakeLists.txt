@@ -3,6 +3,4 @@ graphc_library(graphc_ir LAYER ir SOURCES *.cpp builder/*.cpp eval/*.cpp ops/*.c
 set_source_files_properties(eval/contraction.cpp eval/elementwise.cpp eval/lanes.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/import/CMakeLists.txt)
-  add_subdirectory(import)
-endif()
+add_subdirectory(import)

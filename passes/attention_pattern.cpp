@@ -20,6 +20,10 @@ bool is_single_or_half(DType dtype) {
   return dtype == DType::kF32 || is_half(dtype);
 }
 
+bool may_carry_scores(const Node& node) {
+  return node.kind() == OpKind::kElementwise || node.op == Op::kMatMul || is_reshape(node);
+}
+
 class Matcher {
  public:
   explicit Matcher(const Node& output) : pattern_{.output = &output} {}
@@ -129,13 +133,15 @@ class Matcher {
 
   // Looks back from the logits, through nodes that keep each element's position.
   bool take_scores() {
+    if (!may_carry_scores(*pattern_.logits.node)) return false;
     std::vector<const Node*> seen = {pattern_.logits.node};
     for (size_t next = 0; next < seen.size() && seen.size() < kLongestScoreFormula; ++next) {
       const Node& node = *seen[next];
       if (pattern_.scores == nullptr && fits_as_scores(node)) pattern_.scores = &node;
-      if (node.kind() != OpKind::kElementwise && !is_reshape(node)) continue;
+      if (node.op == Op::kMatMul) continue;
       for (const Value operand : node.operands) {
-        if (std::find(seen.begin(), seen.end(), operand.node) == seen.end()) {
+        if (may_carry_scores(*operand.node) &&
+            std::find(seen.begin(), seen.end(), operand.node) == seen.end()) {
           seen.push_back(operand.node);
         }
       }
@@ -149,7 +155,7 @@ class Matcher {
         return std::find(derived.begin(), derived.end(), operand.node) != derived.end();
       };
       if (std::none_of(node->operands.begin(), node->operands.end(), is_derived)) continue;
-      if (node->kind() != OpKind::kElementwise && !is_reshape(*node)) return false;
+      if (node->op == Op::kMatMul) return false;
       derived.push_back(node);
     }
     pattern_.interior.insert(pattern_.interior.end(), derived.begin(), derived.end());
