@@ -12,7 +12,7 @@ namespace {
 // already those of the copy.
 template <typename Add>
 std::shared_ptr<Function> copy_nodes(const Function& function, const Add& add) {
-  const auto copy = std::make_shared<Function>(function.name());
+  auto copy = std::make_shared<Function>(function.name());
   std::vector<const Node*> copies;
   copies.reserve(function.nodes().size());
   const auto translate = [&](std::vector<Value> values) {
