@@ -168,9 +168,15 @@ Value pad(Builder& b, Value x, const std::vector<Size>& low, const std::vector<S
     const Size widest = max(low[axis], high[axis]);
     b.require(is_less_equal(is_less(0, widest), size), "padding needs an element to repeat");
     const Size length = x.size(axis) + low[axis] + high[axis];
-    x = remap_axis(b, x, axis, length, [&](Size at) {
+    const auto source = [&](Size at) {
       return start + folded(at - max(low[axis], 0), max(size, 1), widest, mode);
-    });
+    };
+    if (low[axis].is_constant() && high[axis].is_constant()) {
+      x = remap_axis(b, x, axis, length, source);
+      continue;
+    }
+    // Composing such views over several axes would multiply their long expressions out.
+    x = b.take(x, b.index_tensor({length}, [&](const Shape& at) { return source(at[0]); }), axis);
   }
   return x;
 }

@@ -29,6 +29,7 @@ SAMPLE = [
     "test_nonmaxsuppression_two_classes",
     "test_qlinearconv",
     "test_reduce_mean_do_not_keepdims_random",
+    "test_reflect_pad",
     "test_resize_upsample_scales_cubic",
     "test_scatternd_max",
     "test_slice_neg_steps",
