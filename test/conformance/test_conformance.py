@@ -21,8 +21,10 @@ from support.tool import assert_close, reference_outputs
 
 # One for each kind of kernel or step that the model tests do not reach.
 SAMPLE = [
+    "test_constant_pad_axes",
     "test_convtranspose_dilations",
     "test_cumsum_2d_negative_axis",
+    "test_dft",
     "test_gru_seq_length",
     "test_loop11",
     "test_maxpool_with_argmax_2d_precomputed_pads",

@@ -135,7 +135,7 @@ def test_axes_that_change_between_runs(matches_runtime, node):
     weights = {"start": ints(1, -1), "end": ints(9, 0), "step": ints(2, -1)}
     weights |= {"pads": ints(1, 0, 2, 1), "zero": np.array(0)}
     first, *more = ({"x": normal(3, 4, 5), "a": ints(*a)} for a in [(0, 2), (-1, 1), (1, 0)])
-    matches_runtime(node, first, weights, more=more)
+    matches_runtime(node, first, weights, more=more, dynamic={"x": ["p", "q", "r"]})
 
 
 def test_reshape_codes_that_arrive_at_run_time(matches_runtime):

@@ -4,7 +4,7 @@
 
 namespace graphc::onnx {
 
-AxisList::AxisList(Builder& b, const Shape& axes, int rank) : rank_(rank) {
+AxisList::AxisList(Builder& b, const Shape& axes, int rank) : b_(b), rank_(rank) {
   for (const Size axis : axes) {
     const Size from_front =
         axis.is_constant() ? normalize_axis(axis.value(), rank) : mod(axis, rank);
@@ -50,7 +50,11 @@ Shape AxisList::spread(const Shape& values, Size fallback) const {
     for (size_t i = 0; i < axes_.size(); ++i) value += is_equal(axes_[i], axis) * values[i];
     result.push_back(value);
   }
-  return result;
+  return settled(result, {});
+}
+
+Shape AxisList::settled(const Shape& sizes, Range range) const {
+  return fixed() ? sizes : as_symbols(b_, sizes, range);
 }
 
 Size AxisList::is_kept_at(int axis, int position) const {
@@ -67,7 +71,7 @@ Shape AxisList::removed_from(const Shape& shape) const {
       result[position] += is_kept_at(axis, position) * shape[axis];
     }
   }
-  return result;
+  return settled(result, {0, kUnbounded});
 }
 
 Shape AxisList::inserted_into(const Shape& shape) const {
@@ -79,10 +83,20 @@ Shape AxisList::inserted_into(const Shape& shape) const {
     }
     result.push_back(size);
   }
-  return result;
+  return settled(result, {0, kUnbounded});
 }
 
-Shape around_axis(const Shape& shape, Size axis) {
+Shape as_symbols(Builder& b, Shape sizes, Range range) {
+  const Value values = b.size_vector(sizes);
+  for (int64_t i = 0; i < std::ssize(sizes); ++i) {
+    if (sizes[i].is_constant() || sizes[i].is_symbol()) continue;
+    sizes[i] = b.fresh_symbol("size", range);
+    b.append(Op::kReadSize, {values}, {}, attr::ReadSize{sizes[i], i, "a size"});
+  }
+  return sizes;
+}
+
+Shape around_axis(Builder& b, const Shape& shape, Size axis) {
   const int rank = static_cast<int>(shape.size());
   axis = mod(axis, rank);
   Shape parts = {1, 0, 1};
@@ -91,7 +105,7 @@ Shape around_axis(const Shape& shape, Size axis) {
     parts[1] += is_equal(i, axis) * shape[i];
     parts[2] *= select(is_less(axis, i), shape[i], 1);
   }
-  return parts;
+  return axis.is_constant() ? parts : as_symbols(b, parts);
 }
 
 }  // namespace graphc::onnx

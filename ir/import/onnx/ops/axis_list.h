@@ -31,11 +31,18 @@ class AxisList {
   // Whether `axis` is unlisted, and the `position`-th such axis.
   Size is_kept_at(int axis, int position) const;
 
+  Shape settled(const Shape& sizes, Range range) const;
+
+  Builder& b_;
   Shape axes_;
   int rank_;
 };
 
-// x as [before, size, after] around an axis that is a size.
-Shape around_axis(const Shape& shape, Size axis);
+// A symbol for each of the sizes that is not a constant. A size that depends on a run-time axis is
+// a long sum, and products of such sums would grow exponentially with the rank.
+Shape as_symbols(Builder& b, Shape sizes, Range range = {0, kUnbounded});
+
+// The shape as [before, size, after] around an axis that is a size.
+Shape around_axis(Builder& b, const Shape& shape, Size axis);
 
 }  // namespace graphc::onnx

@@ -54,7 +54,8 @@ Value reduce(Builder& b, const Call& n) {
     factors.push_back(select(axes->contains(axis), x.size(axis), 1));
     reduced.push_back(2 * axis + 1);
   }
-  const Value result = kReduction(b, ops::reinterpret(b, x, factors), reduced, false);
+  const Value result =
+      kReduction(b, ops::reinterpret(b, x, as_symbols(b, factors)), reduced, false);
   return keep ? result : ops::reinterpret(b, result, axes->removed_from(x.shape()));
 }
 
@@ -73,7 +74,7 @@ Value cumulative(Builder& b, const Call& n) {
   };
   const Size axis = n.size(1, {-x.rank(), x.rank() - 1});
   if (axis.is_constant()) return along(x, static_cast<int>(axis.value()));
-  const Value rows = ops::reinterpret(b, x, around_axis(x.shape(), axis));
+  const Value rows = ops::reinterpret(b, x, around_axis(b, x.shape(), axis));
   return ops::reinterpret(b, along(rows, 1), x.shape());
 }
 

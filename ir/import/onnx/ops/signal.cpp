@@ -66,7 +66,7 @@ Value dft(Builder& b, const Call& n) {
   const AxisList axis(b, {given}, rank);
   b.require(1 - axis.contains(rank - 1), "the last axis holds the complex parts, not the signal");
   Shape shape(x.shape().begin(), x.shape().end() - 1);
-  const Shape parts = around_axis(shape, mod(given, rank));
+  const Shape parts = around_axis(b, shape, mod(given, rank));
 
   Transform transform{parts[1], n.flag("inverse"), n.flag("onesided")};
   if (transform.gives_reals()) transform.length = 2 * (parts[1] - 1);
@@ -76,6 +76,7 @@ Value dft(Builder& b, const Call& n) {
   const Value signals = ops::reinterpret(b, x, ops::joined(parts, {x.size(-1)}));
   const Value result = b.move_axis(transformed(b, b.move_axis(signals, 1, 2), transform), 2, 1);
   for (int i = 0; i + 1 < rank; ++i) shape[i] = select(axis.contains(i), result.size(1), shape[i]);
+  if (!axis.fixed()) shape = as_symbols(b, shape);
   return ops::reinterpret(b, result, ops::joined(shape, {result.size(-1)}));
 }
 
