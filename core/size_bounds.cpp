@@ -1,6 +1,7 @@
 // Ranges, proofs of inequalities, and the operations that simplify through them.
 #include <algorithm>
 
+#include "core/error.h"
 #include "core/size_terms.h"
 
 namespace graphc {
@@ -167,9 +168,13 @@ bool provably_less_equal(Size a, Size b) {
   if (holds_huge_constant(a) || holds_huge_constant(b)) return false;
   const Size difference = b - a;
   if (difference.range().min >= 0) return true;
-  const auto lowest = without_indices(difference, Side::kLower);
-  int budget = 32;
-  return lowest && provably_nonnegative(*lowest, budget);
+  try {
+    const auto lowest = without_indices(difference, Side::kLower);
+    int budget = 32;
+    return lowest && provably_nonnegative(*lowest, budget);
+  } catch (const InputError&) {
+    return false;  // a step of the proof overflowed, which the sizes themselves need not
+  }
 }
 
 bool provably_less(Size a, Size b) {
