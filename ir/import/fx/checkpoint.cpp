@@ -35,11 +35,11 @@ std::vector<int64_t> integers(const Item& sequence) {
   return values;
 }
 
-// From "torch.FloatStorage" or "torch.uint16".
-std::optional<DType> dtype_of(std::string_view global) {
+// "float" for "torch.FloatStorage", and "uint16" for "torch.uint16".
+std::string dtype_name(std::string_view global) {
   std::string name(global.substr(global.rfind('.') + 1));
   for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return parse_torch_dtype(name.substr(0, name.find("storage")));
+  return name.substr(0, name.find("storage"));
 }
 
 class CheckpointReader {
@@ -101,13 +101,15 @@ class CheckpointReader {
     const Item* storage_id = element(arguments, 0, Kind::kPersistent).arguments;
     const std::string_view type =
         (names_dtype ? element(arguments, 6) : element(storage_id, 1)).text;
-    const std::optional<DType> dtype = dtype_of(type);
+    const std::optional<DType> part = parse_complex_part(dtype_name(type));
+    const std::optional<DType> dtype = part ? part : parse_torch_dtype(dtype_name(type));
     if (!dtype) return {.problem = fmt::format("graphc has no element type for {}", type)};
-    return {.dtype = *dtype,
-            .sizes = integers(element(arguments, 2, Kind::kSequence)),
-            .strides = integers(element(arguments, 3, Kind::kSequence)),
-            .offset = element(arguments, 1, Kind::kInteger).integer,
-            .storage = storage(element(storage_id, 2, Kind::kString).text)};
+    const StoredTensor stored = {.dtype = *dtype,
+                                 .sizes = integers(element(arguments, 2, Kind::kSequence)),
+                                 .strides = integers(element(arguments, 3, Kind::kSequence)),
+                                 .offset = element(arguments, 1, Kind::kInteger).integer,
+                                 .storage = storage(element(storage_id, 2, Kind::kString).text)};
+    return part ? stored.as_pairs() : stored;
   }
 
   // Tensors that share a storage must share its bytes, even if the archive is compressed.

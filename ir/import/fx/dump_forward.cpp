@@ -34,7 +34,9 @@ bool read_annotation(std::string_view text, Record& record) {
   const std::optional<DType> dtype = type == "b8" ? DType::kBool : parse_dtype(type);
   if (dtype) {
     record.dtype = *dtype;
-  } else if (type == "c32" || type == "c64" || type == "c128" || type.starts_with("f8")) {
+  } else if (type == "c32" || type == "c64" || type == "c128") {
+    record.dtype = ComplexType{*parse_complex_part("complex" + std::string(type.substr(1)))};
+  } else if (type.starts_with("f8")) {
     record.dtype = Unusable{fmt::format("graphc has no element type {}", type)};
   } else {
     // Python types, such as "torch.Tensor", say nothing.

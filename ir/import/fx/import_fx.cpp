@@ -1,6 +1,7 @@
 #include "ir/import/fx/import_fx.h"
 
 #include <algorithm>
+#include <cstdio>
 
 #include "core/error.h"
 #include "ir/import/fx/guards.h"
@@ -11,7 +12,10 @@ namespace graphc {
 namespace fx {
 namespace {
 
-Value advancing_random_state(ImportContext& context) {
+Value advancing_random_state(ImportContext& context, const std::string& drawing_node) {
+  const bool is_dropout = drawing_node.find("dropout") != std::string::npos;
+  fmt::print(stderr, "notice: node {} draws random numbers{}\n", drawing_node,
+             is_dropout ? "; for inference, call model.eval() before exporting" : "");
   const std::string name = "random_state";
   const Value state = context.state(name, Tensor::zeros(DType::kU64, {}));
   context.begin_node(name, "seed");
@@ -34,7 +38,7 @@ class ProgramImporter {
     inputs_ = declare_inputs(context_, memory_, symbols_, program_, facts);
     require_guards(b_, memory_, symbols_, program_, inputs_.values);
     const Value random_state =
-        facts.draws_random_numbers ? advancing_random_state(context_) : Value{};
+        facts.random_node.empty() ? Value{} : advancing_random_state(context_, facts.random_node);
     Interpreter interpreter(context_, memory_, symbols_, random_state);
     return_results(interpreter.run(program_.main, inputs_.values));
     keep_writes();
@@ -44,6 +48,8 @@ class ProgramImporter {
   Value value_of(const Object& result) {
     if (const auto* tensor = result.get<TensorId>()) return memory_.read(*tensor);
     if (const auto* unusable = result.get<Unusable>()) throw InputError("{}", unusable->reason);
+    if (result.is<Complex>())
+      throw InputError("an output is complex; return torch.view_as_real of it");
     return number_as_tensor(b_, result);
   }
 

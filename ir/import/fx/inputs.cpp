@@ -62,7 +62,8 @@ class InputDeclarer {
     if (!survey_.used_inputs.contains(input.record.name) && !is_written(input)) return;
     try {
       const Tensor tensor = input.stored->load();
-      check_weight(input, tensor);
+      if (input.record.dtype.is<ComplexType>()) return add_complex_weight(input, name, tensor);
+      check_weight(input, input.record, tensor);
       add_weight(input, name, tensor);
     } catch (Error& error) {
       error.add_context(fmt::format("weight '{}'", name));
@@ -70,11 +71,21 @@ class InputDeclarer {
     }
   }
 
-  void check_weight(const ProgramInput& input, const Tensor& tensor) {
-    const Record& record = input.record;
+  void add_complex_weight(const ProgramInput& input, const std::string& name,
+                          const Tensor& tensor) {
+    if (is_written(input)) throw InputError("graphc cannot change a complex tensor in place");
+    Record pairs = input.record;
+    pairs.dtype = input.record.dtype.get<ComplexType>()->part;
+    pairs.sizes.emplace_back("2");
+    check_weight(input, pairs, tensor);
+    result_.values[input.record.name] = Complex{memory_.create(b_.constant(tensor, name))};
+  }
+
+  void check_weight(const ProgramInput& input, const Record& record, const Tensor& tensor) {
     if (record.kind != Kind::kTensor) return;
-    if (const auto* unusable = record.dtype.get<Unusable>())
+    if (const auto* unusable = record.dtype.get<Unusable>()) {
       throw InputError("{}", unusable->reason);
+    }
     const DType dtype = *record.dtype.get<DType>();
     const auto mismatch = [&] {
       std::string sizes;
@@ -195,6 +206,9 @@ class InputDeclarer {
     const bool is_described = context_.is_described(name);
     if (const auto* unusable = record.dtype.get<Unusable>()) {
       throw InputError("input '{}': {}", name, unusable->reason);
+    }
+    if (record.dtype.is<ComplexType>()) {
+      throw InputError("input '{}' is complex; pass torch.view_as_real of it", name);
     }
     if (record.kind == Kind::kNumber) {
       // A SymInt that the shapes determine is no input.

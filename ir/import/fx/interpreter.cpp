@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/json_text.h"
+#include "ir/import/fx/aten/complex.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/records.h"
 #include "ir/ops/math.h"
@@ -209,12 +210,18 @@ Object Interpreter::run_operator(const Node& node, const Setting& setting,
   const Operator& op = *entry.op;
   Call call(b_, memory_, op.parameters, op.bind(arguments));
   call.result_count = node.results.size();
-  if (op.is(kRandom)) call.random_key = {setting.random_state, random_streams_++};
+  if (op.is(kRandom) && !op.is_inference(call.arguments)) {
+    // Without a state, nothing reads the numbers.
+    const Value state = setting.random_state ? setting.random_state : b_.fill(DType::kU64, 0);
+    call.random_key = {state, random_streams_++};
+  }
   if (record(0).kind == Record::Kind::kNumber && op.parameters.size() == 1) {
     call.result_range = symbols_.range_of_expression(record(0).sizes.front());
   }
 
+  const bool is_complex = involves_complex(call.arguments);
   if (entry.form == Form::kInPlace) {
+    if (is_complex) throw InputError("graphc cannot change a complex tensor in place");
     const TensorId self = call.self_id();
     const Object result = op.lower(call);
     if (op.is(kView) && result.is<TensorId>()) {
@@ -227,7 +234,8 @@ Object Interpreter::run_operator(const Node& node, const Setting& setting,
   }
 
   apply_autocast(call, op, setting.autocast ? record_at(node, 0) : record(0), setting.autocast);
-  const Object result = op.lower(call);
+  const Object result =
+      is_complex && !op.is(kComplex) ? lower_on_complex(node.target, op, call) : op.lower(call);
   if (op.is(kMisrecorded)) records_went_stale_ |= contradicts_records(flatten(result), node);
   const auto finish = [&](const Object& item, size_t position) {
     const bool copies = entry.form == Form::kCopy && item.is<TensorId>();

@@ -88,6 +88,12 @@ Value scatter_through(Builder& b, Value target, Value updates, const CoordinateM
   return b.scatter(target, updates, indices, axes);
 }
 
+Value same_bits(Builder& b, Value x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  return dtype == DType::kBool || x.dtype() == DType::kBool ? b.cast(x, dtype)
+                                                            : b.bitcast(x, dtype);
+}
+
 }  // namespace
 
 TensorId Memory::add(Alias alias) {
@@ -128,6 +134,18 @@ TensorId Memory::reshape(TensorId parent, const Shape& shape) {
        .value = value});
 }
 
+TensorId Memory::reinterpret(TensorId parent, DType dtype) {
+  if (byte_width(dtype) != byte_width(type(parent).dtype)) {
+    throw InputError("graphc views a tensor only as a type of the same width");
+  }
+  return add({.relation = Relation::kOtherType,
+              .parent = &alias(parent),
+              .source = [](const Shape& at) { return at; },
+              .strides = strides(parent),
+              .offset = offset(parent),
+              .value = same_bits(b_, read(parent), dtype)});
+}
+
 TensorId Memory::as_strided(TensorId parent, Shape shape, const Strides& strides, Size offset) {
   Alias& base = *alias(parent).base;
   const Shape whole = base.value.shape();
@@ -154,12 +172,13 @@ TensorId Memory::as_strided(TensorId parent, Shape shape, const Strides& strides
     return logical;
   };
   const Value value = b_.view(base.value, std::move(shape), source);
-  return add({.relation = Relation::kArbitrary,
-              .parent = &base,
-              .source = std::move(source),
-              .strides = strides,
-              .offset = offset,
-              .value = value});
+  const TensorId window = add({.relation = Relation::kArbitrary,
+                               .parent = &base,
+                               .source = std::move(source),
+                               .strides = strides,
+                               .offset = offset,
+                               .value = value});
+  return reinterpret(window, type(parent).dtype);
 }
 
 Value Memory::read(TensorId tensor) {
@@ -173,15 +192,22 @@ Value Memory::current(Alias& alias) {
   }
   for (auto next = stale.rbegin(); next != stale.rend(); ++next) {
     Alias& view = **next;
-    view.value = view.relation == Relation::kReshape
-                     ? b_.reshape(view.parent->value, view.value.shape())
-                     : b_.view(view.parent->value, view.value.shape(), view.source);
+    view.value = derived(view);
     view.version = view.base->version;
   }
   return alias.value;
 }
 
+Value Memory::derived(const Alias& view) {
+  const Value whole = view.parent->value;
+  if (view.relation == Relation::kOtherType) return same_bits(b_, whole, view.value.dtype());
+  if (view.relation == Relation::kReshape) return b_.reshape(whole, view.value.shape());
+  return b_.view(whole, view.value.shape(), view.source);
+}
+
 Value Memory::written_into_parent(const Alias& alias, Value value) {
+  if (alias.relation == Relation::kOtherType)
+    return same_bits(b_, value, alias.parent->value.dtype());
   if (alias.relation == Relation::kReshape) return b_.reshape(value, alias.parent->value.shape());
   const Value target = current(*alias.parent);
   if (alias.relation == Relation::kAffine) {
@@ -200,10 +226,12 @@ void Memory::write(TensorId tensor, Value value) {
                value.type().to_string(), written->value.type().to_string());
   if (value.type().element_count() == 0) return;
   if (base.is_state && value.type().element_count() != base.value.type().element_count()) {
-    value = scatter_through(b_, base.value, value, [&](Shape at) {
-      for (const Alias* view = written; view != &base; view = view->parent) at = view->source(at);
-      return at;
-    });
+    value =
+        scatter_through(b_, base.value, same_bits(b_, value, base.value.dtype()), [&](Shape at) {
+          for (const Alias* view = written; view != &base; view = view->parent)
+            at = view->source(at);
+          return at;
+        });
     written = &base;
   }
   std::vector<std::pair<Alias*, Value>> updated = {{written, value}};

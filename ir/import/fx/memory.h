@@ -24,6 +24,8 @@ class Memory {
   // `source` must be affine, and must own what it captures.
   TensorId view(TensorId parent, Shape shape, CoordinateMap source);
   TensorId reshape(TensorId parent, const Shape& shape);
+  // The same bytes as another type of the same width.
+  TensorId reinterpret(TensorId parent, DType dtype);
   // Places a window anywhere in the storage of `parent`.
   TensorId as_strided(TensorId parent, Shape shape, const Strides& strides, Size offset);
 
@@ -40,7 +42,7 @@ class Memory {
   bool was_written(TensorId tensor) const { return alias(tensor).base->version > 0; }
 
  private:
-  enum class Relation : uint8_t { kBase, kAffine, kReshape, kArbitrary };
+  enum class Relation : uint8_t { kBase, kAffine, kReshape, kOtherType, kArbitrary };
 
   struct Alias {
     Relation relation = Relation::kBase;
@@ -57,6 +59,7 @@ class Memory {
   Alias& alias(TensorId tensor) const { return *slots_[tensor.index]; }
   TensorId add(Alias alias);
   Value current(Alias& alias);
+  Value derived(const Alias& view);
   Value written_into_parent(const Alias& alias, Value value);
 
   Builder& b_;

@@ -38,6 +38,16 @@ struct TensorId {
   int index = 0;
 };
 
+// A complex tensor: a real one with a last axis of 2.
+struct Complex {
+  TensorId pairs;
+};
+
+// torch.complex64 and its kin.
+struct ComplexType {
+  DType part;
+};
+
 // Something that graphc cannot represent. It is an error only if a node uses it.
 struct Unusable {
   std::string reason;
@@ -63,6 +73,8 @@ class Object {
   Object(TensorId tensor);
   Object(Value tensor);
   Object(const std::vector<Value>& tensors);
+  Object(Complex tensor);
+  Object(ComplexType dtype);
   Object(Unusable unusable);
   // These would silently become floats.
   Object(int) = delete;
@@ -97,7 +109,7 @@ class Object {
 
  private:
   std::variant<std::monostate, Size, Condition, double, SymbolicFloat, std::string, DType, List,
-               Name, const Graph*, TensorId, Value, Unusable>
+               Name, const Graph*, TensorId, Value, Complex, ComplexType, Unusable>
       content_;
 };
 

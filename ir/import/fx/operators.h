@@ -23,7 +23,8 @@ enum Trait : uint8_t {
   kMatrix = 4,              // autocast runs it in the lower precision
   kRandom = 8,              // unless it has a `train` or `training` argument that is false
   kUpdatesStatistics = 16,  // with `training`, writes to `running_mean` and `running_var`
-  kMisrecorded = 32,        // tracing may record its results with an extra axis
+  kMisrecorded = 32,        // tracing may record another rank or integer type than it returns
+  kComplex = 64,            // its lowering takes complex tensors
 };
 
 using Lowering = Object (*)(Call&);
@@ -77,6 +78,7 @@ class OperatorTable {
 void add_activations(OperatorTable& table);
 void add_arithmetic(OperatorTable& table);
 void add_attention(OperatorTable& table);
+void add_complex(OperatorTable& table);
 void add_convolutions(OperatorTable& table);
 void add_elementary_functions(OperatorTable& table);
 void add_factories(OperatorTable& table);

@@ -27,7 +27,7 @@ struct Record {
 
   std::string name;  // may be empty
   Kind kind = Kind::kUnknown;
-  Object dtype;                    // a DType, or Unusable
+  Object dtype;                    // a DType, a ComplexType, or Unusable
   std::vector<std::string> sizes;  // of a tensor; a number's one entry is its value
   std::vector<std::string> strides;
 };

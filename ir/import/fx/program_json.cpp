@@ -78,9 +78,9 @@ Object dtype_from(const Json& code) {
     case 6: return kF16;
     case 7: return kF32;
     case 8: return kF64;
-    case 9:
-    case 10:
-    case 11: return Unusable{"graphc has no complex numbers"};
+    case 9: return ComplexType{kF16};
+    case 10: return ComplexType{kF32};
+    case 11: return ComplexType{kF64};
     case 12: return kBool;
     case 13: return kBF16;
     case 28: return kU16;
@@ -312,10 +312,12 @@ std::vector<int64_t> constants_from(const Json& extents) {
 StoredTensor placement_from(const Json& meta) {
   const Object dtype = dtype_from(meta.at("dtype"));
   if (const auto* unusable = dtype.get<Unusable>()) return {.problem = unusable->reason};
-  return {.dtype = *dtype.get<DType>(),
-          .sizes = constants_from(meta.at("sizes")),
-          .strides = constants_from(meta.at("strides")),
-          .offset = meta.at("storage_offset").at("as_int").get<int64_t>()};
+  const auto* complex = dtype.get<ComplexType>();
+  const StoredTensor tensor = {.dtype = complex ? complex->part : *dtype.get<DType>(),
+                               .sizes = constants_from(meta.at("sizes")),
+                               .strides = constants_from(meta.at("strides")),
+                               .offset = meta.at("storage_offset").at("as_int").get<int64_t>()};
+  return complex ? tensor.as_pairs() : tensor;
 }
 
 }  // namespace

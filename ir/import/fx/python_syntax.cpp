@@ -347,10 +347,11 @@ std::optional<Object> named_constant(std::string_view name) {
   }
   if (module != "torch") return std::nullopt;
   if (const auto dtype = parse_torch_dtype(member)) return *dtype;
+  if (const auto part = parse_complex_part(member)) return ComplexType{*part};
   if (member == "strided" || member.ends_with("_format") || member.starts_with("channels_last")) {
     return std::string(member);
   }
-  for (const std::string_view prefix : {"complex", "float8", "float4", "sparse_"}) {
+  for (const std::string_view prefix : {"float8", "float4", "sparse_"}) {
     if (member.starts_with(prefix)) return Unusable{fmt::format("graphc has no {}", name)};
   }
   return std::nullopt;

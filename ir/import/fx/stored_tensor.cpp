@@ -91,6 +91,18 @@ Tensor StoredTensor::load() const {
   return gather_elements(*this, bytes.data());
 }
 
+StoredTensor StoredTensor::as_pairs() const {
+  StoredTensor pairs = *this;
+  const auto double_it = [](int64_t& value) {
+    if (__builtin_add_overflow(value, value, &value)) value = -1;  // load() refuses that
+  };
+  for (int64_t& stride : pairs.strides) double_it(stride);
+  double_it(pairs.offset);
+  pairs.sizes.push_back(2);
+  pairs.strides.push_back(1);
+  return pairs;
+}
+
 bool StoredTensor::same_window(const StoredTensor& other) const {
   return storage.bytes.data() == other.storage.bytes.data() && dtype == other.dtype &&
          offset == other.offset && sizes == other.sizes && strides == other.strides;
@@ -102,6 +114,13 @@ bool StoredTensor::may_overlap(const StoredTensor& other) const {
   const auto theirs = covered_bytes(other);
   return !mine.empty() && !theirs.empty() && mine.data() < theirs.data() + theirs.size() &&
          theirs.data() < mine.data() + mine.size();
+}
+
+std::optional<DType> parse_complex_part(std::string_view name) {
+  if (name == "complex32") return DType::kF16;
+  if (name == "complex64" || name == "complexfloat") return DType::kF32;
+  if (name == "complex128" || name == "complexdouble") return DType::kF64;
+  return std::nullopt;
 }
 
 std::optional<DType> parse_torch_dtype(std::string_view name) {

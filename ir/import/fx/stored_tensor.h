@@ -24,11 +24,15 @@ struct StoredTensor {
   // Row-major data is borrowed; any other layout is copied. Throws InputError if the window does
   // not fit the storage.
   Tensor load() const;
+  // For a complex tensor: its real and imaginary parts along a new last axis.
+  StoredTensor as_pairs() const;
   bool same_window(const StoredTensor& other) const;
   bool may_overlap(const StoredTensor& other) const;
 };
 
 // "float32", "long" and so on, as they follow "torch.".
 std::optional<DType> parse_torch_dtype(std::string_view name);
+// The parts of "complex64", "complexfloat" and so on.
+std::optional<DType> parse_complex_part(std::string_view name);
 
 }  // namespace graphc::fx

@@ -1,5 +1,6 @@
 #include "ir/import/fx/survey.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "core/error.h"
@@ -20,6 +21,22 @@ struct Summary {
   Roots returned;
   int64_t expanded_nodes = 0;
 };
+
+// Many models draw a number for layer dropout, and never look at it when in eval mode.
+bool is_read(const Graph& graph, const Node& producer) {
+  const auto names_result = [&](const Object& item) {
+    const auto* name = item.get<Name>();
+    return name && (name->text == producer.name ||
+                    std::ranges::count(producer.results, name->text, &Record::name) > 0);
+  };
+  const auto reads = [&](const Object& object) {
+    return std::ranges::any_of(flatten(object), names_result);
+  };
+  for (const Node* node = &producer + 1; node != graph.nodes.data() + graph.nodes.size(); ++node) {
+    if (std::ranges::any_of(node->arguments, reads, &Argument::value)) return true;
+  }
+  return reads(graph.result);
+}
 
 class Surveyor {
  public:
@@ -103,12 +120,13 @@ class Surveyor {
     const Operator& op = *entry->op;
     const bool in_place = entry->form == OperatorTable::Form::kInPlace;
     if (in_place && !op.is(kView)) scope.summary.written.merge(roots_of(scope, first));
-    if (op.is(kRandom) || op.is(kUpdatesStatistics)) visit_training_operator(scope, node, op);
+    if (op.is(kRandom) || op.is(kUpdatesStatistics))
+      visit_training_operator(scope, node, op, in_place);
     const bool aliases = in_place || (op.is(kView) && entry->form != OperatorTable::Form::kCopy);
     return aliases ? roots_of(scope, first) : Roots();
   }
 
-  void visit_training_operator(Scope& scope, const Node& node, const Operator& op) {
+  void visit_training_operator(Scope& scope, const Node& node, const Operator& op, bool in_place) {
     List bound;
     try {
       bound = op.bind(node.arguments);
@@ -116,7 +134,10 @@ class Surveyor {
       return;  // building the node reports it, with the node's name
     }
     if (op.is_inference(bound)) return;
-    survey_.draws_random_numbers |= op.is(kRandom);
+    if (op.is(kRandom) && survey_.random_node.empty() &&
+        (in_place || is_read(*scope.graph, node))) {
+      survey_.random_node = fmt::format("'{}' ({})", node.name, node.target);
+    }
     for (size_t i = 0; i < bound.size(); ++i) {
       if (op.parameters[i].name.starts_with("running_")) {
         scope.summary.written.merge(roots_of(scope, bound[i]));

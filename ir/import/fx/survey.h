@@ -13,7 +13,7 @@ struct Survey {
   std::vector<std::string> unknown_operators;  // one for each node
   std::set<std::string> used_inputs;
   std::set<std::string> written_inputs;  // those that may be, through any view
-  bool draws_random_numbers = false;
+  std::string random_node;               // the first that draws random numbers, if any does
 };
 
 // Throws InputError if calls nest too deeply or expand to too many nodes.

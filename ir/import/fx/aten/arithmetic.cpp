@@ -199,6 +199,20 @@ void add_binary_functions(OperatorTable& t) {
     const Value vanishes = c.b.binary(kAnd, c.b.equal(x.left, 0), c.b.equal(x.right, x.right));
     return c.b.cast(c.b.select(vanishes, 0, c.b.mul(x.left, c.b.unary(kLog, x.right))), x.result);
   });
+  t.add("ldexp.Tensor", kBinary, kKeepsLayout, [](Call& c) {
+    const Pair x = as_floats(c);
+    return c.b.mul(x.left, c.b.binary(kPow, 2, x.right));
+  });
+  t.add("heaviside", "self, values", kKeepsLayout, [](Call& c) {
+    const Value x = c.self();
+    const Value step = c.b.cast(c.b.less(0, c.b.cast(x, DType::kF64)), x.dtype());
+    return c.b.select(c.b.cast(x, DType::kBool), step, c.operand("values", x.dtype()));
+  });
+  t.add("float_power.Tensor_Tensor|Tensor_Scalar|Scalar", "self, exponent", kKeepsLayout,
+        [](Call& c) {
+          return c.b.binary(kPow, c.operand("self", DType::kF64),
+                            c.operand("exponent", DType::kF64));
+        });
   t.add("copysign.Tensor|Scalar", kBinary, kKeepsLayout, [](Call& c) {
     const Pair x = as_floats(c);
     const Value size = c.b.unary(kAbs, x.left);

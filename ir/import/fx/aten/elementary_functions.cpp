@@ -120,7 +120,10 @@ void add_elementary_functions(OperatorTable& t) {
   add("frac", [](Call& c) { return c.b.sub(c.self(), c.b.unary(kTrunc, c.self())); });
   add("neg negative", [](Call& c) { return c.b.unary(kNeg, c.self()); });
   add("abs absolute", [](Call& c) { return c.b.unary(kAbs, c.self()); });
-  add("square", [](Call& c) { return ops::square(c.b, c.self()); });
+  add("square", [](Call& c) {
+    const Value x = c.self();
+    return ops::square(c.b, x.dtype() == DType::kBool ? c.b.cast(x, DType::kI64) : x);
+  });
   add("sign sgn", sign);
 
   add("isnan", [](Call& c) { return ops::is_nan(c.b, c.self()); });

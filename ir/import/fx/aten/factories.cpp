@@ -62,20 +62,44 @@ Object arange(Call& c) {
   const Object count =
       is_whole ? apply("ceildiv", {span, step}) : apply("ceil", {apply("truediv", {span, step})});
   const DType dtype = c.dtype_or(is_whole ? DType::kI64 : DType::kF32);
-  return progression(c.b, max(*count.integer(), 0), start, step, dtype);
+  const Size length = max(*count.integer(), 0);
+  if (is_float(dtype)) return progression(c.b, length, start, step, dtype);
+  return progression(c.b, length, apply("trunc", {start}), apply("trunc", {step}), dtype);
 }
 
-// In f64. The second half counts down from the end, so that both ends are exact.
-Value evenly_spaced(Call& c) {
+// In f64, between ends of the type `ends`. The second half counts down, so that both are exact.
+Value evenly_spaced(Call& c, DType ends) {
   Builder& b = c.b;
   const Size steps = c.size("steps");
   b.require(is_less_equal(0, steps), "the number of steps must not be negative");
-  const Value start = c.operand("start", DType::kF64);
-  const Value end = c.operand("end", DType::kF64);
+  const Value start = b.cast(c.operand("start", ends), DType::kF64);
+  const Value end = b.cast(c.operand("end", ends), DType::kF64);
   const Value step = b.div(b.sub(end, start), max(steps - 1, 1));
   const Value at = b.iota({steps}, 0, DType::kF64);
   return b.select(b.less(at, max(floor_div(steps, 2), 1)), b.add(start, b.mul(at, step)),
                   b.sub(end, b.mul(b.sub(steps - 1, at), step)));
+}
+
+// The rows, and then the columns, of a triangle's elements.
+Value triangle_indices(Call& c, bool upper) {
+  const int64_t offset = c.integer("offset");
+  const int64_t width = c.integer("col");
+  constexpr Range kSides = {0, 4096};
+  if (!kSides.contains(width) || !kSides.contains(c.integer("row"))) {
+    throw InputError("graphc lists triangles of up to {} rows and columns", kSides.max);
+  }
+  std::vector<int64_t> rows;
+  std::vector<int64_t> columns;
+  for (int64_t row = 0; row < c.integer("row"); ++row) {
+    for (int64_t column = 0; column < width; ++column) {
+      if (upper ? column - row < offset : column - row > offset) continue;
+      rows.push_back(row);
+      columns.push_back(column);
+    }
+  }
+  rows.insert(rows.end(), columns.begin(), columns.end());
+  const Tensor both = Tensor::from_vector(DType::kI64, {2, std::ssize(columns)}, rows);
+  return c.b.cast(c.b.constant(both), c.dtype_or(DType::kI64));
 }
 
 // alpha - (1 - alpha) * cos(2 pi i / period)
@@ -118,10 +142,12 @@ void add_factories(OperatorTable& t) {
     return progression(c.b, c.size("length"), c["start"], c["step"], c.dtype_or(DType::kI64));
   });
   t.add("linspace.default|Tensor_Tensor|Tensor_Scalar|Scalar_Tensor",
-        "start, end, steps, dtype=None", kPlain,
-        [](Call& c) { return c.b.cast(evenly_spaced(c), c.dtype_or(DType::kF32)); });
+        "start, end, steps, dtype=None", kPlain, [](Call& c) {
+          const DType dtype = c.dtype_or(DType::kF32);
+          return c.b.cast(evenly_spaced(c, dtype), dtype);
+        });
   t.add("logspace", "start, end, steps, base=10.0, dtype=None", kPlain, [](Call& c) {
-    return c.b.cast(c.b.binary(Op::kPow, c.number("base"), evenly_spaced(c)),
+    return c.b.cast(c.b.binary(Op::kPow, c.number("base"), evenly_spaced(c, DType::kF64)),
                     c.dtype_or(DType::kF32));
   });
 
@@ -131,6 +157,10 @@ void add_factories(OperatorTable& t) {
   };
   t.add("eye", "n, dtype=None", kPlain, eye);
   t.add("eye.m", "n, m, dtype=None", kPlain, eye);
+  t.add("tril_indices", "row, col, offset=0, dtype=None", kPlain,
+        [](Call& c) { return triangle_indices(c, false); });
+  t.add("triu_indices", "row, col, offset=0, dtype=None", kPlain,
+        [](Call& c) { return triangle_indices(c, true); });
   const auto hann = [](Call& c) { return cosine_window(c, 0.5); };
   const auto hamming = [](Call& c) { return cosine_window(c, 0.54); };
   t.add("hann_window", "window_length, dtype=None", kPlain, hann);

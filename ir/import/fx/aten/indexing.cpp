@@ -122,15 +122,25 @@ Object index_put(Call& c) {
 }
 
 // Where the mask is false, the indices may be anything.
-Object masked_index(Call& c) {
+Selection select_clamped(Call& c) {
   const Value x = c.self();
   std::vector<Value> indices = index_per_axis(c, x);
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (indices[axis])
       indices[axis] = ops::clip(c.b, indices[axis], -x.size(axis), x.size(axis) - 1);
   }
-  return c.b.select(c.tensor("mask"), gather(c.b, x, select_by(c.b, x, indices)),
+  return select_by(c.b, x, indices);
+}
+
+Object masked_index(Call& c) {
+  const Value x = c.self();
+  return c.b.select(c.tensor("mask"), gather(c.b, x, select_clamped(c)),
                     c.operand("fill", x.dtype()));
+}
+
+Object masked_accumulate(Call& c) {
+  const Value values = c.b.select(c.tensor("mask"), c.operand("values", c.self().dtype()), 0);
+  return scatter(c.b, c.self(), select_clamped(c), values, Op::kAdd);
 }
 
 Op combiner_named(const std::string& name) {
@@ -239,8 +249,8 @@ Object bincount(Call& c) {
   const Value x = c.self();
   const Size bins =
       c.b.read_sizes(count_beyond(c.b, x, c.size("minlength")), {0, kUnbounded}).front();
-  const Value weights =
-      c.has("weights") ? c.tensor("weights") : c.b.fill(DType::kI64, 1, x.shape());
+  Value weights = c.has("weights") ? c.tensor("weights") : c.b.fill(DType::kI64, 1, x.shape());
+  if (c.has("weights") && weights.dtype() != DType::kF32) weights = c.b.cast(weights, DType::kF64);
   return c.b.scatter(c.b.fill(weights.dtype(), 0, {bins}), weights, {x}, {kIndexed}, Op::kAdd);
 }
 
@@ -324,6 +334,8 @@ void add_scatters(OperatorTable& t) {
   });
   t.add("index_reduce", "self, dim, index, source, reduce, include_self=True", kKeepsLayout,
         index_reduce);
+  t.add("_unsafe_masked_index_put_accumulate", "self, mask, indices, values", kKeepsLayout,
+        masked_accumulate);
   t.add("masked_scatter", "self, mask, source", kPlain, masked_scatter);
   t.add("bincount", "self, weights=None, minlength=0", kPlain, bincount);
 }

@@ -34,15 +34,6 @@ Object copy(Call& c) {
   return c.b.broadcast_to(source, x.shape());
 }
 
-Object view_as_dtype(Call& c) {
-  const DType dtype = c.dtype_or(c.self().dtype());
-  if (byte_width(dtype) != byte_width(c.self().dtype())) {
-    throw InputError("graphc views a tensor only as a type of the same width");
-  }
-  if (dtype == DType::kBool || c.self().dtype() == DType::kBool) return c.b.cast(c.self(), dtype);
-  return c.b.bitcast(c.self(), dtype);
-}
-
 Object assert_tensor(Call& c) {
   const Value holds = c.b.reshape(c.operand("self", DType::kBool), {});
   const std::string message = c.has("assert_msg") ? c.text("assert_msg") : "an assertion failed";
@@ -94,7 +85,8 @@ void add_conversions(OperatorTable& t) {
   t.add("clone", "self, memory_format=None", kKeepsLayout, clone);
   t.add("prims::convert_element_type", "a, dtype", kKeepsLayout, clone);
   t.add("prims::device_put", "a, device, non_blocking=False", kKeepsLayout, clone);
-  t.add("view.dtype", "self, dtype", kKeepsLayout, view_as_dtype);
+  t.add("view.dtype", "self, dtype", kView,
+        [](Call& c) { return c.memory.reinterpret(c.self_id(), c.dtype_or(c.self().dtype())); });
   t.add("copy", "self, src, non_blocking=False", kKeepsLayout, copy);
   t.add("fill.Scalar|Tensor", "self, value", kKeepsLayout, copy);
 }

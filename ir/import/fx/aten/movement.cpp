@@ -133,24 +133,44 @@ Object diag(Call& c) {
   return c.memory.read(Viewer(c).diagonal(c.size("diagonal"), 0, 1));
 }
 
-Object meshgrid(Call& c) {
-  std::vector<Value> grids = c.tensors("tensors");
-  std::vector<int> places = ops::axes_from(0, static_cast<int>(grids.size()));
-  if (c.text("indexing") == "xy" && grids.size() > 1) std::swap(places[0], places[1]);
-  Shape shape(grids.size());
-  for (size_t i = 0; i < grids.size(); ++i) shape[places[i]] = grids[i].type().element_count();
-  for (size_t i = 0; i < grids.size(); ++i) {
-    grids[i] = c.b.flat_view(grids[i], shape, [&](const Shape& at) { return at[places[i]]; });
+std::vector<Viewer> viewers(Call& c) {
+  std::vector<Viewer> all;
+  for (const Object& item : c.list("tensors")) {
+    all.emplace_back(c,
+                     item.is<TensorId>() ? *item.get<TensorId>() : c.memory.create(c.value(item)));
+  }
+  return all;
+}
+
+List meshgrid(Call& c) {
+  const std::vector<Viewer> vectors = viewers(c);
+  std::vector<int> places = ops::axes_from(0, static_cast<int>(vectors.size()));
+  if (c.text("indexing") == "xy" && vectors.size() > 1) std::swap(places[0], places[1]);
+  Shape shape(vectors.size());
+  for (size_t i = 0; i < vectors.size(); ++i) shape[places[i]] = product(vectors[i].shape());
+  List grids;
+  for (size_t i = 0; i < vectors.size(); ++i) {
+    Shape aligned(shape.size(), 1);
+    aligned[places[i]] = shape[places[i]];
+    grids.emplace_back(Viewer(c, vectors[i].view(aligned)).expand(shape));
   }
   return grids;
 }
 
+Object cartesian_product(Call& c) {
+  std::vector<Value> grids;
+  for (const Object& grid : meshgrid(c)) grids.push_back(c.value(grid));
+  if (grids.size() == 1) return grids.front();
+  return ops::flatten(c.b, ops::stack(c.b, grids, -1), 0, -2);
+}
+
 Object broadcast_tensors(Call& c) {
-  std::vector<Value> tensors = c.tensors("tensors");
+  const std::vector<Viewer> tensors = viewers(c);
   Shape shape;
-  for (const Value x : tensors) shape = c.b.broadcast_shape(shape, x.shape());
-  for (Value& x : tensors) x = c.b.broadcast_to(x, shape);
-  return tensors;
+  for (const Viewer& x : tensors) shape = c.b.broadcast_shape(shape, x.shape());
+  List results;
+  for (const Viewer& x : tensors) results.emplace_back(x.expand(shape));
+  return results;
 }
 
 Object difference(Call& c) {
@@ -177,6 +197,13 @@ void add_movement(OperatorTable& t) {
   t.add("hstack", "tensors", kPlain, [](Call& c) { return concatenate_at_least(c, 1, 1); });
   t.add("vstack row_stack", "tensors", kPlain,
         [](Call& c) { return concatenate_at_least(c, 2, 0); });
+  t.add("column_stack", "tensors", kPlain, [](Call& c) {
+    std::vector<Value> pieces = promoted_pieces(c);
+    for (Value& piece : pieces) {
+      if (piece.rank() < 2) piece = c.b.reshape(piece, {piece.type().element_count(), 1});
+    }
+    return c.b.concat(pieces, 1);
+  });
   t.add("repeat", "self, repeats", kPlain, repeat);
   t.add("tile", "self, dims", kPlain, repeat);
   const auto flip = [](Call& c) {
@@ -212,9 +239,10 @@ void add_movement(OperatorTable& t) {
   t.add("pixel_unshuffle", "self, downscale_factor", kKeepsLayout,
         [](Call& c) { return shuffle_pixels(c, ops::space_to_depth, "downscale_factor"); });
   t.add("channel_shuffle", "self, groups", kKeepsLayout, shuffle_channels);
-  t.add("meshgrid", "tensors", kPlain, meshgrid);
-  t.add("meshgrid.indexing", "tensors, indexing", kPlain, meshgrid);
-  t.add("broadcast_tensors", "tensors", kPlain, broadcast_tensors);
+  t.add("meshgrid.default|indexing", "tensors, indexing=None", kView,
+        [](Call& c) { return meshgrid(c); });
+  t.add("cartesian_prod", "tensors", kPlain, cartesian_product);
+  t.add("broadcast_tensors", "tensors", kView, broadcast_tensors);
   t.add("diff", "self, n=1, dim=-1, prepend=None, append=None", kPlain, difference);
 }
 

@@ -1,5 +1,6 @@
 // Matrix products and their relatives.
 #include <algorithm>
+#include <cmath>
 
 #include "core/error.h"
 #include "ir/import/fx/operators.h"
@@ -21,7 +22,10 @@ Object matmul(Call& c) {
 
 // beta * self + alpha * (left @ right)
 Value add_product(Call& c, Value left, Value right) {
-  return ops::gemm(c.b, left, right, c.self(), c.number("alpha"), c.number("beta"));
+  const auto factor = [&](Call::Key key) {
+    return is_float(left.dtype()) ? c.number(key) : std::trunc(c.number(key));
+  };
+  return ops::gemm(c.b, left, right, c.self(), factor("alpha"), factor("beta"));
 }
 
 // Moves `axes` to the end, or to the front, and makes a matrix. The other sizes go to `rest`.
@@ -48,7 +52,8 @@ Value contract(Builder& b, Value x, const std::vector<int>& x_axes, Value y,
 
 Object outer(Call& c) {
   const DType dtype = c.common_type({"self", "vec2"});
-  return c.b.mul(c.b.unsqueeze(c.operand("self", dtype), 1), c.operand("vec2", dtype));
+  return c.b.binary(dtype == DType::kBool ? Op::kAnd : Op::kMul,
+                    c.b.unsqueeze(c.operand("self", dtype), 1), c.operand("vec2", dtype));
 }
 
 Object kronecker(Call& c) {
@@ -97,6 +102,11 @@ Object trilinear(Call& c) {
   return ops::einsum(c.b, equation, {c.self(), second(c), c.tensor("i3")});
 }
 
+Value difference(Call& c, Call::Key x, Call::Key y) {
+  const DType dtype = float_type_for(c.common_type({x, y}));
+  return c.b.sub(c.operand(x, dtype), c.operand(y, dtype));
+}
+
 Value distances(Call& c, Value x, Value y) {
   const Value gaps = c.b.sub(c.b.unsqueeze(x, -2), c.b.unsqueeze(y, -3));
   return ops::norm(c.b, gaps, c.number("p"), {-1}, false);
@@ -129,23 +139,29 @@ Object cosine_similarity(Call& c) {
 }
 
 // Each run of rows, which ends at its offset, meets its own matrix. Rows past the last give zeros.
-Object grouped_matmul(Call& c) {
-  Builder& b = c.b;
-  const Value x = c.self();
-  const Value matrices = second(c);
-  if (c.has("bias") || (c.has("offs") && (x.rank() != 2 || matrices.rank() != 3))) {
+Value multiply_runs(Builder& b, Value x, Value matrices, Value ends) {
+  if (x.rank() != 2 || matrices.rank() != 3) {
     throw InputError("graphc groups only the rows of a matrix, against a stack of matrices");
   }
-  Value result = b.matmul(x, matrices);
-  if (c.has("offs")) {
-    const Value ends = b.unsqueeze(c.operand("offs", DType::kI64), 1);
-    const Value passed = b.cast(b.less_equal(ends, b.iota({x.size(0)}, 0)), DType::kI64);
-    const Value group = b.unsqueeze(b.reduce(Op::kAdd, passed, {0}), 1);
-    const Value padded = b.pad(result, {0, 0, 0}, {1, 0, 0}, Scalar::from_int(x.dtype(), 0));
-    result =
-        b.gather(padded, {group}, {attr::Indexing::kIndexed, 0, 1}, {x.size(0), result.size(2)});
-  }
-  return b.cast(result, c.dtype_or(result.dtype(), "out_dtype"));
+  const Size rows = x.size(0);
+  const Size groups = matrices.size(0);
+  const Value passed = b.less_equal(b.unsqueeze(b.cast(ends, DType::kI64), 1), b.iota({rows}, 0));
+  const Value group = b.reduce(Op::kAdd, b.cast(passed, DType::kI64), {0});
+  const Value chosen = b.min(group, groups - 1);
+  // A few rows fetch their matrices. Many rows meet every matrix, and each keeps one product.
+  const Value products =
+      provably_less_equal(rows, groups)
+          ? b.squeeze(b.matmul(b.unsqueeze(x, 1), b.take(matrices, chosen, 0)), 1)
+          : b.gather(b.matmul(x, matrices), {b.unsqueeze(chosen, 1)},
+                     {attr::Indexing::kIndexed, 0, 1}, {rows, matrices.size(2)});
+  return b.select(b.unsqueeze(b.less(group, groups), 1), products, 0);
+}
+
+Object grouped_matmul(Call& c) {
+  if (c.has("bias")) throw InputError("graphc has no bias for grouped products");
+  const Value result = c.has("offs") ? multiply_runs(c.b, c.self(), second(c), c.tensor("offs"))
+                                     : c.b.matmul(c.self(), second(c));
+  return c.b.cast(result, c.dtype_or(result.dtype(), "out_dtype"));
 }
 
 }  // namespace
@@ -188,6 +204,7 @@ void add_products(OperatorTable& t) {
   });
   t.add("bilinear", "input1, input2, weight, bias=None", kMatrix, bilinear);
   t.add("_grouped_mm", "self, mat2, offs=None, bias=None, out_dtype=None", kMatrix, grouped_matmul);
+  t.add("transformers::grouped_mm_fallback", "input, weight, offs", kMatrix, grouped_matmul);
   t.add("outer ger", "self, vec2", kPlain, outer);
   t.add("kron", "self, other", kPlain, kronecker);
   t.add("_trilinear", "i1, i2, i3, expand1, expand2, expand3, sumdim, unroll_dim=1", kMatrix,
@@ -203,8 +220,12 @@ void add_products(OperatorTable& t) {
         [](Call& c) { return distances(c, c.self(), second(c)); });
   t.add("pdist _pdist_forward", "self, p=2.0", kPlain, pairwise_distances);
   t.add("pairwise_distance", "x1, x2, p=2.0, eps=1e-06, keepdim=False", kPlain, [](Call& c) {
-    const Value gaps = c.b.add(c.b.sub(c.self(), second(c)), c.number("eps"));
+    const Value gaps = c.b.add(difference(c, "x1", "x2"), c.number("eps"));
     return ops::norm(c.b, gaps, c.number("p"), {-1}, c.flag("keepdim"));
+  });
+  t.add("dist", "self, other, p=2", kPlain, [](Call& c) {
+    const Value gaps = difference(c, "self", "other");
+    return ops::norm(c.b, gaps, c.number("p"), ops::axes_from(0, gaps.rank()), false);
   });
   t.add("cosine_similarity", "x1, x2, dim=1, eps=1e-08", kPlain, cosine_similarity);
 }

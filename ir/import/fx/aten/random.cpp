@@ -105,6 +105,7 @@ void add_random(OperatorTable& t) {
   t.add("feature_dropout", "input, p, train", kDropout, each_channel);
   t.add("feature_dropout_", "self, p, train", kDropout, each_channel);
   t.add("alpha_dropout feature_alpha_dropout", "input, p, train", kView, only_in_eval);
+  t.add("alpha_dropout_ feature_alpha_dropout_", "self, p, train", kView, only_in_eval);
   t.add("native_dropout", "input, p, train", kRandom | kKeepsLayout, [](Call& c) {
     const Value x = c.self();
     if (!c.has("train") || c.flag("train")) return drop(c, x.rank());

@@ -1,62 +1,15 @@
-// Fourier transforms, as products with a matrix of roots of unity, and their windows and filters.
-#include <numbers>
-
+// Fourier transforms, and their windows and filters.
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/axis_list.h"
 #include "ir/import/onnx/ops/shared.h"
+#include "ir/ops/fourier.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
 
 namespace graphc::onnx {
 namespace {
 
-constexpr double kTurn = 2 * std::numbers::pi;
 constexpr Range kPositive = {1, kUnbounded};
-
-// cos(2 pi * quarters / (4 * length)). Folding the angle in integers first keeps it small, and
-// makes the zeros exact: the phase of a real bin depends on them.
-Value cosine(Builder& b, const Shape& shape, const IndexFormula& quarters, Size length,
-             DType dtype) {
-  const auto from_zero = [&](const Shape& at) {
-    const Size past_half = mod(quarters(at), 4 * length) - 2 * length;
-    return max(past_half, -past_half) - length;
-  };
-  const Value angle = b.div(b.index_tensor(shape, from_zero, dtype), 4 * length);
-  return b.unary(Op::kSin, b.mul(angle, kTurn));
-}
-
-struct Transform {
-  Size length;
-  bool inverse = false;
-  bool onesided = false;
-
-  bool gives_reals() const { return inverse && onesided; }
-  Size half() const { return floor_div(length, 2) + 1; }
-  Size outputs() const { return onesided && !inverse ? half() : length; }
-};
-
-// x[..., samples, 1 or 2] to [..., outputs, 1 or 2]. Missing samples are zeros.
-Value transformed(Builder& b, Value x, const Transform& transform) {
-  const Size length = transform.length;
-  const Size samples = min(x.size(-2), transform.gives_reals() ? transform.half() : length);
-  b.require(is_less(0, x.size(-1)) * is_less(x.size(-1), 3), "the last axis must have size 1 or 2");
-  const Shape shape = {samples, x.size(-1), transform.outputs(), transform.gives_reals() ? 1 : 2};
-  // Each step from the input's part to the output's turns the root by a quarter.
-  const auto quarters = [&](const Shape& at) {
-    return (transform.inverse ? 4 : -4) * at[0] * at[2] + (at[1] - at[3]) * length;
-  };
-  Value matrix = cosine(b, shape, quarters, length, ops::widened(x.dtype()));
-  if (transform.gives_reals()) {
-    // Each bin also stands for its mirror image, unless it is its own.
-    const auto copies = [&](const Shape& at) { return 1 + is_less(0, mod(2 * at[0], length)); };
-    matrix = b.mul(matrix, b.index_tensor({samples, 1, 1, 1}, copies, matrix.dtype()));
-  }
-  if (transform.inverse) matrix = b.div(matrix, length);
-  const Value rows = ops::flatten(b, ops::widen(b, b.narrow(x, -2, 0, samples)), -2, -1);
-  const Value result = b.matmul(rows, b.reshape(matrix, {rows.size(-1), shape[2] * shape[3]}));
-  const Shape leading(x.shape().begin(), x.shape().end() - 2);
-  return b.cast(b.reshape(result, ops::joined(leading, {shape[2], shape[3]})), x.dtype());
-}
 
 Value dft(Builder& b, const Call& n) {
   const Value x = n.input(0);
@@ -68,13 +21,14 @@ Value dft(Builder& b, const Call& n) {
   Shape shape(x.shape().begin(), x.shape().end() - 1);
   const Shape parts = around_axis(b, shape, mod(given, rank));
 
-  Transform transform{parts[1], n.flag("inverse"), n.flag("onesided")};
+  ops::FourierTransform transform{parts[1], n.flag("inverse"), n.flag("onesided")};
   if (transform.gives_reals()) transform.length = 2 * (parts[1] - 1);
   if (n.optional(1)) transform.length = n.size(1, kPositive);
   b.require(is_less(0, transform.length), "the transform's length must be positive");
   transform.length = max(transform.length, 1);
   const Value signals = ops::reinterpret(b, x, ops::joined(parts, {x.size(-1)}));
-  const Value result = b.move_axis(transformed(b, b.move_axis(signals, 1, 2), transform), 2, 1);
+  const Value result =
+      b.move_axis(ops::fourier_transform(b, b.move_axis(signals, 1, 2), transform), 2, 1);
   for (int i = 0; i + 1 < rank; ++i) shape[i] = select(axis.contains(i), result.size(1), shape[i]);
   if (!axis.fixed()) shape = as_symbols(b, shape);
   return ops::reinterpret(b, result, ops::joined(shape, {result.size(-1)}));
@@ -93,7 +47,7 @@ Value stft(Builder& b, const Call& n) {
     return Shape{at[0], at[1] * step + at[2], at[3]};
   });
   if (window) frames = b.mul(frames, b.reshape(window, {length, 1}));
-  return transformed(b, frames, {length, false, n.flag("onesided", true)});
+  return ops::fourier_transform(b, frames, {length, false, n.flag("onesided", true)});
 }
 
 // The sum of coefficients[k] * cos(2 pi k i / period).
@@ -105,7 +59,8 @@ Value cosine_window(Builder& b, const Call& n, const std::vector<double>& coeffi
   Value window = b.fill(real, coefficients[0]);
   for (int k = 1; k < std::ssize(coefficients); ++k) {
     const auto quarters = [&](const Shape& at) { return 4 * k * at[0]; };
-    window = b.add(window, b.mul(cosine(b, {size}, quarters, period, real), coefficients[k]));
+    window = b.add(
+        window, b.mul(ops::cosine_of_quarters(b, {size}, quarters, period, real), coefficients[k]));
   }
   return b.cast(window, dtype);
 }

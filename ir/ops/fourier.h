@@ -1,0 +1,27 @@
+// Fourier transforms, as products with a matrix of roots of unity. A complex tensor is a real one
+// with a last axis of 2.
+#pragma once
+
+#include "ir/builder.h"
+
+namespace graphc::ops {
+
+// cos(2 pi * quarters / (4 * length)), with exact zeros.
+Value cosine_of_quarters(Builder& b, const Shape& shape, const IndexFormula& quarters, Size length,
+                         DType dtype);
+
+// An inverse transform divides by the length.
+struct FourierTransform {
+  Size length;
+  bool inverse = false;
+  bool onesided = false;
+
+  bool gives_reals() const { return inverse && onesided; }
+  Size half() const { return floor_div(length, 2) + 1; }
+  Size outputs() const { return onesided && !inverse ? half() : length; }
+};
+
+// x[..., samples, 1 or 2] to [..., outputs, 1 or 2]. Missing samples are zeros.
+Value fourier_transform(Builder& b, Value x, const FourierTransform& transform);
+
+}  // namespace graphc::ops
