@@ -1,0 +1,1 @@
+add_test(NAME fx COMMAND evaluate_cases ${CMAKE_CURRENT_LIST_DIR}/cases)

@@ -1,0 +1,76 @@
+"""FX programs, compiled and run. The `fx` CTest suite checks every case on the evaluator."""
+
+import json
+
+import numpy as np
+import pytest
+
+from support.fx_cases import CASES, arrays, compile_arguments
+from support.tool import assert_close
+
+
+def compiled(graphc, tmp_path, name, *options):
+    graphc("compile", *compile_arguments(name), "-o", tmp_path / "out", *options)
+    return tmp_path / "out"
+
+
+def refused_run(graphc, tmp_path, artifact, inputs):
+    np.savez(tmp_path / "in.npz", **inputs)
+    return graphc("run", artifact, "-i", tmp_path / "in.npz", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "aliasing",
+        "cache",
+        "cache_core",
+        "control_flow",
+        "data_dependent",
+        "subgraph_calls",
+        "text_log_with_breaks",
+        "text_subgraphs",
+    ],
+)
+def test_matches_pytorch(graphc, tmp_path, name):
+    artifact = compiled(graphc, tmp_path, name)
+    stateful = json.loads((CASES / name / "case.json").read_text()).get("stateful")
+    state = ["--state", tmp_path / "state.npz"] if stateful else []
+    for given in sorted((CASES / name).glob("in*.npz")):
+        expected = arrays(given.with_name(given.name.replace("in", "out")))
+        run = graphc.run(artifact, arrays(given), *state)
+        assert_close(run.outputs, list(expected.values()), 1e-4)
+
+
+def test_ranges_and_guards_name_the_input(graphc, tmp_path):
+    artifact = compiled(graphc, tmp_path, "symbolic_sizes")
+
+    def inputs(rows, columns, doubled=None):
+        shapes = {"x": (rows, columns), "doubled": doubled or 2 * rows}
+        return {"count": 3, **{name: np.ones(shape, np.float32) for name, shape in shapes.items()}}
+
+    assert graphc.run(artifact, inputs(16, 7)).outputs[-1] == 48
+    assert "'x'" in refused_run(graphc, tmp_path, artifact, inputs(17, 7))
+    assert "'x'" in refused_run(graphc, tmp_path, artifact, inputs(2, 7))
+    assert "'doubled'" in refused_run(graphc, tmp_path, artifact, inputs(3, 7, doubled=7))
+    # x[:, 1:].reshape(-1, 3) leaves a guard on divisibility.
+    assert "'x'" in refused_run(graphc, tmp_path, artifact, inputs(4, 6))
+
+
+def test_an_assertion_on_data_fails_the_run(graphc, tmp_path):
+    artifact = compiled(graphc, tmp_path, "data_dependent")
+    inputs = {"args_0": np.ones((5, 2), np.float32), "args_1": 6}
+    assert "'args_1'" in refused_run(graphc, tmp_path, artifact, inputs)
+
+
+def test_linked_graphs_are_one_partition(graphc):
+    plan = graphc.inspect(*compile_arguments("text_log_with_breaks"), "--partitions")
+    (partition,) = plan["partitions"]
+    assert {"0.relu", "1._softmax"} <= set(partition["nodes"])
+
+
+def test_a_state_is_updated_by_scatters(graphc):
+    for name in ("cache", "cache_core"):
+        text = graphc("inspect", *compile_arguments(name), "--ir").stdout
+        assert "scatter" in text
+        assert " pad" not in text

@@ -1,0 +1,26 @@
+"""Finds the cases that test/ir/fx/make_cases recorded from PyTorch."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from support.tool import ROOT, Array
+
+CASES = ROOT / "test/ir/fx/cases"
+
+
+def arrays(path: Path) -> dict[str, Array]:
+    with np.load(path) as file:
+        return dict(file)
+
+
+def compile_arguments(name: str) -> list[Path | str]:
+    """The model, and then its options."""
+    case = json.loads((CASES / name / "case.json").read_text())
+    arguments: list[Path | str] = [CASES / name / case["model"]]
+    if "weights" in case:
+        arguments += ["--weights", CASES / name / case["weights"]]
+    for link in case.get("links", []):
+        arguments += ["--link", link]
+    return arguments + list(case.get("flags", []))
