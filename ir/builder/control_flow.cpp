@@ -152,6 +152,7 @@ std::vector<Value> Builder::build_loop(Op op, const std::vector<Value>& carried,
   {
     const Entered entered(*this, scope);
     std::vector<Value> current;
+    current.reserve(carried.size());
     for (const Value value : carried) {
       current.push_back(scope.add_parameter("carried", types.emplace_back(value.type())));
     }

@@ -186,6 +186,29 @@ void decode_byte_dot_product(Decoder& decoder, Type a_type) {
                 decoder.source(3, Type::kU32), sign_bit(a_type), sign_bit(b_type)});
 }
 
+// Two 16-bit halves of `a` by the low or high two bytes of `b`.
+void decode_pair_dot_product(Decoder& decoder, Type a_type) {
+  const Type b_type = decoder.take_type();
+  const bool high = decoder.take_any({"lo", "hi"}) == "hi";
+  const Handler handler = lanewise<uint32_t, uint32_t, uint32_t, uint32_t, uint32_t>(
+      [](uint32_t a, uint32_t b, uint32_t sum, uint32_t form) {
+        const uint32_t a_sign = form & 0x8000;
+        const uint32_t b_sign = form & 0x80;
+        b >>= form & 16;
+        for (int part = 0; part < 2; ++part) {
+          sum += (((a >> 16 * part & 0xffff) ^ a_sign) - a_sign) *
+                 (((b >> 8 * part & 0xff) ^ b_sign) - b_sign);
+        }
+        return sum;
+      });
+  // The two sign bits, and how far to shift `b`.
+  const uint32_t form =
+      (is_signed(a_type) ? 0x8000 : 0) | (is_signed(b_type) ? 0x80 : 0) | (high ? 16 : 0);
+  decoder.emit(handler, {decoder.result(0, Type::kU32)},
+               {decoder.source(1, Type::kU32), decoder.source(2, Type::kU32),
+                decoder.source(3, Type::kU32), decoder.constant(form)});
+}
+
 template <void (*kDecodeInteger)(Decoder&, Type)>
 void by_type(Decoder& decoder) {
   const Type type = decoder.take_type();
@@ -214,6 +237,7 @@ void add_arithmetic_opcodes(OpcodeTable& table) {
   table["neg"] = by_type<decode_negate>;
   table["abs"] = by_type<decode_absolute>;
   table["sad"] = by_type<decode_absolute_difference>;
+  table["dp2a"] = by_type<decode_pair_dot_product>;
   table["dp4a"] = by_type<decode_byte_dot_product>;
 }
 

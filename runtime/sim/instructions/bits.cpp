@@ -164,6 +164,17 @@ void decode_bit_mask(Decoder& decoder) {
                {limited_count(decoder, 1, mode), limited_count(decoder, 2, mode)});
 }
 
+void decode_extend(Decoder& decoder) {
+  const Handler handler = lanewise<U32, U32, U32, U32>([](U32 value, U32 count, U32 has_sign) {
+    const U32 sign = count == 0 ? 0 : has_sign << (count - 1) % 32;
+    return ((value & low_bits<U32>(count)) ^ sign) - sign;
+  });
+  const Value count = limited_count(decoder, 2, decoder.take_any({"wrap", "clamp"}));
+  const Value has_sign = decoder.constant(is_signed(decoder.take_type()) ? 1 : 0);
+  decoder.emit(handler, {decoder.result(0, Type::kU32)},
+               {decoder.source(1, Type::kU32), count, has_sign});
+}
+
 void decode_extract_field(Decoder& decoder) {
   const Type type = decoder.take_type();
   const Handler handler = for_integer(type, []<typename T>(T) {
@@ -285,6 +296,7 @@ void add_bit_opcodes(OpcodeTable& table) {
   table["shl"] = table["shr"] = decode_shift;
   table["shf"] = decode_funnel_shift;
   table["bmsk"] = decode_bit_mask;
+  table["szext"] = decode_extend;
   table["bfe"] = decode_extract_field;
   table["bfi"] = decode_insert_field;
   table["prmt"] = decode_permute;
