@@ -17,18 +17,23 @@ void SourceWriter::close(std::string_view after) {
 
 void SourceWriter::list_comment(std::string_view label, const std::vector<std::string>& items) {
   constexpr size_t kLineLength = 100;
-  constexpr size_t kMostItems = 32;
+  // Work that every layer shares has a source node in each, and the text must not grow with depth.
+  constexpr int kMostLines = 4;
+  int lines = 1;
   std::string current = fmt::format("// {}", label);
-  for (size_t which = 0; which < std::min(items.size(), kMostItems + 1); ++which) {
-    std::string item = which == kMostItems ? fmt::format("and {} more", items.size() - which)
-                                           : items[which].substr(0, kLineLength - 8);
+  for (size_t which = 0; which < items.size(); ++which) {
+    std::string item = items[which].substr(0, kLineLength - 8);
     // A line break, or a backslash before one, would end or extend the comment.
     std::replace_if(
         item.begin(), item.end(), [](char c) { return c < ' ' || c > '~' || c == '\\'; }, '_');
-    if (which + 1 < items.size() && which < kMostItems) item += ',';
+    if (which + 1 < items.size()) item += ',';
     if (current.size() + 1 + item.size() > kLineLength) {
       add_line(current);
       current = "//  ";
+      if (++lines > kMostLines) {
+        current += fmt::format(" and {} more", items.size() - which);
+        break;
+      }
     }
     current += ' ' + item;
   }
