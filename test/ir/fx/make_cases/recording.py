@@ -114,4 +114,4 @@ def archive_case(
 
 
 def without_local_paths(text: str) -> str:
-    return re.sub(r"\S*/(?:site-packages|make_cases)/", "", text)
+    return re.sub(r"\S*(?:site-packages|make_cases)/", "", text)
