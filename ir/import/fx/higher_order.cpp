@@ -18,6 +18,7 @@ List joined(List first, const List& second) {
 
 std::vector<Value> as_tensors(Builder& b, const List& objects) {
   std::vector<Value> values;
+  values.reserve(objects.size());
   for (const Object& object : objects) {
     values.push_back(object.is<Value>() ? *object.get<Value>() : number_as_tensor(b, object));
   }
@@ -97,6 +98,7 @@ List Interpreter::with_values(const List& objects) {
 std::vector<Value> Interpreter::call_isolated(const Graph& graph, const List& operands,
                                               const Setting& setting) {
   List inner;
+  inner.reserve(operands.size());
   for (const Object& operand : operands) inner.push_back(adopt(operand, {}, nullptr, kPlain));
   // Symbols that are first seen in here have no value outside, so the records stay unread.
   Setting isolated = setting;

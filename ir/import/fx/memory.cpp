@@ -57,11 +57,13 @@ Value select_box(Builder& b, Value target, Value updates, const Shape& origin,
   }
   const Value aligned = b.view(updates, box, [&](const Shape& at) {
     Shape source;
+    source.reserve(axes.size());
     for (const int axis : axes) source.push_back(axis < 0 ? Size(0) : at[axis]);
     return source;
   });
   if (box == target.shape()) return aligned;
   Shape rest;
+  rest.reserve(box.size());
   for (size_t axis = 0; axis < box.size(); ++axis) {
     rest.push_back(target.shape()[axis] - origin[axis] - box[axis]);
   }
@@ -164,6 +166,7 @@ TensorId Memory::as_strided(TensorId parent, Shape shape, const Strides& strides
   b_.require(max(fits, is_equal(product(shape), 0)), "the view must lie inside its storage");
 
   Shape physical;
+  physical.reserve(order.size());
   for (const int axis : order) physical.push_back(whole[axis]);
   CoordinateMap source = [=](const Shape& at) {
     const Shape stored = delinearize(offset + dot(at, strides), physical);

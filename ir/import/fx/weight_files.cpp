@@ -98,6 +98,7 @@ void WeightFiles::attach(Program& program, const std::string& prefix) {
 void WeightFiles::check_used() const {
   if (!given_ || used_) return;
   std::vector<std::string> keys;
+  keys.reserve(tensors_.size());
   for (const auto& entry : tensors_) keys.push_back(entry.first);
   throw InputError(
       "--weights: no tensor is named as a weight of an FX graph\n  given: {}\n  wanted: {}",

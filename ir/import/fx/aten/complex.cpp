@@ -70,6 +70,7 @@ Object on_each_part(const Operator& op, Call& c) {
   const List reals = flatten(real);
   const List imaginaries = flatten(on_part(op, c, 1));
   List results;
+  results.reserve(reals.size());
   for (size_t i = 0; i < reals.size(); ++i) {
     results.emplace_back(joined(c, c.value(reals[i]), c.value(imaginaries[i])));
   }

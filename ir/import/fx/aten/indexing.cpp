@@ -227,6 +227,7 @@ Object nonzero_per_axis(Call& c) {
   const Value x = c.self().rank() == 0 ? c.b.reshape(c.self(), {1}) : c.self();
   const Value coordinates = ops::nonzero(c.b, x);
   List columns;
+  columns.reserve(x.rank());
   for (int axis = 0; axis < x.rank(); ++axis)
     columns.emplace_back(ops::pick(c.b, coordinates, 1, axis));
   return columns;

@@ -169,6 +169,7 @@ Object broadcast_tensors(Call& c) {
   Shape shape;
   for (const Viewer& x : tensors) shape = c.b.broadcast_shape(shape, x.shape());
   List results;
+  results.reserve(tensors.size());
   for (const Viewer& x : tensors) results.emplace_back(x.expand(shape));
   return results;
 }

@@ -22,6 +22,7 @@ Size clamped(Size bound, Size size) {
 TensorId Viewer::permute(const std::vector<int>& order) const {
   if (order.size() != shape_.size()) throw InputError("the order must name all {} axes", rank());
   Shape shape;
+  shape.reserve(order.size());
   for (const int axis : order) shape.push_back(shape_[axis]);
   return c_.memory.view(id_, shape, [order](const Shape& at) {
     Shape source(at.size());

@@ -156,6 +156,7 @@ Object tensor_split(Call& c) {
   }
   ends.push_back(size);
   List pieces;
+  pieces.reserve(ends.size());
   for (size_t i = 0; i < ends.size(); ++i)
     pieces.emplace_back(x.slice(axis, i ? ends[i - 1] : 0, ends[i]));
   return pieces;
