@@ -202,8 +202,10 @@ class Flattener {
   void extend_over_loops(Slot& slot) const {
     const int first = slot.first;
     const int last = slot.last;
+    // The caller reads an output, even if no step after the loop does.
+    const bool outlives_loops = slot.storage == Storage::kOutput;
     for (int loop = enclosing_loop_[first]; loop >= 0; loop = loops_[loop].parent) {
-      if (last > loops_[loop].last) slot.first = loops_[loop].first;
+      if (outlives_loops || last > loops_[loop].last) slot.first = loops_[loop].first;
     }
     for (int loop = enclosing_loop_[last]; loop >= 0; loop = loops_[loop].parent) {
       if (first < loops_[loop].first) slot.last = loops_[loop].last;

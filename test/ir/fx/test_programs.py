@@ -42,6 +42,14 @@ def test_matches_pytorch(graphc, tmp_path, name):
         assert_close(run.outputs, list(expected.values()), 1e-4)
 
 
+def test_an_output_that_a_loop_fills_keeps_its_earlier_rows(graphc, tmp_path):
+    artifact = compiled(graphc, tmp_path, "layers", "--target", "cpu")
+    case = CASES / "layers"
+    graphc("run", artifact, "-i", case / "in0.npz", "-o", tmp_path / "out.npz")
+    outputs, expected = arrays(tmp_path / "out.npz"), arrays(case / "out0.npz")
+    assert_close(list(outputs.values()), list(expected.values()), 1e-4)
+
+
 def test_ranges_and_guards_name_the_input(graphc, tmp_path):
     artifact = compiled(graphc, tmp_path, "symbolic_sizes")
 
