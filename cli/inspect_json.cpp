@@ -61,15 +61,32 @@ std::string subgraphs(const Report& report) {
   });
 }
 
+std::string number_or_text(Size size) {
+  return size.is_constant() ? size.to_string() : json(size.to_string());
+}
+
+std::string variants(const manifest::Kernel& kernel) {
+  std::string text;
+  for (const manifest::Variant& variant : kernel.variants) {
+    text += fmt::format(R"({}{{"schedule": {}, "condition": {}, "blocks": {}, "threads": {}}})",
+                        text.empty() ? "" : ", ", json(variant.schedule),
+                        number_or_text(variant.condition), number_or_text(variant.blocks),
+                        variant.threads);
+  }
+  return "[" + text + "]";
+}
+
 std::string kernels(const Inspection& inspection) {
   return objects(inspection.manifest.kernels, [&](const manifest::Kernel& kernel) {
     return fmt::format(
         R"("name": {}, "device": "{}", "tensor_cores": {}, "registers": {}, "spill_bytes": {}, )"
-        R"("launches": {}, "schedule": {}, "source": {}, "fusion_stop": {}, "nodes": {})",
+        R"("launches": {}, "schedule": {}, "variants": {}, "source": {}, "fusion_stop": {}, )"
+        R"("nodes": {})",
         json(kernel.name), to_string(kernel.device), kernel.tensor_cores,
         number_if(inspection.built, kernel.registers),
-        number_if(inspection.built, kernel.spill_bytes), kernel.launches, json(kernel.schedule),
-        json(kernel.source), json(kernel.fusion_stop), json(kernel.nodes));
+        number_if(inspection.built, kernel.spill_bytes), kernel.launches,
+        json(kernel.variants[0].schedule), variants(kernel), json(kernel.source),
+        json(kernel.fusion_stop), json(kernel.nodes));
   });
 }
 

@@ -87,6 +87,12 @@ class Tables {
                      format_count(kernel.launches),
                      inspection_.built ? count_or_dash(kernel.registers) : "", schedule(kernel)});
       if (!with_details) continue;
+      for (const manifest::Variant& variant : kernel.variants) {
+        if (kernel.variants.size() == 1) break;
+        const bool is_last = &variant == &kernel.variants.back();
+        table.add_detail(is_last ? "else" : "if",
+                         (is_last ? "" : variant.condition.to_string() + ": ") + variant.schedule);
+      }
       table.add_detail("nodes", list(kernel.nodes));
       table.add_detail("ends", kernel.fusion_stop);
     }
@@ -139,7 +145,9 @@ class Tables {
   }
 
   static std::string schedule(const manifest::Kernel& kernel) {
-    std::string text = kernel.schedule + (kernel.tensor_cores ? ", on tensor cores" : "");
+    std::string text = kernel.variants[0].schedule;
+    if (kernel.variants.size() > 1) text += fmt::format(", or {} more", kernel.variants.size() - 1);
+    if (kernel.tensor_cores) text += ", on tensor cores";
     if (kernel.spill_bytes > 0) text += ", spills " + format_bytes(kernel.spill_bytes);
     return text;
   }

@@ -4,6 +4,7 @@
 
 #include "codegen/cuda/emit_cuda.h"
 #include "codegen/host/emit_host.h"
+#include "codegen/operation_count.h"
 #include "core/error.h"
 
 namespace graphc {
@@ -47,6 +48,7 @@ int Catalog::kernel_for(const Node& fusion) {
     throw;
   }
   kernels_.back().kernel.nodes = std::move(nodes);
+  kernels_.back().kernel.operations = count_operations(*call.body);
   kernels_.back().kernel.fusion_stop = call.note;
   return entry->second;
 }

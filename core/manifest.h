@@ -49,20 +49,36 @@ struct KernelParameter {
   bool written = false;
 };
 
+// One way to launch a kernel. All variants of a kernel take the same arguments, and live in its one
+// source file. Grid and block are one-dimensional.
+struct Variant {
+  std::string entry;   // the function's name
+  Size condition = 1;  // the first variant whose condition is not 0 is launched; the last's is 1
+  Size blocks;         // a launch of no blocks is skipped, on the host too
+  int threads = 0;
+  int shared_bytes = 0;  // dynamic shared memory
+  std::string schedule;  // for reports, such as "matmul 128x128x32, 3 stages"
+};
+
+// A kernel's scratch starts with this many bytes of counters. They are zero at every launch, and
+// the kernel leaves them so. The rest holds nothing from one launch to the next.
+inline constexpr int64_t kScratchCounterBytes = 4096;
+
 // A CUDA kernel takes one pointer for each parameter, then its sizes (32-bit unless `wide_index`),
-// then `int* fault` if it has a `fault_message`. Grid and block are one-dimensional.
-// A host kernel is: void name(void* const* buffers, const int64_t* sizes, int* fault).
+// then a `Divisor` (runtime/divisor.h) for each of `divisors`, then `int* fault` if it has a
+// `fault_message`, then `void* scratch` if it has `scratch_bytes`.
+// A host kernel is: void entry(void* const* buffers, const int64_t* sizes, int* fault).
 // A kernel reports bad data, such as an index out of range, by writing 1 to its `fault`.
 struct Kernel {
   std::string name;
   Device device = Device::kCuda;
   std::vector<KernelParameter> parameters;
   std::vector<Size> sizes;
+  std::vector<Size> divisors;  // each below 2^31
   bool wide_index = false;
   std::string fault_message;
-  Size blocks;  // a launch of no blocks is skipped, on the host too
-  int threads = 0;
-  int shared_bytes = 0;  // dynamic shared memory
+  int64_t scratch_bytes = 0;  // counters included; aligned to 128 bytes, and this launch's alone
+  std::vector<Variant> variants;
 
   // Paths inside the artifact.
   std::string source;
@@ -70,12 +86,12 @@ struct Kernel {
   std::map<std::string, std::string> cubins;  // by architecture, such as "sm_80"
 
   // For reports.
-  std::string schedule;            // such as "matmul 128x128x32, 3 stages"
   std::vector<std::string> nodes;  // the source nodes of its first launch
   std::string fusion_stop;         // why its result goes to memory
   int64_t launches = 0;            // in one run, with a loop body counted once
+  Size operations;                 // in one launch, counting a multiply-add as two
   bool tensor_cores = false;
-  int registers = 0;  // the worst over the architectures
+  int registers = 0;  // the worst over the variants and architectures
   int spill_bytes = 0;
 };
 

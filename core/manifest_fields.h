@@ -2,6 +2,7 @@
 // shows `io` the members of one struct:
 //   io.field(key, member)           always written
 //   io.optional(key, member)        left out when it has its type's zero value
+//   io.optional(key, member, usual) left out when it is `usual`, the struct's default
 //   io.reference(key, member, list) a position in a list, written as a name where that is unique
 #pragma once
 
@@ -43,23 +44,32 @@ void fields(auto& io, KernelParameter& parameter) {
   io.optional("written", parameter.written);
 }
 
+void fields(auto& io, Variant& variant) {
+  io.field("entry", variant.entry);
+  io.optional("condition", variant.condition, Size(1));
+  io.field("blocks", variant.blocks);
+  io.optional("threads", variant.threads);
+  io.optional("shared_bytes", variant.shared_bytes);
+  io.optional("schedule", variant.schedule);
+}
+
 void fields(auto& io, Kernel& kernel) {
   io.field("name", kernel.name);
   io.field("device", kernel.device);
   io.field("parameters", kernel.parameters);
   io.optional("sizes", kernel.sizes);
+  io.optional("divisors", kernel.divisors);
   io.optional("wide_index", kernel.wide_index);
   io.optional("fault_message", kernel.fault_message);
-  io.field("blocks", kernel.blocks);
-  io.optional("threads", kernel.threads);
-  io.optional("shared_bytes", kernel.shared_bytes);
+  io.optional("scratch_bytes", kernel.scratch_bytes);
+  io.field("variants", kernel.variants);
   io.optional("source", kernel.source);
   io.optional("ptx", kernel.ptx);
   io.optional("cubins", kernel.cubins);
-  io.optional("schedule", kernel.schedule);
   io.optional("nodes", kernel.nodes);
   io.optional("fusion_stop", kernel.fusion_stop);
   io.optional("launches", kernel.launches);
+  io.optional("operations", kernel.operations);
   io.optional("tensor_cores", kernel.tensor_cores);
   io.optional("registers", kernel.registers);
   io.optional("spill_bytes", kernel.spill_bytes);

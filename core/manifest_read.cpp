@@ -67,6 +67,8 @@ class Reader {
     if (object_->contains(key)) field(key, member);
   }
 
+  void optional(const char* key, auto& member, const auto& /*usual*/) { optional(key, member); }
+
   void reference(const char* key, int& position, List list) {
     position = resolve(member_of(*object_, key), list);
   }

@@ -26,12 +26,23 @@ void check_kernel(const Manifest& manifest, const Kernel& kernel) {
   check_path(kernel.source);
   check_path(kernel.ptx);
   for (const auto& [architecture, path] : kernel.cubins) check_path(path);
-  if (kernel.device != Device::kCuda) return;
+  if (kernel.variants.empty() || kernel.variants.back().condition != 1) {
+    throw InputError("the kernel {} does not end with a variant for all sizes", kernel.name);
+  }
+  if (kernel.device != Device::kCuda) {
+    if (kernel.divisors.empty() && kernel.scratch_bytes == 0) return;
+    throw InputError("the host kernel {} cannot take divisors or scratch", kernel.name);
+  }
   if (manifest.target == "cpu")
     throw InputError("a cpu artifact has the CUDA kernel {}", kernel.name);
-  if (kernel.threads < 1 || kernel.shared_bytes < 0) {
-    throw InputError("the kernel {} has {} threads and {} bytes of shared memory", kernel.name,
-                     kernel.threads, kernel.shared_bytes);
+  if (kernel.scratch_bytes != 0 && kernel.scratch_bytes < kScratchCounterBytes) {
+    throw InputError("the kernel {} has {} bytes of scratch, too few for its counters", kernel.name,
+                     kernel.scratch_bytes);
+  }
+  for (const Variant& variant : kernel.variants) {
+    if (variant.threads >= 1 && variant.shared_bytes >= 0) continue;
+    throw InputError("the kernel {} has {} threads and {} bytes of shared memory", variant.entry,
+                     variant.threads, variant.shared_bytes);
   }
 }
 

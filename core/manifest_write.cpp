@@ -75,6 +75,11 @@ class Writer {
     }
   }
 
+  template <typename T>
+  void optional(const char* key, const T& member, const T& usual) {
+    if (member != usual) field(key, member);
+  }
+
   void reference(const char* key, int position, List list) { add(key, refer(position, list)); }
 
   void reference(const char* key, const std::vector<int>& positions, List list) {

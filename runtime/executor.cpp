@@ -33,7 +33,7 @@ void count(const Operation& operation, RunStats& stats) {
 }  // namespace
 
 Executor::Executor(const Model& model, const Workspace& workspace)
-    : model_(model), workspace_(workspace) {
+    : model_(model), workspace_(workspace), scratch_(model) {
   if (model.gpu() != nullptr) stream_ = model.gpu()->make_stream();
   const std::vector<manifest::Kernel>& kernels = model.manifest().kernels;
   for (int index = 0; index < std::ssize(kernels); ++index) {
@@ -74,6 +74,7 @@ void Executor::execute(const Stage& stage, RunStats& stats) {
     count(operation, stats);
   }
   if (stage.device.empty()) return;
+  scratch_.zero_counters(stream_.get());
   if (stage.graph) {
     GRAPHC_CUDA(driver(), cuGraphLaunch, stage.graph.get(), stream_.get());
     ++stats.graph_launches;
@@ -90,6 +91,7 @@ void Executor::step_through(const Stage& stage,
   for (const Operation& operation : stage.host) {
     operation.kind == Kind::kLaunch ? launch(operation) : run_on_host(operation);
   }
+  scratch_.zero_counters(stream_.get());
   for (const Operation& operation : stage.device) {
     operation.kind == Kind::kLaunch ? launch(operation) : enqueue(operation);
   }
@@ -139,6 +141,7 @@ void Executor::copy(const Region& from, const Region& to) {
 
 void Executor::recover() noexcept {
   if (stream_) driver().cuStreamSynchronize(stream_.get());
+  scratch_.forget_counters();
   for (int kernel = 0; kernel < std::ssize(model_.manifest().kernels); ++kernel) {
     *workspace_.fault_on_host(kernel) = 0;
   }
@@ -151,8 +154,8 @@ void Executor::run_on_host(const Operation& operation) {
   for (const Region& region : operation.regions) {
     host_arguments_.push_back(to_pointer(region.address));
   }
-  model_.kernels().host(operation.kernel)(host_arguments_.data(), operation.sizes.data(),
-                                          workspace_.fault_on_host(operation.kernel));
+  model_.kernels().host(operation.kernel, operation.variant)(
+      host_arguments_.data(), operation.sizes.data(), workspace_.fault_on_host(operation.kernel));
   check_fault(operation.kernel);
 }
 
@@ -172,21 +175,23 @@ void Executor::enqueue(const Operation& operation) {
 
 void Executor::enqueue_launch(const Operation& launch) {
   const manifest::Kernel& kernel = model_.manifest().kernels[launch.kernel];
+  const manifest::Variant& variant = kernel.variants[launch.variant];
   // On a little-endian host, a 32-bit parameter is the start of its 64-bit value.
   std::vector<uint64_t> values;
-  values.reserve(launch.regions.size() + launch.sizes.size() + 1);
+  values.reserve(launch.regions.size() + launch.sizes.size() + 2);
   for (const Region& region : launch.regions) values.push_back(region.address);
   values.insert(values.end(), launch.sizes.begin(), launch.sizes.end());
   if (!kernel.fault_message.empty()) values.push_back(workspace_.fault_on_device(launch.kernel));
+  if (kernel.scratch_bytes != 0) values.push_back(scratch_.address(0));
   std::vector<void*> arguments;
   arguments.reserve(values.size());
   for (uint64_t& value : values) arguments.push_back(&value);
 
   if (driver().is_simulator()) declare_regions(launch);
   try {
-    GRAPHC_CUDA(driver(), cuLaunchKernel, model_.kernels().cuda(launch.kernel), launch.blocks, 1, 1,
-                kernel.threads, 1, 1, kernel.shared_bytes, stream_.get(), arguments.data(),
-                nullptr);
+    GRAPHC_CUDA(driver(), cuLaunchKernel, model_.kernels().cuda(launch.kernel, launch.variant),
+                launch.blocks, 1, 1, variant.threads, 1, 1, variant.shared_bytes, stream_.get(),
+                arguments.data(), nullptr);
   } catch (Error& error) {
     error.add_context("kernel " + kernel.name);
     throw;
@@ -204,6 +209,15 @@ void Executor::declare_regions(const Operation& launch) const {
   }
   if (!kernel.fault_message.empty()) {
     regions.push_back({workspace_.fault_on_device(launch.kernel), sizeof(int), 1, "fault"});
+  }
+  if (kernel.scratch_bytes != 0) {
+    regions.push_back(
+        {scratch_.address(0), static_cast<uint64_t>(kernel.scratch_bytes), 1, "scratch"});
+    // What an earlier launch left there must not pass for this one's partial sums.
+    const int result = driver().graphcSimMarkUninitialized(
+        scratch_.address(0) + manifest::kScratchCounterBytes,
+        kernel.scratch_bytes - manifest::kScratchCounterBytes, stream_.get());
+    driver().check(static_cast<CUresult>(result), "graphcSimMarkUninitialized");
   }
   driver().graphcSimSetLaunchRegions(regions.data(), regions.size());
 }

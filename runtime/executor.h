@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/run_stats.h"
+#include "runtime/scratch.h"
 #include "runtime/stage.h"
 #include "runtime/workspace.h"
 
@@ -46,6 +47,7 @@ class Executor {
   const Model& model_;
   const Workspace& workspace_;
   std::map<std::string, std::shared_ptr<PluginInstance>> plugins_;
+  Scratch scratch_;
   Gpu::Owned<CUstream> stream_;
   std::vector<int> fallible_kernels_;  // on the device
   std::vector<void*> host_arguments_;  // kept, so that a run does not allocate it

@@ -11,7 +11,8 @@ constexpr int kFreeCaptures = 4;
 size_t hash_of(const Operations& operations) {
   size_t hash = 0;
   for (const Operation& operation : operations) {
-    hash = hash_combine(hash, operation.kind, operation.instruction, operation.blocks);
+    hash = hash_combine(hash, operation.kind, operation.instruction, operation.variant,
+                        operation.blocks);
     for (const Region& region : operation.regions) {
       hash = hash_combine(hash, region.address, region.bytes);
     }

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/size_binding.h"
 #include "runtime/binding.h"
+#include "runtime/divisor.h"
 
 namespace graphc {
 namespace {
@@ -58,7 +59,10 @@ std::vector<Interpreter::Output> Interpreter::outputs() {
 
 void Interpreter::step(const manifest::Launch& launch) {
   const manifest::Kernel& kernel = model_.manifest().kernels[launch.kernel];
-  Operation operation{Kind::kLaunch, next_ - 1, launch.kernel, kernel.blocks.evaluate(bindings_)};
+  int variant = 0;
+  while (kernel.variants[variant].condition.evaluate(bindings_) == 0) ++variant;
+  const Size blocks = kernel.variants[variant].blocks;
+  Operation operation{Kind::kLaunch, next_ - 1, launch.kernel, variant, blocks.evaluate(bindings_)};
   // Even a launch that is skipped gives its late results their size.
   for (size_t position = 0; position < launch.buffers.size(); ++position) {
     operation.regions.push_back(use(launch.buffers[position], kernel.parameters[position].written));
@@ -71,9 +75,14 @@ void Interpreter::step(const manifest::Launch& launch) {
     throw InputError("the kernel {} cannot take {} = {}{}, which needs more than 32 bits",
                      kernel.name, size.to_string(), value, describe_symbols(size, bindings_));
   };
-  require_32_bits(kernel.blocks, operation.blocks);
+  require_32_bits(blocks, operation.blocks);
   for (size_t position = 0; position < kernel.sizes.size() && !kernel.wide_index; ++position) {
     require_32_bits(kernel.sizes[position], operation.sizes[position]);
+  }
+  for (const Size divisor : kernel.divisors) {
+    const int64_t value = std::max<int64_t>(divisor.evaluate(bindings_), 1);
+    require_32_bits(divisor, value);
+    operation.sizes.push_back(std::bit_cast<int64_t>(divisor_for(static_cast<int32_t>(value))));
   }
   add(std::move(operation), kernel.device);
 }

@@ -65,6 +65,17 @@ Gpu::Owned<CUmodule> load_module(const Gpu& gpu, const fs::path& path, bool is_p
   return gpu.own(module, gpu.driver().cuModuleUnload);
 }
 
+CUfunction find_function(const Driver& driver, CUmodule module, const manifest::Variant& variant) {
+  CUfunction function = nullptr;
+  GRAPHC_CUDA(driver, cuModuleGetFunction, &function, module, variant.entry.c_str());
+  // Static shared memory counts toward the 48 KiB that need no request, so always ask.
+  if (variant.shared_bytes > 0) {
+    GRAPHC_CUDA(driver, cuFuncSetAttribute, function,
+                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, variant.shared_bytes);
+  }
+  return function;
+}
+
 }  // namespace
 
 const std::string& choose_code(const manifest::Kernel& kernel, int capability) {
@@ -95,11 +106,8 @@ void Kernels::load_cuda(const manifest::Manifest& manifest, const fs::path& fold
     if (module == nullptr) {
       module = modules_.emplace_back(load_module(gpu, folder / path, path == kernel.ptx)).get();
     }
-    GRAPHC_CUDA(driver, cuModuleGetFunction, &cuda_[index], module, kernel.name.c_str());
-    // Static shared memory counts toward the 48 KiB that need no request, so always ask.
-    if (kernel.shared_bytes > 0) {
-      GRAPHC_CUDA(driver, cuFuncSetAttribute, cuda_[index],
-                  CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel.shared_bytes);
+    for (const manifest::Variant& variant : kernel.variants) {
+      cuda_[index].push_back(find_function(driver, module, variant));
     }
   }
 }
@@ -119,7 +127,9 @@ void Kernels::load_host(const manifest::Manifest& manifest, const fs::path& fold
       host_library_.emplace(fs::absolute(folder / manifest.host_library));
       set_host_threads_ = host_library_->find<void(int)>("omp_set_num_threads");
     }
-    host_[index] = host_library_->get<HostKernel>(manifest.kernels[index].name);
+    for (const manifest::Variant& variant : manifest.kernels[index].variants) {
+      host_[index].push_back(host_library_->get<HostKernel>(variant.entry));
+    }
   }
 }
 

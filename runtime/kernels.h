@@ -23,8 +23,8 @@ class Kernels {
   // `gpu` is null for a cpu artifact. Otherwise its context must be current.
   Kernels(const manifest::Manifest& manifest, const std::filesystem::path& folder, const Gpu* gpu);
 
-  CUfunction cuda(int kernel) const { return cuda_[kernel]; }
-  HostKernel* host(int kernel) const { return host_[kernel]; }
+  CUfunction cuda(int kernel, int variant) const { return cuda_[kernel][variant]; }
+  HostKernel* host(int kernel, int variant) const { return host_[kernel][variant]; }
 
   // For the host kernels that the calling thread starts.
   void set_host_threads(int threads) const;
@@ -34,8 +34,8 @@ class Kernels {
                  const Gpu& gpu);
   void load_host(const manifest::Manifest& manifest, const std::filesystem::path& folder);
 
-  std::vector<CUfunction> cuda_;
-  std::vector<HostKernel*> host_;
+  std::vector<std::vector<CUfunction>> cuda_;
+  std::vector<std::vector<HostKernel*>> host_;
   std::vector<Gpu::Owned<CUmodule>> modules_;
   std::optional<SharedLibrary> host_library_;
   void (*set_host_threads_)(int) = nullptr;  // null if the library does not use OpenMP

@@ -33,9 +33,11 @@ struct Operation {
   Kind kind = Kind::kLaunch;
   int instruction = 0;  // of a launch or a plugin call
   int kernel = 0;
+  int variant = 0;
   int64_t blocks = 0;
   std::vector<Region> regions;
-  std::vector<int64_t> sizes;  // a kernel's sizes, or the shapes of a plugin's tensors in a row
+  // A kernel's sizes and then its divisors, or the shapes of a plugin's tensors in a row.
+  std::vector<int64_t> sizes;
 
   bool operator==(const Operation&) const = default;
 };

@@ -32,11 +32,13 @@ int number_before(std::string_view log, std::string_view unit) {
 }
 
 void record_resources(std::string_view log, manifest::Kernel& kernel) {
-  const size_t start = log.find(fmt::format("Function properties for {}\n", kernel.name));
-  GRAPHC_CHECK(start != log.npos, "{} defines no kernel {}", kernel.source, kernel.name);
-  log.remove_prefix(start);
-  kernel.registers = std::max(kernel.registers, number_before(log, " registers"));
-  kernel.spill_bytes = std::max(kernel.spill_bytes, number_before(log, " bytes spill stores"));
+  for (const manifest::Variant& variant : kernel.variants) {
+    const size_t start = log.find(fmt::format("Function properties for {}\n", variant.entry));
+    GRAPHC_CHECK(start != log.npos, "{} defines no kernel {}", kernel.source, variant.entry);
+    const std::string_view own = log.substr(start);
+    kernel.registers = std::max(kernel.registers, number_before(own, " registers"));
+    kernel.spill_bytes = std::max(kernel.spill_bytes, number_before(own, " bytes spill stores"));
+  }
 }
 
 std::vector<Job> plan_jobs(const std::vector<const SourceFile*>& sources,

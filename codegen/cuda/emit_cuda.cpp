@@ -54,6 +54,7 @@ class CudaEmitter {
       default: emit_map();
     }
     signature_.describe(emitted_.kernel);
+    emitted_.kernel.variants = {variant_};
     emitted_.read_operands = signature_.read_operands();
     emitted_.code = assemble(source_nodes);
     return std::move(emitted_);
@@ -78,8 +79,8 @@ class CudaEmitter {
   // Gives each of `count` things to `threads_each` adjacent threads, as the variable `name`.
   void distribute(std::string_view name, Size count, int threads_each, int block_threads) {
     const int each_block = block_threads / threads_each;
-    emitted_.kernel.threads = block_threads;
-    emitted_.kernel.blocks = ceil_div(count, each_block);
+    variant_.threads = block_threads;
+    variant_.blocks = ceil_div(count, each_block);
     signature_.must_hold(count);
     const std::string_view index = signature_.index_type();
     if (each_block == 1) {
@@ -96,7 +97,7 @@ class CudaEmitter {
 
   void emit_map() {
     const kernel::MapForm form = kernel::lower_map(body_, most_lanes());
-    emitted_.kernel.schedule = fmt::format("elementwise, {} a thread", form.program.lanes);
+    variant_.schedule = fmt::format("elementwise, {} a thread", form.program.lanes);
     distribute("item", form.items, 1, kMapThreads);
     Printer(form.program, signature_, out_)
         .print_into_output(form.block, Size::index("item", form.items) * form.program.lanes);
@@ -104,7 +105,7 @@ class CudaEmitter {
 
   void emit_scatter(const Node& scatter) {
     const kernel::ScatterForm form = kernel::lower_scatter(scatter);
-    emitted_.kernel.schedule = form.combiner ? "scatter, atomic" : "scatter";
+    variant_.schedule = form.combiner ? "scatter, atomic" : "scatter";
     distribute("item", form.updates.items, 1, kMapThreads);
     Printer printer(form.updates.program, signature_, out_);
     printer.print(form.updates.block.loop);
@@ -137,8 +138,7 @@ class CudaEmitter {
     if (alone) form = kernel::lower_side_by_side_rows(body_, most_lanes());
     const int threads = alone ? 1 : threads_for_row(form.columns);
     const auto steps = alone ? std::nullopt : unrolled_steps(form.columns, threads);
-    emitted_.kernel.schedule =
-        fmt::format("rows, {} thread{} each", threads, threads > 1 ? "s" : "");
+    variant_.schedule = fmt::format("rows, {} thread{} each", threads, threads > 1 ? "s" : "");
 
     distribute("row", form.rows, threads, threads > kWarp ? threads : kRowBlockThreads);
     signature_.must_hold(form.width);
@@ -195,7 +195,7 @@ class CudaEmitter {
     const kernel::RowForm form = kernel::lower_scan(scan);
     const kernel::RowPass& pass = form.passes[0];
     const kernel::Variable& total = form.program.variables[pass.total];
-    emitted_.kernel.schedule = "scan, a warp for each row";
+    variant_.schedule = "scan, a warp for each row";
     emitted_.includes.insert("graphc/collectives.cuh");
     distribute("row", form.rows, kWarp, kRowBlockThreads);
     Printer printer(form.program, signature_, out_);
@@ -221,7 +221,7 @@ class CudaEmitter {
         static_cast<uint64_t>(std::max<int64_t>(typical_value(shape.back()), kWarp));
     const auto threads =
         static_cast<int>(std::bit_ceil(std::min<uint64_t>(length, kMostRowThreads)));
-    emitted_.kernel.schedule = "bitonic sort, a block for each row";
+    variant_.schedule = "bitonic sort, a block for each row";
     emitted_.includes.insert("graphc/collectives.cuh");
     distribute("row", product(shape.first(shape.size() - 1)), threads, threads);
     out_.line("{}", kernel::sort_row_call(sort, signature_));
@@ -246,12 +246,11 @@ class CudaEmitter {
 
   template <typename Form>
   void call_template(const Form& form, const MatmulSchedule& schedule) {
-    manifest::Kernel& kernel = emitted_.kernel;
-    kernel.schedule = schedule.description;
-    kernel.blocks = schedule.blocks;
-    kernel.threads = schedule.threads;
-    kernel.shared_bytes = schedule.shared_bytes;
-    kernel.tensor_cores = schedule.tensor_cores;
+    variant_.schedule = schedule.description;
+    variant_.blocks = schedule.blocks;
+    variant_.threads = schedule.threads;
+    variant_.shared_bytes = schedule.shared_bytes;
+    emitted_.kernel.tensor_cores = schedule.tensor_cores;
     emitted_.includes.insert(schedule.header);
     launch_bounds_suffix_ = ", 1";
     out_.line("{}({});", schedule.function,
@@ -261,9 +260,9 @@ class CudaEmitter {
   std::string assemble(const std::vector<std::string>& source_nodes) const {
     kernel::SourceWriter file;
     file.append(preamble_);
-    file.line("// Schedule: {}", emitted_.kernel.schedule);
+    file.line("// Schedule: {}", variant_.schedule);
     file.list_comment("Source nodes:", source_nodes);
-    file.line("extern \"C\" __global__ void __launch_bounds__({}{}) {}(", emitted_.kernel.threads,
+    file.line("extern \"C\" __global__ void __launch_bounds__({}{}) {}(", variant_.threads,
               launch_bounds_suffix_, body_.name());
     const std::vector<kernel::Parameter> parameters = signature_.parameters();
     for (const kernel::Parameter& parameter : parameters) {
@@ -284,6 +283,7 @@ class CudaEmitter {
   CudaOptions options_;
   kernel::Signature signature_;
   kernel::Emitted emitted_;
+  manifest::Variant variant_{body_.name()};
   kernel::SourceWriter preamble_;
   kernel::SourceWriter out_{1};
   std::string_view launch_bounds_suffix_;

@@ -21,7 +21,7 @@ class HostEmitter {
 
   kernel::Emitted run(const std::vector<std::string>& source_nodes) {
     const Node* anchor = kernel::anchor_of(body_);
-    emitted_.kernel.blocks = min(body_.results()[0].type().element_count(), 1);
+    variant_.blocks = min(body_.results()[0].type().element_count(), 1);
     switch (anchor == nullptr ? Op::kView : anchor->op) {
       case Op::kMatMul: emit_matmul(*anchor); break;
       case Op::kReduce: emit_rows(); break;
@@ -31,6 +31,7 @@ class HostEmitter {
       default: emit_map();
     }
     signature_.describe(emitted_.kernel);
+    emitted_.kernel.variants = {variant_};
     emitted_.read_operands = signature_.read_operands();
     emitted_.code = assemble(source_nodes);
     return std::move(emitted_);
@@ -54,7 +55,7 @@ class HostEmitter {
 
   void emit_map() {
     const kernel::MapForm form = kernel::lower_map(body_, kLanes);
-    emitted_.kernel.schedule = "elementwise";
+    variant_.schedule = "elementwise";
     open_parallel_loop("item", form.items, form.program.lanes);
     Printer(form.program, signature_, out_)
         .print_into_output(form.block, Size::index("item", form.items) * form.program.lanes);
@@ -63,8 +64,8 @@ class HostEmitter {
 
   void emit_scatter(const Node& scatter) {
     const kernel::ScatterForm form = kernel::lower_scatter(scatter);
-    emitted_.kernel.schedule = "scatter";
-    emitted_.kernel.blocks = min(form.updates.items, 1);
+    variant_.schedule = "scatter";
+    variant_.blocks = min(form.updates.items, 1);
     open_loop("item", form.updates.items);
     Printer printer(form.updates.program, signature_, out_);
     printer.print(form.updates.block.loop);
@@ -83,7 +84,7 @@ class HostEmitter {
     kernel::RowForm form = kernel::lower_rows(body_, kLanes, [](Size) { return false; });
     const bool side_by_side = !form.contiguous && form.width.range().max <= kLongestFloatSum;
     if (side_by_side) form = kernel::lower_side_by_side_rows(body_, kLanes);
-    emitted_.kernel.schedule = "rows";
+    variant_.schedule = "rows";
     Printer printer(form.program, signature_, out_);
     open_parallel_loop("row", form.rows, form.width);
     for (const kernel::RowPass& pass : form.passes) {
@@ -121,7 +122,7 @@ class HostEmitter {
   void emit_scan(const Node& scan) {
     const kernel::RowForm form = kernel::lower_scan(scan);
     const kernel::RowPass& pass = form.passes[0];
-    emitted_.kernel.schedule = "scan";
+    variant_.schedule = "scan";
     Printer printer(form.program, signature_, out_);
     open_parallel_loop("row", form.rows, form.width);
     printer.declare_total(pass);
@@ -135,7 +136,7 @@ class HostEmitter {
 
   void emit_sort(const Node& sort) {
     const std::span<const Size> shape = sort.type().shape;
-    emitted_.kernel.schedule = "sort";
+    variant_.schedule = "sort";
     emitted_.includes.insert("graphc/sort.h");
     open_parallel_loop("row", product(shape.first(shape.size() - 1)), shape.back());
     out_.line("{}", kernel::sort_row_call(sort, signature_));
@@ -144,7 +145,7 @@ class HostEmitter {
 
   void emit_matmul(const Node& matmul) {
     const kernel::MatmulForm form = kernel::lower_matmul(body_, matmul, kLanes, kLanes);
-    emitted_.kernel.schedule = "matmul";
+    variant_.schedule = "matmul";
     emitted_.includes.insert("graphc/matmul.h");
     const std::string batches = signature_.index(form.sizes.batch);
     out_.line("matmul({}, {});",
@@ -178,6 +179,7 @@ class HostEmitter {
   const Function& body_;
   kernel::Signature signature_;
   kernel::Emitted emitted_;
+  manifest::Variant variant_{body_.name()};
   kernel::SourceWriter preamble_;
   kernel::SourceWriter out_{1};
 };

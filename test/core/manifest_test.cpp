@@ -17,13 +17,15 @@ Manifest example() {
   Manifest manifest{.target = "cuda", .precision = "fp32"};
   manifest.inputs = {{"x", DType::kF32, {n, 32}}};
   manifest.outputs = {{"y", DType::kF32, {n, 32}}};
-  manifest.kernels = {{.name = "relu",
-                       .parameters = {{"in"}, {"out", true}},
-                       .sizes = {32 * n},
-                       .blocks = ceil_div(n, 4),
-                       .threads = 128,
-                       .cubins = {{"sm_80", "built/relu.cubin"}},
-                       .nodes = {"a \"quoted\"\nname"}}};
+  manifest.kernels = {
+      {.name = "relu",
+       .parameters = {{"in"}, {"out", true}},
+       .sizes = {32 * n},
+       .divisors = {n},
+       .scratch_bytes = 8192,
+       .variants = {{"relu_few", is_less(n, 4), 1, 32}, {"relu", 1, ceil_div(n, 4), 128}},
+       .cubins = {{"sm_80", "built/relu.cubin"}},
+       .nodes = {"a \"quoted\"\nname"}}};
   const auto buffer = [](const char* name, Storage storage, int index = 0) {
     return Buffer{name, storage, index, Device::kCuda, 128 * n};
   };
@@ -59,7 +61,10 @@ TEST_CASE("a manifest reads back as it was written") {
   const Manifest read = from_json(text);
   CHECK(to_json(read) == text);
   CHECK(read.inputs[0].shape == Shape{n, 32});
-  CHECK(read.kernels[0].blocks == ceil_div(n, 4));
+  CHECK(read.kernels[0].variants[0].condition == is_less(n, 4));
+  CHECK(read.kernels[0].variants[1].condition == 1);
+  CHECK(read.kernels[0].variants[1].blocks == ceil_div(n, 4));
+  CHECK(read.kernels[0].divisors == Shape{n});
   CHECK(!read.report.operators[0].supported);
 }
 
@@ -89,6 +94,9 @@ TEST_CASE("a newer or damaged manifest is refused") {
   CHECK_THROWS_WITH(with("built/relu", "../relu"), ContainsSubstring("leaves the artifact"));
   CHECK_THROWS_WITH(with("\"threads\": 128", "\"threads\": []"),
                     ContainsSubstring("threads: expected an integer"));
+  CHECK_THROWS_WITH(with("\"threads\": 128", "\"threads\": 128, \"condition\": 0"),
+                    ContainsSubstring("a variant for all sizes"));
+  CHECK_THROWS_WITH(with("8192", "64"), ContainsSubstring("too few for its counters"));
   CHECK_THROWS_AS(from_json("[]"), InputError);
 }
 

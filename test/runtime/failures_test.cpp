@@ -104,7 +104,7 @@ TEST_CASE("the failure of any driver call is reported, and leaks nothing") {
   const int w = artifact.weight("w", {1, 2, 3});
   artifact.steps() = {artifact.copy(x, total, 1), artifact.read(total, m),
                       artifact.add_unless_negative(w, artifact.output("y", m), m, 1)};
-  artifact.manifest.kernels[0].shared_bytes = 16;
+  artifact.manifest.kernels[0].variants[0].shared_bytes = 16;
   const fs::path folder = artifact.write();
   const Simulator simulator;
   const GraphcSimCounters before = simulator.driver.simulator_counters();

@@ -66,8 +66,7 @@ class HandmadeArtifact {
                                 .device = device,
                                 .parameters = {{"in"}, {"out", true}},
                                 .sizes = {count, amount},
-                                .blocks = ceil_div(count, 32),
-                                .threads = 32,
+                                .variants = {{"add", 1, ceil_div(count, 32), 32}},
                                 .ptx = "kernels.ptx"});
     return {manifest::Launch{static_cast<int>(manifest.kernels.size()) - 1, {from, to}}};
   }
@@ -75,9 +74,22 @@ class HandmadeArtifact {
   manifest::Step add_unless_negative(int from, int to, Size count, Size amount) {
     manifest::Step step = add(from, to, count, amount);
     manifest.kernels.back().name = "refuse_negative";
+    manifest.kernels.back().variants[0].entry = "refuse_negative";
     manifest.kernels.back().wide_index = true;
     manifest.kernels.back().fault_message = "an element is negative";
     return step;
+  }
+
+  // to[0] = the sum of from[i] / divisor, by a block for each element. A negative one is a fault.
+  manifest::Step sum_quotients(int from, int to, Size count, Size divisor) {
+    manifest.kernels.push_back({.name = "sum_quotients",
+                                .parameters = {{"in"}, {"out", true}},
+                                .divisors = {divisor},
+                                .fault_message = "an element is negative",
+                                .scratch_bytes = manifest::kScratchCounterBytes + 4000,
+                                .variants = {{"sum_quotients", 1, count, 1}},
+                                .ptx = "kernels.ptx"});
+    return {manifest::Launch{static_cast<int>(manifest.kernels.size()) - 1, {from, to}}};
   }
 
   static manifest::Step copy(int from, int to, Size count, Size at = 0) {

@@ -47,6 +47,7 @@ void add_kernel(Artifact& artifact, Device device, const std::string& name,
   manifest::Kernel kernel;
   kernel.name = name;
   kernel.device = device;
+  kernel.variants = {{name}};
   kernel.source = fmt::format("kernels/{}.{}", name, device == Device::kCuda ? "cu" : "cpp");
   artifact.files.push_back({kernel.source, text});
   artifact.manifest.kernels.push_back(kernel);

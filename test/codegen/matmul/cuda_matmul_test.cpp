@@ -84,6 +84,7 @@ class Kernels {
     for (const Variant& variant : variants_) {
       manifest::Kernel kernel;
       kernel.name = fmt::format("matmul_{}", artifact.files.size());
+      kernel.variants = {{kernel.name}};
       kernel.source = fmt::format("kernels/{}.cu", kernel.name);
       artifact.files.push_back({kernel.source, kernel_source(kernel.name, variant)});
       artifact.manifest.kernels.push_back(kernel);
