@@ -84,7 +84,7 @@ void Catalog::finish(Artifact& artifact) {
     artifact.manifest.kernels.push_back(std::move(emitted.kernel));
   }
   for (const NamedTensor& weight : weights_) {
-    artifact.manifest.weights_bytes += std::ssize(weight.tensor.bytes());
+    artifact.manifest.weights_bytes += weight.tensor.byte_size();
   }
   artifact.weights = std::move(weights_);
 }

@@ -10,6 +10,8 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <map>
+#include <mutex>
 #include <system_error>
 #include <utility>
 
@@ -25,6 +27,16 @@ struct OpenFile {
     if (descriptor >= 0) close(descriptor);
   }
   int descriptor;
+};
+
+// The live mappings' lengths, by address. It is never destroyed, since mappings may outlive main().
+struct Mappings {
+  static Mappings& instance() {
+    static auto* const mappings = new Mappings;
+    return *mappings;
+  }
+  std::mutex mutex;
+  std::map<const std::byte*, size_t, std::greater<>> lengths;
 };
 
 std::string read_stream(int descriptor, const fs::path& path) {
@@ -78,8 +90,29 @@ SharedBytes map_file(const fs::path& path) {
   if (size == 0) return {};
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
   if (address == MAP_FAILED) throw_file_error("map", path, errno);
-  return {{static_cast<const std::byte*>(address), size},
-          std::shared_ptr<void>(address, [size](void* mapping) { munmap(mapping, size); })};
+  const auto* start = static_cast<const std::byte*>(address);
+  const auto unmap = [start, size](void* mapping) {
+    const std::lock_guard lock(Mappings::instance().mutex);
+    Mappings::instance().lengths.erase(start);
+    munmap(mapping, size);
+  };
+  SharedBytes mapped{{start, size}, std::shared_ptr<void>(address, unmap)};
+  const std::lock_guard lock(Mappings::instance().mutex);
+  Mappings::instance().lengths[start] = size;
+  return mapped;
+}
+
+void release_mapped_pages(std::span<const std::byte> bytes) {
+  constexpr size_t kWorthACall = 1 << 16;
+  if (bytes.size() < kWorthACall) return;
+  Mappings& mappings = Mappings::instance();
+  const std::lock_guard lock(mappings.mutex);
+  const auto found = mappings.lengths.lower_bound(bytes.data());
+  if (found == mappings.lengths.end()) return;
+  const auto offset = static_cast<size_t>(bytes.data() - found->first);
+  if (offset + bytes.size() > found->second) return;
+  const size_t lead = offset % static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  madvise(const_cast<std::byte*>(bytes.data() - lead), bytes.size() + lead, MADV_DONTNEED);
 }
 
 AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)), target_(path_) {

@@ -29,6 +29,10 @@ struct SharedBytes {
 // the path, if it is missing, unreadable or a folder.
 SharedBytes map_file(const std::filesystem::path& path);
 
+// If the bytes lie in a mapped file, takes them out of the process's memory until they are next
+// read.
+void release_mapped_pages(std::span<const std::byte> bytes);
+
 // Writes beside `path`, and replaces it on commit(). Without a commit, `path` stays as it was.
 // A bad path throws InputError, and a full disk EnvironmentError.
 class AtomicFile {

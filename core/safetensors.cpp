@@ -102,7 +102,7 @@ std::string header_entry(const NamedTensor& named, size_t offset) {
   }
   return fmt::format(R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
                      json_string(named.name), type->first, shape, offset,
-                     offset + tensor.bytes().size());
+                     offset + tensor.byte_size());
 }
 
 }  // namespace
@@ -149,7 +149,7 @@ std::vector<NamedTensor> read_safetensors(const std::filesystem::path& path) {
 
 void write_safetensors(const std::filesystem::path& path, std::span<const NamedTensor> tensors) {
   const auto alignment = [&](size_t index) {
-    return std::gcd(tensors[index].tensor.bytes().size(), kDataAlignment);
+    return std::gcd(tensors[index].tensor.byte_size(), kDataAlignment);
   };
   std::vector<size_t> order(tensors.size());
   std::iota(order.begin(), order.end(), 0);
@@ -159,7 +159,7 @@ void write_safetensors(const std::filesystem::path& path, std::span<const NamedT
   size_t end = 0;
   for (const size_t index : order) {
     offsets[index] = end;
-    end += tensors[index].tensor.bytes().size();
+    end += tensors[index].tensor.byte_size();
   }
 
   std::string header = "{";
@@ -178,7 +178,9 @@ void write_safetensors(const std::filesystem::path& path, std::span<const NamedT
   const uint64_t length = header.size();
   file.write(std::as_bytes(std::span(&length, 1)));
   file.write(header);
-  for (const size_t index : order) file.write(tensors[index].tensor.bytes());
+  for (const size_t index : order) {
+    tensors[index].tensor.stream([&](std::span<const std::byte> bytes) { file.write(bytes); });
+  }
   file.commit();
 }
 

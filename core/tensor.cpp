@@ -3,11 +3,19 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
+#include <optional>
 
 #include "core/error.h"
+#include "core/files.h"
+#include "core/hash.h"
 
 namespace graphc {
 namespace {
+
+constexpr int64_t kSmallestDeferredBytes = 1 << 16;
+// Bounds the work that is repeated, and the depth of the calls here.
+constexpr int kMostDeferredSteps = 32;
 
 std::string describe(DType dtype, std::span<const int64_t> shape) {
   std::string text = fmt::format("{}[", to_string(dtype));
@@ -26,6 +34,13 @@ void require_size(DType dtype, std::span<const int64_t> shape, size_t bytes) {
 }
 
 }  // namespace
+
+struct Tensor::Deferred {
+  std::optional<Recipe> recipe;  // none for misaligned bytes
+  int steps = 0;
+  std::once_flag once;
+  Tensor made;
+};
 
 int64_t byte_count(DType dtype, std::span<const int64_t> shape) {
   int64_t bytes = byte_width(dtype);
@@ -62,20 +77,63 @@ Tensor Tensor::copy_of(DType dtype, std::vector<int64_t> shape, std::span<const 
 
 Tensor Tensor::borrow(DType dtype, std::vector<int64_t> shape, std::span<const std::byte> bytes,
                       std::shared_ptr<const void> owner) {
-  if (reinterpret_cast<uintptr_t>(bytes.data()) % byte_width(dtype) != 0) {
+  const bool misaligned = reinterpret_cast<uintptr_t>(bytes.data()) % byte_width(dtype) != 0;
+  // Bytes without an owner may be gone by the time that they are read.
+  if (misaligned && (!owner || std::ssize(bytes) < kSmallestDeferredBytes)) {
     return copy_of(dtype, std::move(shape), bytes);
   }
   require_size(dtype, shape, bytes.size());
   Tensor tensor;
   tensor.dtype_ = dtype;
   tensor.shape_ = std::move(shape);
-  tensor.bytes_ = bytes;
+  tensor.data_ = bytes.data();
+  tensor.byte_size_ = std::ssize(bytes);
   tensor.owner_ = std::move(owner);
+  if (misaligned) tensor.deferred_ = std::make_shared<Deferred>();
   return tensor;
 }
 
+Tensor Tensor::deferred(DType dtype, std::vector<int64_t> shape, Recipe recipe) {
+  Tensor tensor;
+  tensor.dtype_ = dtype;
+  tensor.byte_size_ = byte_count(dtype, shape);
+  tensor.shape_ = std::move(shape);
+  tensor.deferred_ = std::make_shared<Deferred>();
+  int& steps = ++tensor.deferred_->steps;
+  for (const Tensor& part : recipe.ingredients) steps += part.deferred_ ? part.deferred_->steps : 0;
+  tensor.deferred_->recipe = std::move(recipe);
+  const bool waits = tensor.byte_size_ >= kSmallestDeferredBytes && steps <= kMostDeferredSteps;
+  return waits ? tensor : tensor.loaded();
+}
+
+Tensor Tensor::loaded() const {
+  if (!deferred_) return *this;
+  Tensor result;
+  if (!deferred_->recipe) {
+    stream([&](std::span<const std::byte> bytes) { result = copy_of(dtype_, shape_, bytes); });
+    return result;
+  }
+  std::vector<Tensor> ingredients = deferred_->recipe->ingredients;
+  for (Tensor& ingredient : ingredients) ingredient = ingredient.loaded();
+  result = deferred_->recipe->make(ingredients).reshaped(shape_);
+  for (const Tensor& ingredient : ingredients) release_mapped_pages(ingredient.bytes());
+  return result;
+}
+
+const Tensor& Tensor::made() const {
+  std::call_once(deferred_->once, [&] { deferred_->made = loaded(); });
+  return deferred_->made;
+}
+
+void Tensor::stream(const std::function<void(std::span<const std::byte>)>& read) const {
+  const Tensor source = data_ != nullptr ? *this : loaded();
+  const std::span<const std::byte> bytes(source.data_, byte_size_);
+  read(bytes);
+  release_mapped_pages(bytes);
+}
+
 Scalar Tensor::at(int64_t position) const {
-  return Scalar::from_bytes(dtype_, bytes_.data() + position * byte_width(dtype_));
+  return Scalar::from_bytes(dtype_, bytes().data() + position * byte_width(dtype_));
 }
 
 void Tensor::set(int64_t position, Scalar value) {
@@ -83,7 +141,10 @@ void Tensor::set(int64_t position, Scalar value) {
 }
 
 Tensor Tensor::reshaped(std::vector<int64_t> shape) const {
-  return borrow(dtype_, std::move(shape), bytes_, owner_);
+  require_size(dtype_, shape, byte_size_);
+  Tensor tensor = *this;
+  tensor.shape_ = std::move(shape);
+  return tensor;
 }
 
 std::string Tensor::type_string() const {
@@ -91,9 +152,35 @@ std::string Tensor::type_string() const {
 }
 
 bool Tensor::operator==(const Tensor& other) const {
+  if (data_ != nullptr && other.data_ != nullptr) return is_made_like(other);
+  return loaded().is_made_like(other.loaded());
+}
+
+bool Tensor::is_made_like(const Tensor& other) const {
   if (dtype_ != other.dtype_ || shape_ != other.shape_) return false;
-  return bytes_.empty() || bytes_.data() == other.bytes_.data() ||
-         std::memcmp(bytes_.data(), other.bytes_.data(), bytes_.size()) == 0;
+  if (byte_size_ == 0 || (data_ == other.data_ && deferred_ == other.deferred_)) return true;
+  if (data_ != nullptr || other.data_ != nullptr) {
+    return data_ != nullptr && other.data_ != nullptr &&
+           std::memcmp(data_, other.data_, byte_size_) == 0;
+  }
+  const Recipe& own = *deferred_->recipe;
+  const Recipe& theirs = *other.deferred_->recipe;
+  return own.method == theirs.method &&
+         std::ranges::equal(own.ingredients, theirs.ingredients, &Tensor::is_made_like);
+}
+
+size_t Tensor::hash() const {
+  if (data_ == nullptr && deferred_) {
+    size_t seed = hash_combine(0, deferred_->recipe->method);
+    for (const Tensor& part : deferred_->recipe->ingredients)
+      seed = hash_combine(seed, part.hash());
+    return seed;
+  }
+  // The ends of the data are enough to tell weights apart, and equality reads the rest.
+  constexpr size_t kSampleBytes = 1024;
+  const std::string_view bytes(reinterpret_cast<const char*>(data_), byte_size_);
+  const size_t sample = std::min(bytes.size(), kSampleBytes);
+  return hash_combine(bytes.size(), bytes.substr(0, sample), bytes.substr(bytes.size() - sample));
 }
 
 }  // namespace graphc

@@ -8,14 +8,6 @@
 namespace graphc {
 namespace {
 
-// Samples the ends of the data: enough to tell weights apart, and equality reads the rest.
-size_t hash_tensor(const Tensor& tensor) {
-  constexpr size_t kSampleBytes = 1024;
-  const std::string_view bytes(tensor.data<char>(), tensor.bytes().size());
-  const size_t sample = std::min(bytes.size(), kSampleBytes);
-  return hash_combine(bytes.size(), bytes.substr(0, sample), bytes.substr(bytes.size() - sample));
-}
-
 template <typename Variant, typename Visitor>
 void visit_sizes(Variant& attributes, const Visitor& visit) {
   if (auto* map = std::get_if<attr::IndexMap>(&attributes)) {
@@ -58,7 +50,7 @@ size_t hash(const Attributes& attributes) {
   visit_sizes(attributes, [&](Size size) { seed = hash_combine(seed, size); });
   visit_functions(attributes, [&](const FunctionRef& body) { seed = hash_combine(seed, body); });
   if (const auto* constant = std::get_if<attr::Constant>(&attributes)) {
-    return hash_combine(seed, hash_tensor(constant->tensor));
+    return hash_combine(seed, constant->tensor.hash());
   }
   if (const auto* fill = std::get_if<attr::Fill>(&attributes)) {
     return hash_combine(seed, fill->value.bits());

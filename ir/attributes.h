@@ -28,7 +28,7 @@ struct Parameter {
 struct Constant {
   Tensor tensor;
   std::string name;  // a hint for people; equality ignores it
-  bool operator==(const Constant& other) const { return tensor == other.tensor; }
+  bool operator==(const Constant& other) const { return tensor.is_made_like(other.tensor); }
 };
 
 struct Fill {
@@ -80,6 +80,7 @@ struct Combine {
 
 // Channels last: x[N, spatial..., C] and w[O, kernel..., C/groups] give y[N, spatial..., O].
 // Positions outside x read as zero. The result's type may be wider than the operands'.
+// A third operand is w in the form that the kernel wants, and does not change the meaning.
 struct Conv {
   std::vector<int64_t> strides;
   std::vector<int64_t> dilations;

@@ -89,7 +89,7 @@ constexpr std::array kTable = {
     OpInfo{Op::kGather, "gather", OpKind::kMovement},
     OpInfo{Op::kReduce, "reduce", OpKind::kReduction, 1},
     OpInfo{Op::kMatMul, "matmul", OpKind::kContraction, 2},
-    OpInfo{Op::kConv, "conv", OpKind::kContraction, 2},
+    OpInfo{Op::kConv, "conv", OpKind::kContraction},
     OpInfo{Op::kScatter, "scatter", OpKind::kStandalone},
     OpInfo{Op::kScan, "scan", OpKind::kStandalone, 1},
     OpInfo{Op::kSort, "sort", OpKind::kStandalone, 1},

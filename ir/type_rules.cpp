@@ -166,6 +166,7 @@ void check_matmul(const Node& node) {
 
 void check_conv(const Node& node) {
   const auto& conv = attribute<attr::Conv>(node);
+  expect(node.operands.size() == 2 || node.operands.size() == 3, "it takes 2 or 3 operands");
   check_product(node);
   const Value x = node.operands[0];
   const Value weight = node.operands[1];

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ir/builder/trace.h"
-#include "ir/evaluator.h"
 #include "ir/rewrite.h"
+#include "passes/weight_recipe.h"
 
 namespace graphc {
 namespace {
@@ -13,6 +13,9 @@ namespace {
 constexpr int64_t kLargestTable = int64_t{4} << 20;
 // How far a value on the way to a stored one may outgrow its weights: int4 to f64.
 constexpr int64_t kMostExpansion = 32;
+
+// Each reader of a deferred value computes it again.
+constexpr int kMostDeferredReaders = 3;
 
 struct Facts {
   bool known = false;   // at compile time
@@ -81,7 +84,6 @@ std::vector<std::optional<Tensor>> compute(const Function& function,
   }
 
   std::vector<std::optional<Tensor>> values(nodes.size());
-  SizeBindings none;
   for (size_t id = 0; id < nodes.size(); ++id) {
     if (!is_computed(id)) continue;
     std::vector<Tensor> operands;
@@ -90,7 +92,13 @@ std::vector<std::optional<Tensor>> compute(const Function& function,
       operands.push_back(*values[source]);
       if (--readers[source] == 0 && !(kept[source] && facts[source].stored)) values[source].reset();
     }
-    values[id] = evaluate(*nodes[id], operands, none)[0];
+    const Node& node = *nodes[id];
+    if (node.op == Op::kConstant) {
+      values[id] = node.get<attr::Constant>().tensor;
+    } else {
+      const Tensor value = evaluate_later(node, std::move(operands));
+      values[id] = readers[id] > kMostDeferredReaders ? value.loaded() : value;
+    }
   }
   return values;
 }

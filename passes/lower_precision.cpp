@@ -1,7 +1,9 @@
 #include "passes/lower_precision.h"
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
+#include <cstring>
+#include <limits>
 
 #include "ir/rewrite.h"
 
@@ -15,9 +17,20 @@ Value under_view(Value value) {
 bool overflows(Value value, DType narrow) {
   constexpr float kLargestHalf = 65504;
   if (narrow != DType::kF16 || !value.is(Op::kConstant)) return false;
-  const Tensor& tensor = value.node->get<attr::Constant>().tensor;
-  return std::any_of(tensor.data<float>(), tensor.data<float>() + tensor.element_count(),
-                     [](float weight) { return std::abs(weight) > kLargestHalf; });
+  // Compared as bits, which needs no alignment and vectorizes. NaN survives the conversion.
+  constexpr auto kLargest = std::bit_cast<uint32_t>(kLargestHalf);
+  constexpr auto kInfinity = std::bit_cast<uint32_t>(std::numeric_limits<float>::infinity());
+  uint32_t found = 0;
+  value.node->get<attr::Constant>().tensor.stream([&](std::span<const std::byte> bytes) {
+    uint32_t any = 0;
+    for (size_t at = 0; at < bytes.size(); at += sizeof(uint32_t)) {
+      uint32_t bits = 0;
+      std::memcpy(&bits, bytes.data() + at, sizeof(bits));
+      any |= static_cast<uint32_t>((bits & 0x7fffffffU) - kLargest - 1 < kInfinity - kLargest);
+    }
+    found = any;
+  });
+  return found != 0;
 }
 
 bool is_lowered(const Node& node, DType narrow, const std::vector<bool>& spared) {

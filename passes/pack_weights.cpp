@@ -1,7 +1,7 @@
 #include "passes/pack_weights.h"
 
-#include "ir/evaluator.h"
 #include "ir/rewrite.h"
+#include "passes/weight_recipe.h"
 
 namespace graphc {
 
@@ -10,8 +10,7 @@ Value stored_with_axis_moved(Builder& builder, Value weight, int from, int to) {
   if (moved.is(Op::kView) && moved.node->operands[0].is(Op::kConstant) &&
       constant_sizes(moved.shape())) {
     const auto& source = moved.node->operands[0].node->get<attr::Constant>();
-    SizeBindings none;
-    moved = builder.constant(evaluate(*moved.node, {{source.tensor}}, none)[0], source.name);
+    moved = builder.constant(evaluate_later(*moved.node, {source.tensor}), source.name);
   }
   return moved;
 }

@@ -139,10 +139,9 @@ Value Builder::constant(Tensor tensor, std::string name) {
   Type type{tensor.dtype(), Shape(tensor.shape().begin(), tensor.shape().end())};
   if (tensor.element_count() == 0) return fill(type.dtype, 0, type.shape);
   // A mask that is all true simplifies away. Equal floats stay weights, so equal layers stay equal.
-  const auto bytes = tensor.bytes();
   const bool uniform_mask =
       type.dtype == DType::kBool &&
-      std::adjacent_find(bytes.begin(), bytes.end(), std::not_equal_to()) == bytes.end();
+      std::ranges::adjacent_find(tensor.bytes(), std::not_equal_to()) == tensor.bytes().end();
   if (tensor.element_count() == 1 || uniform_mask) return fill(tensor.at(0), type.shape);
   return append(Op::kConstant, {}, {std::move(type)},
                 attr::Constant{std::move(tensor), std::move(name)})

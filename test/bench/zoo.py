@@ -1,0 +1,216 @@
+"""Well-known architectures in PyTorch, with seeded random weights. Nothing is downloaded.
+
+    python -m bench.zoo FOLDER bert.onnx bert.pt2 ...
+
+exports each file, with NAME.inputs.npz and eager PyTorch's NAME.outputs.npz beside it.
+"""
+
+import argparse
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+import torchvision
+import transformers
+
+Tensors = dict[str, torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """`module` takes the values of `inputs(batch)` in order, and returns a tuple of tensors."""
+
+    module: torch.nn.Module
+    inputs: Callable[[int], Tensors]
+    lengths: Mapping[str, int]  # the axis of each input, besides the batch, that may vary
+
+
+class Positional(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, model: torch.nn.Module, call: Callable[..., Any]) -> None:
+        super().__init__()
+        self.model, self.call = model, call
+
+    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        result = self.call(self.model, *inputs)
+        if isinstance(result, torch.Tensor):
+            return (result,)
+        return tuple(result.values() if isinstance(result, Mapping) else result)
+
+
+def on_text(model: torch.nn.Module, tokens: int) -> Subject:
+    def inputs(batch: int) -> Tensors:
+        ids = torch.randint(model.config.vocab_size, (batch, tokens))
+        return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+
+    module = Positional(model, lambda net, ids, mask: net(input_ids=ids, attention_mask=mask))
+    return Subject(module, inputs, {"input_ids": 1, "attention_mask": 1})
+
+
+def on_images(model: torch.nn.Module, side: int) -> Subject:
+    module = Positional(model, lambda net, image: net(image))
+    return Subject(module, lambda batch: {"image": torch.randn(batch, 3, side, side)}, {})
+
+
+def encoder(layers: int, width: int, heads: int, inner: int) -> dict[str, int]:
+    return {
+        "num_hidden_layers": layers,
+        "hidden_size": width,
+        "num_attention_heads": heads,
+        "intermediate_size": inner,
+    }
+
+
+SMALL_ENCODER = encoder(2, 32, 2, 64)
+
+
+def bert(small: bool) -> Subject:
+    sizes = {**SMALL_ENCODER, "vocab_size": 96} if small else {}
+    config = transformers.BertConfig(use_cache=False, **sizes)
+    return on_text(transformers.BertModel(config), 16 if small else 128)
+
+
+def gpt2(small: bool) -> Subject:
+    sizes = {"n_layer": 2, "n_embd": 32, "n_head": 2, "vocab_size": 97} if small else {}
+    config = transformers.GPT2Config(use_cache=False, bos_token_id=0, eos_token_id=0, **sizes)
+    return on_text(transformers.GPT2LMHeadModel(config), 16 if small else 128)
+
+
+def vit(small: bool) -> Subject:
+    sizes = {**SMALL_ENCODER, "image_size": 32} if small else {}
+    config = transformers.ViTConfig(num_labels=1000, **sizes)
+    return on_images(transformers.ViTForImageClassification(config), config.image_size)
+
+
+def resnet(small: bool) -> Subject:
+    sizes = {"layers": (1, 1, 1, 1), "channels": (8, 8, 16, 16)} if small else {}
+    return on_images(timm.create_model("resnet50", **sizes), 32 if small else 224)
+
+
+def hrnet(small: bool) -> Subject:
+    name, side = ("hrnet_w18_small", 64) if small else ("hrnet_w18", 224)
+    return on_images(timm.create_model(name), side)
+
+
+def mobilenet(small: bool) -> Subject:
+    model = torchvision.models.mobilenet_v2(width_mult=0.25 if small else 1.0)
+    return on_images(model, 32 if small else 224)
+
+
+def smol_llama(small: bool) -> torch.nn.Module:
+    """The sizes of SmolLM2-135M."""
+    sizes = SMALL_ENCODER if small else encoder(30, 576, 9, 1536)
+    config = transformers.LlamaConfig(
+        num_key_value_heads=1 if small else 3,
+        vocab_size=96 if small else 49152,
+        max_position_embeddings=8192,
+        tie_word_embeddings=True,
+        use_cache=False,
+        **sizes,
+    )
+    return transformers.LlamaForCausalLM(config)
+
+
+def llama(small: bool) -> Subject:
+    return on_text(smol_llama(small), 16 if small else 128)
+
+
+def decode_step(net: torch.nn.Module, *inputs: torch.Tensor) -> list[torch.Tensor]:
+    ids, mask, positions, *past = inputs
+    cache = transformers.DynamicCache(config=net.config)
+    for index, layer in enumerate(cache.layers):
+        layer.keys, layer.values = past[2 * index : 2 * index + 2]
+        layer.is_initialized = True
+    logits = net(ids, mask, positions, cache, use_cache=True).logits
+    return [logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))]
+
+
+def llama_decode(small: bool) -> Subject:
+    model = smol_llama(small)
+    config, seen = model.config, 15 if small else 255
+    caches = [f"past_{index}" for index in range(2 * config.num_hidden_layers)]
+
+    def inputs(batch: int) -> Tensors:
+        shape = (batch, config.num_key_value_heads, seen, config.head_dim)
+        return {
+            "input_ids": torch.randint(config.vocab_size, (batch, 1)),
+            "attention_mask": torch.ones(batch, seen + 1, dtype=torch.long),
+            "position_ids": torch.full((batch, 1), seen),
+            **{name: torch.randn(shape) for name in caches},
+        }
+
+    lengths = {"attention_mask": 1, **dict.fromkeys(caches, 2)}
+    return Subject(Positional(model, decode_step), inputs, lengths)
+
+
+BUILDERS = {
+    builder.__name__: builder
+    for builder in (bert, gpt2, vit, resnet, hrnet, mobilenet, llama, llama_decode)
+}
+
+
+def build(name: str, small: bool = False) -> Subject:
+    torch.manual_seed(0)
+    subject = BUILDERS[name](small)
+    norms = [part for part in subject.module.modules() if isinstance(part, torch.nn.BatchNorm2d)]
+    with torch.no_grad():
+        # Fresh biases and gains are all 0 or 1, and a compiler would merge or drop them.
+        for vector in (weight for weight in subject.module.parameters() if weight.ndim == 1):
+            vector += 0.1 * torch.randn_like(vector)
+        if norms:  # real statistics keep the activations in range
+            for norm in norms:
+                norm.momentum = 1.0
+                norm.weight *= 0.5
+            subject.module.train()(*subject.inputs(2).values())
+    subject.module.eval().requires_grad_(False)
+    return subject
+
+
+def export(subject: Subject, path: Path) -> None:
+    """Writes an .onnx or a .pt2 file in which the batch and the lengths may vary."""
+    example = subject.inputs(2)  # an exporter takes a size of 1 as fixed
+    varying = tuple(
+        {0: torch.export.Dim("batch", min=1, max=256)}
+        | ({subject.lengths[name]: torch.export.Dim.DYNAMIC} if name in subject.lengths else {})
+        for name in example
+    )
+    program = torch.export.export(
+        subject.module,
+        tuple(example.values()),
+        dynamic_shapes={"inputs": varying},
+        prefer_deferred_runtime_asserts_over_guards=True,
+    )
+    if path.suffix == ".pt2":
+        torch.export.save(program, path)
+        return
+    # onnxscript's optimizer takes minutes on the deeper models, and both readers have their own.
+    exported = torch.onnx.export(program, optimize=False, verbose=False)
+    exported.save(path, external_data=False)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("files", type=Path, nargs="+")
+    parser.add_argument("--small", action="store_true")
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    for name in dict.fromkeys(file.stem for file in options.files):
+        subject = build(name, options.small)
+        inputs = list(subject.inputs(1).values())
+        # Both exporters name the inputs of `forward(*inputs)` this way.
+        named = {f"inputs_{index}": tensor.numpy() for index, tensor in enumerate(inputs)}
+        np.savez(options.folder / f"{name}.inputs.npz", **named)
+        outputs = (tensor.numpy() for tensor in subject.module(*inputs))
+        np.savez(options.folder / f"{name}.outputs.npz", *outputs)
+        for file in (file for file in options.files if file.stem == name):
+            partial = options.folder / f"partial{file.suffix}"
+            export(subject, partial)
+            partial.rename(options.folder / file)
+
+
+if __name__ == "__main__":
+    main()
