@@ -18,11 +18,16 @@ Call = tuple[Inputs, Sequence[Array]]
 
 
 def write_case(
-    folder: Path, model: onnx.ModelProto, calls: Sequence[Call], tolerance: float
+    folder: Path,
+    model: onnx.ModelProto,
+    calls: Sequence[Call],
+    tolerance: float,
+    flags: Sequence[str] = (),
 ) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     onnx.save(model, folder / "model.onnx")
-    (folder / "case.json").write_text(json.dumps({"model": "model.onnx", "tolerance": tolerance}))
+    description = {"model": "model.onnx", "tolerance": tolerance, "flags": flags}
+    (folder / "case.json").write_text(json.dumps(description))
     for index, (inputs, outputs) in enumerate(calls):
         by_position = {str(position): output for position, output in enumerate(outputs)}
         np.savez(folder / f"in{index}.npz", allow_pickle=False, **inputs)
@@ -41,11 +46,18 @@ def evaluator_failures(folder: Path) -> dict[str, str]:
     return {name: message for name, _, message in failures}
 
 
+def target_options(graphc: Graphc, target: str) -> list[str]:
+    """The simulator runs the PTX, so a second cubin would only cost time."""
+    simulated = target == "cuda" and graphc.device == "sim"
+    return ["--target", target, *(["--arch", "sm_80"] if simulated else [])]
+
+
 def check_compiled(graphc: Graphc, case: Path, artifact: Path, target: str) -> None:
-    tolerance = json.loads((case / "case.json").read_text())["tolerance"]
-    graphc.compile(case / "model.onnx", artifact, "--target", target)
+    description = json.loads((case / "case.json").read_text())
+    options = [*target_options(graphc, target), *description["flags"]]
+    graphc.compile(case / "model.onnx", artifact, *options)
     for given in sorted(case.glob("in*.npz")):
         wanted = given.with_name(given.name.replace("in", "out"))
         with np.load(given) as inputs, np.load(wanted) as outputs:
             results = graphc.run(artifact, dict(inputs)).outputs
-            assert_close(results, list(outputs.values()), tolerance)
+            assert_close(results, list(outputs.values()), description["tolerance"])

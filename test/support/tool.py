@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
@@ -58,10 +59,11 @@ class Graphc:
                 return Run(list(outputs.values()), json.loads(result.stdout))
 
 
-def reference_outputs(model: Path, inputs: Inputs) -> list[Array]:
+def reference_outputs(model: Path | onnx.ModelProto, inputs: Inputs) -> list[Array]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(str(model), options, ["CPUExecutionProvider"])
+    source = str(model) if isinstance(model, Path) else model.SerializeToString()
+    session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
     return list(session.run(None, dict(inputs)))
 
 
