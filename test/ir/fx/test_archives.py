@@ -4,10 +4,12 @@ import io
 import json
 import os
 import pickle
+import shutil
 import zipfile
 
 import pytest
 
+from support.cases import evaluator_failures
 from support.fx_cases import CASES
 
 MODEL = CASES / "stored_layouts/model.pt2"
@@ -39,6 +41,17 @@ def test_bare_infinity_is_read(graphc, tmp_path):
     (tmp_path / "model").write_bytes(zipped(entries))
     expected = graphc("inspect", CASES / "reductions/model.pt2", "--ir").stdout
     assert graphc("inspect", tmp_path / "model", "--ir").stdout == expected
+
+
+def test_entries_past_4_gb_are_read(tmp_path):
+    case = shutil.copytree(MODEL.parent, tmp_path / "case")
+    with zipfile.ZipFile(case / "model.pt2", "w") as archive:
+        archive.writestr("archive/.data/version", "6")
+        archive.start_dir = 2**32  # where the next entry goes; the hole takes no disk space
+        for name, content in entries_of(MODEL).items():
+            archive.writestr(name, content)
+    assert (case / "model.pt2").stat().st_size > 2**32
+    assert evaluator_failures(case) == {}
 
 
 def test_damaged_archives_are_refused(graphc, tmp_path):

@@ -112,6 +112,20 @@ def test_every_truncation_is_refused(tmp_path):
     assert all("truncated" in message for message in messages[1:])
 
 
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "Git LFS pointer"),
+        (b"\n<!DOCTYPE html>\n<html></html>", "HTML page"),
+        (b"\x14\0\0\0ORTM\0\0\0\0", ".ort file"),
+        (b"\x02\0\0\0\0\0\0\0{}", "safetensors file"),
+    ],
+    ids=["lfs", "html", "ort", "safetensors"],
+)
+def test_other_files_are_named(refusal, content, words):
+    assert words in refusal(content)
+
+
 def test_unknown_operators_are_listed_together(refusal):
     message = refusal(model_from("a = Foo (x) b = Foo (a) y = my.Bar (b)", {"x": X}))
     assert "Foo (2 nodes)" in message
