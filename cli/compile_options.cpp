@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "cli/table.h"
+#include "codegen/host/cpu_target.h"
 
 namespace graphc::cli {
 namespace {
@@ -21,6 +22,9 @@ void CompileOptions::declare(Options& options, const std::string& model_help) {
       .value("--arch", &architectures, "sm_80,...",
              "GPUs to build cubins for; by default the local one, else sm_80 and sm_90")
       .comma_separated();
+  std::vector<std::string> processors = {"native"};
+  for (const CpuTarget& processor : cpu_targets()) processors.push_back(processor.name);
+  options.value("--cpu", &cpu, "", "The vector instructions of host kernels").one_of(processors);
   options.value("--precision", &precision, "", "fp32 keeps the model's own types")
       .one_of({"fp32", "tf32", "fp16", "bf16"});
   options.value("--keep-fp32", &keep_fp32, "OP,...", "Operators or nodes that --precision spares")
@@ -61,7 +65,8 @@ PassOptions CompileOptions::for_passes() const {
 GenerateOptions CompileOptions::for_generate() const {
   return {.target = device_of(target),
           .precision = parse_precision(precision).value(),
-          .wide_index = wide_index};
+          .wide_index = wide_index,
+          .cpu = cpu};
 }
 
 BuildOptions CompileOptions::for_build() const {

@@ -25,6 +25,7 @@ struct CompileOptions {
   std::vector<std::string> models;
   std::string target = "cuda";
   std::vector<std::string> architectures;
+  std::string cpu = "native";
   std::string precision = "fp32";
   std::vector<std::string> keep_fp32;
   std::vector<std::string> shapes;

@@ -41,8 +41,9 @@ int Catalog::kernel_for(const Node& fusion) {
   for (const int source : fusion.origins) nodes.push_back(module_.sources[source].name);
   try {
     const CudaOptions cuda{options_.precision == Precision::kTf32, options_.wide_index};
-    kernels_.push_back(fusion.device == Device::kCuda ? emit_cuda(*call.body, nodes, cuda)
-                                                      : emit_host(*call.body, nodes));
+    kernels_.push_back(fusion.device == Device::kCuda
+                           ? emit_cuda(*call.body, nodes, cuda)
+                           : emit_host(*call.body, nodes, cpu_target(options_.cpu)));
   } catch (Error& error) {
     error.add_context(fmt::format("kernel {}", call.body->name()));
     throw;
@@ -74,6 +75,7 @@ void Catalog::finish(Artifact& artifact) {
           source_file(fmt::format("kernels/{}.cu", emitted.kernel.name), {{&emitted}}));
     }
   }
+  if (!on_host.empty()) artifact.manifest.host_cpu_features = cpu_target(options_.cpu).features;
   for (size_t first = 0; first < on_host.size(); first += kHostKernelsInAFile) {
     const size_t count = std::min(kHostKernelsInAFile, on_host.size() - first);
     artifact.files.push_back(

@@ -8,6 +8,9 @@ namespace {
 Size operations_of(const Node& node) {
   switch (node.op) {
     case Op::kMatMul: return 2 * node.type().element_count() * node.operands[0].size(-1);
+    case Op::kConv:
+      return 2 * node.type().element_count() *
+             product(std::span(node.operands[1].shape()).subspan(1));
     case Op::kReduce:
     case Op::kScan: return node.operands[0].type().element_count();
     case Op::kCast:

@@ -43,9 +43,8 @@ class Matcher {
       return std::nullopt;
     }
     if (row_test_ && !take_masked_row_test(row_test_)) return std::nullopt;
-    const auto on_gpu = [](const Node* node) { return node->device == Device::kCuda; };
-    if (!std::all_of(pattern_.interior.begin(), pattern_.interior.end(), on_gpu))
-      return std::nullopt;
+    const auto is_near = [&](const Node* node) { return node->device == pattern_.output->device; };
+    if (!std::ranges::all_of(pattern_.interior, is_near)) return std::nullopt;
     return std::move(pattern_);
   }
 
@@ -169,8 +168,7 @@ class Matcher {
 }  // namespace
 
 std::optional<AttentionPattern> match_attention(const Node& output) {
-  if (output.op != Op::kMatMul || output.device != Device::kCuda ||
-      !is_head_size(output.value().size(-1))) {
+  if (output.op != Op::kMatMul || !is_head_size(output.value().size(-1))) {
     return std::nullopt;
   }
   return Matcher(output).run();

@@ -26,7 +26,9 @@ struct Facts {
   bool mixed = false;     // comes from several weights
 };
 
-Facts study(const Node& node, const std::vector<Facts>& facts, const Rewriter& rewriter) {
+// `multiplications` counts the matmuls whose right operand the node is.
+Facts study(const Node& node, const std::vector<Facts>& facts, const Rewriter& rewriter,
+            int multiplications) {
   if (node.op == Op::kParameter || node.kind() == OpKind::kHostStep ||
       node.kind() == OpKind::kNested) {
     return {};
@@ -59,6 +61,11 @@ Facts study(const Node& node, const std::vector<Facts>& facts, const Rewriter& r
   const Node& source = *node.operands[0].node;
   if (is_view && source.op == Op::kConstant && rewriter.uses(source) > 1 &&
       bytes == result.weight_bytes) {
+    result.stored = false;
+  }
+  // pack_weights chooses a matmul's layout, and moves each element once.
+  if (is_view && facts[source.id].stored && multiplications == rewriter.uses(node) &&
+      bytes == facts[source.id].weight_bytes) {
     result.stored = false;
   }
   if (result.stored) result.weight_bytes = bytes;
@@ -108,8 +115,14 @@ std::vector<std::optional<Tensor>> compute(const Function& function,
 FunctionRef fold_constants(const Function& function) {
   Rewriter rewriter(function);
   std::vector<Facts> facts(function.nodes().size(), {.known = true});  // so the dead are ignored
+  std::vector<int> multiplications(facts.size());
   for (const auto& node : function.nodes()) {
-    if (rewriter.uses(*node) > 0) facts[node->id] = study(*node, facts, rewriter);
+    if (node->op != Op::kMatMul || rewriter.uses(*node) == 0) continue;
+    ++multiplications[node->operands[1].node->id];
+  }
+  for (const auto& node : function.nodes()) {
+    if (rewriter.uses(*node) == 0) continue;
+    facts[node->id] = study(*node, facts, rewriter, multiplications[node->id]);
   }
   std::vector<bool> kept(facts.size());
   const std::vector<std::optional<Tensor>> values = compute(function, facts, kept);

@@ -17,6 +17,8 @@ constexpr int kLargestKernel = 96;
 constexpr int kLargestFreeFormula = 12;
 constexpr int64_t kWideBroadcast = 8;
 constexpr size_t kMostRecomputations = 4;
+// A matmul would fetch this few channels one padded pixel at a time, so the padding is written out.
+constexpr int64_t kFewChannels = 4;
 
 // Which elements of a value a kernel reads, from the most fusable way to the least.
 enum class Pattern : uint8_t {
@@ -33,7 +35,8 @@ struct Access {
   // 1: a row of elements for each of the root's.
   int level = 0;
   Size width;
-  size_t path = 0;  // tells unaligned accesses apart
+  size_t path = 0;        // tells unaligned accesses apart
+  bool in_pairs = false;  // two neighbouring products for each element
 
   bool operator==(const Access&) const = default;
 };
@@ -101,7 +104,7 @@ class Planner {
       formula = formula && source.formula_cost > 0;
       own.formula_cost += source.formula_cost;
       own.from_weights = own.from_weights && source.from_weights;
-      if (!elementwise && !reshapes_[node.id]) continue;
+      if (!elementwise && !reshapes_[node.id] && !half_of_pairs(node)) continue;
       own.anchored = own.anchored || source.anchored;
       if (source.row_width) own.row_width = source.row_width;
     }
@@ -112,7 +115,8 @@ class Planner {
                         is_lossless_cast(node.operands[0].dtype(), node.type().dtype);
     const bool widens_rounded = node.op == Op::kCast && is_half(node.operands[0].dtype()) &&
                                 node.type().dtype == DType::kF32;
-    const bool pads = node.op == Op::kPad && free_depth(node) < kLargestFreeFormula;
+    const bool pads = node.op == Op::kPad && free_depth(node) < kLargestFreeFormula &&
+                      !provably_less_equal(node.value().size(-1), kFewChannels);
     decisions_[node.id].free =
         own.formula_cost > 0 || node.op == Op::kView || pads || widens || widens_rounded;
   }
@@ -160,6 +164,8 @@ class Planner {
     }
     if (in_memory_[node.id]) {
       decision.stop = FusionStop::kNeededInMemory;
+    } else if (is_read_in_pieces(node, accesses)) {
+      decision.free = true;
     } else if (!decision.free) {
       decision.stop = refusal(node, accesses);
     }
@@ -175,6 +181,20 @@ class Planner {
     for (const Access& access : accesses) join(node, access);
   }
 
+  // Pieces that end kernels of their own are in memory already, so joining them would be a copy.
+  bool is_read_in_pieces(const Node& node, const std::vector<Access>& accesses) const {
+    const auto multiplies = [](const Access& one) {
+      return one.pattern == Pattern::kMatMulOperand;
+    };
+    const auto is_near = [&](const Access& one) {
+      return groups_[one.group].partition == node.partition;
+    };
+    const auto is_anchored = [&](Value piece) { return ancestry_[piece.node->id].anchored; };
+    return options_.fuse && joins_few_channels(node) && std::ranges::any_of(accesses, multiplies) &&
+           std::ranges::all_of(accesses, is_near) &&
+           std::ranges::all_of(node.operands, is_anchored);
+  }
+
   FusionStop refusal(const Node& node, const std::vector<Access>& accesses) const {
     if (!options_.fuse) return FusionStop::kDisabled;
     if (node.kind() == OpKind::kStandalone) return FusionStop::kOwnKernel;
@@ -187,7 +207,8 @@ class Planner {
     }
     if (group.partition != node.partition) return FusionStop::kOtherPartition;
     const Ancestry& ancestry = ancestry_[node.id];
-    if (worst == Pattern::kMatMulOperand && !ancestry.from_weights && !converts_input(node)) {
+    if (worst == Pattern::kMatMulOperand && !ancestry.from_weights &&
+        !converts_stored_value(node)) {
       return FusionStop::kMatMulOperand;
     }
     if (node.kind() == OpKind::kReduction || node.kind() == OpKind::kContraction) {
@@ -211,8 +232,10 @@ class Planner {
     return FusionStop::kNone;
   }
 
-  static bool converts_input(const Node& node) {
-    return node.op == Op::kCast && node.operands[0].is(Op::kParameter);
+  // Such as an input, or a cache of keys that is also an output.
+  bool converts_stored_value(const Node& node) const {
+    return node.op == Op::kCast &&
+           (node.operands[0].is(Op::kParameter) || in_memory_[node.operands[0].node->id]);
   }
 
   FusionStop matmul_refusal(const Access& access) const {
@@ -241,7 +264,7 @@ class Planner {
   void join(const Node& node, const Access& access) {
     Group& group = groups_[access.group];
     group.cost += cost(node);
-    if (node.op == Op::kMatMul) group.has_matmul = true;
+    if (node.kind() == OpKind::kContraction) group.has_matmul = true;
     if (node.op == Op::kReduce && !decisions_[node.id].in_attention) {
       group.row_level = access.level;
       group.row_width = reduced_width(node);
@@ -275,10 +298,13 @@ class Planner {
     if (node.op == Op::kReduce) return {access.group, Pattern::kAligned, access.level + 1};
     // A block of attention reads its queries once.
     if (decisions_[node.id].in_attention && operand == 0) return unaligned(Pattern::kOnce);
-    if (node.op == Op::kMatMul) return unaligned(Pattern::kMatMulOperand);
+    if (node.kind() == OpKind::kContraction) return unaligned(Pattern::kMatMulOperand);
     if (node.op == Op::kGather) return operand == 0 ? unaligned(Pattern::kRepeated) : access;
     if (node.op != Op::kView) return unaligned(Pattern::kOnce);
 
+    if (access.pattern == Pattern::kAligned && access.level == 0 && half_of_pairs(node)) {
+      return {.group = access.group, .in_pairs = true};
+    }
     if (access.pattern == Pattern::kAligned && access.level >= 0) {
       const auto width = row_broadcast_width(node);
       if (width && access.level == 0) return {access.group, Pattern::kAligned, -1, *width};
@@ -318,7 +344,18 @@ std::string_view describe(FusionStop stop) {
   return "";
 }
 
+bool joins_few_channels(const Node& node) {
+  constexpr size_t kMostPieces = 4;
+  constexpr int64_t kLanes = 8;
+  const auto is_whole = [](Value piece) {
+    return exact_quotient(piece.size(-1), kLanes).has_value();
+  };
+  return node.op == Op::kConcat && node.get<attr::Concat>().axis == node.type().rank() - 1 &&
+         node.operands.size() <= kMostPieces && std::ranges::all_of(node.operands, is_whole);
+}
+
 bool reads_from_memory(const Node& node, size_t operand) {
+  if (node.op == Op::kConv) return operand > 0;
   return operand == 0 && (node.op == Op::kScatter || node.op == Op::kSort);
 }
 

@@ -47,6 +47,10 @@ struct FusionOptions {
 // By node id.
 std::vector<FusionDecision> plan_fusion(const Function& function, const FusionOptions& options);
 
+// Whether the node is a concatenation that a matmul can read in pieces: a few runs of whole vectors
+// along the last axis.
+bool joins_few_channels(const Node& node);
+
 // Whether the node's kernel takes this operand as a buffer, and never computes it.
 bool reads_from_memory(const Node& node, size_t operand);
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/rewrite.h"
+#include "passes/weight_recipe.h"
 
 namespace graphc {
 namespace {
@@ -45,8 +46,8 @@ FunctionRef hoist_scales(const Function& function) {
   Builder& builder = rewriter.builder();
   return rewriter.run([&](const Node& node) -> std::optional<Value> {
     const DType dtype = node.types.empty() ? DType::kBool : node.type().dtype;
-    if (node.op != Op::kMatMul || !is_float(dtype) || node.operands[0].is(Op::kConstant) ||
-        node.operands[1].is(Op::kConstant)) {
+    if (node.op != Op::kMatMul || !is_float(dtype) || is_weight(node.operands[0]) ||
+        is_weight(node.operands[1])) {
       return std::nullopt;
     }
     const Factored a = factor_out(rewriter, node, node.operands[0]);

@@ -2,8 +2,9 @@
 
 #include <numeric>
 
+#include "ir/index_map.h"
 #include "ir/rewrite.h"
-#include "passes/pack_weights.h"
+#include "passes/weight_recipe.h"
 
 namespace graphc {
 namespace {
@@ -42,8 +43,9 @@ Size padding_for(Size overhang, Size span) {
   return max(overhang, 0);
 }
 
-// [N, output..., kernel..., C]
-Value sliding_windows(Builder& builder, const Node& conv, Value x, const Shape& weight) {
+// [N, output..., kernel..., C]. `more_channels` are zeros.
+Value sliding_windows(Builder& builder, const Node& conv, Value x, const Shape& weight,
+                      Size more_channels = 0) {
   const auto& attributes = conv.get<attr::Conv>();
   const size_t axes = attributes.strides.size();
   std::vector<Size> low(axes + 2);
@@ -57,7 +59,8 @@ Value sliding_windows(Builder& builder, const Node& conv, Value x, const Shape& 
     high[axis] = padding_for(reach - low[axis] - x.shape()[axis], span);
     shape.push_back(weight[axis]);
   }
-  shape.push_back(x.size(-1));
+  high.back() = more_channels;
+  shape.push_back(x.size(-1) + more_channels);
   const Value padded = builder.pad(x, low, high, Scalar::from_int(x.dtype(), 0));
   return builder.view(padded, shape, [&](const std::vector<Size>& at) {
     std::vector<Size> source = {at.front()};
@@ -82,23 +85,43 @@ Value direct_convolution(Builder& builder, const Node& conv, Value windows, Valu
     at.erase(at.begin() + axes + 1);
     return at;
   });
-  const Value taps = builder.view(stored_with_axis_moved(builder, weight, 0, -1), shape,
-                                  [&](const std::vector<Size>& at) {
-                                    std::vector<Size> source(at.begin() + axes + 2, at.end());
-                                    source.push_back(at[axes + 1]);
-                                    return source;
-                                  });
+  Value moved = builder.move_axis(weight, 0, -1);
+  if (is_weight(moved)) moved = stored(builder, moved);
+  const Value taps = builder.view(moved, shape, [&](const std::vector<Size>& at) {
+    std::vector<Size> source(at.begin() + axes + 2, at.end());
+    source.push_back(at[axes + 1]);
+    return source;
+  });
   std::vector<int> summed(axes + 1);
   std::iota(summed.begin(), summed.end(), axes + 2);
   return sum_of_products(builder, inputs, taps, summed, conv.type().dtype);
 }
 
+// Whether the windows are rows of a channels-first image, with no padding, as ViT's patches are.
+bool reads_planes(Value windows) {
+  constexpr int64_t kShortestRun = 4;
+  if (!windows.is(Op::kView) || windows.node->operands[0].is(Op::kPad)) return false;
+  const auto strided = as_strided(windows.node->get<attr::IndexMap>().expression, windows.shape());
+  return strided && strided->strides[windows.rank() - 2] == 1 &&
+         provably_less_equal(kShortestRun, windows.size(-2));
+}
+
 Value legalize_convolution(Builder& builder, const Node& conv, Value x, Value weight) {
   const int64_t groups = conv.get<attr::Conv>().groups;
-  const Value windows = sliding_windows(builder, conv, x, weight.shape());
+  Value windows = sliding_windows(builder, conv, x, weight.shape());
   const Size columns = floor_div(weight.size(0), groups);
   if (!has_matmul(x.dtype()) || provably_less(columns, groups > 1 ? kNarrowestGroup : 2)) {
     return direct_convolution(builder, conv, windows, weight);
+  }
+  if (groups == 1 && reads_planes(windows)) {
+    windows = builder.move_axis(windows, -1, weight.rank() - 1);
+    weight = builder.move_axis(weight, -1, 1);
+  } else if (groups == 1 && x.size(-1) == 3 && conv.device == Device::kCuda) {
+    // A fourth colour lets the kernel load a pixel at once.
+    windows = sliding_windows(builder, conv, x, weight.shape(), 1);
+    std::vector<Size> high(weight.rank());
+    high.back() = 1;
+    weight = builder.pad(weight, Shape(high.size()), high, Scalar::from_int(x.dtype(), 0));
   }
   const Shape& shape = conv.type().shape;
   const Size rows = product(std::span(shape).first(shape.size() - 1));
@@ -144,7 +167,8 @@ FunctionRef legalize(const Function& function) {
   Builder& builder = rewriter.builder();
   return rewriter.run([&](const Node& node) -> std::optional<Value> {
     const auto operand = [&](int which) { return rewriter[node.operands[which]]; };
-    if (node.op == Op::kConv) return legalize_convolution(builder, node, operand(0), operand(1));
+    if (node.op == Op::kConv && node.operands.size() == 2)
+      return legalize_convolution(builder, node, operand(0), operand(1));
     if (node.op == Op::kMatMul) {
       return legalize_matmul(builder, operand(0), operand(1), node.type().dtype);
     }

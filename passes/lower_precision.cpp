@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "ir/rewrite.h"
+#include "passes/fusion_plan.h"
 
 namespace graphc {
 namespace {
@@ -67,6 +68,15 @@ FunctionRef lower_precision(const Function& function, DType narrow,
     }
   }
 
+  // Narrow pieces let a matmul read a concatenation of channels where they lie.
+  const auto narrows_pieces = [&](const Node& node) {
+    return joins_few_channels(node) && feeds_lowered[node.id] && !stays_exact[node.id];
+  };
+  for (const auto& node : function.nodes()) {
+    if (!narrows_pieces(*node)) continue;
+    for (const Value piece : node->operands) feeds_lowered[under_view(piece).node->id] = true;
+  }
+
   std::unordered_map<Value, Value> rounded;  // by old value
   const auto narrow_operand = [&](Value operand) {
     const Value source = under_view(operand);
@@ -78,6 +88,11 @@ FunctionRef lower_precision(const Function& function, DType narrow,
   return rewriter.run([&](const Node& node) -> std::optional<Value> {
     const bool stored_narrow = feeds_lowered[node.id] && !stays_exact[node.id];
     if (!lowered[node.id] && !stored_narrow) return std::nullopt;
+    if (narrows_pieces(node)) {
+      std::vector<Value> pieces = node.operands;
+      for (Value& piece : pieces) piece = narrow_operand(piece);
+      return builder.cast(rounded[node.value()] = builder.concat(pieces, -1), DType::kF32);
+    }
     const Value result = rewriter.remake(
         node, lowered[node.id]
                   ? std::vector{narrow_operand(node.operands[0]), narrow_operand(node.operands[1])}

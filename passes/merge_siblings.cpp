@@ -5,6 +5,7 @@
 
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
+#include "passes/weight_recipe.h"
 
 namespace graphc {
 namespace {
@@ -108,8 +109,7 @@ class SiblingMerger {
 
   std::optional<Projection> as_projection(const Node& node) const {
     if (node.op != Op::kMatMul || rewriter_.uses(node) == 0 || node.type().rank() != 2 ||
-        !node.operands[1].is(Op::kConstant) ||
-        !exact_quotient(node.value().size(1), kColumnGranule)) {
+        !is_weight(node.operands[1]) || !exact_quotient(node.value().size(1), kColumnGranule)) {
       return std::nullopt;
     }
     Projection projection{&node, bias_added_by(only_reader(&node), node), &node, node.origins};
@@ -123,26 +123,26 @@ class SiblingMerger {
     return projection;
   }
 
-  // Later siblings' constants may not have been copied yet.
-  Value copy_of(const Node& constant) {
-    return builder_.append(Op::kConstant, {}, constant.types, constant.attributes).value();
-  }
-
   Value merge(const std::vector<Projection>& members) {
     const Node& first = *members[0].matmul;
     const DType dtype = first.type().dtype;
     const Origins own = builder_.site().origins;
+    // Joined in the order that they are stored in, which copies whole lines.
+    const int columns = is_depth_major(first.operands[1]) ? 0 : 1;
     std::vector<Value> weights;
     std::vector<Value> biases;
     for (const Projection& member : members) {
       merge_into(builder_.site().origins, member.origins);
-      weights.push_back(copy_of(*member.matmul->operands[1].node));
-      biases.push_back(member.bias != nullptr
-                           ? builder_.reshape(copy_of(*member.bias), {columns_of(member)})
-                           : builder_.fill(dtype, -0.0, {columns_of(member)}));
+      weights.push_back(
+          builder_.move_axis(copy_weight(builder_, member.matmul->operands[1]), 1, columns));
+      biases.push_back(
+          member.bias != nullptr
+              ? builder_.reshape(copy_weight(builder_, member.bias->value()), {columns_of(member)})
+              : builder_.fill(dtype, -0.0, {columns_of(member)}));
     }
-    Value merged =
-        builder_.matmul(rewriter_[first.operands[0]], builder_.concat(weights, 1), dtype);
+    const Value weight = stored(builder_, builder_.concat(weights, columns));
+    Value merged = builder_.matmul(rewriter_[first.operands[0]],
+                                   builder_.move_axis(weight, columns, 1), dtype);
     const auto has_bias = [](const Projection& member) { return member.bias != nullptr; };
     if (std::any_of(members.begin(), members.end(), has_bias)) {
       merged = builder_.add(merged, builder_.concat(biases, 0));

@@ -1,14 +1,20 @@
-// Stores a matmul's weight transposed if only its depth is a whole number of vectors, as with a
-// vocabulary of 50,257 words. The kernel then loads it 16 bytes at a time.
+// Stores each matmul's weight in the layout that its kernel reads fastest. The matmul then takes a
+// view of it, so the graph means what it did.
+//
+// For a GPU that is [columns, depth], which tensor cores load as it is, and in which each column is
+// one stream. For the host it is panels, [columns / 16, depth, 16], padded with zeros: each step
+// along the depth reads the next cache line.
 #pragma once
 
 #include "ir/builder.h"
 
 namespace graphc {
 
+inline constexpr int64_t kPanelWidth = 16;
+
 FunctionRef pack_weights(const Function& function);
 
-// Like Builder::move_axis, but a constant is stored anew, so that later views do not undo the move.
-Value stored_with_axis_moved(Builder& builder, Value weight, int from, int to);
+// Whether the value is a view that reads f32 matrices from panels.
+bool is_view_of_panels(Value matrices);
 
 }  // namespace graphc

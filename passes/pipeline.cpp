@@ -9,10 +9,12 @@
 #include "ir/verifier.h"
 #include "passes/common_subexpressions.h"
 #include "passes/fold_constants.h"
+#include "passes/fold_norms.h"
 #include "passes/fuse.h"
 #include "passes/hoist_scales.h"
 #include "passes/legalize.h"
 #include "passes/lower_precision.h"
+#include "passes/merge_gates.h"
 #include "passes/merge_siblings.h"
 #include "passes/order.h"
 #include "passes/pack_weights.h"
@@ -21,6 +23,7 @@
 #include "passes/reuse.h"
 #include "passes/simplify.h"
 #include "passes/sink_views.h"
+#include "passes/winograd.h"
 
 namespace graphc {
 namespace {
@@ -38,12 +41,15 @@ class Pipeline {
     on_functions("cse", merge_common_subexpressions);
     if (has_any({Op::kView})) on_functions("layout", sink_views);
     if (has_any({Op::kConstant, Op::kIndex})) on_functions("fold", fold_constants);
+    if (has_any({Op::kConv})) on_functions("norms", fold_norms);
     if (has_any({Op::kMatMul})) {
       on_functions("scales", hoist_scales);
+      on_functions("gates", merge_gates);
       on_functions("siblings", merge_siblings);
       on_functions("fold", fold_constants);
     }
     if (options_.precision >= Precision::kFp16) lower_to_16_bits();
+    if (has_any({Op::kConv})) on_functions("winograd", prepare_winograd);
     if (has_any({Op::kConv, Op::kMatMul, Op::kScatter, Op::kConcat})) {
       on_functions("legalize", legalize);
     }
@@ -131,8 +137,8 @@ std::optional<Precision> parse_precision(std::string_view name) {
 }
 
 std::vector<std::string_view> optional_passes() {
-  return {"sizes",    "simplify", "cse",  "layout",    "fold", "scales",
-          "siblings", "pack",     "fuse", "attention", "reuse"};
+  return {"sizes", "simplify", "cse",      "layout", "fold", "norms",     "scales",
+          "gates", "siblings", "winograd", "pack",   "fuse", "attention", "reuse"};
 }
 
 void run_passes(Module& module, const PassOptions& options) {

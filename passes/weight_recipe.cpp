@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "ir/evaluator.h"
+#include "ir/index_map.h"
 
 namespace graphc {
 namespace {
@@ -25,10 +28,23 @@ std::optional<std::string> describe_attributes(const Node& node) {
   return std::nullopt;
 }
 
+attr::Constant constant_for(const Node& node) {
+  if (node.op == Op::kConstant) return node.get<attr::Constant>();
+  std::vector<Tensor> operands;
+  std::string name;
+  for (const Value operand : node.operands) {
+    attr::Constant source = constant_for(*operand.node);
+    operands.push_back(std::move(source.tensor));
+    if (name.empty()) name = std::move(source.name);
+  }
+  return {evaluate_later(node, std::move(operands)), std::move(name)};
+}
+
 }  // namespace
 
 Tensor evaluate_later(const Node& node, std::vector<Tensor> operands) {
   constexpr int64_t kSmallBytes = 4096;
+  if (is_reshape(node)) return operands[0].reshaped(evaluate(node.type().shape, {}));
   const std::optional<std::string> attributes =
       node.type().bytes().value() > kSmallBytes ? describe_attributes(node) : std::nullopt;
   if (!attributes) {
@@ -48,6 +64,38 @@ Tensor evaluate_later(const Node& node, std::vector<Tensor> operands) {
       {fmt::format("{} {} {}", info(node.op).name, node.type().to_string(), *attributes),
        std::move(operands),
        [alone](std::span<const Tensor> ingredients) { return evaluate(*alone, ingredients)[0]; }});
+}
+
+Value stored(Builder& builder, Value work_on_weights) {
+  if (work_on_weights.is(Op::kConstant)) return work_on_weights;
+  attr::Constant constant = constant_for(*work_on_weights.node);
+  return builder.constant(std::move(constant.tensor), std::move(constant.name));
+}
+
+bool is_weight(Value value) {
+  if (!value.is(Op::kView)) return value.is(Op::kConstant);
+  const auto is_coordinate = [](Size symbol) { return symbol.index_extent().has_value(); };
+  return value.node->operands[0].is(Op::kConstant) && constant_sizes(value.shape()) &&
+         std::ranges::all_of(value.node->get<attr::IndexMap>().expression.symbols(), is_coordinate);
+}
+
+bool is_own_weight(const Rewriter& rewriter, Value value) {
+  return is_weight(value) && rewriter.uses(*value.node) == 1 &&
+         (value.is(Op::kConstant) || rewriter.uses(*value.node->operands[0].node) == 1);
+}
+
+bool is_depth_major(Value weight) {
+  if (!weight.is(Op::kView)) return false;
+  const auto strided = as_strided(weight.node->get<attr::IndexMap>().expression, weight.shape());
+  return strided && strided->offset == 0 && strided->strides[weight.rank() - 2] == 1 &&
+         strided->strides.back() == weight.size(-2);
+}
+
+Value copy_weight(Builder& builder, Value weight) {
+  const Node& node = *weight.node;
+  std::vector<Value> operands;
+  if (node.op == Op::kView) operands.push_back(copy_weight(builder, node.operands[0]));
+  return builder.append(node.op, std::move(operands), node.types, node.attributes).value();
 }
 
 }  // namespace graphc

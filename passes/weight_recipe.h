@@ -4,11 +4,23 @@
 #include <vector>
 
 #include "core/tensor.h"
-#include "ir/graph.h"
+#include "ir/rewrite.h"
 
 namespace graphc {
 
 // The value of a node whose sizes are fixed. It is deferred if the operator is a cheap one.
 Tensor evaluate_later(const Node& node, std::vector<Tensor> operands);
+
+// A constant with the value of a few nodes over constants, which later views then do not undo.
+Value stored(Builder& builder, Value work_on_weights);
+
+// A constant, or a view of one whose sizes are fixed.
+bool is_weight(Value value);
+// The same, and nothing else reads it, so that a changed copy takes its place.
+bool is_own_weight(const Rewriter& rewriter, Value value);
+// Whether a [depth, columns] weight is a view in which each column lies in one piece.
+bool is_depth_major(Value weight);
+// For a weight that a rewriter has not reached yet.
+Value copy_weight(Builder& builder, Value weight);
 
 }  // namespace graphc

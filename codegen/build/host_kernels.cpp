@@ -1,9 +1,11 @@
 #include <cstdlib>
+#include <map>
 #include <sstream>
 
 #include "codegen/build/kernel_builds.h"
 #include "codegen/build/parallel.h"
 #include "codegen/build/process.h"
+#include "codegen/build/templates.h"
 #include "core/error.h"
 #include "core/files.h"
 
@@ -18,28 +20,16 @@ Words operator+(Words left, const Words& right) {
   return left;
 }
 
-// A few named levels rather than -march=native, so that the manifest can say what a CPU needs.
-Words cpu_features() {
-  Words features;
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    features = {"avx2", "fma"};
-    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq")) {
-      features = features + Words{"avx512f", "avx512vl", "avx512bw", "avx512dq"};
-    }
-  }
-#endif
-  return features;
-}
-
 // None of these changes what NaN, infinity or signed zero mean.
 Words compile_flags(const Words& features) {
   Words flags = {"-std=c++20",         "-O2",     "-ftree-vectorize",     "-fPIC",
                  "-fopenmp",           "-fwrapv", "-fno-math-errno",      "-fno-trapping-math",
                  "-ffp-contract=fast", "-pipe",   "-fno-strict-aliasing", "-fno-exceptions",
                  "-Ikernels"};
-  for (const std::string& feature : features) flags.push_back("-m" + feature);
+  for (const std::string& feature : features) {
+    flags.push_back("-m" + feature);
+    if (feature == "avx512f") flags.emplace_back("-mprefer-vector-width=512");
+  }
   return flags;
 }
 
@@ -125,10 +115,28 @@ class HostCompiler {
   CacheKey key_;
 };
 
+// The templates' own source files come first, since they take longest.
+std::vector<SourceFile> all_sources(const KernelBuild& build) {
+  std::map<std::string_view, std::string_view> algorithms;
+  for (const SourceFile* source : build.sources) {
+    for (const Template& used : included_templates(source->text)) {
+      if (used.name.ends_with(".cpp")) algorithms[used.name] = used.text;
+    }
+  }
+  std::vector<SourceFile> sources;
+  sources.reserve(algorithms.size() + build.sources.size());
+  for (const auto& [name, text] : algorithms) {
+    sources.push_back({fmt::format("kernels/{}", name), std::string(text)});
+  }
+  for (const SourceFile* source : build.sources) sources.push_back(*source);
+  return sources;
+}
+
 std::string build_library(const KernelBuild& build, const HostCompiler& compiler) {
-  Words objects(build.sources.size());
+  const std::vector<SourceFile> sources = all_sources(build);
+  Words objects(sources.size());
   run_in_parallel(objects.size(), build.options.threads, [&](size_t index) {
-    const SourceFile& source = *build.sources[index];
+    const SourceFile& source = sources[index];
     const std::string object = fmt::format("{}/{}.o", kBuiltFolder, index);
     const BuildCache::Entry entry = build.cache.find_or_build(
         CacheKey(compiler.key()).add("object").add_source(source.path, source.text),
@@ -148,7 +156,6 @@ std::string host_compiler_version() {
 }
 
 void build_host_kernels(const KernelBuild& build, manifest::Manifest& manifest) {
-  manifest.host_cpu_features = cpu_features();
   const HostCompiler compiler(build.folder, manifest.host_cpu_features);
   CacheKey key = compiler.key();
   key.add("library");

@@ -19,6 +19,10 @@ std::vector<std::string_view> included_names(std::string_view text) {
   return names;
 }
 
+std::string definitions_of(std::string_view header) {
+  return header.ends_with(".h") ? std::string(header.substr(0, header.size() - 1)) + "cpp" : "";
+}
+
 }  // namespace
 
 std::vector<Template> included_templates(std::string_view source) {
@@ -34,6 +38,10 @@ std::vector<Template> included_templates(std::string_view source) {
       GRAPHC_CHECK(match != known.end(), "there is no template named {}", name);
       found.push_back(*match);
       unread.push_back(match->text);
+      const auto definitions = std::ranges::find(known, definitions_of(name), &Template::name);
+      if (definitions == known.end()) continue;
+      found.push_back(*definitions);
+      unread.push_back(definitions->text);
     }
   }
   std::ranges::sort(found, {}, &Template::name);

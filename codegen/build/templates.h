@@ -16,7 +16,8 @@ struct Template {
 
 std::span<const Template> all_templates();
 
-// The templates that `source` includes, directly or not, sorted by name.
+// The templates that `source` includes, directly or not, sorted by name. A header brings the
+// .cpp file of its name, which must then be linked.
 std::vector<Template> included_templates(std::string_view source);
 
 }  // namespace graphc

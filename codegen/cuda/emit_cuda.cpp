@@ -96,17 +96,16 @@ class CudaEmitter {
   }
 
   void emit_map() {
-    const kernel::MapForm form = kernel::lower_map(body_, most_lanes());
+    const kernel::MapForm form = kernel::lower_map(body_, {most_lanes()}, kernel::kAllAxes);
     variant_.schedule = fmt::format("elementwise, {} a thread", form.program.lanes);
-    distribute("item", form.items, 1, kMapThreads);
-    Printer(form.program, signature_, out_)
-        .print_into_output(form.block, Size::index("item", form.items) * form.program.lanes);
+    distribute("item", form.sweep.vectors(), 1, kMapThreads);
+    Printer(form.program, signature_, out_).print_into_output(form.block, form.output_offset);
   }
 
   void emit_scatter(const Node& scatter) {
     const kernel::ScatterForm form = kernel::lower_scatter(scatter);
     variant_.schedule = form.combiner ? "scatter, atomic" : "scatter";
-    distribute("item", form.updates.items, 1, kMapThreads);
+    distribute("item", form.updates.sweep.run, 1, kMapThreads);
     Printer printer(form.updates.program, signature_, out_);
     printer.print(form.updates.block.loop);
     if (form.address.guard != kernel::kNone) {
@@ -130,17 +129,18 @@ class CudaEmitter {
     const auto keeps = [](Size columns) {
       return unrolled_steps(columns, threads_for_row(columns)).has_value();
     };
-    kernel::RowForm form = kernel::lower_rows(body_, most_lanes(), keeps);
+    kernel::RowForm form = kernel::lower_rows(body_, {most_lanes()}, keeps);
     // Where neighbouring rows are neighbours in memory, as in pooling, a thread takes a whole row,
     // unless that would leave most of the GPU idle through long rows.
     const int64_t width = typical_value(form.width);
     const bool alone = !form.contiguous && (width <= 64 || typical_value(form.rows) >= 16 * width);
-    if (alone) form = kernel::lower_side_by_side_rows(body_, most_lanes());
+    if (alone) form = kernel::lower_side_by_side_rows(body_, {most_lanes()}, kernel::kAllAxes);
     const int threads = alone ? 1 : threads_for_row(form.columns);
     const auto steps = alone ? std::nullopt : unrolled_steps(form.columns, threads);
     variant_.schedule = fmt::format("rows, {} thread{} each", threads, threads > 1 ? "s" : "");
 
-    distribute("row", form.rows, threads, threads > kWarp ? threads : kRowBlockThreads);
+    const Size rows = form.side_by_side ? form.side_by_side->vectors() : form.rows;
+    distribute("row", rows, threads, threads > kWarp ? threads : kRowBlockThreads);
     signature_.must_hold(form.width);
     Printer printer(form.program, signature_, out_);
     if (threads > 1) {
@@ -162,13 +162,13 @@ class CudaEmitter {
     out_.blank();
     printer.print(form.output.outer);
     if (!form.writes_whole_rows) {
-      if (alone) return printer.print_into_output(form.output, form.vector_offset());
+      if (alone) return printer.print_into_output(form.output, form.output_offset);
       out_.line("{}out[row] = {};", threads > 1 ? "if (member == 0) " : "",
                 printer.read(form.output.result, signature_.output_dtype()));
       return;
     }
     open_row_loop(form.columns, threads, steps);
-    printer.print_into_output(form.output, form.vector_offset());
+    printer.print_into_output(form.output, form.output_offset);
     out_.close();
   }
 
@@ -210,7 +210,7 @@ class CudaEmitter {
     printer.print_loop_body(pass.block, [&] { return printer.accumulate(pass); });
     out_.close();
     out_.line("{0} = scan_warp<{1}>({0}, carry);", total.name, printer.combiner_of(pass));
-    out_.line("if (column < {}) out[{}] = {};", width, signature_.index(form.vector_offset()),
+    out_.line("if (column < {}) out[{}] = {};", width, signature_.index(form.output_offset),
               printer.read(pass.total, signature_.output_dtype()));
     out_.close();
   }
@@ -231,14 +231,14 @@ class CudaEmitter {
     const int operand_lanes = kVectorBytes / byte_width(matmul.operands[0].dtype());
     if (const auto attention = match_attention(matmul)) {
       const kernel::AttentionForm form =
-          kernel::lower_attention(body_, *attention, operand_lanes, 2);
+          kernel::lower_attention(body_, *attention, {{operand_lanes}, {2}});
       const auto& [batch, queries, keys, depth] = form.scores;
       call_template(form, choose_attention_schedule(
                               {form.dtype, batch, queries, keys, static_cast<int>(depth.value()),
                                static_cast<int>(form.output.columns.value())}));
       return;
     }
-    const kernel::MatmulForm form = kernel::lower_matmul(body_, matmul, operand_lanes, 4);
+    const kernel::MatmulForm form = kernel::lower_matmul(body_, matmul, {{operand_lanes}, {4}});
     const auto& [batch, rows, columns, depth] = form.sizes;
     call_template(form, choose_matmul_schedule({form.dtype, options_.tf32, batch, rows, columns,
                                                 depth, form.a.along_depth, form.b.along_depth}));

@@ -1,21 +1,56 @@
 #include "codegen/host/emit_host.h"
 
+#include <algorithm>
+
 #include "codegen/kernel/problem.h"
+#include "passes/winograd.h"
 
 namespace graphc {
 namespace {
 
 using kernel::Printer;
 
-constexpr int kLanes = 8;
 // Less work than this is done before other threads would wake.
-constexpr int64_t kSmallestParallelWork = 1 << 15;
+constexpr int64_t kSmallestParallelWork = 1 << 14;
 // A longer sum is taken in double, since one running float loses digits as it grows.
 constexpr int64_t kLongestFloatSum = 4096;
 
+// Whether the index only steps through memory, with no division and no test for padding.
+bool is_linear_in(const kernel::Program& program, std::string_view index) {
+  const auto is_linear = [&](Size expression, bool may_step) {
+    return std::ranges::all_of(expression.symbols(), [&](Size symbol) {
+      return symbol.name() != index || (may_step && linear_in(expression, symbol));
+    });
+  };
+  return std::ranges::all_of(program.variables, [&](const kernel::Variable& variable) {
+    const auto* load = std::get_if<kernel::Load>(&variable.definition);
+    const auto* coordinate = std::get_if<kernel::Coordinate>(&variable.definition);
+    return (load == nullptr || is_linear(load->offset, true)) &&
+           (coordinate == nullptr || is_linear(coordinate->expression, false));
+  });
+}
+
+// Tries each number of last axes as the inner loop. The widest vectors win, and then the longest
+// run in which addresses only step.
+template <typename Lower>
+auto with_best_sweep(int rank, std::string_view index, const Lower& lower) {
+  const auto merit = [&](const auto& form) {
+    return std::pair(form.program.lanes, is_linear_in(form.program, index));
+  };
+  auto best = lower(1);
+  for (int axes = 2; axes <= rank; ++axes) {
+    auto form = lower(axes);
+    const bool gains =
+        merit(form) > merit(best) || (merit(form) == merit(best) && merit(form).second);
+    if (gains) best = std::move(form);
+  }
+  return best;
+}
+
 class HostEmitter {
  public:
-  explicit HostEmitter(const Function& body) : body_(body), signature_(body, Device::kHost, true) {
+  HostEmitter(const Function& body, const CpuTarget& cpu)
+      : body_(body), vectors_{cpu.lanes, false}, signature_(body, Device::kHost, true) {
     emitted_.includes = {"graphc/scalar.h", "graphc/vector.h"};
   }
 
@@ -24,7 +59,8 @@ class HostEmitter {
     variant_.blocks = min(body_.results()[0].type().element_count(), 1);
     switch (anchor == nullptr ? Op::kView : anchor->op) {
       case Op::kMatMul: emit_matmul(*anchor); break;
-      case Op::kReduce: emit_rows(); break;
+      case Op::kConv: emit_convolution(*anchor); break;
+      case Op::kReduce: emit_rows(*anchor); break;
       case Op::kScatter: emit_scatter(*anchor); break;
       case Op::kScan: emit_scan(*anchor); break;
       case Op::kSort: emit_sort(*anchor); break;
@@ -42,31 +78,58 @@ class HostEmitter {
     out_.open("for (i64 {0} = 0; {0} < {1}; ++{0})", name, signature_.index(count));
   }
 
-  void open_parallel_loop(std::string_view name, Size count, Size work_each) {
-    const Size work = count * work_each;
+  void share_among_threads(Size work, std::string_view clause = "") {
     if (work.range().min >= kSmallestParallelWork) {
-      out_.line("#pragma omp parallel for");
+      out_.line("#pragma omp parallel for{}", clause);
     } else if (work.range().max >= kSmallestParallelWork) {
-      out_.line("#pragma omp parallel for if ({} >= {})", signature_.index(work),
+      out_.line("#pragma omp parallel for{} if ({} >= {})", clause, signature_.index(work),
                 kSmallestParallelWork);
     }
+  }
+
+  void open_parallel_loop(std::string_view name, Size count, Size work_each) {
+    share_among_threads(count * work_each);
     open_loop(name, count);
   }
 
-  void emit_map() {
-    const kernel::MapForm form = kernel::lower_map(body_, kLanes);
-    variant_.schedule = "elementwise";
-    open_parallel_loop("item", form.items, form.program.lanes);
-    Printer(form.program, signature_, out_)
-        .print_into_output(form.block, Size::index("item", form.items) * form.program.lanes);
+  // Defines `group` and `name` for what `print` writes.
+  void print_sweep(const kernel::Sweep& sweep, std::string_view name, Size work_each,
+                   const std::function<void()>& print) {
+    constexpr int64_t kFewGroups = 16;
+    const bool nests = sweep.groups != 1;
+    const bool has_few =
+        nests && sweep.groups.range().min < kFewGroups &&
+        typical_value(sweep.run) > typical_value(sweep.groups) * kFewGroups * kFewGroups;
+    share_among_threads(sweep.groups * sweep.run * work_each, has_few ? " collapse(2)" : "");
+    if (nests) open_loop("group", sweep.groups);
+    if (sweep.overlaps()) {
+      out_.open("for (i64 next = 0; next < {}; next += {})", signature_.index(sweep.run),
+                sweep.lanes);
+      out_.line("const i64 {} = op::min<i64>(next, {});", name,
+                signature_.index(sweep.run - sweep.lanes));
+    } else {
+      open_loop(name, sweep.vectors());
+    }
+    print();
     out_.close();
+    if (nests) out_.close();
+  }
+
+  void emit_map() {
+    const kernel::MapForm form = with_best_sweep(body_.results()[0].rank(), "item", [&](int axes) {
+      return kernel::lower_map(body_, vectors_, axes);
+    });
+    variant_.schedule = fmt::format("elementwise, {} at a time", form.program.lanes);
+    print_sweep(form.sweep, "item", 1, [&] {
+      Printer(form.program, signature_, out_).print_into_output(form.block, form.output_offset);
+    });
   }
 
   void emit_scatter(const Node& scatter) {
     const kernel::ScatterForm form = kernel::lower_scatter(scatter);
     variant_.schedule = "scatter";
-    variant_.blocks = min(form.updates.items, 1);
-    open_loop("item", form.updates.items);
+    variant_.blocks = min(form.updates.sweep.run, 1);
+    open_loop("item", form.updates.sweep.run);
     Printer printer(form.updates.program, signature_, out_);
     printer.print(form.updates.block.loop);
     if (form.address.guard != kernel::kNone) {
@@ -80,43 +143,66 @@ class HostEmitter {
     out_.close();
   }
 
-  void emit_rows() {
-    kernel::RowForm form = kernel::lower_rows(body_, kLanes, [](Size) { return false; });
-    const bool side_by_side = !form.contiguous && form.width.range().max <= kLongestFloatSum;
-    if (side_by_side) form = kernel::lower_side_by_side_rows(body_, kLanes);
-    variant_.schedule = "rows";
+  void emit_rows(const Node& anchor) {
+    const kernel::RowForm form = kernel::lower_rows(body_, vectors_, [](Size) { return false; });
+    if (!form.contiguous && !form.writes_whole_rows) return emit_side_by_side_rows(anchor);
+    variant_.schedule = fmt::format("rows, {} elements at a time", form.program.lanes);
     Printer printer(form.program, signature_, out_);
     open_parallel_loop("row", form.rows, form.width);
-    for (const kernel::RowPass& pass : form.passes) {
-      const kernel::Variable& total = form.program.variables[pass.total];
-      const bool long_sum = pass.combiner == Op::kAdd && total.dtype == DType::kF32 &&
-                            form.width.range().max > kLongestFloatSum;
-      printer.print(pass.block.outer);
-      if (long_sum) {
-        out_.line("double wide_{} = 0;", total.name);
-      } else {
-        printer.declare_total(pass);
-      }
-      open_loop("column", form.columns);
-      printer.print_loop_body(pass.block, [&] {
-        if (!long_sum) return printer.accumulate(pass);
-        return fmt::format("wide_{} += {};", total.name,
-                           printer.read(pass.block.result, total.dtype));
-      });
-      out_.close();
-      if (long_sum) out_.line("const float {0} = float(wide_{0});", total.name);
-    }
+    for (const kernel::RowPass& pass : form.passes) print_pass(form, pass, printer);
     printer.print(form.output.outer);
     if (form.writes_whole_rows) {
       open_loop("column", form.columns);
-      printer.print_into_output(form.output, form.vector_offset());
+      printer.print_into_output(form.output, form.output_offset);
       out_.close();
-    } else if (side_by_side) {
-      printer.print_into_output(form.output, form.vector_offset());
     } else {
       out_.line("out[row] = {};", printer.read(form.output.result, signature_.output_dtype()));
     }
     out_.close();
+  }
+
+  void emit_side_by_side_rows(const Node& anchor) {
+    const kernel::RowForm form = with_best_sweep(anchor.type().rank(), "row", [&](int axes) {
+      return kernel::lower_side_by_side_rows(body_, vectors_, axes);
+    });
+    variant_.schedule = fmt::format("rows, {} side by side", form.program.lanes);
+    Printer printer(form.program, signature_, out_);
+    print_sweep(*form.side_by_side, "row", form.width, [&] {
+      for (const kernel::RowPass& pass : form.passes) print_pass(form, pass, printer);
+      printer.print(form.output.outer);
+      printer.print_into_output(form.output, form.output_offset);
+    });
+  }
+
+  // Each lane keeps a total of its own.
+  void print_pass(const kernel::RowForm& form, const kernel::RowPass& pass, Printer& printer) {
+    // A small window unrolls into constant offsets.
+    constexpr int64_t kLargestWindow = 25;
+    const kernel::Variable& total = form.program.variables[pass.total];
+    const int lanes = form.program.lanes;
+    const bool long_sum = pass.combiner == Op::kAdd && total.dtype == DType::kF32 &&
+                          form.columns.range().max > kLongestFloatSum;
+    const std::string_view type = kernel::type_name(total.dtype);
+    const std::string_view kept = long_sum ? "double" : type;
+    const std::string combiner = fmt::format("op::{}<{}>", info(pass.combiner).name, kept);
+    printer.print(pass.block.outer);
+    out_.line("auto {}_lanes = splat<{}, {}>({});", total.name, lanes, kept,
+              kernel::literal_text(identity_of(pass.combiner, total.dtype)));
+    if (form.side_by_side && form.columns.is_constant() && form.columns.value() <= kLargestWindow) {
+      out_.line("#pragma GCC unroll {}", kLargestWindow);
+    }
+    open_loop("column", form.columns);
+    printer.print_loop_body(pass.block, [&] {
+      return fmt::format("{0}_lanes[{1}] = {2}({0}_lanes[{1}], {3});", total.name,
+                         lanes > 1 ? "lane" : "0", combiner,
+                         printer.read(pass.block.result, total.dtype));
+    });
+    out_.close();
+    if (total.is_vector) {
+      out_.line("const auto {0} = converted<{1}>({0}_lanes);", total.name, type);
+    } else {
+      out_.line("const {1} {0} = reduce_lanes<{2}>({0}_lanes);", total.name, type, combiner);
+    }
   }
 
   void emit_scan(const Node& scan) {
@@ -128,7 +214,7 @@ class HostEmitter {
     printer.declare_total(pass);
     open_loop("column", form.width);
     printer.print_loop_body(pass.block, [&] { return printer.accumulate(pass); });
-    out_.line("out[{}] = {};", signature_.index(form.vector_offset()),
+    out_.line("out[{}] = {};", signature_.index(form.output_offset),
               printer.read(pass.total, signature_.output_dtype()));
     out_.close();
     out_.close();
@@ -144,18 +230,50 @@ class HostEmitter {
   }
 
   void emit_matmul(const Node& matmul) {
-    const kernel::MatmulForm form = kernel::lower_matmul(body_, matmul, kLanes, kLanes);
-    variant_.schedule = "matmul";
-    emitted_.includes.insert("graphc/matmul.h");
-    const std::string batches = signature_.index(form.sizes.batch);
-    out_.line("matmul({}, {});",
-              kernel::print_problem(form, body_.name() + "_Problem", signature_, preamble_),
-              batches);
+    if (const auto pattern = match_attention(matmul)) {
+      const kernel::AttentionForm form =
+          kernel::lower_attention(body_, *pattern, {vectors_, vectors_});
+      variant_.schedule = "blocked attention";
+      return call_template("attention", "attention", form, signature_.index(form.scores.batch));
+    }
+    const kernel::MatmulForm form = kernel::lower_matmul(body_, matmul, {vectors_, vectors_});
+    variant_.schedule = form.b_panels ? "matmul, packed weights" : "matmul";
+    call_template("matmul", "matmul", form, signature_.index(form.sizes.batch));
+  }
+
+  void emit_convolution(const Node& conv) {
+    const int tile = winograd_tile(conv);
+    variant_.schedule = fmt::format("Winograd convolution, {0}x{0} tiles", tile);
+    const Shape& x = conv.operands[0].shape();
+    const Shape& y = conv.type().shape;
+    const std::vector<Size>& pads = conv.get<attr::Conv>().low_pads;
+    const std::vector<std::pair<std::string_view, Size>> fields = {
+        {"tile", tile},    {"images", x[0]},     {"height", x[1]},
+        {"width", x[2]},   {"channels", x[3]},   {"top", pads[0]},
+        {"left", pads[1]}, {"out_height", y[1]}, {"out_width", y[2]}};
+    std::vector<std::string> sizes;
+    sizes.reserve(fields.size());
+    for (const auto& [name, size] : fields) {
+      sizes.push_back(fmt::format(".{} = {}", name, signature_.index(size)));
+    }
+    call_template("winograd", "convolve",
+                  kernel::lower_convolution(body_, conv, {vectors_, vectors_}),
+                  "{" + kernel::join(sizes, ", ") + "}");
+  }
+
+  // `sizes` is printed first, since the Problem holds every size that has been.
+  template <typename Form>
+  void call_template(std::string_view header, std::string_view function, const Form& form,
+                     const std::string& sizes) {
+    emitted_.includes.insert(fmt::format("graphc/{}.h", header));
+    out_.line("{}({}, {});", function,
+              kernel::print_problem(form, body_.name() + "_Problem", signature_, preamble_), sizes);
   }
 
   std::string assemble(const std::vector<std::string>& source_nodes) const {
     kernel::SourceWriter file;
     file.append(preamble_);
+    file.line("// Schedule: {}", variant_.schedule);
     file.list_comment("Source nodes:", source_nodes);
     file.open("extern \"C\" void {}(void* const* buffers, const int64_t* sizes, int* fault)",
               body_.name());
@@ -177,6 +295,7 @@ class HostEmitter {
   }
 
   const Function& body_;
+  kernel::Vectors vectors_;
   kernel::Signature signature_;
   kernel::Emitted emitted_;
   manifest::Variant variant_{body_.name()};
@@ -186,8 +305,9 @@ class HostEmitter {
 
 }  // namespace
 
-kernel::Emitted emit_host(const Function& body, const std::vector<std::string>& source_nodes) {
-  return HostEmitter(body).run(source_nodes);
+kernel::Emitted emit_host(const Function& body, const std::vector<std::string>& source_nodes,
+                          const CpuTarget& cpu) {
+  return HostEmitter(body, cpu).run(source_nodes);
 }
 
 }  // namespace graphc

@@ -1,26 +1,41 @@
-// The forms that a kernel takes, lowered to the kernel IR with the widest vectors that fit.
-// The comments name the index variables that the emitter must define.
+// The forms that a kernel without a product takes, lowered to the kernel IR with the widest vectors
+// that fit. The comments name the index variables that the emitter must define.
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <optional>
 #include <vector>
 
 #include "codegen/kernel/lowering.h"
-#include "passes/attention_pattern.h"
 
 namespace graphc::kernel {
 
 // The node that decides a body's form: its last matmul or reduction, or its scatter, scan or sort.
 const Node* anchor_of(const Function& body);
 
-// `item` counts vectors of the result.
+// How a result is cut into vectors: `group` counts runs of elements, and the form's own index
+// counts the vectors in a run. If they overlap, it is the first element of one instead.
+struct Sweep {
+  Size groups = 1;
+  Size run;
+  int lanes = 1;
+
+  bool overlaps() const { return !exact_quotient(run, lanes); }
+  Size vectors() const { return floor_div(run, lanes); }
+};
+
+inline constexpr int kAllAxes = std::numeric_limits<int>::max();
+
+// `item` is the sweep's index.
 struct MapForm {
   Program program;
   Block block;
-  Size items;
+  Sweep sweep;
+  Size output_offset;
 };
-MapForm lower_map(const Function& body, int most_lanes);
+// The runs are the result's last `axes` axes.
+MapForm lower_map(const Function& body, Vectors widest, int axes);
 
 // `item` counts updates.
 struct ScatterForm {
@@ -47,69 +62,14 @@ struct RowForm {
   Block output;
   bool writes_whole_rows = true;  // otherwise one element for each row
   bool contiguous = false;        // along the row
-
-  // Where the current vector of the output starts.
-  Size vector_offset() const {
-    if (!writes_whole_rows) return Size::index("row", rows) * program.lanes;
-    return Size::index("row", rows) * width + Size::index("column", columns) * program.lanes;
-  }
+  Size output_offset;
+  std::optional<Sweep> side_by_side;  // with it, `row` is its index and `column` counts elements
 };
 // `keep` says, given the vectors in a row, whether values stay in registers between passes.
-RowForm lower_rows(const Function& body, int most_lanes, const std::function<bool(Size)>& keep);
-// For rows that lie side by side in memory, as in pooling: `row` counts vectors of rows, and
-// `column` elements. A kernel that writes whole rows gets one lane.
-RowForm lower_side_by_side_rows(const Function& body, int most_lanes);
+RowForm lower_rows(const Function& body, Vectors widest, const std::function<bool(Size)>& keep);
+// For rows that lie side by side in memory, as in pooling. The runs are the last `axes` axes of the
+// reduction's result. A kernel that writes whole rows is lowered as above, with one lane.
+RowForm lower_side_by_side_rows(const Function& body, Vectors widest, int axes);
 RowForm lower_scan(const Node& scan);
-
-// Indexed by `batch` and by two of `m`, `n` and `k`. The one that vectors run along is counted in
-// vectors, as `vector`.
-struct OperandForm {
-  Program program;
-  Block block;
-  bool along_depth = true;
-  bool in_memory = false;  // the block's result is its only load
-};
-
-// The sizes of a product of [batch, rows, depth] and [batch, depth, columns].
-struct ProductSizes {
-  Size batch;
-  Size rows;
-  Size columns;
-  Size depth;
-};
-
-// What follows a product. It reads `product`, at `batch`, `m` and `n`; `vector` counts along `n`.
-struct EpilogueForm {
-  Program program;
-  Block block;
-  Size output_offset;
-};
-
-struct MatmulForm {
-  DType dtype = DType::kF32;
-  ProductSizes sizes;
-  OperandForm a;
-  OperandForm b;
-  EpilogueForm epilogue;
-};
-MatmulForm lower_matmul(const Function& body, const Node& matmul, int most_operand_lanes,
-                        int most_output_lanes);
-
-// Two products. Their operands' vectors run along the features, and between them `score` turns one
-// `product` into a logit.
-struct AttentionForm {
-  DType dtype = DType::kF32;
-  ProductSizes scores;
-  ProductSizes output;
-  OperandForm q;
-  OperandForm k;
-  OperandForm v;
-  EpilogueForm score;
-  EpilogueForm epilogue;
-  bool nan_rows_are_zero = false;
-  bool masked_rows_are_zero = false;
-};
-AttentionForm lower_attention(const Function& body, const AttentionPattern& pattern,
-                              int most_operand_lanes, int most_output_lanes);
 
 }  // namespace graphc::kernel

@@ -27,9 +27,14 @@ Size Lowering::loop_index(std::string_view name, Size extent) {
 Size Lowering::vector_index(std::string_view name, Size extent, Level level) {
   lane_ = Size::index("lane", program_.lanes);
   levels_[lane_] = Level::kLane;
-  const Size vector = Size::index(name, floor_div(extent, program_.lanes));
+  const std::optional<Size> whole = exact_quotient(extent, program_.lanes);
+  const Size vector = Size::index(name, whole ? *whole : extent - program_.lanes + 1);
   levels_[vector] = level;
-  return vector * program_.lanes + lane_;
+  return vector * (whole ? program_.lanes : 1) + lane_;
+}
+
+Size Lowering::at_first_lane(Size position) const {
+  return program_.lanes > 1 ? position.substitute({{lane_, 0}}) : position;
 }
 
 Level Lowering::level_of(Size expression) const {
@@ -139,15 +144,18 @@ VariableId Lowering::lower_load(const Request& request) {
   const auto& parameter = request.node->get<attr::Parameter>();
   Size offset = request.position;
   const bool is_vector = offset.mentions(lane_);
+  int sharing = 1;
   if (is_vector) {
-    const auto form = linear_in(offset, lane_);
-    regular_ = regular_ && form && form->coefficient == 1 &&
-               exact_quotient(form->rest, program_.lanes).has_value();
-    offset = form ? form->rest : 0;
+    const auto start = [&] { return request.position - floor_div(lane_, sharing); };
+    while (start().mentions(lane_) && program_.lanes % (4 * sharing) == 0) sharing *= 2;
+    offset = start();
+    if (offset.mentions(lane_) || (aligned_ && !exact_quotient(offset, program_.lanes / sharing))) {
+      regular_ = false;
+    }
   }
   const Level level = std::max({level_of(offset), level_of(request.guard), load_level_});
   return add(parameter.name, {"", request.node->type().dtype, level, is_vector, false,
-                              Load{parameter.position, offset, request.guard}});
+                              Load{parameter.position, offset, request.guard, sharing}});
 }
 
 VariableId Lowering::lower_elementwise(const Request& request) {
@@ -221,7 +229,7 @@ VariableId Lowering::lower_pad(const Request& request) {
     guard = inside->guard;
   }
   const VariableId inner = lower({source.node, linearize(at, source.shape()), guard});
-  const bool zero_outside = std::holds_alternative<Load>(program_.variables[inner].definition);
+  const bool zero_outside = !program_.loads_behind(inner).empty();
   if (guard == request.guard || (zero_outside && pad.value.bits() == 0)) return inner;
   return choose(guard, inner, literal(pad.value));
 }

@@ -17,18 +17,39 @@ struct Address {
   VariableId guard = kNone;
 };
 
+struct Vectors {
+  int lanes = 1;
+  // Otherwise a vector may start anywhere, so the last one of a ragged run can overlap the one
+  // before it.
+  bool aligned = true;
+};
+
+// Tries ever narrower vectors until `attempt` gives a result, as it must for one lane.
+template <typename Attempt>
+auto with_widest_vectors(Vectors widest, Size extent, bool may_overlap, const Attempt& attempt) {
+  for (int lanes = widest.lanes; lanes > 1; lanes /= 2) {
+    const bool overlaps = may_overlap && !widest.aligned && extent.range().min >= lanes;
+    if (!exact_quotient(extent, lanes) && !overlaps) continue;
+    if (auto form = attempt(Vectors{lanes, widest.aligned})) return std::move(*form);
+  }
+  return std::move(*attempt(Vectors{1, widest.aligned}));
+}
+
 class Lowering {
  public:
   // With `outermost` at kLoop, a block has no code before its loop.
-  explicit Lowering(int lanes, Level outermost = Level::kLoop) : outermost_(outermost) {
-    program_.lanes = lanes;
+  explicit Lowering(Vectors vectors, Level outermost = Level::kLoop)
+      : aligned_(vectors.aligned), outermost_(outermost) {
+    program_.lanes = vectors.lanes;
   }
 
   // Index variables that the emitter defines under these names.
   Size outer_index(std::string_view name, Size extent);
   Size loop_index(std::string_view name, Size extent);
-  // lanes * name + lane, where `extent` counts elements and is a multiple of the lanes.
+  // lanes * name + lane, if the lanes divide `extent`, which counts elements. Otherwise name +
+  // lane.
   Size vector_index(std::string_view name, Size extent, Level level = Level::kLoop);
+  Size at_first_lane(Size position) const;
 
   // The emitter provides the node's value, at whatever position the body reads it.
   VariableId give(const Node& node, Variable variable);
@@ -86,6 +107,7 @@ class Lowering {
   Level level_of(Size expression) const;
   Level level_of(VariableId variable) const;
 
+  bool aligned_;
   Level outermost_;
   Program program_;
   Block block_;

@@ -28,11 +28,18 @@ std::string apply_operator(Op op, DType dtype, const std::vector<std::string>& o
   return fmt::format("{} {} {}", operands[0], row.symbol, operands[1]);
 }
 
+int lanes_sharing(const Variable& variable) {
+  const auto* load = std::get_if<Load>(&variable.definition);
+  return load != nullptr ? load->lanes_sharing : 1;
+}
+
 }  // namespace
 
 std::string Printer::reference(const Variable& variable) const {
   const bool has_lanes = variable.is_vector || (variable.kept && variable.level == Level::kLane);
-  return variable.name + (variable.kept ? "[step]" : "") + (has_lanes ? "[lane]" : "");
+  const int sharing = lanes_sharing(variable);
+  const std::string lane = sharing > 1 ? fmt::format("[lane / {}]", sharing) : "[lane]";
+  return variable.name + (variable.kept ? "[step]" : "") + (has_lanes ? lane : "");
 }
 
 std::string Printer::read(VariableId id, DType dtype) const {
@@ -50,14 +57,15 @@ std::string Printer::declared_type(const Variable& variable) const {
   }
   const std::string_view element = type_name(variable.dtype);
   const bool is_vector = variable.is_vector || (variable.kept && variable.level == Level::kLane);
-  return is_vector ? fmt::format("Vec<{}, {}>", element, program_.lanes) : std::string(element);
+  if (!is_vector) return std::string(element);
+  return fmt::format("Vec<{}, {}>", element, program_.lanes / lanes_sharing(variable));
 }
 
 std::string Printer::load(const Variable& variable, const Load& load) {
   const std::string& buffer = signature_.input(load.buffer);
   std::string text = variable.is_vector
-                         ? fmt::format("load<{}>({} + {})", program_.lanes, buffer,
-                                       signature_.index_operand(load.offset))
+                         ? fmt::format("load<{}>({} + {})", program_.lanes / load.lanes_sharing,
+                                       buffer, signature_.index_operand(load.offset))
                          : fmt::format("{}[{}]", buffer, signature_.index(load.offset));
   if (load.guard == kNone) return text;
   return fmt::format("{} ? {} : {}{{}}", read(load.guard, DType::kBool), text,
@@ -130,7 +138,7 @@ void Printer::declare_kept(int64_t steps) {
 void Printer::print_loop_body(const Block& block, const std::function<std::string()>& use) {
   print(block.loop);
   if (program_.lanes > 1) {
-    if (signature_.device() == Device::kCuda) out_.line("#pragma unroll");
+    out_.line("#pragma {}", signature_.device() == Device::kCuda ? "unroll" : "omp simd");
     out_.open("for (int lane = 0; lane < {}; ++lane)", program_.lanes);
   }
   print(block.lane);
@@ -161,8 +169,20 @@ void Printer::print_into_output(const Block& block, Size offset) {
 void Printer::declare_total(const RowPass& pass) {
   const Variable& total = program_.variables[pass.total];
   std::string start = literal_text(identity_of(pass.combiner, total.dtype));
-  if (total.is_vector) start = "{" + join(std::vector(program_.lanes, start), ", ") + "}";
+  if (total.is_vector) start = fmt::format("splat<{}>({})", program_.lanes, start);
   out_.line("{} {} = {};", declared_type(total), total.name, start);
+}
+
+std::string Printer::source(VariableId id) {
+  const auto& definition = program_.variables[id].definition;
+  if (const auto* load = std::get_if<Load>(&definition)) {
+    return fmt::format("Source<Element>{{{} + {}, {}}}", signature_.input(load->buffer),
+                       signature_.index_operand(load->offset),
+                       load->guard == kNone ? "true" : read(load->guard, DType::kBool));
+  }
+  const std::vector<VariableId>& choice = std::get<Compute>(definition).operands;
+  const std::string first = source(choice[1]);
+  return fmt::format("{} ? {} : {}", read(choice[0], DType::kBool), first, source(choice[2]));
 }
 
 std::string Printer::accumulate(const RowPass& pass) const {

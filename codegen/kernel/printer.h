@@ -27,6 +27,8 @@ class Printer {
   void print_into_vector(const Block& block, DType dtype);
   // The same, storing the result in the output.
   void print_into_output(const Block& block, Size offset);
+  // Where a load, or a choice among loads, would read.
+  std::string source(VariableId id);
   // Declares a pass's total, and gives the statement that adds one element to it.
   void declare_total(const RowPass& pass);
   std::string accumulate(const RowPass& pass) const;

@@ -11,7 +11,7 @@ class ProblemPrinter {
   ProblemPrinter(DType element, Signature& signature)
       : element_(element),
         signature_(signature),
-        qualifier_(signature.device() == Device::kCuda ? "__device__ " : "") {
+        qualifier_(signature.device() == Device::kCuda ? "__device__ " : "GRAPHC_INLINE ") {
     constants_.line("using Element = {};", type_name(element));
     constants_.line("using Index = {};", signature.index_type());
   }
@@ -33,21 +33,20 @@ class ProblemPrinter {
   void add_operand(char letter, const OperandForm& operand, bool is_left) {
     add_flag(fmt::format("{}InMemory", letter), operand.in_memory);
     add_number(fmt::format("{}Vector", letter), operand.program.lanes);
+    if (signature_.device() == Device::kHost) add_number(fmt::format("{}Run", letter), operand.run);
     const auto name = static_cast<char>(letter - 'A' + 'a');
     const std::string head =
         operand.in_memory ? fmt::format("Source<Element> {}_source", name)
                           : fmt::format("Vec<Element, {}> load_{}", operand.program.lanes, name);
     const char free = is_left ? 'm' : 'n';
     Printer printer = open_function(head, is_left ? "mk" : "kn", "", operand.program,
-                                    operand.along_depth ? 'k' : free);
+                                    operand.along_depth ? 'k' : free, operand.program.lanes);
     Block block = operand.block;
     if (operand.in_memory) {
-      std::erase(block.loop, block.result);
+      std::erase_if(block.loop,
+                    [&](VariableId id) { return !operand.program.loads_behind(id).empty(); });
       printer.print(block.loop);
-      const auto& load = std::get<Load>(operand.program.variables[block.result].definition);
-      out_.line("return {{{} + {}, {}}};", signature_.input(load.buffer),
-                signature_.index_operand(load.offset),
-                load.guard == kNone ? "true" : printer.read(load.guard, DType::kBool));
+      out_.line("return {};", printer.source(block.result));
     } else {
       printer.print_into_vector(block, element_);
       out_.line("return result;");
@@ -55,16 +54,29 @@ class ProblemPrinter {
     out_.close();
   }
 
+  // The whole of B, in the layout that passes/pack_weights.h describes.
+  void add_panels(std::string_view name, int buffer) {
+    out_.line("const float* {}() const {{ return {}; }}", name, signature_.input(buffer));
+  }
+
+  void add_visible_keys(Size count) {
+    signature_.must_hold(count);
+    out_.blank();
+    out_.line("{}Index visible_keys(Index batch, Index m) const {{ return {}; }}", qualifier_,
+              signature_.index(count));
+  }
+
   void add_score(const EpilogueForm& score) {
-    Printer printer = open_function("float score", "mn", ", float product", score.program, 'n');
+    Printer printer = open_function("float score", "mn", ", float product", score.program, 'n', 1);
     printer.print(score.block.loop);
     out_.line("return {};", printer.read(score.block.result, DType::kF32));
     out_.close();
   }
 
   void add_epilogue(const EpilogueForm& epilogue) {
-    add_number("OutVector", epilogue.program.lanes);
-    open_function("void finish", "mn", ", Vec<float, kOutVector> product", epilogue.program, 'n')
+    add_number("OutVector", epilogue.products);
+    open_function("void finish", "mn", ", Vec<float, kOutVector> product", epilogue.program, 'n',
+                  epilogue.step)
         .print_into_output(epilogue.block, epilogue.output_offset);
     out_.close();
   }
@@ -86,18 +98,18 @@ class ProblemPrinter {
   }
 
  private:
-  // `indices` are two one-letter names, and vectors run `along` one of them.
+  // `indices` are two one-letter names, and `vector` counts steps `along` one of them.
   Printer open_function(std::string_view head, std::string_view indices, std::string_view more,
-                        const Program& program, char along) {
+                        const Program& program, char along, int step) {
     out_.blank();
     out_.open("{}{}(Index batch, Index {}, Index {}{}) const", qualifier_, head, indices[0],
               indices[1], more);
     if (signature_.device() == Device::kCuda) {
       out_.line("assume_nonnegative(batch, {}, {});", indices[0], indices[1]);
     }
-    if (program.lanes > 1) {
+    if (step > 1) {
       out_.line("const Index vector = {} >> {};", along,
-                std::countr_zero(static_cast<unsigned>(program.lanes)));
+                std::countr_zero(static_cast<unsigned>(step)));
     }
     return {program, signature_, out_};
   }
@@ -119,8 +131,12 @@ std::string print_problem(const MatmulForm& form, std::string_view name, Signatu
   printer.add_size("depth", form.sizes.depth);
   printer.add_flag("AAlongK", form.a.along_depth);
   printer.add_operand('A', form.a, true);
-  printer.add_flag("BAlongK", form.b.along_depth);
-  printer.add_operand('B', form.b, false);
+  if (form.b_panels) {
+    printer.add_panels("b_panels", *form.b_panels);
+  } else {
+    printer.add_flag("BAlongK", form.b.along_depth);
+    printer.add_operand('B', form.b, false);
+  }
   printer.add_epilogue(form.epilogue);
   return printer.finish(name, out);
 }
@@ -134,10 +150,23 @@ std::string print_problem(const AttentionForm& form, std::string_view name, Sign
   printer.add_flag("MaskedRowsAreZero", form.masked_rows_are_zero);
   printer.add_size("queries", form.scores.rows);
   printer.add_size("keys", form.scores.columns);
+  if (signature.device() == Device::kHost) printer.add_size("columns", form.output.columns);
   printer.add_operand('Q', form.q, true);
   printer.add_operand('K', form.k, false);
   printer.add_operand('V', form.v, false);
+  printer.add_visible_keys(form.visible_keys);
   printer.add_score(form.score);
+  printer.add_epilogue(form.epilogue);
+  return printer.finish(name, out);
+}
+
+std::string print_problem(const ConvolutionForm& form, std::string_view name, Signature& signature,
+                          SourceWriter& out) {
+  ProblemPrinter printer(DType::kF32, signature);
+  printer.add_size("columns", form.columns);
+  printer.add_panels("taps", form.taps);
+  printer.add_panels("transformed_taps", form.transformed_taps);
+  printer.add_operand('A', form.pixels, true);
   printer.add_epilogue(form.epilogue);
   return printer.finish(name, out);
 }

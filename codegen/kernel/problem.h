@@ -1,15 +1,17 @@
-// Prints the `Problem` struct that the matmul and attention templates take.
+// Prints the `Problem` struct that the matmul, attention and convolution templates take.
 #pragma once
 
 #include "codegen/kernel/printer.h"
+#include "codegen/kernel/product_forms.h"
 
 namespace graphc::kernel {
 
-// Returns the expression that makes one from the kernel's parameters. It must be called after
-// everything else that the kernel prints, since the struct holds every parameter.
+// Returns the expression that makes one from the kernel's parameters.
 std::string print_problem(const MatmulForm& form, std::string_view name, Signature& signature,
                           SourceWriter& out);
 std::string print_problem(const AttentionForm& form, std::string_view name, Signature& signature,
+                          SourceWriter& out);
+std::string print_problem(const ConvolutionForm& form, std::string_view name, Signature& signature,
                           SourceWriter& out);
 
 }  // namespace graphc::kernel

@@ -33,6 +33,7 @@ struct Load {
   int buffer = 0;
   Size offset;
   VariableId guard = kNone;
+  int lanes_sharing = 1;  // each element of a vector, as two 4-bit weights share a byte
 };
 
 struct Compute {
@@ -84,6 +85,10 @@ struct Block {
 struct Program {
   int lanes = 1;
   std::vector<Variable> variables;
+
+  // The loads that a variable chooses among by position alone, as a concatenation does. Empty if it
+  // is anything but a load or such a choice.
+  std::vector<VariableId> loads_behind(VariableId id) const;
 };
 
 // The type that arithmetic on a type is done in.

@@ -72,6 +72,17 @@ std::string Signature::size_name(size_t position) const {
   return size.is_symbol() ? "n_" + size.name() : fmt::format("size{}", position);
 }
 
+std::string Signature::divisor_name(size_t position) const {
+  const Size size = divisors_[position];
+  return size.is_symbol() ? "by_" + size.name() : fmt::format("divisor{}", position);
+}
+
+std::string Signature::divisor(Size size) {
+  const auto position = std::find(divisors_.begin(), divisors_.end(), size) - divisors_.begin();
+  if (position == std::ssize(divisors_)) divisors_.push_back(size);
+  return divisor_name(position);
+}
+
 AtomText Signature::print_atom(const SizeAtom& atom) {
   // Whatever holds no index is worked out once, by the runtime.
   if (!atom.has_index) {
@@ -87,6 +98,14 @@ AtomText Signature::print_atom(const SizeAtom& atom) {
   // A divisor of 0 belongs to an empty tensor, whose quotient goes unused; only a CPU traps on it.
   const bool plain = divides && atom.b.range().min >= (device_ == Device::kHost ? 1 : 0) &&
                      provably_less_equal(0, atom.a);
+  const auto is_index = [](Size symbol) { return symbol.index_extent().has_value(); };
+  if (plain && !wide_index_ && !atom.b.is_constant() &&
+      std::ranges::none_of(atom.b.symbols(), is_index)) {
+    const std::string dividend = index(atom.a);
+    const std::string by = divisor(atom.b);
+    if (atom.kind == AtomKind::kFloorDiv) return {fmt::format("quotient({}, {})", dividend, by)};
+    return {fmt::format("modulo({}, {}, {})", dividend, index(atom.b), by)};
+  }
   if (plain) {
     const char* symbol = atom.kind == AtomKind::kMod ? " % " : " / ";
     const std::string dividend = index_operand(atom.a);
@@ -113,6 +132,11 @@ std::string_view Signature::fault() {
   return "fault";
 }
 
+std::string_view Signature::scratch(int64_t bytes) {
+  scratch_bytes_ = std::max(scratch_bytes_, bytes);
+  return "scratch";
+}
+
 std::vector<Parameter> Signature::parameters() const {
   std::vector<Parameter> parameters;
   for (const int position : read_operands_) {
@@ -128,7 +152,13 @@ std::vector<Parameter> Signature::parameters() const {
     parameters.push_back(
         {std::string(index_type()), size_name(position), size.is_symbol() ? "" : size.to_string()});
   }
+  for (size_t position = 0; position < divisors_.size(); ++position) {
+    const Size size = divisors_[position];
+    parameters.push_back(
+        {"Divisor", divisor_name(position), size.is_symbol() ? "" : size.to_string()});
+  }
   if (has_fault_) parameters.push_back({"int*", "fault", ""});
+  if (scratch_bytes_ > 0) parameters.push_back({"void*", "scratch", ""});
   return parameters;
 }
 
@@ -146,6 +176,8 @@ void Signature::describe(manifest::Kernel& kernel) const {
   for (const int position : read_operands_) kernel.parameters.push_back({inputs_[position], false});
   kernel.parameters.push_back({"out", true});
   kernel.sizes = sizes_;
+  kernel.divisors = divisors_;
+  kernel.scratch_bytes = scratch_bytes_;
   kernel.wide_index = wide_index_;
   if (has_fault_) kernel.fault_message = "an index is out of range";
 }

@@ -32,13 +32,14 @@ class Signature {
   std::string index(Size expression);
   std::string index_operand(Size expression);  // safe beside any operator
   std::string_view fault();
+  std::string_view scratch(int64_t bytes);
 
   // Records that an index variable must hold this.
   void must_hold(Size expression);
   // The largest values that index variables take. None stands for one that has no known bound.
   const std::vector<std::optional<Size>>& extremes() const { return extremes_; }
 
-  // Buffers, then sizes, then the fault flag.
+  // Buffers, sizes, divisors, the fault flag, and then the scratch memory.
   std::vector<Parameter> parameters() const;
   // The sizes that cannot be negative, by name.
   std::vector<std::string> unsigned_sizes() const;
@@ -49,6 +50,8 @@ class Signature {
  private:
   AtomText print_atom(const SizeAtom& atom);
   std::string size_name(size_t position) const;
+  std::string divisor(Size size);
+  std::string divisor_name(size_t position) const;
 
   const Function& body_;
   Device device_;
@@ -56,8 +59,10 @@ class Signature {
   std::vector<std::string> inputs_;
   std::vector<int> read_operands_;
   std::vector<Size> sizes_;
+  std::vector<Size> divisors_;
   std::vector<std::optional<Size>> extremes_;
   bool has_fault_ = false;
+  int64_t scratch_bytes_ = 0;
 };
 
 }  // namespace graphc::kernel

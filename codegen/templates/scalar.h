@@ -6,7 +6,7 @@
 #define GRAPHC_INLINE __device__ inline
 #define GRAPHC_LIBM(name) ::name
 #else
-#define GRAPHC_INLINE inline
+#define GRAPHC_INLINE __attribute__((always_inline)) inline
 #define GRAPHC_LIBM(name) __builtin_##name
 #endif
 
@@ -59,11 +59,9 @@ GRAPHC_MATH(ceil, ceil)
 GRAPHC_MATH(round, rint)
 GRAPHC_MATH(trunc, trunc)
 GRAPHC_MATH(sqrt, sqrt)
-GRAPHC_MATH(exp, exp)
 GRAPHC_MATH(expm1, expm1)
 GRAPHC_MATH(log, log)
 GRAPHC_MATH(log1p, log1p)
-GRAPHC_MATH(erf, erf)
 GRAPHC_MATH(sin, sin)
 GRAPHC_MATH(cos, cos)
 GRAPHC_MATH(tan, tan)
@@ -72,10 +70,21 @@ GRAPHC_MATH(acos, acos)
 GRAPHC_MATH(atan, atan)
 GRAPHC_MATH(sinh, sinh)
 GRAPHC_MATH(cosh, cosh)
-GRAPHC_MATH(tanh, tanh)
 GRAPHC_MATH(asinh, asinh)
 GRAPHC_MATH(acosh, acosh)
 GRAPHC_MATH(atanh, atanh)
+#ifndef __CUDACC__
+// vector_math.h has the host's own for floats.
+#undef GRAPHC_MATH
+#define GRAPHC_MATH(name, libm)         \
+  GRAPHC_INLINE float name(float x);    \
+  GRAPHC_INLINE double name(double x) { \
+    return GRAPHC_LIBM(libm)(x);        \
+  }
+#endif
+GRAPHC_MATH(exp, exp)
+GRAPHC_MATH(erf, erf)
+GRAPHC_MATH(tanh, tanh)
 #undef GRAPHC_MATH
 
 #define GRAPHC_MATH(name, libm)                   \
@@ -105,14 +114,15 @@ GRAPHC_INLINE T sigmoid(T x) {
   return 1 / (1 + exp(-x));
 }
 
+// In this form a constant `b`, as in ReLU, leaves one comparison.
 template <typename T>
-GRAPHC_INLINE T min(T a, T b) {
-  return a < b || a != a ? a : b;
+GRAPHC_INLINE constexpr T min(T a, T b) {
+  return (a >= b) | (b != b) ? b : a;
 }
 
 template <typename T>
-GRAPHC_INLINE T max(T a, T b) {
-  return a > b || a != a ? a : b;
+GRAPHC_INLINE constexpr T max(T a, T b) {
+  return (a <= b) | (b != b) ? b : a;
 }
 
 // Unsigned arithmetic wraps where signed overflow would be undefined.

@@ -186,8 +186,11 @@ def export(subject: Subject, path: Path) -> None:
     if path.suffix == ".pt2":
         torch.export.save(program, path)
         return
-    # onnxscript's optimizer takes minutes on the deeper models, and both readers have their own.
-    exported = torch.onnx.export(program, optimize=False, verbose=False)
+    # onnxscript 0.5's optimizer mixes up the biases of convolutions that share an input, and
+    # fails on a cache of keys.
+    has_norms = any(isinstance(part, torch.nn.BatchNorm2d) for part in subject.module.modules())
+    has_cache = any(name.startswith("past_") for name in example)
+    exported = torch.onnx.export(program, optimize=not (has_norms or has_cache), verbose=False)
     exported.save(path, external_data=False)
 
 

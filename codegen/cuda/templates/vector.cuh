@@ -42,6 +42,31 @@ __device__ inline void store(T* address, const Vec<T, N>& value) {
   *reinterpret_cast<Vec<T, N>*>(address) = value;
 }
 
+template <int N, typename T>
+__device__ inline Vec<T, N> splat(T value) {
+  Vec<T, N> vector;
+#pragma unroll
+  for (int lane = 0; lane < N; ++lane) vector[lane] = value;
+  return vector;
+}
+
+// Divides by a size with a multiplication. The runtime works one out for each launch.
+struct Divisor {
+  unsigned multiplier;
+  unsigned shift;
+};
+
+// The dividend is not negative.
+__device__ inline int quotient(int dividend, Divisor by) {
+  const int result = int(__umulhi(2 * unsigned(dividend), by.multiplier) >> by.shift);
+  __builtin_assume(result >= 0);
+  return result;
+}
+
+__device__ inline int modulo(int dividend, int divisor, Divisor by) {
+  return dividend - quotient(dividend, by) * divisor;
+}
+
 // Lets the compiler divide these without minding a sign.
 template <typename... Indices>
 __device__ inline void assume_nonnegative(Indices... indices) {

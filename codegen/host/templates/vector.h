@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "graphc/half.h"
+#include "graphc/vector_math.h"
 
 namespace graphc {
 
@@ -22,24 +23,69 @@ struct bfloat16 {
   operator float() const { return bfloat_to_float(bits); }
 };
 
-// N adjacent elements, at any alignment. `Vec<T, N>{}` is all zeros.
 template <typename T, int N>
-struct Vec {
-  T lanes[N];
-  T& operator[](int lane) { return lanes[lane]; }
-  const T& operator[](int lane) const { return lanes[lane]; }
+struct LaneStorage {
+  using Type = T[N];
 };
 
+// Floats have a vector type, which the compiler keeps in a register.
+template <int N>
+requires(N >= 2 && N <= kLanes) struct LaneStorage<float, N> {
+  using Type [[gnu::vector_size(N * sizeof(float))]] = float;
+};
+
+// N adjacent elements. `Vec<T, N>{}` is all zeros.
+template <typename T, int N>
+struct Vec {
+  typename LaneStorage<T, N>::Type lanes;
+  GRAPHC_INLINE T& operator[](int lane) { return reinterpret_cast<T*>(&lanes)[lane]; }
+  GRAPHC_INLINE T operator[](int lane) const { return reinterpret_cast<const T*>(&lanes)[lane]; }
+};
+
+// Addresses may have any alignment.
 template <int N, typename T>
-inline Vec<T, N> load(const T* address) {
+GRAPHC_INLINE Vec<T, N> load(const T* address) {
   Vec<T, N> value;
-  for (int lane = 0; lane < N; ++lane) value[lane] = address[lane];
+  __builtin_memcpy(&value.lanes, address, sizeof(value));
   return value;
 }
 
 template <typename T, int N>
-inline void store(T* address, const Vec<T, N>& value) {
-  for (int lane = 0; lane < N; ++lane) address[lane] = value[lane];
+GRAPHC_INLINE void store(T* address, const Vec<T, N>& value) {
+  __builtin_memcpy(address, &value.lanes, sizeof(value));
+}
+
+template <int N, typename T>
+GRAPHC_INLINE Vec<T, N> splat(T value) {
+  Vec<T, N> vector;
+#pragma omp simd
+  for (int lane = 0; lane < N; ++lane) vector[lane] = value;
+  return vector;
+}
+
+template <typename To, typename From, int N>
+GRAPHC_INLINE Vec<To, N> converted(const Vec<From, N>& from) {
+  if constexpr (sizeof(To) == sizeof(From)) {
+    return from;
+  } else {
+    Vec<To, N> to;
+    for (int lane = 0; lane < N; ++lane) to[lane] = To(from[lane]);
+    return to;
+  }
+}
+
+template <auto Combine, typename T, int N>
+GRAPHC_INLINE T reduce_lanes(const Vec<T, N>& vector) {
+  if constexpr (N == 1) {
+    return vector[0];
+  } else {
+    Vec<T, N / 2> halved;
+#pragma omp simd
+    for (int lane = 0; lane < N / 2; ++lane) {
+      halved[lane] = Combine(vector[lane], vector[lane + N / 2]);
+    }
+    return reduce_lanes<Combine>(halved);
+  }
 }
 
 // Where a run of a matmul operand lies. Padding is not `inside`: it reads as zeros, and its

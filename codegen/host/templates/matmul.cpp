@@ -1,0 +1,117 @@
+// A block of A and a group of B's columns stay in the level 2 cache, while the next group arrives.
+#include "graphc/matmul.h"
+
+#include "graphc/tiles.h"
+
+namespace graphc::host {
+namespace {
+
+constexpr i64 kMostRows = 256;
+constexpr i64 kMostColumns = 512;  // whose sums wait for the rest of the depth
+// When all of B stays in the cache, short blocks read A and write the results in order.
+constexpr i64 kStreamedRows = 24;
+constexpr i64 kSumsStride = kMostColumns + kPanel;
+
+struct Workspace {
+  float sums[kMostRows * kSumsStride];
+  float a_copy[kMostRows * kLongestLine];
+  float b_copy[kWidestGroup * kLongestLine];
+  float b_panels[kWidestGroup * kLongestLine];
+  const float* a_lines[kMostRows * kLongestLine / kShortestRun];
+  const float* b_lines[kLongestLine];
+};
+
+class Region {
+ public:
+  Region(const Matmul& job, i64 batch, Span rows, Span columns)
+      : job_(job), batch_(batch), rows_(rows), columns_(columns) {
+    const i64 cached = level2_cache_bytes() / sizeof(float);
+    const bool b_stays = job.panels != nullptr && job.depth * columns.count <= cached / 2;
+    height_ = b_stays ? kStreamedRows : even_length(rows.count, kMostRows);
+    const i64 fitting = op::max<i64>(cached * 5 / 8 / (height_ + 2 * kGroup), 128);
+    const i64 granule = op::max(job.a.granule, job.b_along_depth ? job.b.granule : 1);
+    length_ = even_length(job.depth, op::min<i64>(fitting, kLongestLine), granule);
+  }
+
+  void solve() const {
+    const i64 width = length_ >= job_.depth ? round_up(columns_.count, kGroup)
+                                            : even_length(columns_.count, kMostColumns, kGroup);
+    for (i64 m = rows_.first; m < rows_.end(); m += height_) {
+      for (Span block = {columns_.first, 0}; block.end() < columns_.end();) {
+        block = groups_at(block.end(), width, columns_.end());
+        // Once even with no depth, which gives zeros.
+        for (i64 k = 0; k == 0 || k < job_.depth; k += length_) {
+          multiply_block(span_at(m, height_, rows_.end()), block, span_at(k, length_, job_.depth));
+        }
+      }
+    }
+  }
+
+ private:
+  void multiply_block(Span rows, Span columns, Span depth) const {
+    if (depth.count > 0) {
+      job_.a.locate(job_.problem, batch_, rows, depth, space_.a_lines, space_.a_copy);
+    }
+    const bool is_whole = depth.count == job_.depth;
+    for (Span group = {columns.first, 0}; group.end() < columns.end();) {
+      group = groups_at(group.end(), kGroup, columns.end());
+      const Destination destination = {job_.finish, job_.problem, batch_, rows.first, group.first};
+      multiply({.a = space_.a_lines,
+                .rows = rows.count,
+                .run = job_.a.run != 0 ? job_.a.run : depth.count,
+                .b = job_.panels != nullptr ? packed(group, depth) : pack(group, depth),
+                .sums = space_.sums + (is_whole ? 0 : group.first - columns.first),
+                .stride = is_whole ? kWidestGroup : kSumsStride,
+                .resumes = depth.first > 0,
+                .next = after(rows, group, columns, depth)},
+               depth.end() == job_.depth ? &destination : nullptr);
+    }
+  }
+
+  Panels packed(Span group, Span depth) const {
+    const i64 panel = batch_ * divide_up(job_.columns, kPanel) + group.first / kPanel;
+    return {job_.panels + (panel * job_.depth + depth.first) * kPanel, job_.depth * kPanel,
+            group.count, depth.count};
+  }
+
+  Panels pack(Span group, Span depth) const {
+    const bool turned = job_.b_along_depth;
+    if (depth.count > 0) {
+      job_.b.locate(job_.problem, batch_, turned ? group : depth, turned ? depth : group,
+                    space_.b_lines, space_.b_copy);
+    }
+    return pack_panels(space_.b_lines, turned, group.count, depth.count, space_.b_panels);
+  }
+
+  // What is multiplied next, unless the cache has it from the rows before.
+  Panels after(Span rows, Span group, Span columns, Span depth) const {
+    if (job_.panels == nullptr || (height_ == kStreamedRows && rows.first > rows_.first)) return {};
+    i64 n = group.end();
+    i64 k = depth.first;
+    if (n == columns.end()) {
+      k = depth.end() < job_.depth ? depth.end() : 0;
+      if (k > 0) n = columns.first;
+    }
+    if (n == columns_.end()) return {};
+    return packed(groups_at(n, kGroup, columns_.end()), span_at(k, length_, job_.depth));
+  }
+
+  const Matmul& job_;
+  i64 batch_;
+  Span rows_;
+  Span columns_;
+  i64 height_;
+  i64 length_;
+  Workspace& space_ = workspace<Workspace>();
+};
+
+}  // namespace
+
+void solve(const Matmul& matmul) {
+  const auto solve_region = [](const void* job, i64 batch, Span rows, Span columns) {
+    Region(*static_cast<const Matmul*>(job), batch, rows, columns).solve();
+  };
+  share_out(solve_region, &matmul, matmul.batches, matmul.rows, matmul.columns, matmul.depth, 1);
+}
+
+}  // namespace graphc::host

@@ -1,0 +1,217 @@
+#include "graphc/tiles.h"
+
+#include <omp.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+namespace graphc::host {
+namespace {
+
+constexpr int tile_rows(int vectors) {
+  return op::min(kTallestTile, kTileRegisters / vectors);
+}
+
+// Each step of the depth prefetches `address`, and moves it on by `step` bytes.
+struct Lookahead {
+  const char* address;
+  i64 step;
+};
+
+template <int Rows, int Vectors>
+void multiply_tile(const Product& product, const float* const* rows, float* sums, Lookahead ahead) {
+  const i64 stride = product.stride;
+  Floats tile[Rows][Vectors] = {};
+  if (product.resumes) {
+#pragma GCC unroll 32
+    for (int at = 0; at < Rows * Vectors; ++at) {
+      const int i = at / Vectors, j = at % Vectors;
+      tile[i][j] = load_floats(sums + i * stride + j * kLanes);
+    }
+  }
+  const i64 run = product.run;
+  const i64 panel_stride = product.b.stride;
+  const float* b = product.b.first;
+  for (const float* end = b + product.b.depth * kPanel; b < end; rows += product.rows) {
+    const float* a[Rows];
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) a[i] = rows[i];
+    i64 k = 0;
+    do {
+      Floats line[Vectors];
+#pragma GCC unroll 8
+      for (int j = 0; j < Vectors; ++j) {
+        line[j] = load_floats(b + j * kLanes / kPanel * panel_stride + j * kLanes % kPanel);
+      }
+      __builtin_prefetch(ahead.address, 0, 2);
+      ahead.address += ahead.step;
+#pragma GCC unroll 32
+      for (int at = 0; at < Rows * Vectors; ++at) {
+        tile[at / Vectors][at % Vectors] += a[at / Vectors][k] * line[at % Vectors];
+      }
+      b += kPanel;
+    } while (++k != run);
+  }
+#pragma GCC unroll 32
+  for (int at = 0; at < Rows * Vectors; ++at) {
+    const int i = at / Vectors, j = at % Vectors;
+    store_floats(sums + i * stride + j * kLanes, tile[i][j]);
+  }
+}
+
+using TileKernel = void (*)(const Product&, const float* const*, float*, Lookahead);
+
+template <int... Shape>
+TileKernel tile_kernel(int rows, int vectors, std::integer_sequence<int, Shape...>) {
+  static constexpr TileKernel kKernels[] = {
+      multiply_tile<op::min(Shape % kTallestTile + 1, tile_rows(Shape / kTallestTile + 1)),
+                    Shape / kTallestTile + 1>...};
+  return kKernels[(vectors - 1) * kTallestTile + rows - 1];
+}
+
+template <int Half, int... Lane>
+GRAPHC_INLINE Floats interleave(Floats a, Floats b, std::integer_sequence<int, Lane...>) {
+  return __builtin_shufflevector(a, b, (Half * kLanes / 2 + Lane / 2 + Lane % 2 * kLanes)...);
+}
+
+void transpose_square(const float* const* lines, i64 along, float* to) {
+  constexpr auto kEach = std::make_integer_sequence<int, kLanes>();
+  Floats square[kLanes];
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; ++i) square[i] = load_floats(lines[i] + along);
+#pragma GCC unroll 4
+  for (int round = 1; round < kLanes; round *= 2) {
+    Floats next[kLanes];
+#pragma GCC unroll 8
+    for (int i = 0; i < kLanes / 2; ++i) {
+      next[2 * i] = interleave<0>(square[i], square[i + kLanes / 2], kEach);
+      next[2 * i + 1] = interleave<1>(square[i], square[i + kLanes / 2], kEach);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < kLanes; ++i) square[i] = next[i];
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; ++i) store_floats(to + i * kPanel, square[i]);
+}
+
+// Part `index` of `parts` that differ by one at most.
+Span part_of(i64 total, i64 parts, i64 index) {
+  const i64 first = total * index / parts;
+  return {first, total * (index + 1) / parts - first};
+}
+
+}  // namespace
+
+alignas(64) const float kZeros[kLongestLine] = {};
+
+void multiply(const Product& product, const Destination* destination) {
+  constexpr auto kShapes = std::make_integer_sequence<int, (kTileVectors + 1) * kTallestTile>();
+  const int vectors = static_cast<int>(divide_up(product.b.columns, kLanes));
+  const int rows = static_cast<int>(product.rows);
+  const int tiles = (rows - 1) / tile_rows(vectors) + 1;
+  const int shortest = rows / tiles;
+  const int taller = rows % tiles;
+
+  // The tiles take turns at the next panels, each of which is fetched at an even pace.
+  const Panels& next = product.next;
+  const int panels = static_cast<int>(divide_up(next.columns, kPanel));
+  const int turns = panels == 0 || product.b.depth == 0 ? 0 : op::max(tiles / panels, 1);
+  const i64 step = turns == 0 ? 0 : divide_up(next.depth * 64, turns * product.b.depth);
+
+  const bool reuses_sums = destination != nullptr && !product.resumes;
+  for (int tile = 0, row = 0, panel = 0, turn = 0; tile < tiles; ++tile) {
+    Lookahead ahead = {reinterpret_cast<const char*>(product.b.first), 0};
+    if (panel < panels) {
+      const auto* start = reinterpret_cast<const char*>(next.first + panel * next.stride);
+      ahead = {start + turn * step * product.b.depth, step};
+      if (++turn == turns) turn = 0, ++panel;
+    }
+    const int height = shortest + (tile < taller);
+    float* sums = product.sums + (reuses_sums ? 0 : row * product.stride);
+    tile_kernel(height, vectors, kShapes)(product, product.a + row, sums, ahead);
+    if (destination != nullptr) {
+      destination->finish(destination->problem, destination->batch,
+                          {destination->row + row, height},
+                          {destination->column, product.b.columns}, sums, product.stride);
+    }
+    row += height;
+  }
+}
+
+Panels pack_panels(const float* const* lines, bool along_depth, i64 columns, i64 depth, float* to) {
+  for (i64 n = 0; n < columns; n += kLanes) {
+    float* column = to + n / kPanel * depth * kPanel + n % kPanel;
+    const i64 width = op::min<i64>(kLanes, columns - n);
+    i64 k = 0;
+    if (along_depth) {
+      const float* square[kLanes];
+      for (int j = 0; j < kLanes; ++j) square[j] = j < width ? lines[n + j] : kZeros;
+      for (; k + kLanes <= depth; k += kLanes) transpose_square(square, k, column + k * kPanel);
+    } else if (width == kLanes) {
+      for (; k < depth; ++k) store_floats(column + k * kPanel, load_floats(lines[k] + n));
+    }
+    for (; k < depth; ++k) {
+      Floats line = {};
+      for (int j = 0; j < width; ++j) line[j] = along_depth ? lines[n + j][k] : lines[k][n + j];
+      store_floats(column + k * kPanel, line);
+    }
+  }
+  return {to, depth * kPanel, columns, depth};
+}
+
+int threads_for(double products) {
+  constexpr double kProductsWorthAThread = 1 << 16;
+  return static_cast<int>(
+      op::min<double>(omp_get_max_threads(), 1 + products / kProductsWorthAThread));
+}
+
+void share_out(Solver solve, const void* job, i64 batches, i64 rows, i64 columns, i64 depth,
+               double row_cost) {
+  if (batches == 0 || rows == 0 || columns == 0) return;
+  // Few rows wait for B as long as several would.
+  const int threads = threads_for(1.0 * batches * op::max<i64>(rows, 8) * columns * depth);
+  const i64 groups = op::max<i64>(divide_up(columns - kLanes, kGroup), 1);
+  i64 down = 1, across = 1;
+  double least = op::infinity();
+  for (i64 tall = 1; tall <= op::min<i64>(threads, rows); ++tall) {
+    for (i64 wide = 1; wide <= op::min(threads / tall, groups); ++wide) {
+      const double height = divide_up(rows, tall);
+      const double width = op::min(divide_up(groups, wide) * kGroup, columns);
+      const double cycles = divide_up(batches * tall * wide, threads) *
+                            (height * width / (2 * kLanes) + height * row_cost + width);
+      if (cycles < least) least = cycles, down = tall, across = wide;
+    }
+  }
+  const i64 regions = batches * down * across;
+#pragma omp parallel for if (threads > 1 && regions > 1)
+  for (i64 region = 0; region < regions; ++region) {
+    const Span part = part_of(groups, across, region % across);
+    solve(job, region / across / down, part_of(rows, down, region / across % down),
+          groups_at(part.first * kGroup, part.count * kGroup, columns));
+  }
+}
+
+i64 level2_cache_bytes() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  static const i64 reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  if (reported > 0) return reported;
+#endif
+  return 512 << 10;
+}
+
+void* workspace_memory() {
+  struct Memory {
+    void* start = std::aligned_alloc(4096, kWorkspaceBytes);
+    ~Memory() { std::free(start); }
+  };
+  static thread_local const Memory memory;
+  if (memory.start == nullptr) {  // as when OpenMP cannot start a thread
+    std::fputs("graphc: no memory for a thread's workspace\n", stderr);
+    std::abort();
+  }
+  return memory.start;
+}
+
+}  // namespace graphc::host

@@ -1,0 +1,117 @@
+// What matmul, convolution and attention share on the host: the register tile, and how work is cut.
+//
+// A is read in place, through a pointer for each row. B is in panels: for each 16 columns, a cache
+// line for each step of the depth. Each sum is taken in order, so neither the blocking nor the
+// number of threads changes a result.
+#pragma once
+
+#include "graphc/problem.h"
+
+namespace graphc::host {
+
+// A tile's sums leave just enough registers for one step's operands.
+#if defined(__AVX512F__)
+inline constexpr int kTileVectors = 4, kTileRegisters = 25;
+#elif defined(__AVX__)
+inline constexpr int kTileVectors = 2, kTileRegisters = 12;
+#elif defined(__aarch64__)
+inline constexpr int kTileVectors = 4, kTileRegisters = 24;
+#else
+inline constexpr int kTileVectors = 4, kTileRegisters = 12;
+#endif
+inline constexpr int kPanel = 16;
+inline constexpr int kTallestTile = 8;
+// Columns are taken in groups, a tile wide. The last group takes in a lone vector after it.
+inline constexpr int kGroup = kTileVectors * kLanes;
+inline constexpr int kWidestGroup = kGroup + kPanel;
+
+constexpr i64 divide_up(i64 a, i64 b) {
+  return (a + b - 1) / b;
+}
+
+constexpr i64 round_up(i64 a, i64 b) {
+  return divide_up(a, b) * b;
+}
+
+// The length of the fewest, evenest pieces of at most `most`.
+constexpr i64 even_length(i64 total, i64 most, i64 granule = 1) {
+  const i64 granules = op::max<i64>(divide_up(total, granule), 1);
+  return divide_up(granules, divide_up(granules, op::max<i64>(most / granule, 1))) * granule;
+}
+
+inline Span span_at(i64 first, i64 length, i64 end) {
+  return {first, op::min(length, end - first)};
+}
+
+// `length` is a whole number of groups.
+inline Span groups_at(i64 first, i64 length, i64 end) {
+  return {first, end - first <= length + kLanes ? end - first : length};
+}
+
+GRAPHC_INLINE Floats load_floats(const float* address) {
+  Floats value;
+  __builtin_memcpy(&value, address, sizeof(value));
+  return value;
+}
+
+GRAPHC_INLINE void store_floats(float* address, Floats value) {
+  __builtin_memcpy(address, &value, sizeof(value));
+}
+
+// One group of B's columns, over some of the depth.
+struct Panels {
+  const float* first = nullptr;
+  i64 stride = 0;
+  i64 columns = 0;
+  i64 depth = 0;
+};
+
+struct Product {
+  const float* const* a;  // as Operand::locate leaves them
+  i64 rows;
+  i64 run;  // divides the depth
+  Panels b;
+  float* sums;  // each row has room for whole vectors
+  i64 stride;
+  bool resumes = false;  // adds to the sums
+  Panels next = {};      // is fetched from memory meanwhile
+};
+
+// Where a product's results go, each tile as soon as it is done.
+struct Destination {
+  Finish finish;
+  const void* problem;
+  i64 batch;
+  i64 row;
+  i64 column;
+};
+
+// With a destination and nothing to resume, `sums` needs room for one tile only.
+void multiply(const Product& product, const Destination* destination = nullptr);
+
+// Each of `lines` is a column of B if `along_depth`, and otherwise a row.
+Panels pack_panels(const float* const* lines, bool along_depth, i64 columns, i64 depth, float* to);
+
+// Cuts the results into a region for each thread, or several equal ones, and calls `solve` on each.
+// The columns of a region are whole groups. `row_cost` is what taking up one more row of A costs,
+// where one more column of B costs 1.
+using Solver = void (*)(const void* job, i64 batch, Span rows, Span columns);
+void share_out(Solver solve, const void* job, i64 batches, i64 rows, i64 columns, i64 depth,
+               double row_cost);
+
+// The threads that this many multiplications are worth.
+int threads_for(double products);
+
+i64 level2_cache_bytes();
+
+// This thread's own.
+inline constexpr i64 kWorkspaceBytes = 4 << 20;
+void* workspace_memory();
+
+template <typename Layout>
+Layout& workspace() {
+  static_assert(sizeof(Layout) <= kWorkspaceBytes);
+  return *static_cast<Layout*>(workspace_memory());
+}
+
+}  // namespace graphc::host

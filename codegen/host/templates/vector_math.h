@@ -1,0 +1,81 @@
+// The target's vector of floats, and exp, erf and tanh in forms that vectorize: no calls and no
+// branches. The coefficients are minimax fits. Relative errors stay below 4e-7, and NaN,
+// infinities, signed zeros and subnormal results are as in the C library.
+#pragma once
+
+#include "graphc/scalar.h"
+
+namespace graphc {
+
+#if defined(__AVX512F__)
+inline constexpr int kLanes = 16;
+#elif defined(__AVX__)
+inline constexpr int kLanes = 8;
+#else
+inline constexpr int kLanes = 4;
+#endif
+using Floats = float __attribute__((vector_size(kLanes * sizeof(float))));
+using Ints = int __attribute__((vector_size(kLanes * sizeof(int))));
+
+// The constant term comes first.
+template <typename T, typename... Floats>
+GRAPHC_INLINE T polynomial(T x, float first, Floats... rest) {
+  if constexpr (sizeof...(rest) == 1) {
+    return first + x * (rest, ...);
+  } else {
+    return first + x * polynomial(x, rest...);
+  }
+}
+
+// exp(x) == result * 2^power, for a float or a vector of them that is below 200 in magnitude.
+template <typename T, typename Int>
+GRAPHC_INLINE T exp_fraction(T x, Int& power) {
+  // Adding this leaves the nearest integer in the lowest bits.
+  constexpr float kRounder = 0x1.8p23f;
+  const T shifted = x * 1.44269504f + kRounder;
+  const T whole = shifted - kRounder;
+  power = __builtin_bit_cast(Int, shifted) - __builtin_bit_cast(int, kRounder);
+  // ln 2 in two parts, of which the first multiplies exactly.
+  const T rest = x - whole * 0x1.62e4p-1f - whole * 0x1.7f7d1cp-20f;
+  return polynomial(rest, 1.f, 1.f, 0.499999934f, 0.166665206f, 0.0416683879f, 0.00836871545f,
+                    0.00138146021f);
+}
+
+namespace op {
+
+GRAPHC_INLINE float exp(float x) {
+  // A mask's -inf never reaches the multiplications, where an underflow is slow.
+  const bool vanishes = x < -104.f;
+  int power;
+  const float fraction = exp_fraction(vanishes ? 0.f : x > 89.f ? 89.f : x, power);
+  // Two factors reach both the subnormals and infinity.
+  const auto two_to = [](int n) { return __builtin_bit_cast(float, unsigned(n + 127) << 23); };
+  return vanishes ? 0.f : fraction * two_to(power >> 1) * two_to(power - (power >> 1));
+}
+
+// `ratio` approximates an odd function that rounds to 1 from `limit` on.
+GRAPHC_INLINE float saturated(float x, float limit, float ratio) {
+  const float size = __builtin_fabsf(ratio);
+  return __builtin_copysignf((__builtin_fabsf(x) >= limit) | (size > 1) ? 1.f : size, x);
+}
+
+GRAPHC_INLINE float erf(float x) {
+  const float square = x * x;
+  const float above = polynomial(square, 1.12837911f, 0.190406963f, 0.0527487919f, 0.00376563938f,
+                                 0.000284883427f, 2.05008632e-06f);
+  const float below = polynomial(square, 1.f, 0.502076507f, 0.114109322f, 0.0149692614f,
+                                 0.00116254133f, 3.80917409e-05f);
+  return saturated(x, 3.92f, x * above / below);
+}
+
+GRAPHC_INLINE float tanh(float x) {
+  const float square = x * x;
+  const float above =
+      polynomial(square, 1.f, 0.133810267f, 0.0034955896f, 2.06091063e-05f, 1.33546916e-08f);
+  const float below =
+      polynomial(square, 1.f, 0.467143416f, 0.0258769877f, 0.000328563736f, 7.77657135e-07f);
+  return saturated(x, 9.f, x * above / below);
+}
+
+}  // namespace op
+}  // namespace graphc

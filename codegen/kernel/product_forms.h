@@ -1,0 +1,85 @@
+// The forms of kernels that are built around a template: matmul, attention and convolution.
+// The comments name the index variables that the template gives.
+#pragma once
+
+#include <optional>
+
+#include "codegen/kernel/lowering.h"
+#include "passes/attention_pattern.h"
+
+namespace graphc::kernel {
+
+// The widest vectors that a template takes. One that needs no alignment is the host's.
+struct ProductVectors {
+  Vectors operands;
+  Vectors results;
+};
+
+// Indexed by `batch` and by two of `m`, `n` and `k`. The one that vectors run along is counted in
+// vectors, as `vector`.
+struct OperandForm {
+  Program program;
+  Block block;
+  bool along_depth = true;
+  bool in_memory = false;  // the block only finds an address
+  // On the host, an operand in memory has one lane, and lies in contiguous runs of this length.
+  // 0 stands for the whole line.
+  int run = 1;
+};
+
+// The sizes of a product of [batch, rows, depth] and [batch, depth, columns].
+struct ProductSizes {
+  Size batch;
+  Size rows;
+  Size columns;
+  Size depth;
+};
+
+// What follows a product. It reads `product`, at `batch`, `m` and `n`.
+struct EpilogueForm {
+  Program program;
+  Block block;
+  Size output_offset;
+  int products = 1;  // taken at once: the lanes, or twice that if each result comes from a pair
+  int step = 1;      // `vector` counts this many along `n`
+};
+
+struct MatmulForm {
+  DType dtype = DType::kF32;
+  ProductSizes sizes;
+  OperandForm a;
+  OperandForm b;
+  std::optional<int> b_panels;  // in place of `b`: the buffer that holds it packed
+  EpilogueForm epilogue;
+};
+MatmulForm lower_matmul(const Function& body, const Node& matmul, ProductVectors widest);
+
+// Two products. Their operands' vectors run along the features, and between them `score` turns one
+// `product` into a logit. A few queries whose heads share keys count as one head's.
+struct AttentionForm {
+  DType dtype = DType::kF32;
+  ProductSizes scores;
+  ProductSizes output;
+  OperandForm q;
+  OperandForm k;
+  OperandForm v;
+  EpilogueForm score;
+  EpilogueForm epilogue;
+  Size visible_keys;  // of query `m`; later ones are masked. It never falls as `m` grows.
+  bool nan_rows_are_zero = false;
+  bool masked_rows_are_zero = false;
+};
+AttentionForm lower_attention(const Function& body, const AttentionPattern& pattern,
+                              ProductVectors widest);
+
+// A convolution that passes/winograd.h has prepared. `m` counts pixels.
+struct ConvolutionForm {
+  Size columns;
+  OperandForm pixels;
+  int taps = 0;  // buffers
+  int transformed_taps = 0;
+  EpilogueForm epilogue;
+};
+ConvolutionForm lower_convolution(const Function& body, const Node& conv, ProductVectors widest);
+
+}  // namespace graphc::kernel
