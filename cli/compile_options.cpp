@@ -66,7 +66,8 @@ GenerateOptions CompileOptions::for_generate() const {
   return {.target = device_of(target),
           .precision = parse_precision(precision).value(),
           .wide_index = wide_index,
-          .cpu = cpu};
+          .cpu = cpu,
+          .architectures = architectures};
 }
 
 BuildOptions CompileOptions::for_build() const {

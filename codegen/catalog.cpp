@@ -40,7 +40,8 @@ int Catalog::kernel_for(const Node& fusion) {
   std::vector<std::string> nodes;
   for (const int source : fusion.origins) nodes.push_back(module_.sources[source].name);
   try {
-    const CudaOptions cuda{options_.precision == Precision::kTf32, options_.wide_index};
+    const CudaOptions cuda{options_.precision == Precision::kTf32, options_.wide_index,
+                           gpu_model(options_.architectures)};
     kernels_.push_back(fusion.device == Device::kCuda
                            ? emit_cuda(*call.body, nodes, cuda)
                            : emit_host(*call.body, nodes, cpu_target(options_.cpu)));

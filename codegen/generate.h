@@ -13,7 +13,8 @@ struct GenerateOptions {
   // Kernels whose sizes have no upper bound index in 32 bits, and the runtime refuses sizes that
   // would overflow. This makes them index in 64 bits.
   bool wide_index = false;
-  std::string cpu = "native";  // see host/cpu_target.h
+  std::string cpu = "native";              // see host/cpu_target.h
+  std::vector<std::string> architectures;  // that tiles are chosen for; see cuda/gpu_model.h
 };
 
 Artifact generate(const Module& module, const GenerateOptions& options);

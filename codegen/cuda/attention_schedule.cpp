@@ -19,11 +19,15 @@ struct Tile {
 
 // Tallest first. A thread has at most 32 scores, since each is a copy of the Problem's score().
 constexpr Tile kTensorCoreTiles[] = {
-    {128, 32, 4, 1}, {64, 64, 4, 1}, {32, 64, 2, 2}, {16, 128, 1, 4}};
-constexpr Tile kFmaTiles[] = {{64, 32, 4, 1}, {32, 64, 2, 2}, {16, 64, 1, 4}, {4, 128, 1, 4}};
+    {128, 32, 4, 1}, {64, 64, 4, 1}, {32, 64, 2, 2}, {16, 64, 1, 4}};
+constexpr Tile kFmaTiles[] = {{64, 32, 4, 1}, {32, 64, 2, 2}, {16, 64, 1, 4}, {4, 64, 1, 4}};
 
-// Fewer blocks than this leave much of an A100 or an H100 idle.
-constexpr int64_t kBlocksToFillDevice = 96;
+// Where the number of queries varies, these heights serve many and few of them.
+constexpr int kPrefillRows = 64;
+constexpr int kDecodeRows = 16;
+// Gathering the parts costs about as much as this many keys do.
+constexpr int kFewestKeysInPart = 128;
+constexpr int kMostParts = 32;
 constexpr int kMaxStagesBytes = 64 * 1024;
 constexpr int kMaxQueriesBytes = 32 * 1024;
 // A warp of 32 rows has registers for no longer heads.
@@ -45,9 +49,13 @@ class SharedMemory {
   }
   int total_bytes(const Tile& tile) const {
     const int bytes_per_column = tile.slices * tile.rows * int{sizeof(float)};
-    const int totals = tile.slices > 1 ? 2 * bytes_per_column : 0;
+    const int totals = 2 * bytes_per_column;
     return std::max(queries_bytes(tile) + stages_bytes(tile), value_line_ * bytes_per_column) +
            totals;
+  }
+  // As AttentionPart in templates/attention_pipeline.cuh.
+  int part_bytes(const Tile& tile) const {
+    return tile.rows * (value_line_ + 2) * int{sizeof(float)};
   }
 
  private:
@@ -60,36 +68,8 @@ class SharedMemory {
   int value_line_;
 };
 
-// Tall tiles read the keys fewer times: the tallest that the queries fill, and that fills the
-// device. Failing that, the one with the most blocks.
-Tile tile_for_queries(const AttentionShape& shape, const SharedMemory& memory) {
-  const auto tiles = is_half(shape.dtype) ? std::span(kTensorCoreTiles) : std::span(kFmaTiles);
-  const int64_t batch = typical_value(shape.batch);
-  const int64_t queries = typical_value(shape.queries);
-  for (const Tile& tile : tiles) {
-    if (memory.queries_bytes(tile) > kMaxQueriesBytes) continue;
-    if (tile.rows / tile.warps_down > 16 && shape.value_depth > kMaxValueDepthOfTallWarps) continue;
-    if (queries <= tile.rows / 2) continue;
-    const int64_t tiles_down = (queries - 1) / tile.rows + 1;
-    if (batch * tiles_down >= kBlocksToFillDevice) return tile;
-  }
-  return tiles.back();
-}
-
-Tile best_tile(const AttentionShape& shape, const SharedMemory& memory) {
-  Tile tile = tile_for_queries(shape, memory);
-  if (shape.value_depth > kLongValueDepth) tile.keys = std::min(tile.keys, 16 * tile.slices);
-  const int fewest_warp_keys = is_half(shape.dtype) ? 16 : 8;
-  const int64_t keys = typical_value(shape.keys);
-  while (tile.keys > tile.slices * fewest_warp_keys && tile.keys / 2 >= keys) tile.keys /= 2;
-  while (memory.stages_bytes(tile) > kMaxStagesBytes) tile.keys /= 2;
-  tile.slices = std::min(tile.slices, tile.keys / fewest_warp_keys);
-  return tile;
-}
-
-}  // namespace
-
-MatmulSchedule choose_attention_schedule(const AttentionShape& shape) {
+// The tiles that suit the head size and the longest keys, tallest first.
+std::vector<Tile> fitting_tiles(const AttentionShape& shape) {
   GRAPHC_CHECK(shape.dtype == DType::kF32 || is_half(shape.dtype), "no attention template takes {}",
                to_string(shape.dtype));
   for (const int depth : {shape.depth, shape.value_depth}) {
@@ -97,21 +77,84 @@ MatmulSchedule choose_attention_schedule(const AttentionShape& shape) {
                  "no attention template takes a head size of {}", depth);
   }
   const SharedMemory memory(shape);
-  const Tile tile = best_tile(shape, memory);
-  const char* name = is_half(shape.dtype) ? "attention_tensor_core" : "attention_fma";
+  const int fewest_warp_keys = is_half(shape.dtype) ? 16 : 8;
+  const int64_t keys = shape.keys.range().max;
+  std::vector<Tile> tiles;
+  for (Tile tile : is_half(shape.dtype) ? std::span(kTensorCoreTiles) : std::span(kFmaTiles)) {
+    if (memory.queries_bytes(tile) > kMaxQueriesBytes) continue;
+    if (tile.rows / tile.warps_down > 16 && shape.value_depth > kMaxValueDepthOfTallWarps) continue;
+    if (shape.value_depth > kLongValueDepth) tile.keys = std::min(tile.keys, 16 * tile.slices);
+    while (tile.keys > tile.slices * fewest_warp_keys && tile.keys / 2 >= keys) tile.keys /= 2;
+    while (memory.stages_bytes(tile) > kMaxStagesBytes) tile.keys /= 2;
+    tile.slices = std::min(tile.slices, tile.keys / fewest_warp_keys);
+    tiles.push_back(tile);
+  }
+  return tiles;
+}
 
-  MatmulSchedule schedule;
+Size count_tiles(const AttentionShape& shape, const Tile& tile) {
+  return shape.batch * ceil_div(shape.queries, tile.rows);
+}
+
+Schedule schedule_of(const Tile& tile, const AttentionShape& shape, Splitting splitting = {}) {
+  const SharedMemory memory(shape);
+  const char* name = is_half(shape.dtype) ? "attention_tensor_core" : "attention_fma";
+  Schedule schedule;
+  schedule.name = fmt::format("attention {}x{}{}", tile.rows, tile.keys,
+                              tile.slices > 1 ? fmt::format(", {} slices", tile.slices) : "");
   schedule.header = fmt::format("graphc/{}.cuh", name);
   schedule.function = fmt::format("{}<AttentionTile<{}, {}, {}, {}>>", name, tile.rows, tile.keys,
                                   tile.warps_down, tile.slices);
-  schedule.description =
-      fmt::format("attention {}x{}{}", tile.rows, tile.keys,
-                  tile.slices > 1 ? fmt::format(", {} slices", tile.slices) : "");
-  schedule.blocks = shape.batch * ceil_div(shape.queries, tile.rows);
+  schedule.tiles = count_tiles(shape, tile);
   schedule.threads = 32 * tile.warps_down * tile.slices;
   schedule.shared_bytes = memory.total_bytes(tile);
   schedule.tensor_cores = is_half(shape.dtype);
+  splitting.apply(schedule, floor_div(shape.keys, kFewestKeysInPart), memory.part_bytes(tile));
   return schedule;
+}
+
+Splitting split_keys(const GpuModel& gpu) {
+  return {kMostParts, 2 * gpu.multiprocessors};
+}
+
+// Tall tiles read the keys fewer times. This holds where the queries fill more than half of one,
+// and it gives at least `blocks`.
+Size is_worthwhile(const Tile& tile, const AttentionShape& shape, int64_t blocks) {
+  return is_less(tile.rows / 2, shape.queries) * is_less_equal(blocks, count_tiles(shape, tile));
+}
+
+}  // namespace
+
+std::vector<Schedule> choose_attention_schedules(const AttentionShape& shape, const GpuModel& gpu) {
+  const std::vector<Tile> tiles = fitting_tiles(shape);
+  const auto at_most = [&](int rows) {
+    return *std::ranges::find_if(tiles, [&](const Tile& tile) { return tile.rows <= rows; });
+  };
+  for (const Tile& tile : tiles) {
+    const Size worthwhile = is_worthwhile(tile, shape, gpu.blocks_to_fill());
+    if (worthwhile == 1) return {schedule_of(tile, shape)};
+    if (worthwhile == 0 || tile.rows > kPrefillRows || tile.rows <= kDecodeRows) continue;
+    // With nothing between the two, the tall one takes over earlier.
+    Schedule prefill = schedule_of(tile, shape);
+    prefill.condition = is_worthwhile(tile, shape, gpu.blocks_to_fill() / 2);
+    if (prefill.condition == 1) return {prefill};
+    return {prefill, schedule_of(at_most(kDecodeRows), shape, split_keys(gpu))};
+  }
+  const bool few =
+      shape.queries.range().max <= kDecodeRows / 2 || (shape.batch * shape.queries).is_constant();
+  const Tile shortest = few ? tiles.back() : at_most(kDecodeRows);
+  return {schedule_of(shortest, shape, split_keys(gpu))};
+}
+
+std::vector<Schedule> all_attention_schedules(const AttentionShape& shape, const GpuModel& gpu) {
+  std::vector<Schedule> schedules;
+  for (const Tile& tile : fitting_tiles(shape)) {
+    schedules.push_back(schedule_of(tile, shape));
+    if (tile.rows > kPrefillRows) continue;
+    Schedule split = schedule_of(tile, shape, split_keys(gpu));
+    if (split.parts != 1) schedules.push_back(std::move(split));
+  }
+  return schedules;
 }
 
 }  // namespace graphc

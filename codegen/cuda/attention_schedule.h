@@ -2,9 +2,11 @@
 // they take are described in templates/attention_tile.cuh.
 #pragma once
 
-#include "codegen/cuda/matmul_schedule.h"
+#include <vector>
+
+#include "codegen/cuda/gpu_model.h"
+#include "codegen/cuda/schedule.h"
 #include "core/dtype.h"
-#include "core/size.h"
 
 namespace graphc {
 
@@ -19,7 +21,10 @@ struct AttentionShape {
   int value_depth = 0;
 };
 
-// The schedule is used as a matmul's is. It is right for any sizes, and tuned for typical ones.
-MatmulSchedule choose_attention_schedule(const AttentionShape& shape);
+// The first whose condition holds is launched: a tall tile for many queries, as in prefill, and a
+// short one whose blocks share the keys, as in decoding. Fixed sizes get one.
+std::vector<Schedule> choose_attention_schedules(const AttentionShape& shape, const GpuModel& gpu);
+
+std::vector<Schedule> all_attention_schedules(const AttentionShape& shape, const GpuModel& gpu);
 
 }  // namespace graphc

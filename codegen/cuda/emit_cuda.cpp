@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "codegen/cuda/attention_schedule.h"
-#include "codegen/cuda/matmul_schedule.h"
-#include "codegen/kernel/problem.h"
+#include "codegen/cuda/product_kernel.h"
 #include "core/error.h"
 
 namespace graphc {
@@ -45,16 +43,21 @@ class CudaEmitter {
 
   kernel::Emitted run(const std::vector<std::string>& source_nodes) {
     const Node* anchor = kernel::anchor_of(body_);
-    switch (anchor == nullptr ? Op::kView : anchor->op) {
-      case Op::kMatMul: emit_matmul(*anchor); break;
+    const Op op = anchor == nullptr ? Op::kView : anchor->op;
+    if (op != Op::kMatMul && !options_.forced.empty()) {
+      throw InputError("there is no schedule '{}'", options_.forced[0].name);
+    }
+    switch (op) {
+      case Op::kMatMul: emit_product(*anchor); break;
       case Op::kReduce: emit_rows(); break;
       case Op::kScatter: emit_scatter(*anchor); break;
       case Op::kScan: emit_scan(*anchor); break;
       case Op::kSort: emit_sort(*anchor); break;
       default: emit_map();
     }
+    if (entries_.empty()) entries_.push_back({variant_, out_});
     signature_.describe(emitted_.kernel);
-    emitted_.kernel.variants = {variant_};
+    for (const Entry& entry : entries_) emitted_.kernel.variants.push_back(entry.variant);
     emitted_.read_operands = signature_.read_operands();
     emitted_.code = assemble(source_nodes);
     return std::move(emitted_);
@@ -63,6 +66,12 @@ class CudaEmitter {
   const kernel::Signature& signature() const { return signature_; }
 
  private:
+  struct Entry {
+    manifest::Variant variant;
+    kernel::SourceWriter code;
+    bool takes_all_registers = false;  // rather than spill to fit more blocks
+  };
+
   // Four lanes of f32, or eight if every tensor of the result's size is narrower.
   int most_lanes() const {
     const Type& result = body_.results()[0].type();
@@ -227,55 +236,49 @@ class CudaEmitter {
     out_.line("{}", kernel::sort_row_call(sort, signature_));
   }
 
-  void emit_matmul(const Node& matmul) {
-    const int operand_lanes = kVectorBytes / byte_width(matmul.operands[0].dtype());
-    if (const auto attention = match_attention(matmul)) {
-      const kernel::AttentionForm form =
-          kernel::lower_attention(body_, *attention, {{operand_lanes}, {2}});
-      const auto& [batch, queries, keys, depth] = form.scores;
-      call_template(form, choose_attention_schedule(
-                              {form.dtype, batch, queries, keys, static_cast<int>(depth.value()),
-                               static_cast<int>(form.output.columns.value())}));
-      return;
+  void emit_product(const Node& matmul) {
+    const auto calls = ProductKernel(body_, matmul, options_).print(signature_, preamble_);
+    for (const auto& [schedule, statement] : calls) {
+      const std::string name =
+          calls.size() == 1 ? body_.name() : fmt::format("{}_v{}", body_.name(), entries_.size());
+      entries_.push_back({{name, schedule.condition, schedule.blocks(), schedule.threads,
+                           schedule.shared_bytes, schedule.name},
+                          kernel::SourceWriter(1),
+                          true});
+      entries_.back().code.line("{}", statement);
+      emitted_.kernel.tensor_cores |= schedule.tensor_cores;
+      emitted_.includes.insert(schedule.header);
     }
-    const kernel::MatmulForm form = kernel::lower_matmul(body_, matmul, {{operand_lanes}, {4}});
-    const auto& [batch, rows, columns, depth] = form.sizes;
-    call_template(form, choose_matmul_schedule({form.dtype, options_.tf32, batch, rows, columns,
-                                                depth, form.a.along_depth, form.b.along_depth}));
   }
 
-  template <typename Form>
-  void call_template(const Form& form, const MatmulSchedule& schedule) {
-    variant_.schedule = schedule.description;
-    variant_.blocks = schedule.blocks;
-    variant_.threads = schedule.threads;
-    variant_.shared_bytes = schedule.shared_bytes;
-    emitted_.kernel.tensor_cores = schedule.tensor_cores;
-    emitted_.includes.insert(schedule.header);
-    launch_bounds_suffix_ = ", 1";
-    out_.line("{}({});", schedule.function,
-              kernel::print_problem(form, "Problem", signature_, preamble_));
-  }
-
-  std::string assemble(const std::vector<std::string>& source_nodes) const {
-    kernel::SourceWriter file;
-    file.append(preamble_);
-    file.line("// Schedule: {}", variant_.schedule);
-    file.list_comment("Source nodes:", source_nodes);
-    file.line("extern \"C\" __global__ void __launch_bounds__({}{}) {}(", variant_.threads,
-              launch_bounds_suffix_, body_.name());
+  void print_entry(const Entry& entry, kernel::SourceWriter& file) const {
+    file.line("extern \"C\" __global__ void __launch_bounds__({}{}) {}(", entry.variant.threads,
+              entry.takes_all_registers ? ", 1" : "", entry.variant.entry);
     const std::vector<kernel::Parameter> parameters = signature_.parameters();
     for (const kernel::Parameter& parameter : parameters) {
-      file.line("    {}{} {}{}{}", parameter.type,
-                parameter.type.ends_with('*') ? " __restrict__" : "", parameter.name,
-                &parameter == &parameters.back() ? ") {" : ",",
+      // Other blocks write the scratch memory, which `__restrict__` would deny.
+      const bool is_private = parameter.type.ends_with('*') && parameter.type != "void*";
+      file.line("    {}{} {}{}{}", parameter.type, is_private ? " __restrict__" : "",
+                parameter.name, &parameter == &parameters.back() ? ") {" : ",",
                 parameter.comment.empty() ? "" : "  // " + parameter.comment);
     }
     if (const auto sizes = signature_.unsigned_sizes(); !sizes.empty()) {
       file.line("  assume_nonnegative({});", kernel::join(sizes, ", "));
     }
-    file.append(out_);
+    file.append(entry.code);
     file.line("}}");
+  }
+
+  std::string assemble(const std::vector<std::string>& source_nodes) const {
+    kernel::SourceWriter file;
+    file.append(preamble_);
+    for (const Entry& entry : entries_) {
+      const bool is_first = &entry == &entries_.front();
+      if (!is_first) file.blank();
+      file.line("// Schedule: {}", entry.variant.schedule);
+      if (is_first) file.list_comment("Source nodes:", source_nodes);
+      print_entry(entry, file);
+    }
     return file.text();
   }
 
@@ -283,10 +286,11 @@ class CudaEmitter {
   CudaOptions options_;
   kernel::Signature signature_;
   kernel::Emitted emitted_;
-  manifest::Variant variant_{body_.name()};
   kernel::SourceWriter preamble_;
+  std::vector<Entry> entries_;
+  // The only entry of a kernel without a product.
+  manifest::Variant variant_{body_.name()};
   kernel::SourceWriter out_{1};
-  std::string_view launch_bounds_suffix_;
 };
 
 // An unbounded size is checked at launch instead, unless it is large already or is a value read
@@ -322,10 +326,23 @@ kernel::Emitted emit_cuda(const Function& body, const std::vector<std::string>& 
   kernel::Emitted emitted = emitter.run(source_nodes);
   const std::vector<std::optional<Size>>& extremes = emitter.signature().extremes();
   if (std::any_of(extremes.begin(), extremes.end(), needs_wide_index)) {
-    return CudaEmitter(body, {options.tf32, true}).run(source_nodes);
+    CudaOptions wide = options;
+    wide.wide_index = true;
+    return CudaEmitter(body, wide).run(source_nodes);
   }
   emitted.index_limits = binding_limits(extremes);
   return emitted;
+}
+
+std::vector<std::string> candidate_schedules(const Function& body, const CudaOptions& options,
+                                             const SizeBindings& sizes) {
+  const Node* anchor = kernel::anchor_of(body);
+  std::vector<std::string> names;
+  if (anchor == nullptr || anchor->op != Op::kMatMul) return names;
+  for (Schedule& schedule : ProductKernel(body, *anchor, options).candidates(sizes)) {
+    names.push_back(std::move(schedule.name));
+  }
+  return names;
 }
 
 }  // namespace graphc

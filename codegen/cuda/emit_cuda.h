@@ -1,16 +1,33 @@
 // Maps a kernel's form onto blocks and threads, and writes it as CUDA.
 #pragma once
 
+#include "codegen/cuda/gpu_model.h"
 #include "codegen/kernel/emitted.h"
 
 namespace graphc {
 
+// A schedule to launch wherever `condition` is not 0, by its name as in
+// manifest::Variant::schedule.
+struct ForcedSchedule {
+  std::string name;
+  Size condition = 1;
+};
+
 struct CudaOptions {
   bool tf32 = false;
   bool wide_index = false;  // otherwise only where sizes are known to need it
+  GpuModel gpu;
+  // They become the first variants, in order. The compiler's own follow, unless the condition of
+  // one of these is 1. A name that is not among the kernel's candidates is an InputError.
+  std::vector<ForcedSchedule> forced;
 };
 
 kernel::Emitted emit_cuda(const Function& body, const std::vector<std::string>& source_nodes,
                           const CudaOptions& options);
+
+// The names of the schedules that differ at these sizes, the most promising first. `sizes` binds
+// every symbol of the body. Only kernels with a matmul or attention have any.
+std::vector<std::string> candidate_schedules(const Function& body, const CudaOptions& options,
+                                             const SizeBindings& sizes);
 
 }  // namespace graphc

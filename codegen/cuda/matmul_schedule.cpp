@@ -1,16 +1,18 @@
 #include "codegen/cuda/matmul_schedule.h"
 
 #include <algorithm>
+#include <cmath>
+#include <set>
 #include <span>
 #include <utility>
-#include <vector>
 
+#include "codegen/cuda/ladder.h"
+#include "codegen/cuda/matmul_plan.h"
 #include "core/error.h"
 
 namespace graphc {
 namespace {
 
-// The parameters of the templates' Tile, but for the stages.
 struct Tile {
   int rows;
   int columns;
@@ -20,7 +22,7 @@ struct Tile {
   int slices;
 };
 
-// Every block has four warps, and at most 64 KiB of shared memory so that several share an SM.
+// Every block has four warps.
 constexpr Tile kTensorCoreTiles[] = {
     {128, 128, 64, 2, 2, 1}, {128, 64, 64, 2, 2, 1}, {64, 128, 64, 2, 2, 1}, {128, 32, 64, 4, 1, 1},
     {32, 128, 64, 1, 4, 1},  {64, 64, 128, 2, 2, 1}, {64, 32, 128, 2, 1, 2}, {32, 64, 128, 1, 2, 2},
@@ -35,110 +37,194 @@ constexpr Tile kFmaTiles[] = {
     {64, 16, 128, 2, 1, 2}, {128, 8, 64, 4, 1, 1},  {32, 8, 256, 1, 1, 4},
 };
 
-// Fewer blocks than this leave much of an A100 or an H100 idle.
-constexpr int64_t kBlocksToFillDevice = 96;
-constexpr int kPipelineBytes = 64 * 1024;
+constexpr int kVectorBytes = 16;
+constexpr int64_t kFewestStreamedWeights = 1 << 16;
+constexpr int kMostStreamedVectors = 24;  // in one thread's registers
+constexpr int kMostSplitResults = 64 * 64;
+// With more results than this, the best tile no longer changes.
+constexpr double kSaturatingResults = 1 << 24;
 
-// Rough rates of one SM, per clock. They only have to rank tiles.
-constexpr double kGlobalBytesPerClock = 32;
-constexpr double kSharedBytesPerClock = 128;
-constexpr double kClocksPerStep = 128;  // a barrier, and the latency that the stages do not hide
-
-int64_t divide_up(int64_t a, int64_t b) {
-  return a / b + (a % b != 0 ? 1 : 0);
-}
-
-// A MatmulShape at the sizes that it is tuned for.
-struct Workload {
-  explicit Workload(const MatmulShape& shape)
-      : tensor_cores(shape.dtype != DType::kF32 || shape.tf32),
-        element_bytes(byte_width(shape.dtype)),
-        batch(std::max<int64_t>(typical_value(shape.batch), 1)),
-        rows(std::max<int64_t>(typical_value(shape.rows), 1)),
-        columns(std::max<int64_t>(typical_value(shape.columns), 1)),
-        depth(std::max<int64_t>(typical_value(shape.depth), 1)) {}
-
-  double blocks(const Tile& tile) const {
-    return static_cast<double>(batch) * static_cast<double>(divide_up(rows, tile.rows)) *
-           static_cast<double>(divide_up(columns, tile.columns));
-  }
-
-  int64_t steps(const Tile& tile) const {
-    return divide_up(depth, tile.depth_bytes / element_bytes);
-  }
-
-  double clocks_per_block(const Tile& tile) const {
-    const double products_per_clock = tensor_cores ? 2048.0 / element_bytes : 64;
-    const int results = tile.rows * tile.columns;
-    const int lines_read_by_warps = tile.rows * tile.warps_across + tile.columns * tile.warps_down;
-    const double step = results / products_per_clock * tile.depth_bytes / element_bytes +
-                        (tile.rows + tile.columns) * tile.depth_bytes / kGlobalBytesPerClock +
-                        lines_read_by_warps * tile.depth_bytes / kSharedBytesPerClock +
-                        kClocksPerStep;
-    const double epilogue = 2.0 * tile.slices * results * sizeof(float) / kSharedBytesPerClock;
-    return static_cast<double>(steps(tile)) * step + epilogue;
-  }
-
-  bool tensor_cores;
-  int element_bytes;
-  int64_t batch;
-  int64_t rows;
-  int64_t columns;
-  int64_t depth;
-};
-
-std::vector<Tile> candidate_tiles(const Workload& work) {
-  std::vector<Tile> candidates;
-  const int slice_bytes = work.tensor_cores ? 32 : 16;
-  for (Tile tile : work.tensor_cores ? std::span<const Tile>(kTensorCoreTiles) : kFmaTiles) {
-    // Such thin tiles reuse too little to be worth the blocks that they add.
-    if (tile.rows < 16 && work.rows > tile.rows) continue;
-    if (tile.columns < 32 && work.columns > tile.columns) continue;
-    for (; tile.depth_bytes >= std::max(32, slice_bytes * tile.slices); tile.depth_bytes /= 2) {
-      candidates.push_back(tile);
+void add_with_splits(MatmulPlan plan, const MatmulShape& shape, const GpuModel& gpu,
+                     std::vector<MatmulPlan>& plans) {
+  plans.push_back(plan);
+  if (plan.rows * plan.columns > kMostSplitResults) return;
+  const Size tiles = plan.tiles(shape);
+  const Size useful = plan.useful_parts(shape);
+  for (const int most_blocks : {gpu.multiprocessors, 2 * gpu.multiprocessors}) {
+    const int64_t most =
+        std::min(useful.range().max, most_blocks / std::max<int64_t>(tiles.range().min, 1));
+    for (int parts = 2; parts <= 32 && parts / 2 < most; parts *= 2) {
+      plan.splitting = {parts, most_blocks};
+      plans.push_back(plan);
     }
   }
-  return candidates;
 }
 
-// The least work among the tiles that fill the device. If none does, all blocks run at once, and
-// the quickest block wins.
-Tile best_tile(const Workload& work) {
-  return std::ranges::min(candidate_tiles(work), {}, [&](const Tile& tile) {
-    const bool underfills = work.blocks(tile) < kBlocksToFillDevice;
-    return std::pair(underfills,
-                     work.clocks_per_block(tile) * (underfills ? 1 : work.blocks(tile)));
-  });
+void add_tiled_plans(const MatmulShape& shape, const GpuModel& gpu,
+                     std::vector<MatmulPlan>& plans) {
+  const bool tensor_cores = is_half(shape.dtype) || shape.tf32;
+  const int element_bytes = byte_width(shape.dtype);
+  // Two blocks should fit a multiprocessor, so that one multiplies while the other waits.
+  const int pipeline_bytes = std::min(gpu.shared_bytes / 2 - 1024, kMostSharedBytes);
+  for (const Tile& tile : tensor_cores ? std::span<const Tile>(kTensorCoreTiles) : kFmaTiles) {
+    // Such thin tiles reuse too little to be worth the blocks that they add.
+    if (tile.rows < 16 && shape.rows.range().min > tile.rows) continue;
+    if (tile.columns < 32 && shape.columns.range().min > tile.columns) continue;
+    const int least_bytes = std::max(32, (tensor_cores ? 32 : 16) * tile.slices);
+    for (int bytes = tile.depth_bytes; bytes >= least_bytes; bytes /= 2) {
+      MatmulPlan plan{tile.rows,       tile.columns,      bytes / element_bytes,
+                      tile.warps_down, tile.warps_across, tile.slices};
+      const int fitting = pipeline_bytes / ((tile.rows + tile.columns) * bytes);
+      // With one stage more than there are steps, all of them load at once.
+      const int64_t steps = ceil_div(shape.depth, plan.depth).range().max;
+      const int64_t ahead = std::min(fitting, tensor_cores ? 5 : 3) - 1;
+      plan.stages = 1 + static_cast<int>(std::clamp<int64_t>(steps, 1, ahead));
+      if (bytes == tile.depth_bytes) {
+        add_with_splits(plan, shape, gpu, plans);
+      } else {
+        plans.push_back(plan);
+      }
+    }
+  }
+}
+
+void add_few_rows_plans(const MatmulShape& shape, const GpuModel& gpu,
+                        std::vector<MatmulPlan>& plans) {
+  const int vectors_in_run = shape.b_run * byte_width(shape.dtype) / kVectorBytes;
+  if (vectors_in_run == 0 || (shape.columns * shape.depth).range().max < kFewestStreamedWeights) {
+    return;
+  }
+  for (const int rows : is_half(shape.dtype) ? std::vector{8} : std::vector{1, 2, 4}) {
+    if (shape.rows.range().min > rows) continue;
+    for (const int columns : {32, 16, 8}) {
+      const int runs = columns / 8 + (is_half(shape.dtype) ? 1 : rows);
+      for (const int warps : {4, 8}) {
+        for (const int loads : {1, 2, 3, 4, 6}) {
+          if (loads * runs * vectors_in_run > kMostStreamedVectors) break;
+          const int depth = loads * warps * 4 * shape.b_run;
+          add_with_splits({.rows = rows, .columns = columns, .depth = depth, .slices = warps},
+                          shape, gpu, plans);
+          if (depth >= shape.depth.range().max) break;
+        }
+      }
+    }
+  }
+}
+
+std::vector<MatmulPlan> all_plans(const MatmulShape& shape, const GpuModel& gpu) {
+  GRAPHC_CHECK(shape.dtype == DType::kF32 || is_half(shape.dtype), "no matmul template takes {}",
+               to_string(shape.dtype));
+  std::vector<MatmulPlan> plans;
+  add_tiled_plans(shape, gpu, plans);
+  add_few_rows_plans(shape, gpu, plans);
+  return plans;
+}
+
+Schedule schedule_of(const MatmulPlan& plan, const MatmulShape& shape) {
+  Schedule schedule;
+  schedule.tensor_cores = plan.uses_tensor_cores(shape);
+  schedule.streams_b = plan.is_few_rows();
+  const std::string tile = fmt::format("matmul {}x{}x{}", plan.rows, plan.columns, plan.depth);
+  if (plan.is_few_rows()) {
+    schedule.name = fmt::format("{}, few rows, {} warps", tile, plan.slices);
+    schedule.header = "graphc/matmul_few_rows.cuh";
+    schedule.function =
+        fmt::format("matmul_few_rows<FewRowsTile<{}, {}, {}, {}>>", plan.rows, plan.columns,
+                    plan.slices, plan.depth / (plan.slices * 4 * shape.b_run));
+  } else {
+    const char* name = schedule.tensor_cores ? "matmul_tensor_core" : "matmul_fma";
+    const bool sliced = plan.slices > 1;
+    schedule.name = fmt::format("{}, {} stages{}", tile, plan.stages,
+                                sliced ? fmt::format(", {} slices", plan.slices) : "");
+    schedule.header = fmt::format("graphc/{}.cuh", name);
+    schedule.function = fmt::format("{}<Tile<{}, {}, {}, {}, {}, {}{}>>", name, plan.rows,
+                                    plan.columns, plan.depth, plan.warps_down, plan.warps_across,
+                                    plan.stages, sliced ? fmt::format(", {}", plan.slices) : "");
+  }
+  schedule.tiles = plan.tiles(shape);
+  schedule.threads = 32 * plan.warps();
+  schedule.shared_bytes = plan.shared_bytes(shape.dtype);
+  plan.splitting.apply(schedule, plan.useful_parts(shape), plan.result_bytes());
+  return schedule;
+}
+
+MatmulShape at_sizes(MatmulShape shape, const SizeBindings& sizes) {
+  for (Size* size : {&shape.batch, &shape.rows, &shape.columns, &shape.depth}) {
+    *size = std::max<int64_t>(size->evaluate(sizes), 1);
+  }
+  return shape;
+}
+
+// What the conditions test: the part of the result's size that varies.
+Size ladder_key(const MatmulShape& shape) {
+  Size key = 1;
+  for (const Size size : {shape.batch, shape.rows, shape.columns}) {
+    if (!size.is_constant()) key *= size;
+  }
+  return key.is_constant() ? shape.depth : key;
 }
 
 }  // namespace
 
-MatmulSchedule choose_matmul_schedule(const MatmulShape& shape) {
-  GRAPHC_CHECK(shape.dtype == DType::kF32 || is_half(shape.dtype), "no matmul template takes {}",
-               to_string(shape.dtype));
-  const Workload work(shape);
-  const Tile tile = best_tile(work);
-  const int depth = tile.depth_bytes / work.element_bytes;
-  const int stage_bytes = (tile.rows + tile.columns) * tile.depth_bytes;
-  const int most_stages = std::min(work.tensor_cores ? 4 : 3, kPipelineBytes / stage_bytes);
-  const int stages = static_cast<int>(std::clamp<int64_t>(work.steps(tile), 2, most_stages));
-  const char* name = work.tensor_cores ? "matmul_tensor_core" : "matmul_fma";
-  const bool sliced = tile.slices > 1;
+std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu) {
+  const auto saturates = [&](const SizeBindings& sizes) {
+    const MatmulShape fixed = at_sizes(shape, sizes);
+    double results = 1;
+    for (const Size size : {fixed.batch, fixed.rows, fixed.columns}) {
+      results *= static_cast<double>(size.value());
+    }
+    return std::max(results, static_cast<double>(fixed.depth.value())) >= kSaturatingResults;
+  };
+  const Size key = ladder_key(shape);
+  const std::vector<MatmulPlan> plans = all_plans(shape, gpu);
+  std::vector<int64_t> keys;
+  std::vector<std::vector<double>> costs(plans.size());
+  for (const SizeBindings& sizes : growing_sizes({{key, shape.depth}}, saturates)) {
+    if (!keys.empty() && key.evaluate(sizes) <= keys.back()) continue;
+    keys.push_back(key.evaluate(sizes));
+    const MatmulShape fixed = at_sizes(shape, sizes);
+    for (size_t plan = 0; plan < plans.size(); ++plan) {
+      costs[plan].push_back(estimated_clocks(plans[plan], fixed, gpu));
+    }
+  }
+  std::vector<Schedule> schedules;
+  for (const Rung& rung : choose_ladder(costs)) {
+    Schedule& schedule = schedules.emplace_back(schedule_of(plans[rung.candidate], shape));
+    if (rung.last_sample + 1 < keys.size()) {
+      schedule.condition = is_less_equal(key, keys[rung.last_sample]);
+    }
+  }
+  return schedules;
+}
 
-  MatmulSchedule schedule;
-  schedule.header = fmt::format("graphc/{}.cuh", name);
-  schedule.function = fmt::format("{}<Tile<{}, {}, {}, {}, {}, {}{}>>", name, tile.rows,
-                                  tile.columns, depth, tile.warps_down, tile.warps_across, stages,
-                                  sliced ? fmt::format(", {}", tile.slices) : "");
-  schedule.description = fmt::format("matmul {}x{}x{}, {} stages{}", tile.rows, tile.columns, depth,
-                                     stages, sliced ? fmt::format(", {} slices", tile.slices) : "");
-  schedule.blocks =
-      shape.batch * ceil_div(shape.rows, tile.rows) * ceil_div(shape.columns, tile.columns);
-  schedule.threads = 32 * tile.warps_down * tile.warps_across * tile.slices;
-  schedule.shared_bytes =
-      std::max(stages * stage_bytes, tile.slices * tile.rows * tile.columns * int{sizeof(float)});
-  schedule.tensor_cores = work.tensor_cores;
-  return schedule;
+std::vector<Schedule> all_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu) {
+  std::vector<Schedule> schedules;
+  std::set<std::string> names;
+  for (const MatmulPlan& plan : all_plans(shape, gpu)) {
+    Schedule schedule = schedule_of(plan, shape);
+    if (names.insert(schedule.name).second) schedules.push_back(std::move(schedule));
+  }
+  return schedules;
+}
+
+std::vector<Schedule> rank_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu,
+                                            const SizeBindings& sizes) {
+  const MatmulShape fixed = at_sizes(shape, sizes);
+  std::vector<std::pair<double, MatmulPlan>> ranked;
+  for (const MatmulPlan& plan : all_plans(shape, gpu)) {
+    const double clocks = estimated_clocks(plan, fixed, gpu);
+    if (std::isfinite(clocks)) ranked.emplace_back(clocks, plan);
+  }
+  std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });
+  std::vector<Schedule> schedules;
+  std::set<std::pair<std::string, int64_t>> launches;
+  for (const auto& [clocks, plan] : ranked) {
+    Schedule schedule = schedule_of(plan, shape);
+    if (launches.emplace(schedule.function, plan.parts(fixed).value()).second) {
+      schedules.push_back(std::move(schedule));
+    }
+  }
+  return schedules;
 }
 
 }  // namespace graphc

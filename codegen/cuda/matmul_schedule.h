@@ -1,11 +1,12 @@
-// Picks the template and the tile for a matmul, or for a convolution seen as one. The templates
+// Picks the templates and the tiles for a matmul, or for a convolution seen as one. The templates
 // and the `Problem` that they take are described in templates/matmul_tile.cuh.
 #pragma once
 
-#include <string>
+#include <vector>
 
+#include "codegen/cuda/gpu_model.h"
+#include "codegen/cuda/schedule.h"
 #include "core/dtype.h"
-#include "core/size.h"
 
 namespace graphc {
 
@@ -16,22 +17,17 @@ struct MatmulShape {
   Size rows;
   Size columns;
   Size depth;
-  bool a_along_k = true;
-  bool b_along_k = false;
+  // If both operands lie along k, the elements of B that its widest loads give. Otherwise 0.
+  int b_run = 0;
 };
 
-// The kernel includes `header` and calls `function(problem)`, which is in namespace graphc. Declare
-// it `__launch_bounds__(threads, 1)`: without the 1, ptxas spills to fit more blocks on an SM.
-struct MatmulSchedule {
-  std::string header;       // such as "graphc/matmul_tensor_core.cuh"
-  std::string function;     // such as "matmul_tensor_core<Tile<128, 128, 32, 2, 2, 3>>"
-  std::string description;  // for reports
-  Size blocks;
-  int threads = 0;
-  int shared_bytes = 0;  // dynamic; at most 99 KiB
-  bool tensor_cores = false;
-};
+// The first whose condition holds is launched. Fixed sizes get one.
+std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu);
 
-MatmulSchedule choose_matmul_schedule(const MatmulShape& shape);
+std::vector<Schedule> all_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu);
+
+// Those that differ at these sizes, by estimated time, the quickest first.
+std::vector<Schedule> rank_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu,
+                                            const SizeBindings& sizes);
 
 }  // namespace graphc

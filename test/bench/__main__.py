@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import real_models, scaling
+from bench import gpu_counts, real_models, scaling
 from bench.measure import print_figures
 
 SECTIONS = {
@@ -13,6 +13,7 @@ SECTIONS = {
     "resnet": real_models.resnet,
     "partition": scaling.partition,
     "depth": scaling.depth,
+    "gpu-counts": gpu_counts.gpu_counts,
 }
 
 

@@ -83,9 +83,9 @@ class FmaProducts {
   Keys keys_{Tile::warp_key(), threadIdx.x % 8, 0};
 };
 
-template <typename Tile, typename Problem>
-__device__ inline void attention_fma(const Problem& problem) {
-  pipelined_attention<Tile, FmaProducts<Tile, Problem>>(problem);
+template <typename Tile, typename Problem, typename Sharing = Unsplit>
+__device__ inline void attention_fma(const Problem& problem, const Sharing& sharing = {}) {
+  pipelined_attention<Tile, FmaProducts<Tile, Problem>>(problem, sharing);
 }
 
 }  // namespace graphc

@@ -9,24 +9,28 @@
 
 namespace graphc {
 
-// Deals the vectors of Count lines to the block, with neighbouring threads on neighbouring vectors,
-// and calls `visit(line, position, offset)` for this thread's.
-template <int Threads, typename Lines, int Count, int LineLength, int Width, typename Visit>
-__device__ inline void for_each_vector(Visit visit) {
-  constexpr unsigned kPerLine = LineLength / Width;
-  constexpr int kSlots = (Count * kPerLine + Threads - 1) / Threads;
-  if (Count * kPerLine < Threads && threadIdx.x >= Count * kPerLine) return;
-  const unsigned line = threadIdx.x / kPerLine;
-  const unsigned position = threadIdx.x % kPerLine * Width;
-  // Unrolled slots keep their addresses in registers.
-#pragma unroll(kSlots <= 4 ? kSlots : 2)
-  for (unsigned slot = 0; slot < kSlots; ++slot) {
-    const unsigned down = slot * Threads / kPerLine;
-    const unsigned along = slot * Threads % kPerLine * Width;
-    visit(line + down, position + along,
-          advance(Lines::offset(line, position), Lines::offset(down, along)));
+// Deals the vectors of Count lines to the block, with neighbouring threads on neighbouring vectors.
+// Each of a thread's is a slot.
+template <int Threads, typename Lines, int Count, int LineLength, int Width>
+struct LineVectors {
+  static constexpr unsigned kPerLine = LineLength / Width;
+  static constexpr int kSlots = (Count * kPerLine + Threads - 1) / Threads;
+
+  __device__ static bool idle() {
+    return Count * kPerLine < Threads && threadIdx.x >= Count * kPerLine;
   }
-}
+  __device__ static int line(unsigned slot) { return threadIdx.x / kPerLine + down(slot); }
+  __device__ static int position(unsigned slot) {
+    return threadIdx.x % kPerLine * Width + along(slot);
+  }
+  __device__ static unsigned offset(unsigned slot) {
+    return advance(Lines::offset(line(0), position(0)), Lines::offset(down(slot), along(slot)));
+  }
+
+ private:
+  __device__ static unsigned down(unsigned slot) { return slot * Threads / kPerLine; }
+  __device__ static unsigned along(unsigned slot) { return slot * Threads % kPerLine * Width; }
+};
 
 enum class Role { kQuery, kKey, kValue };
 
@@ -77,40 +81,87 @@ struct AttentionOperand {
   // Starts to bring a tile's lines to shared memory, with zeros past the operand's edges.
   template <typename Lines>
   __device__ void copy(Index first_line, unsigned destination) const {
+    using Vectors = LineVectors<Tile::kThreads, Lines, kLines, kLineLength, kVector>;
+    if (Vectors::idle()) return;
     const Index extent = kIsQ ? problem.queries() : problem.keys();
-    for_each_vector<Tile::kThreads, Lines, kLines, kLineLength, kVector>(
-        [&](int line_in_tile, int d, unsigned offset) {
-          const Index line = first_line + line_in_tile;
-          const bool exists = in_range<kLines>(line, extent) & in_range<kLineLength>(d, kDepth);
-          if constexpr (kInMemory && sizeof(Vector) >= 4) {
-            const Source<Element> from = source(line, d);
-            copy_async<sizeof(Vector)>(shared_address(destination) + offset, from.address,
-                                       exists & from.inside);
-          } else {
-            store(shared_pointer<Element>(destination + offset), exists ? read(line, d) : Vector{});
-          }
-        });
+    const auto exists = [&](int slot) {
+      return in_range<kLines>(first_line + Vectors::line(slot), extent) &
+             in_range<kLineLength>(Vectors::position(slot), kDepth);
+    };
+    if constexpr (kInMemory && sizeof(Vector) >= 4) {
+      // Unrolled slots keep their addresses in registers.
+#pragma unroll(Vectors::kSlots <= 4 ? Vectors::kSlots : 2)
+      for (int slot = 0; slot < Vectors::kSlots; ++slot) {
+        const Source<Element> from =
+            source(first_line + Vectors::line(slot), Vectors::position(slot));
+        copy_async<sizeof(Vector)>(shared_address(destination) + Vectors::offset(slot),
+                                   from.address, exists(slot) & from.inside);
+      }
+    } else {
+      // Past an edge it reads the tile's first vector again: a branch would keep the loads of a
+      // round from overlapping.
+      constexpr int kRound = Vectors::kSlots < 4 ? Vectors::kSlots : 4;
+#pragma unroll 1
+      for (int first = 0; first < Vectors::kSlots; first += kRound) {
+        Vector held[kRound];
+#pragma unroll
+        for (int i = 0; i < kRound; ++i) {
+          const int slot = first + i;
+          held[i] = read(first_line + (exists(slot) ? Vectors::line(slot) : 0),
+                         exists(slot) ? Vectors::position(slot) : 0);
+        }
+#pragma unroll
+        for (int i = 0; i < kRound; ++i) {
+          store(shared_pointer<Element>(destination + Vectors::offset(first + i)),
+                exists(first + i) ? held[i] : Vector{});
+        }
+      }
+    }
   }
+};
+
+// The keys that some of `count` queries may see.
+template <typename Problem, typename Index>
+__device__ inline Index keys_seen(const Problem& problem, Index batch, Index first, int count) {
+  if (first >= problem.queries()) return 0;
+  const Index end = problem.queries() - first < count ? problem.queries() : first + count;
+  const Index visible = problem.visible_keys(batch, end - 1);
+  return visible < 0 ? 0 : visible < problem.keys() ? visible : problem.keys();
+}
+
+// What one of the blocks that share a tile leaves in scratch memory. The results are relative to
+// the peak, and not yet divided by the sum.
+template <int Rows, int LineLength>
+struct alignas(32) AttentionPart {
+  float results[Rows][LineLength];
+  SoftmaxTotals totals[Rows];
 };
 
 // One thread's share of a block's work. `Products` does the two multiplications, and says what the
 // thread holds: kRows rows, each shared by kLanesPerRow adjacent lanes, with kKeys scores of a step
 // and kColumns results in runs of kRun. row(i), key(j) and column(j) place them in the tile.
-template <typename Tile, typename Products, typename Problem>
+template <typename Tile, typename Products, typename Problem, typename Sharing>
 class AttentionThread {
   using Index = typename Problem::Index;
   using Memory = AttentionMemory<Tile, Problem>;
   using Results = typename Memory::Results;
   static constexpr int kRows = Products::kRows;
+  static constexpr int kVector = Problem::kOutVector;
+  static constexpr bool kSharesTotals = Tile::kSlices > 1 || Sharing::kMaySplit;
+  using Vectors = LineVectors<Tile::kThreads, Results, Tile::kRows, Memory::kValueLine, kVector>;
+  using Part = AttentionPart<Tile::kRows, Memory::kValueLine>;
 
  public:
   __device__ AttentionThread(const Problem& problem, Index batch, Index first_row)
-      : problem_(problem), batch_(batch), first_row_(first_row) {}
+      : problem_(problem),
+        batch_(batch),
+        first_row_(first_row),
+        warp_keys_(
+            keys_seen(problem, batch, first_row + Index(Tile::warp_row()), Tile::kWarpRows)) {}
 
-  __device__ void attend(Index first_key, unsigned stage) {
-    if (!in_range<Tile::kRows>(first_row_ + Index(Tile::warp_row()), problem_.queries())) return;
-    if (!in_range<Tile::kKeys>(first_key + Index(Tile::warp_key()), problem_.keys())) return;
-    if (first_key == 0) products_.hold_queries();
+  __device__ void attend(Index first_key, unsigned stage, bool is_first) {
+    if (first_key + Index(Tile::warp_key()) >= warp_keys_) return;
+    if (is_first) products_.hold_queries();
 
     float scores[kRows][Products::kKeys] = {};
     products_.multiply_keys(stage, scores);
@@ -124,19 +175,30 @@ class AttentionThread {
     products_.multiply_values(stage + Memory::kValuesInStage, scores, results_);
   }
 
-  __device__ void finish() {
+  __device__ void finish(const Sharing& sharing) {
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
       totals_[i].template add_up_lanes<Products::kLanesPerRow>();
-      if (Tile::kSlices > 1 && threadIdx.x % Products::kLanesPerRow == 0) {
-        shared_totals(Tile::slice(), i) = totals_[i];
+      if (kSharesTotals && threadIdx.x % Products::kLanesPerRow == 0) {
+        shared_totals(Tile::slice(), Products::row(i)) = totals_[i];
       }
     }
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < kRows; ++i) write_normalized(i);
+    for (int i = 0; i < kRows; ++i) write_results(i);
     __syncthreads();
-    add_up_slices();
+    if constexpr (Sharing::kMaySplit) {
+      if (sharing.parts() > 1) {
+        store_part(sharing.template storage<Part>()[sharing.part()]);
+        if (!sharing.arrives_last()) return;
+      }
+    }
+#pragma unroll(Vectors::kSlots >= 4 && !Sharing::kMaySplit ? 2 : 1)
+    for (int slot = 0; slot < Vectors::kSlots; ++slot) {
+      if (!exists(slot)) continue;
+      problem_.finish(batch_, first_row_ + Vectors::line(slot), Vectors::position(slot),
+                      result(slot, sharing));
+    }
   }
 
  private:
@@ -153,19 +215,29 @@ class AttentionThread {
     }
   }
 
-  __device__ static SoftmaxTotals& shared_totals(unsigned slice, int i) {
-    return shared_pointer<SoftmaxTotals>(Memory::kTotals)[slice * Tile::kRows + Products::row(i)];
+  __device__ static SoftmaxTotals& shared_totals(unsigned slice, int row) {
+    return shared_pointer<SoftmaxTotals>(Memory::kTotals)[slice * Tile::kRows + row];
   }
 
-  // Divides this slice's results by the whole row's sum.
-  __device__ void write_normalized(int i) const {
-    SoftmaxTotals whole = Tile::kSlices > 1 ? shared_totals(0, i) : totals_[i];
+  __device__ static SoftmaxTotals block_totals(int row) {
+    SoftmaxTotals whole = shared_totals(0, row);
 #pragma unroll
-    for (int slice = 1; slice < Tile::kSlices; ++slice) whole.merge(shared_totals(slice, i));
-    // The sum is 1 or more, unless the row has no softmax: then it is 0 or NaN, and the factor NaN.
-    const float factor = __fdividef(softmax_weight(totals_[i].peak, whole.peak), whole.sum);
-    const bool zero = (Problem::kNanRowsAreZero && !(whole.sum > 0)) ||
-                      (Problem::kMaskedRowsAreZero && whole.sum == 0) || problem_.keys() == 0;
+    for (int slice = 1; slice < Tile::kSlices; ++slice) whole.merge(shared_totals(slice, row));
+    return whole;
+  }
+
+  // A row's sum is 1 or more, unless it has no softmax: then it is 0 or NaN, and the quotient NaN.
+  __device__ bool gives_zero(float sum) const {
+    return (Problem::kNanRowsAreZero && !(sum > 0)) || (Problem::kMaskedRowsAreZero && sum == 0) ||
+           problem_.keys() == 0;
+  }
+
+  // Brings this slice's results to the block's peak. A block that has all the keys divides too.
+  __device__ void write_results(int i) const {
+    const SoftmaxTotals whole = Tile::kSlices > 1 ? block_totals(Products::row(i)) : totals_[i];
+    float factor = softmax_weight(totals_[i].peak, whole.peak);
+    if (!Sharing::kMaySplit) factor = __fdividef(factor, whole.sum);
+    const bool zero = !Sharing::kMaySplit && gives_zero(whole.sum);
 
     const unsigned start =
         Results::offset(Tile::slice() * Tile::kRows + Products::row(i), Products::column(0));
@@ -181,27 +253,65 @@ class AttentionThread {
     }
   }
 
-  __device__ void add_up_slices() const {
-    constexpr int kVector = Problem::kOutVector;
-    for_each_vector<Tile::kThreads, Results, Tile::kRows, Memory::kValueLine, kVector>(
-        [&](int row, int d, unsigned offset) {
-          if (!in_range<Memory::kValueLine>(d, Problem::kValueDepth)) return;
-          if (!in_range<Tile::kRows>(first_row_ + row, problem_.queries())) return;
-          Vec<float, kVector> sum = load<kVector>(shared_pointer<float>(offset));
+  __device__ bool exists(int slot) const {
+    return !Vectors::idle() &&
+           in_range<Memory::kValueLine>(Vectors::position(slot), Problem::kValueDepth) &&
+           in_range<Tile::kRows>(first_row_ + Vectors::line(slot), problem_.queries());
+  }
+
+  __device__ static Vec<float, kVector> sum_of_slices(int slot) {
+    Vec<float, kVector> sum = load<kVector>(shared_pointer<float>(Vectors::offset(slot)));
 #pragma unroll
-          for (int slice = 1; slice < Tile::kSlices; ++slice) {
-            const unsigned step = Results::offset(slice * Tile::kRows, 0);
-            const auto part = load<kVector>(shared_pointer<float>(advance(offset, step)));
+    for (int slice = 1; slice < Tile::kSlices; ++slice) {
+      const unsigned step = Results::offset(slice * Tile::kRows, 0);
+      add_to(sum, load<kVector>(shared_pointer<float>(advance(Vectors::offset(slot), step))));
+    }
+    return sum;
+  }
+
+  __device__ void store_part(Part& part) const {
+#pragma unroll 1
+    for (int slot = 0; slot < Vectors::kSlots; ++slot) {
+      if (!exists(slot)) continue;
+      store(&part.results[Vectors::line(slot)][Vectors::position(slot)], sum_of_slices(slot));
+    }
+    static_assert(Tile::kRows <= Tile::kThreads, "a thread stores the totals of one row");
+    if (threadIdx.x < Tile::kRows) part.totals[threadIdx.x] = block_totals(threadIdx.x);
+  }
+
+  __device__ Vec<float, kVector> result(int slot, const Unsplit&) const {
+    return sum_of_slices(slot);
+  }
+
+  __device__ Vec<float, kVector> result(int slot, const Split& split) const {
+    const int row = Vectors::line(slot);
+    SoftmaxTotals whole;
+    Vec<float, kVector> sum{};
+    if (split.parts() == 1) {
+      whole = block_totals(row);
+      sum = sum_of_slices(slot);
+    } else {
+      const Part* const parts = split.storage<Part>();
+#pragma unroll 4
+      for (unsigned part = 0; part < split.parts(); ++part) {
+        const auto term = load<kVector>(&parts[part].results[row][Vectors::position(slot)]);
+        const auto [earlier, added] = whole.merge(parts[part].totals[row]);
 #pragma unroll
-            for (int lane = 0; lane < kVector; ++lane) sum[lane] += part[lane];
-          }
-          problem_.finish(batch_, first_row_ + row, d, sum);
-        });
+        for (int lane = 0; lane < kVector; ++lane) {
+          sum[lane] = sum[lane] * earlier + term[lane] * added;
+        }
+      }
+    }
+    const float factor = __fdividef(1.0f, whole.sum);
+#pragma unroll
+    for (float& value : sum.lanes) value = gives_zero(whole.sum) ? 0.0f : value * factor;
+    return sum;
   }
 
   const Problem& problem_;
   Index batch_;
   Index first_row_;
+  Index warp_keys_;
   Products products_;
   SoftmaxTotals totals_[kRows];
   float results_[kRows][Products::kColumns] = {};
@@ -209,23 +319,25 @@ class AttentionThread {
 
 // `Products` also names the layouts that it reads without bank conflicts: KeyLines, for queries
 // too, and ValueLines.
-template <typename Tile, typename Products, typename Problem>
-__device__ inline void pipelined_attention(const Problem& problem) {
+template <typename Tile, typename Products, typename Problem, typename Sharing>
+__device__ inline void pipelined_attention(const Problem& problem, const Sharing& sharing) {
   using Index = typename Problem::Index;
   using Memory = AttentionMemory<Tile, Problem>;
   using KeyLines = typename Products::KeyLines;
   using ValueLines = typename Products::ValueLines;
 
-  // Blocks that run together share keys and values in the L2 cache.
+  // Blocks that run together share keys and values in the L2 cache. The last queries go first,
+  // since under a causal mask they take longest.
   const unsigned tiles = (problem.queries() - 1) / Tile::kRows + 1;
-  const Index batch = blockIdx.x / tiles;
-  const Index first_row = static_cast<Index>(blockIdx.x % tiles) * Tile::kRows;
+  const Index batch = sharing.tile() / tiles;
+  const Index first_row = static_cast<Index>(tiles - 1 - sharing.tile() % tiles) * Tile::kRows;
   const AttentionOperand<Tile, Problem, Role::kQuery> q{problem, batch};
   const AttentionOperand<Tile, Problem, Role::kKey> k{problem, batch};
   const AttentionOperand<Tile, Problem, Role::kValue> v{problem, batch};
-  AttentionThread<Tile, Products, Problem> thread(problem, batch, first_row);
+  AttentionThread<Tile, Products, Problem, Sharing> thread(problem, batch, first_row);
 
-  const Index steps = (problem.keys() + Tile::kKeys - 1) / Tile::kKeys;
+  const Index keys = keys_seen(problem, batch, first_row, Tile::kRows);
+  const auto [first, steps] = sharing.share_of((keys + Tile::kKeys - 1) / Tile::kKeys);
   if (steps > 0) q.template copy<KeyLines>(first_row, Memory::kQueries);
 
   // The first round only loads and the last only computes, so the addressing is compiled once.
@@ -238,17 +350,18 @@ __device__ inline void pipelined_attention(const Problem& problem) {
       wait_for_copies<0>();
       __syncthreads();
     }
+    const Index first_key = (first + step) * Tile::kKeys;
     if (step < steps) {
-      k.template copy<KeyLines>(step * Tile::kKeys, filling);
-      v.template copy<ValueLines>(step * Tile::kKeys, filling + Memory::kValuesInStage);
+      k.template copy<KeyLines>(first_key, filling);
+      v.template copy<ValueLines>(first_key, filling + Memory::kValuesInStage);
       commit_copies();
     }
-    if (step > 0) thread.attend((step - 1) * Tile::kKeys, filled);
+    if (step > 0) thread.attend(first_key - Tile::kKeys, filled, step == 1);
     const unsigned emptied = filled;
     filled = filling;
     filling = emptied;
   }
-  thread.finish();
+  thread.finish(sharing);
 }
 
 }  // namespace graphc

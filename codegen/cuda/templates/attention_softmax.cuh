@@ -52,11 +52,19 @@ struct alignas(8) SoftmaxTotals {
     }
   }
 
+  // What brings the weights of two parts of a row to their common peak.
+  struct Factors {
+    float own;
+    float other;
+  };
+
   // Takes in another part of the same row.
-  __device__ void merge(SoftmaxTotals other) {
+  __device__ Factors merge(SoftmaxTotals other) {
     const float higher = fmaxf(peak, other.peak);
-    sum = sum * softmax_weight(peak, higher) + other.sum * softmax_weight(other.peak, higher);
+    const Factors factors{softmax_weight(peak, higher), softmax_weight(other.peak, higher)};
+    sum = sum * factors.own + other.sum * factors.other;
     peak = higher;
+    return factors;
   }
 };
 

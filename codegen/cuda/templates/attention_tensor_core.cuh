@@ -128,9 +128,9 @@ class TensorCoreProducts {
   Fragment queries_[kHoldsQueries ? kAlongDepth : 1][kDown];
 };
 
-template <typename Tile, typename Problem>
-__device__ inline void attention_tensor_core(const Problem& problem) {
-  pipelined_attention<Tile, TensorCoreProducts<Tile, Problem>>(problem);
+template <typename Tile, typename Problem, typename Sharing = Unsplit>
+__device__ inline void attention_tensor_core(const Problem& problem, const Sharing& sharing = {}) {
+  pipelined_attention<Tile, TensorCoreProducts<Tile, Problem>>(problem, sharing);
 }
 
 }  // namespace graphc

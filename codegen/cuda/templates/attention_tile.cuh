@@ -14,7 +14,7 @@
 //     static constexpr int kQVector = 8;
 //     static constexpr bool kQInMemory = true;  // false: computed
 //     // kKVector, kKInMemory, kVVector and kVInMemory likewise.
-//     static constexpr int kOutVector = 2;  // 1 or 2; it divides kValueDepth
+//     static constexpr int kOutVector = 2;  // 1, 2 or 4; it divides kValueDepth
 //     static constexpr bool kNanRowsAreZero = false, kMaskedRowsAreZero = false;
 //
 //     Index queries() const, keys() const;  // without keys, the result is 0
@@ -23,6 +23,9 @@
 //     Vec<Element, kQVector> load_q(Index batch, Index m, Index d) const;  // otherwise
 //     Source<Element> k_source(Index batch, Index d, Index n) const;       // or load_k
 //     Source<Element> v_source(Index batch, Index n, Index d) const;       // or load_v
+//
+//     // From this key on, score() is -inf, and whole steps are skipped. It never falls as m grows.
+//     Index visible_keys(Index batch, Index m) const;
 //
 //     // Scale, mask, bias and soft cap. It may read global memory, and return any float.
 //     float score(Index batch, Index m, Index n, float product) const;
@@ -36,8 +39,9 @@
 // of range. A row whose scores are all -inf, or include NaN or +inf, gives NaN as softmax does, or
 // 0 with kNanRowsAreZero. kMaskedRowsAreZero gives 0 only where all are -inf.
 //
-// Grid and block are one-dimensional, with one block for each tile of queries of each batch. Sums
-// are taken in float, in an order that depends only on the AttentionTile.
+// Grid and block are one-dimensional, with one block for each tile of queries of each batch, or
+// several that share its keys (split.cuh). Sums are taken in float, in an order that depends only
+// on the AttentionTile and that number.
 #pragma once
 
 #include "graphc/matmul_tile.cuh"

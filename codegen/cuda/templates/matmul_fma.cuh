@@ -106,9 +106,9 @@ class FmaAccumulator {
   float sums_[Rows::kCount][Columns::kCount] = {};
 };
 
-template <typename Tile, typename Problem>
-__device__ inline void matmul_fma(const Problem& problem) {
-  pipelined_matmul<Tile, FmaAccumulator<Tile, Problem>>(problem);
+template <typename Tile, typename Problem, typename Sharing = Unsplit>
+__device__ inline void matmul_fma(const Problem& problem, const Sharing& sharing = {}) {
+  pipelined_matmul<Tile, FmaAccumulator<Tile, Problem>>(problem, sharing);
 }
 
 }  // namespace graphc

@@ -1,8 +1,8 @@
-// The part of a matmul that moves data: operands stream through a ring of stages in shared memory,
-// and the sums leave through shared memory too, so that the epilogue sees whole rows.
+// The part of a tiled matmul that moves data: operands stream through a ring of stages in shared
+// memory.
 #pragma once
 
-#include "graphc/matmul_tile.cuh"
+#include "graphc/matmul_block.cuh"
 
 namespace graphc {
 
@@ -27,45 +27,6 @@ template <int GroupsInFlight>
 __device__ inline void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(GroupsInFlight) : "memory");
 }
-
-// The first test is there for constant extents: whole tiles then check nothing.
-template <int TileExtent, typename Index>
-__device__ inline bool in_range(Index position, Index extent) {
-  return extent % TileExtent == 0 || position < extent;
-}
-
-// Gives A and B one interface, in which `outer` is m or n.
-template <typename Problem, bool IsA>
-struct Operand {
-  using Element = typename Problem::Element;
-  using Index = typename Problem::Index;
-  static constexpr int kVector = IsA ? Problem::kAVector : Problem::kBVector;
-  static constexpr bool kInMemory = IsA ? Problem::kAInMemory : Problem::kBInMemory;
-
-  const Problem& problem;
-  Index batch;
-
-  __device__ Index extent() const { return IsA ? problem.rows() : problem.columns(); }
-
-  __device__ Source<Element> source(Index outer, Index k) const {
-    if constexpr (IsA) {
-      return problem.a_source(batch, outer, k);
-    } else {
-      return problem.b_source(batch, k, outer);
-    }
-  }
-
-  __device__ Vec<Element, kVector> read(Index outer, Index k) const {
-    if constexpr (kInMemory) {
-      const Source<Element> from = source(outer, k);
-      return from.inside ? load<kVector>(from.address) : Vec<Element, kVector>{};
-    } else if constexpr (IsA) {
-      return problem.load_a(batch, outer, k);
-    } else {
-      return problem.load_b(batch, k, outer);
-    }
-  }
-};
 
 // Brings one operand into its stages, with zeros past its edges. A thread keeps one position in
 // the line, and each of its slots is another line.
@@ -142,86 +103,27 @@ class StageLoader {
   Vector held_[kHeld ? kSlots : 1];
 };
 
-template <typename Index>
-struct TileOrigin {
-  Index batch;
-  Index row;
-  Index column;
-};
-
-// Blocks go down a band of tiles before they go across, so that those which run together share
-// both operands in the L2 cache.
-template <typename Tile, typename Problem>
-__device__ inline TileOrigin<typename Problem::Index> tile_origin(const Problem& problem) {
-  using Index = typename Problem::Index;
-  constexpr unsigned kBand = 8;
-  const unsigned down = (problem.rows() - 1) / Tile::kRows + 1;
-  const unsigned across = (problem.columns() - 1) / Tile::kColumns + 1;
-  const unsigned tile = blockIdx.x % (down * across);
-  const unsigned band_top = down <= kBand ? 0 : tile / across / kBand * kBand;
-  const unsigned height = down % kBand == 0 || down - band_top > kBand ? kBand : down - band_top;
-  const unsigned in_band = tile - band_top * across;
-  return {static_cast<Index>(blockIdx.x / (down * across)),
-          static_cast<Index>(band_top + in_band % height) * Tile::kRows,
-          static_cast<Index>(in_band / height) * Tile::kColumns};
-}
-
-// Adds up the slices and calls `finish`, with neighbouring threads on neighbouring columns.
-template <typename Tile, typename Problem>
-__device__ inline void finish_tile(const Problem& problem,
-                                   const TileOrigin<typename Problem::Index>& origin) {
-  constexpr int kVector = Problem::kOutVector;
-  constexpr int kVectorsPerRow = Tile::kColumns / kVector;
-  constexpr int kRowsPerPass = Tile::kThreads / kVectorsPerRow;
-  static_assert(kRowsPerPass >= 1, "the block must cover a row at once");
-  constexpr int kPasses = (Tile::kRows + kRowsPerPass - 1) / kRowsPerPass;
-
-  const int first_row = threadIdx.x / kVectorsPerRow;
-  const int column = threadIdx.x % kVectorsPerRow * kVector;
-  if (kRowsPerPass > Tile::kRows && first_row >= Tile::kRows) return;
-  if (!in_range<Tile::kColumns>(origin.column + column, problem.columns())) return;
-
-    // Unrolling overlaps the epilogue's loads, but every copy of it costs compile time.
-#pragma unroll(kPasses >= 16 ? 4 : kPasses >= 4 ? 2 : 1)
-  for (int pass = 0; pass < kPasses; ++pass) {
-    const int row = first_row + pass * kRowsPerPass;
-    if (!in_range<Tile::kRows>(origin.row + row, problem.rows())) break;
-    const auto partial_sum = [&](int slice) {
-      const unsigned offset = ResultLayout<Tile>::offset(slice * Tile::kRows + row, column);
-      return load<kVector>(shared_pointer<float>(offset));
-    };
-    Vec<float, kVector> sum = partial_sum(0);
-#pragma unroll
-    for (int slice = 1; slice < Tile::kSlices; ++slice) {
-      const Vec<float, kVector> part = partial_sum(slice);
-#pragma unroll
-      for (int lane = 0; lane < kVector; ++lane) sum[lane] += part[lane];
-    }
-    problem.finish(origin.batch, origin.row + row, origin.column + column, sum);
-  }
-}
-
 // `Accumulator` holds a thread's sums. It names the layouts `A` and `B` that it reads without bank
 // conflicts, multiplies one stage of them, and writes its sums in the ResultLayout.
 //
 // The block needs the larger of kStages * (A::kBytes + B::kBytes) and kSlices * kRows * kColumns *
 // 4 bytes of dynamic shared memory.
-template <typename Tile, typename Accumulator, typename Problem>
-__device__ inline void pipelined_matmul(const Problem& problem) {
+template <typename Tile, typename Accumulator, typename Problem, typename Sharing>
+__device__ inline void pipelined_matmul(const Problem& problem, const Sharing& sharing) {
   using Index = typename Problem::Index;
   using A = typename Accumulator::A;
   using B = typename Accumulator::B;
   constexpr unsigned kStageBytes = A::kBytes + B::kBytes;
   constexpr int kLookahead = Tile::kStages - 1;
 
-  const TileOrigin<Index> origin = tile_origin<Tile>(problem);
+  const TileOrigin<Index> origin = tile_origin<Tile>(problem, sharing.tile());
   StageLoader<Operand<Problem, true>, A, Tile> a({problem, origin.batch}, origin.row);
   StageLoader<Operand<Problem, false>, B, Tile> b({problem, origin.batch}, origin.column);
   Accumulator sums;
 
   // The first rounds only load and the last only multiply. One loop serves them all, so the
   // operands' addressing is compiled once.
-  const Index steps = (problem.depth() + Tile::kDepth - 1) / Tile::kDepth;
+  const auto [first, steps] = sharing.share_of((problem.depth() + Tile::kDepth - 1) / Tile::kDepth);
   unsigned filling = 0;
 #pragma unroll 1
   for (Index step = 0; step < steps + kLookahead; ++step) {
@@ -234,8 +136,8 @@ __device__ inline void pipelined_matmul(const Problem& problem) {
       __syncthreads();
     }
     if (loads) {
-      a.start(step * Tile::kDepth, filling);
-      b.start(step * Tile::kDepth, filling + A::kBytes);
+      a.start((first + step) * Tile::kDepth, filling);
+      b.start((first + step) * Tile::kDepth, filling + A::kBytes);
     }
     commit_copies();
     if (multiplies) sums.multiply(oldest, oldest + A::kBytes);
@@ -248,8 +150,7 @@ __device__ inline void pipelined_matmul(const Problem& problem) {
 
   __syncthreads();
   sums.write_results();
-  __syncthreads();
-  finish_tile<Tile>(problem, origin);
+  finish_tile<Tile>(problem, origin, sharing);
 }
 
 }  // namespace graphc

@@ -162,9 +162,9 @@ class TensorCoreAccumulator {
   float sums_[kDown][2 * kAcross][4] = {};
 };
 
-template <typename Tile, typename Problem>
-__device__ inline void matmul_tensor_core(const Problem& problem) {
-  pipelined_matmul<Tile, TensorCoreAccumulator<Tile, Problem>>(problem);
+template <typename Tile, typename Problem, typename Sharing = Unsplit>
+__device__ inline void matmul_tensor_core(const Problem& problem, const Sharing& sharing = {}) {
+  pipelined_matmul<Tile, TensorCoreAccumulator<Tile, Problem>>(problem, sharing);
 }
 
 }  // namespace graphc

@@ -27,8 +27,8 @@
 //
 // load_a, load_b and finish are called only in range. a_source and b_source are pure arithmetic:
 // they may be called out of range, and the result is then unused. Grid and block are
-// one-dimensional, with one block for each tile of each batch. Sums are taken in float, in an order
-// that depends only on the Tile.
+// one-dimensional, with one block for each tile of each batch, or several that share its depth
+// (split.cuh). Sums are taken in float, in an order that depends only on the Tile and that number.
 #pragma once
 
 #include "graphc/vector.cuh"
@@ -103,6 +103,12 @@ struct OperandLayout {
 // The sums, on their way to the epilogue. Row m of slice s is line s * kRows + m.
 template <typename Tile>
 using ResultLayout = SwizzledLines<float, Tile::kColumns, 32>;
+
+template <int Width>
+__device__ inline void add_to(Vec<float, Width>& sum, const Vec<float, Width>& term) {
+#pragma unroll
+  for (int lane = 0; lane < Width; ++lane) sum[lane] += term[lane];
+}
 
 __device__ inline char* shared_memory() {
   extern __shared__ __align__(128) char matmul_memory[];

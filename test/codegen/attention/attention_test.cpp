@@ -2,11 +2,11 @@
 #include <cuda.h>
 
 #include <cstdio>
-#include <set>
 
 #include "codegen/build/nvrtc.h"
 #include "runtime/sim/sim_api.h"
 #include "test/codegen/attention/biased_attention.h"
+#include "test/codegen/scratch.h"
 #include "test/support/catch.h"
 
 namespace graphc::test {
@@ -20,17 +20,15 @@ constexpr AttentionExtents kMedium{48, 128, 128};
 constexpr AttentionExtents kSmall{24, 128, 128};
 constexpr AttentionExtents kOneSentence{12, 128, 128};
 constexpr AttentionExtents kDecoding{32, 1, 1024};
-constexpr AttentionExtents kAllShapes[] = {kLarge, kMedium, kSmall, kOneSentence, kDecoding};
 
-MatmulSchedule schedule_for(const AttentionForm& form, AttentionExtents shape) {
-  return choose_attention_schedule(
-      {form.dtype, shape.batch, shape.queries, shape.keys, form.depth, form.value_depth});
+Schedule schedule_for(const AttentionForm& form, AttentionExtents shape) {
+  return choose_attention_schedules(
+      {form.dtype, shape.batch, shape.queries, shape.keys, form.depth, form.value_depth}, {})[0];
 }
 
-AttentionExtents tile_of(const MatmulSchedule& schedule) {
+AttentionExtents tile_of(const Schedule& schedule) {
   AttentionExtents tile{1, 0, 0};
-  REQUIRE(std::sscanf(schedule.description.c_str(), "attention %dx%d", &tile.queries, &tile.keys) ==
-          2);
+  REQUIRE(std::sscanf(schedule.name.c_str(), "attention %dx%d", &tile.queries, &tile.keys) == 2);
   return tile;
 }
 
@@ -39,7 +37,7 @@ void succeeds(CUresult result) {
 }
 
 // The PTX, of a kernel that spills nothing.
-std::string build(const AttentionForm& form, const MatmulSchedule& schedule, const char* target) {
+std::string build(const AttentionForm& form, const Schedule& schedule, const char* target) {
   const Nvrtc& nvrtc = Nvrtc::instance();
   const Nvrtc::Output output =
       nvrtc.compile("attend.cu", form.kernel_source(schedule), nvrtc.options_for(target));
@@ -51,7 +49,7 @@ std::string build(const AttentionForm& form, const MatmulSchedule& schedule, con
 // Releasing the context frees the module and the buffers.
 class AttentionKernel {
  public:
-  AttentionKernel(const AttentionForm& form, const MatmulSchedule& schedule) : schedule_(schedule) {
+  AttentionKernel(const AttentionForm& form, const Schedule& schedule) : schedule_(schedule) {
     CUcontext context = nullptr;
     CUmodule module = nullptr;
     succeeds(cuInit(0));
@@ -67,16 +65,28 @@ class AttentionKernel {
     cuDevicePrimaryCtxRelease(0);
   }
 
-  // Updates data.out.
-  void run(AttentionData& data) const {
+  // Updates data.out. `parts` counts only for a schedule that splits.
+  void run(AttentionData& data, int parts = 1) const {
     CUdeviceptr q = on_device(data.q), k = on_device(data.k), v = on_device(data.v);
     CUdeviceptr bias = on_device(data.bias), out = on_device(data.out);
-    auto [batch, queries, keys] = data.extents;
-    void* arguments[] = {&q, &k, &v, &bias, &out, &queries, &keys, &data.bias_stride, &data.scale};
-    const Size blocks = batch * ceil_div(queries, tile_of(schedule_).queries);
+    auto [batch, queries, keys, diagonal] = data.extents;
+    int64_t part_bytes = 0;
+    if (schedule_.scratch_bytes == 0) {
+      parts = 1;
+    } else {
+      part_bytes =
+          (schedule_.scratch_bytes - manifest::kScratchCounterBytes) / schedule_.blocks().value();
+    }
+    const Size blocks = batch * ceil_div(queries, tile_of(schedule_).queries) * parts;
+    const Scratch scratch(blocks.value() * part_bytes);
+    CUdeviceptr scratch_address = scratch.address();
+    void* arguments[] = {&q,          &k,        &v,     &bias,
+                         &out,        &queries,  &keys,  &data.bias_stride,
+                         &data.scale, &diagonal, &parts, &scratch_address};
     succeeds(cuLaunchKernel(function_, blocks.value(), 1, 1, schedule_.threads, 1, 1,
                             schedule_.shared_bytes, nullptr, arguments, nullptr));
     succeeds(cuMemcpyDtoH(data.out.mutable_data(), out, data.out.bytes().size()));
+    CHECK(scratch.counters_are_zero());
   }
 
  private:
@@ -90,20 +100,24 @@ class AttentionKernel {
     return copy;
   }
 
-  MatmulSchedule schedule_;
+  Schedule schedule_;
   CUfunction function_ = nullptr;
 };
 
 void check_ragged_shapes(const AttentionKernel& kernel, const AttentionForm& form,
                          AttentionExtents tile) {
   for (const AttentionExtents extents : {
-           AttentionExtents{1, 1, 1}, AttentionExtents{2, 3, 0}, AttentionExtents{3, 14, 5},
+           AttentionExtents{1, 1, 1},
+           AttentionExtents{2, 3, 0},
+           AttentionExtents{3, 14, 5},
            AttentionExtents{1, tile.queries, tile.keys},
            AttentionExtents{2, tile.queries + 13, tile.keys + 1},
-           AttentionExtents{1, 15, 4 * tile.keys - 3},  // both stages are used again
+           AttentionExtents{1, 15, 4 * tile.keys - 3},                 // both stages are used again
+           AttentionExtents{1, tile.queries + 20, 2 * tile.keys, -3},  // the first rows see nothing
+           AttentionExtents{1, 15, 5 * tile.keys, 3 * tile.keys - 7},
        }) {
     AttentionData data(form, extents, Bias::kAwkwardRows);
-    kernel.run(data);
+    kernel.run(data, extents.batch == 3 ? 1 : 3);
     CHECK(data.first_difference() == "");
   }
 }
@@ -126,8 +140,7 @@ void check_traffic(const AttentionKernel& kernel, const AttentionForm& form,
   CHECK(end.tensor_core_flops - start.tensor_core_flops == (form.dtype == kF32 ? 0 : flops));
 }
 
-void check_kernel(const AttentionForm& form, AttentionExtents tuned_for, bool on_sm_90 = false) {
-  const MatmulSchedule schedule = schedule_for(form, tuned_for);
+void check_schedule(const AttentionForm& form, const Schedule& schedule, bool on_sm_90) {
   INFO(schedule.function << " on " << form.type());
   const AttentionKernel kernel(form, schedule);
   check_ragged_shapes(kernel, form, tile_of(schedule));
@@ -136,6 +149,10 @@ void check_kernel(const AttentionForm& form, AttentionExtents tuned_for, bool on
     check_traffic(kernel, form, tile_of(schedule));
   }
   if (on_sm_90) build(form, schedule, "sm_90");
+}
+
+void check_kernel(const AttentionForm& form, AttentionExtents tuned_for, bool on_sm_90 = false) {
+  check_schedule(form, schedule_for(form, tuned_for), on_sm_90);
 }
 
 }  // namespace
@@ -160,28 +177,50 @@ TEST_CASE("attention in float matches softmax, awkward rows included") {
   check_kernel({kF32, 1, 255}, kDecoding);
 }
 
+TEST_CASE("causal attention skips the keys past the diagonal") {
+  const AttentionForm form;
+  const AttentionKernel kernel(form, schedule_for(form, kMedium));
+  const auto flops = [&](int diagonal) {
+    AttentionData data(form, {1, 512, 512, diagonal}, Bias::kOneRow);
+    GraphcSimCounters start, end;
+    graphcSimReadCounters(&start);
+    kernel.run(data);
+    graphcSimReadCounters(&end);
+    CHECK(data.first_difference() == "");
+    return end.tensor_core_flops - start.tensor_core_flops;
+  };
+  CHECK(flops(1) * 10 < flops(512) * 6);
+}
+
 // Takes a minute: run it by its tag after changing a template or the tiles.
 TEST_CASE("every attention tile is right and spills nothing at every head size", "[.exhaustive]") {
   const DType dtype = GENERATE(kF16, kF32);
   const int depth = GENERATE(8, 16, 32, 40, 64, 96, 128, 256);
   const AttentionForm form{dtype, depth, depth};
-  std::set<std::string> seen;
-  for (const AttentionExtents shape : kAllShapes) {
-    if (seen.insert(schedule_for(form, shape).function).second) check_kernel(form, shape, true);
+  for (const Schedule& schedule : all_attention_schedules({dtype, 1, 1, 1024, depth, depth}, {})) {
+    check_schedule(form, schedule, true);
   }
 }
 
 TEST_CASE("attention tiles follow the shape") {
   const DType dtype = GENERATE(kF16, kF32);
   const AttentionForm form{dtype};
-  CHECK(schedule_for(form, kOneSentence).blocks.value() == 96);
+  CHECK(schedule_for(form, kOneSentence).blocks() == 96);
   CHECK(tile_of(schedule_for(form, kLarge)).queries >= 64);
-  CHECK(schedule_for(form, kDecoding).description.ends_with("4 slices"));
+  CHECK(schedule_for(form, kDecoding).blocks() == 256);
 
-  const Size length = Size::symbol("length");
-  const MatmulSchedule schedule = choose_attention_schedule({dtype, 3, length, length, 64, 64});
-  CHECK(schedule.blocks.evaluate({{length, 0}}) == 0);
-  CHECK(schedule.blocks.evaluate({{length, tile_of(schedule).queries + 1}}) == 6);
+  const Size queries = Size::symbol("queries");
+  const Size keys = Size::symbol("keys");
+  const auto schedules = choose_attention_schedules({dtype, 8, queries, keys, 64, 64}, {});
+  REQUIRE(schedules.size() == 2);
+  const Schedule& prefill = schedules[0];
+  const Schedule& decode = schedules[1];
+  CHECK(prefill.condition.evaluate({{queries, 1024}}) == 1);
+  CHECK(prefill.condition.evaluate({{queries, 1}}) == 0);
+  CHECK(prefill.blocks().evaluate({{queries, tile_of(prefill).queries + 1}}) == 16);
+  CHECK(decode.blocks().evaluate({{queries, 0}, {keys, 4096}}) == 0);
+  CHECK(decode.blocks().evaluate({{queries, 1}, {keys, 0}}) == 8);
+  CHECK(decode.blocks().evaluate({{queries, 1}, {keys, 4096}}) == 256);
 }
 
 TEST_CASE("attention's shared memory fits every device") {
@@ -189,12 +228,13 @@ TEST_CASE("attention's shared memory fits every device") {
   int most = 0;
   for (int depth = 1; depth <= kMaxAttentionDepth; depth *= 2) {
     for (int value_depth = 1; value_depth <= kMaxAttentionDepth; value_depth *= 2) {
-      for (const AttentionExtents shape : kAllShapes) {
-        most = std::max(most, schedule_for({dtype, depth, value_depth}, shape).shared_bytes);
+      for (const Schedule& schedule :
+           all_attention_schedules({dtype, 1, 1, 1024, depth, value_depth}, {})) {
+        most = std::max(most, schedule.shared_bytes);
       }
     }
   }
-  CHECK(most <= 99 * 1024);
+  CHECK(most <= kMostSharedBytes);
 }
 
 }  // namespace graphc::test

@@ -79,7 +79,7 @@ std::string AttentionForm::type() const {
                      std::gcd(value_depth, widest), in_memory, nan_rows_are_zero);
 }
 
-std::string AttentionForm::kernel_source(const MatmulSchedule& schedule) const {
+std::string AttentionForm::kernel_source(const Schedule& schedule) const {
   return fmt::format(
       R"(#include "{0}"
 using namespace graphc;
@@ -87,12 +87,14 @@ using namespace graphc;
 using Problem = {2};
 extern "C" __global__ void __launch_bounds__({3}, 1)
 attend(const Problem::Element* q, const Problem::Element* k, const Problem::Element* v,
-       const float* bias, float* out, int queries, int keys, int bias_stride, float scale) {{
-  {4}(Problem{{{{q, queries}}, {{k, keys}}, {{v, keys}}, bias, bias_stride, scale, out}});
+       const float* bias, float* out, int queries, int keys, int bias_stride, float scale,
+       int diagonal, int parts, void* scratch) {{
+  {4}(Problem{{{{q, queries}}, {{k, keys}}, {{v, keys}}, bias, bias_stride, scale, diagonal, out}}{5});
 }}
 )",
       schedule.header, map_file("test/codegen/attention/biased_attention.inc").text(), type(),
-      schedule.threads, schedule.function);
+      schedule.threads, schedule.function,
+      schedule.scratch_bytes > 0 ? ", Split(parts, scratch)" : "");
 }
 
 AttentionData::AttentionData(const AttentionForm& form, AttentionExtents extents, Bias kind)
@@ -104,7 +106,7 @@ AttentionData::AttentionData(const AttentionForm& form, AttentionExtents extents
       tolerance(form.dtype == DType::kF32   ? 2e-6
                 : form.dtype == DType::kF16 ? 0x1p-11
                                             : 0x1p-8) {
-  const auto [batch, queries, keys] = extents;
+  const auto [batch, queries, keys, diagonal] = extents;
   std::minstd_rand random(queries + keys);
   const std::vector<double> seen_q = fill_lines(q, form.dtype, batch, queries, form.depth, random);
   const std::vector<double> seen_k = fill_lines(k, form.dtype, batch, keys, form.depth, random);
@@ -124,6 +126,7 @@ AttentionData::AttentionData(const AttentionForm& form, AttentionExtents extents
       const double* key = &seen_k[(first_key + n) * form.depth];
       const double product = std::inner_product(query, query + form.depth, key, 0.0);
       weights[n] = product * scale + bias.data<float>()[row % queries * bias_stride + n];
+      if (n >= row % queries + diagonal) weights[n] = -kInfinity;
     }
     softmax(weights, form.nan_rows_are_zero);
     for (int d = 0; d < form.value_depth; ++d) {

@@ -21,13 +21,14 @@ struct AttentionForm {
 
   std::string type() const;  // BiasedAttention<...>
   // Defines the kernel `attend`. Its sizes are arguments, so it serves many shapes.
-  std::string kernel_source(const MatmulSchedule& schedule) const;
+  std::string kernel_source(const Schedule& schedule) const;
 };
 
 struct AttentionExtents {
   int batch;
   int queries;
   int keys;
+  int diagonal = 1 << 20;  // query m sees the keys before m + diagonal
 };
 
 enum class Bias {

@@ -25,7 +25,7 @@ struct BiasedAttention {
   static constexpr int kDepth = Depth, kValueDepth = ValueDepth;
   static constexpr int kQVector = KeyVector, kKVector = KeyVector, kVVector = ValueVector;
   static constexpr bool kQInMemory = InMemory, kKInMemory = InMemory, kVInMemory = InMemory;
-  static constexpr int kOutVector = ValueVector > 1 ? 2 : 1;
+  static constexpr int kOutVector = ValueVector < 4 ? ValueVector : 4;
   static constexpr bool kNanRowsAreZero = NanRowsAreZero;
   static constexpr bool kMaskedRowsAreZero = false;
 
@@ -34,10 +34,12 @@ struct BiasedAttention {
   const float* bias;  // the same for every batch
   Index bias_stride;
   float scale;
+  Index diagonal;
   float* out;
 
   __device__ Index queries() const { return q.count; }
   __device__ Index keys() const { return k.count; }
+  __device__ Index visible_keys(Index, Index m) const { return m + diagonal; }
   __device__ auto q_source(Index batch, Index m, Index d) const { return q.source(batch, m, d); }
   __device__ auto k_source(Index batch, Index d, Index n) const { return k.source(batch, n, d); }
   __device__ auto v_source(Index batch, Index n, Index d) const { return v.source(batch, n, d); }
@@ -47,7 +49,8 @@ struct BiasedAttention {
 
   // Out of range, the last row reads past the bias, which the simulator reports.
   __device__ float score(Index, Index m, Index n, float product) const {
-    return product * scale + bias[m * bias_stride + n];
+    const float score = product * scale + bias[m * bias_stride + n];
+    return n < m + diagonal ? score : minus_infinity();
   }
 
   // It adds to the output, so that a missing call and a second call both show.

@@ -1,0 +1,36 @@
+// The parameters of the matmul templates, and an estimate of the time that they lead to.
+#pragma once
+
+#include "codegen/cuda/matmul_schedule.h"
+
+namespace graphc {
+
+// A Tile of templates/matmul_tile.cuh, or a FewRowsTile of templates/matmul_few_rows.cuh.
+struct MatmulPlan {
+  int rows = 0;
+  int columns = 0;
+  int depth = 0;  // of one step
+  int warps_down = 1;
+  int warps_across = 1;
+  int slices = 1;
+  int stages = 0;  // none for few rows
+  Splitting splitting;
+
+  bool is_few_rows() const { return stages == 0; }
+  int warps() const { return warps_down * warps_across * slices; }
+  int result_bytes() const { return rows * columns * int{sizeof(float)}; }
+  int shared_bytes(DType dtype) const;
+  bool uses_tensor_cores(const MatmulShape& shape) const;
+
+  Size tiles(const MatmulShape& shape) const;
+  Size useful_parts(const MatmulShape& shape) const;
+  Size parts(const MatmulShape& shape) const {
+    return splitting.parts(tiles(shape), useful_parts(shape));
+  }
+};
+
+// For a shape of fixed, positive sizes. Infinite for a plan that does not suit it. The rates behind
+// it are rough and only have to rank plans; `graphc tune` measures instead.
+double estimated_clocks(const MatmulPlan& plan, const MatmulShape& shape, const GpuModel& gpu);
+
+}  // namespace graphc

@@ -1,0 +1,48 @@
+// A kernel that is built around a matmul or attention: a `Problem` struct, and a call of a template
+// on it for each schedule.
+#pragma once
+
+#include <optional>
+#include <variant>
+
+#include "codegen/cuda/attention_schedule.h"
+#include "codegen/cuda/emit_cuda.h"
+#include "codegen/cuda/matmul_schedule.h"
+#include "codegen/kernel/problem.h"
+
+namespace graphc {
+
+class ProductKernel {
+ public:
+  struct Call {
+    Schedule schedule;
+    std::string statement;
+  };
+
+  // `matmul` is the body's last.
+  ProductKernel(const Function& body, const Node& matmul, const CudaOptions& options);
+
+  std::vector<Schedule> candidates(const SizeBindings& sizes) const;
+  // Writes the structs to `file`, and gives a call for each variant.
+  std::vector<Call> print(kernel::Signature& signature, kernel::SourceWriter& file) const;
+
+ private:
+  struct Matmul {
+    kernel::MatmulForm form;
+    std::optional<kernel::OperandForm> wide_b;  // for few rows: what 16 quantized bytes expand to
+    MatmulShape shape;
+  };
+  struct Attention {
+    kernel::AttentionForm form;
+    AttentionShape shape;
+  };
+
+  static Matmul lower(const Function& body, const Node& matmul, bool tf32);
+  static Attention lower(const Function& body, const AttentionPattern& pattern);
+  std::vector<Schedule> schedules() const;
+
+  const CudaOptions& options_;
+  std::variant<Matmul, Attention> product_;
+};
+
+}  // namespace graphc

@@ -1,0 +1,139 @@
+"""What can be counted of the CUDA code for well-known models. None of it is a GPU time."""
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench.measure import Figure
+from support.tool import ROOT, Array, Graphc, assert_close
+
+ROUTES = ("onnx", "pt2")
+OPTIONS = ("--precision", "fp16", "--arch", "sm_80,sm_90")
+TOLERANCE = 2e-2
+
+# SmolLM2-135M: 9 query heads and 3 key heads of 64, a gated MLP, and the output layer.
+LLAMA_LAYERS = 30
+LLAMA_WEIGHTS = LLAMA_LAYERS * 576 * (64 * (9 + 3 + 3 + 9) + 3 * 1536) + 49152 * 576
+
+MOST_LAUNCHES = {
+    "bert": 92,
+    "gpt2": 92,
+    "vit": 92,
+    "resnet": 60,
+    "llama_decode": 9 * LLAMA_LAYERS + 10,
+}
+
+
+def exported(name: str, route: str) -> Path:
+    """The model from bench/zoo.py. Exporting is slow, so the files are kept."""
+    model = Path(os.environ.get("GRAPHC_BENCH_MODELS", ROOT / "build/models"), f"{name}.{route}")
+    if not model.exists():
+        python = os.environ.get("GRAPHC_TORCH_PYTHON")
+        if python is None:
+            raise AssertionError(f"to export {model}, set GRAPHC_TORCH_PYTHON")
+        command = [python, "-m", "bench.zoo", str(model.parent), model.name]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return model
+
+
+def arrays(path: Path) -> dict[str, Array]:
+    with np.load(path) as file:
+        return dict(file)
+
+
+def shape_options(shapes: Mapping[str, tuple[int, ...]]) -> list[str]:
+    return [f"--shape={name}={'x'.join(map(str, shape))}" for name, shape in shapes.items()]
+
+
+@dataclass(frozen=True)
+class Measured:
+    manifest: dict[str, Any]
+    inputs: dict[str, Array]
+    counts: dict[str, Any]
+    memory: dict[str, Any]
+
+    def launched(self) -> Iterator[tuple[str, int]]:
+        """The schedule and the number of blocks of each kernel, at the inputs' sizes."""
+        names: dict[str, Any] = {"__builtins__": {}, "min": min, "max": max}
+        for spec in self.manifest["inputs"]:
+            sizes = zip(spec["shape"], self.inputs[spec["name"]].shape, strict=True)
+            names |= {size: value for size, value in sizes if str(size).isidentifier()}
+        for kernel in self.manifest["kernels"]:
+            # A manifest's sizes are Python expressions too.
+            variant = next(v for v in kernel["variants"] if eval(str(v.get("condition", 1)), names))
+            yield variant["schedule"], eval(str(variant["blocks"]), names)
+
+
+def measure(model: Path, artifact: Path) -> Measured:
+    graphc = Graphc()
+    inputs = arrays(model.with_suffix(".inputs.npz"))
+    graphc.compile(model, artifact, *OPTIONS)
+    run = graphc.run(artifact, inputs, "--repeat", 2)
+    assert_close(run.outputs, list(arrays(model.with_suffix(".outputs.npz")).values()), TOLERANCE)
+    shapes = shape_options({name: array.shape for name, array in inputs.items()})
+    memory = graphc.inspect(artifact, "--memory", *shapes)["memory"]
+    manifest = json.loads((artifact / "manifest.json").read_text())
+    shutil.rmtree(artifact)
+    return Measured(manifest, inputs, run.counts, memory)
+
+
+def model_figures(name: str, measured: Measured) -> Iterator[Figure]:
+    counts, simulated = measured.counts, measured.counts["simulated"]
+    yield Figure("kernel launches", counts["kernel_launches"], at_most=MOST_LAUNCHES[name])
+    yield Figure("graph launches, repeated", counts["graph_launches"], at_most=1)
+    yield Figure("synchronizations, repeated", counts["synchronizations"], at_most=1)
+    yield Figure("allocations, repeated", counts["allocations"], at_most=0)
+    spills = sum(kernel.get("spill_bytes", 0) for kernel in measured.manifest["kernels"])
+    yield Figure("spills", spills, "B", at_most=0)
+    yield Figure("sector efficiency", float(simulated["sector_efficiency"]), at_least=0.9)
+    yield Figure("bank conflict factor", float(simulated["bank_conflict_factor"]), at_most=1.1)
+    arena = measured.memory["arena_bytes"] / measured.memory["peak_live_bytes"]
+    yield Figure("arena over peak live bytes", arena, at_most=1.15)
+    if name == "llama_decode":
+        cache = sum(array.nbytes for array in measured.inputs.values() if array.ndim == 4)
+        loaded = simulated["global_load_bytes"] / (2 * LLAMA_WEIGHTS + cache)
+        yield Figure("loads over weights and cache", loaded, at_most=1.15)
+    else:
+        flops = simulated["tensor_core_flops"] + simulated["scalar_flops"]
+        share = 100 * simulated["tensor_core_flops"] / flops
+        yield Figure("arithmetic on tensor cores", share, "%", at_least=98)
+    if name == "bert":
+        blocks = [count for schedule, count in measured.launched() if schedule.startswith("matmul")]
+        yield Figure("fewest blocks of a matmul", min(blocks), at_least=96)
+
+
+def arena_figures(model: Path, artifact: Path) -> Iterator[Figure]:
+    graphc = Graphc()
+    graphc.compile(model, artifact, *OPTIONS, "--emit-only")
+    names = list(arrays(model.with_suffix(".inputs.npz")))
+    memories = [
+        graphc.inspect(artifact, "--memory", *shape_options(dict.fromkeys(names, (1, tokens))))
+        for tokens in (512, 4096)
+    ]
+    shutil.rmtree(artifact)
+    short, long = (memory["memory"] for memory in memories)
+    arena = max(memory["arena_bytes"] / memory["peak_live_bytes"] for memory in (short, long))
+    yield Figure("arena over peak live bytes", arena, at_most=1.15)
+    yield Figure(
+        "arena, 4096 over 512 tokens", long["arena_bytes"] / short["arena_bytes"], at_most=8
+    )
+
+
+def gpu_counts(folder: Path) -> Iterator[Figure]:
+    """real sizes, batch 1, fp16, from both exporters; needs PyTorch"""
+    for name in (*MOST_LAUNCHES, "llama"):
+        for route in ROUTES:
+            model, artifact = exported(name, route), folder / "artifact"
+            if name == "llama":
+                figures = arena_figures(model, artifact)
+            else:
+                figures = model_figures(name, measure(model, artifact))
+            for figure in figures:
+                yield replace(figure, name=f"{model.name} {figure.name}")
