@@ -1,44 +1,111 @@
 // graphc compile: models in, an artifact out.
+#include <cstdio>
+
 #include "cli/command.h"
 #include "cli/compile_options.h"
 #include "cli/table.h"
+#include "codegen/golden/golden.h"
 
 namespace graphc::cli {
 namespace {
 
 class Compile : public Command {
   void declare(Options& options) override {
-    options.value("-o,--output", &output_, "DIR", "The folder to write").required();
+    options.value("-o,--output", &output_, "DIR", "The folder to write; optional with --check");
     model_.declare(options, "An ONNX file, a .pt2 archive or an FX text dump; several are linked");
     options.flag("--emit-only", &emit_only_, "Write the sources, and build nothing");
+    options.value("--threads", &threads_, "N", "Kernels to build at once; by default one per core");
+    options.value("--check", &golden_, "DIR",
+                  "Compare with these golden files, print a diff, and exit with 1 if they differ");
+    options.flag("--update", &update_, "With --check, rewrite the golden files");
   }
 
   ExitStatus run() override {
+    check_options();
+    const GoldenFiles committed = golden_.empty() ? GoldenFiles() : read_committed();
+    if (!output_.empty()) write();
+    return golden_.empty() ? ExitStatus::kSuccess : check(committed, current_golden_files());
+  }
+
+  void check_options() const {
+    if (output_.empty() && golden_.empty()) {
+      throw InputError("-o,--output is required; see `graphc compile --help`");
+    }
+    if (update_ && golden_.empty()) throw InputError("--update needs --check DIR");
+    if (threads_ < 0) throw InputError("--threads cannot be negative");
+    const auto place = [](const std::string& folder) {
+      return std::filesystem::weakly_canonical(std::filesystem::absolute(folder)) / "";
+    };
+    if (!output_.empty() && !golden_.empty() && place(output_) == place(golden_)) {
+      throw InputError("the artifact and the golden files each need a folder of their own");
+    }
+  }
+
+  GoldenFiles read_committed() const {
+    GoldenFiles committed = read_golden_files(golden_);
+    if (committed.empty() && !update_) {
+      throw InputError("there are no golden files in {}; add --update to write them", golden_);
+    }
+    return committed;
+  }
+
+  // They must be the same on every machine, so "native" has no say in them.
+  GoldenFiles current_golden_files() const {
+    CompileOptions options = model_;
+    if (options.cpu == "native") options.cpu = "portable";
+    StepTimer timer(options.time_passes);
+    return golden_files(generate_artifact(import_models(options.for_import()), options, timer));
+  }
+
+  void write() const {
     StepTimer timer(model_.time_passes);
     Module module = import_models(model_.for_import());
     timer.finished("import");
     const size_t nodes = module.sources.size();
+    const Artifact artifact = generate_artifact(std::move(module), model_, timer);
     BuildOptions build = model_.for_build();
     build.emit_only = emit_only_;
-    const manifest::Manifest manifest =
-        compile_module(std::move(module), model_, build, output_, timer);
+    build.threads = threads_;
+    const manifest::Manifest manifest = write_artifact(artifact, build, output_);
+    timer.finished("build and write");
     notice(fmt::format("wrote {}: {} as {} in {}, with {} of weights", output_,
                        count_of(nodes, "node"), count_of(manifest.kernels.size(), "kernel"),
                        count_of(manifest.report.partitions.size(), "partition"),
                        format_bytes(manifest.weights_bytes)));
-    return ExitStatus::kSuccess;
+  }
+
+  ExitStatus check(const GoldenFiles& committed, const GoldenFiles& current) const {
+    const GoldenDiff diff = compare_golden_files(committed, current, golden_);
+    if (diff.files == 0) {
+      notice(fmt::format("the golden files in {} match", golden_));
+      return ExitStatus::kSuccess;
+    }
+    const std::string changed = count_of(diff.files, "golden file");
+    if (update_) {
+      update_golden_files(committed, current, golden_);
+      notice(fmt::format("updated {} in {}", changed, golden_));
+      return ExitStatus::kSuccess;
+    }
+    std::fwrite(diff.text.data(), 1, diff.text.size(), stdout);
+    std::fflush(stdout);
+    notice(fmt::format("{} in {} would change; add --update to accept that", changed, golden_));
+    return ExitStatus::kMismatch;
   }
 
   CompileOptions model_;
   std::string output_;
   bool emit_only_ = false;
+  int threads_ = 0;
+  std::string golden_;
+  bool update_ = false;
 };
 
 const Registration<Compile> kCompile(
     {.name = "compile",
      .summary = "Compile a model to a folder of kernels, weights and a manifest",
      .example = "graphc compile model.onnx -o out\n"
-                "graphc compile model.pt2 -o out --precision fp16 --dim seq=1..512",
+                "graphc compile model.pt2 -o out --precision fp16 --dim seq=1..512\n"
+                "graphc compile model.onnx --check golden",
      .order = 10});
 
 }  // namespace

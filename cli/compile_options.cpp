@@ -95,17 +95,13 @@ void StepTimer::report(std::string_view step, double seconds, const std::string&
   start_ = std::chrono::steady_clock::now();
 }
 
-manifest::Manifest compile_module(Module module, const CompileOptions& options,
-                                  const BuildOptions& build, const std::filesystem::path& folder,
-                                  StepTimer& timer) {
+Artifact generate_artifact(Module module, const CompileOptions& options, StepTimer& timer) {
   PassOptions passes = options.for_passes();
   timer.observe(passes);
   run_passes(module, passes);
-  const Artifact artifact = generate(module, options.for_generate());
+  Artifact artifact = generate(module, options.for_generate());
   timer.finished("generate");
-  manifest::Manifest manifest = write_artifact(artifact, build, folder);
-  timer.finished("build and write");
-  return manifest;
+  return artifact;
 }
 
 }  // namespace graphc::cli

@@ -57,9 +57,7 @@ class StepTimer {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-// Runs the passes on `module`, generates code and writes the artifact.
-manifest::Manifest compile_module(Module module, const CompileOptions& options,
-                                  const BuildOptions& build, const std::filesystem::path& folder,
-                                  StepTimer& timer);
+// Runs the passes on `module` and generates code. It builds and writes nothing.
+Artifact generate_artifact(Module module, const CompileOptions& options, StepTimer& timer);
 
 }  // namespace graphc::cli

@@ -45,7 +45,9 @@ class Verifier {
     imported_ = import_models(options_.compile.for_import());
     least_tolerance_ = tolerance_of_computation(*imported_.main, options_.compile.precision);
     timer_.finished("import");
-    compile_module(imported_, options_.compile, options_.compile.for_build(), artifact(), timer_);
+    write_artifact(generate_artifact(imported_, options_.compile, timer_),
+                   options_.compile.for_build(), artifact());
+    timer_.finished("build and write");
     const std::shared_ptr<const Model> model = options_.device.load(artifact());
     device_ = model->device_name() == "sim" ? DeviceChoice::kSimulator : DeviceChoice::kCuda;
     inputs_ = options_.inputs.load(model->manifest().inputs);

@@ -1,5 +1,5 @@
 graphc_library(graphc_codegen LAYER codegen
-  SOURCES *.cpp cuda/*.cpp host/*.cpp kernel/*.cpp build/*.cpp
+  SOURCES *.cpp cuda/*.cpp host/*.cpp kernel/*.cpp build/*.cpp golden/*.cpp
   USES graphc_passes)
 
 # The compiler is one file: it carries the kernel templates inside it.

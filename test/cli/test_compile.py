@@ -82,9 +82,17 @@ def test_a_failed_compile_leaves_the_previous_folder_whole(graphc, model, tmp_pa
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.onnx", "out"]
 
 
-def test_the_same_model_gives_the_same_bytes(graphc, model, tmp_path):
-    first = graphc.compile(model, tmp_path / "first")
-    assert contents(first) == contents(graphc.compile(model, tmp_path / "second", "--no-cache"))
+def test_the_same_model_gives_the_same_bytes_in_any_folder_with_any_threads(
+    graphc, model, tmp_path, monkeypatch
+):
+    onnx.save(small_model("Relu", "Erf", "Softmax"), model)
+    first = graphc.compile(model, tmp_path / "first", "--host-ops", "Erf", "--threads", 1)
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    model.rename("renamed.onnx")
+    options = ["--host-ops", "Erf", "--threads", 4, "--no-cache"]
+    graphc("compile", "renamed.onnx", "-o", "second", *options)
+    assert contents(first) == contents(tmp_path / "elsewhere/second")
 
 
 def test_a_wrong_input_name_type_or_shape(graphc, model, tmp_path):
