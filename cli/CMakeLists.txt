@@ -1,13 +1,25 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp report/*.cpp)
 add_executable(graphc ${sources})
 graphc_expose_layer(graphc cli)
 graphc_warnings(graphc)
 target_link_libraries(graphc PRIVATE
   graphc_codegen graphc_import graphc_runtime CLI11::CLI11 nlohmann_json::nlohmann_json)
 add_dependencies(graphc graphc_sim)
+
+# The page of `inspect --html` travels inside the binary.
+file(GLOB page_files CONFIGURE_DEPENDS report/page/*)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_page.cpp)
+set(embed_script ${PROJECT_SOURCE_DIR}/cmake/embed_page.cmake)
+add_custom_command(OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} -DPAGE=${CMAKE_CURRENT_SOURCE_DIR}/report/page/page.html
+    -DOUTPUT=${embedded} -P ${embed_script}
+  DEPENDS ${page_files} ${embed_script}
+  COMMENT "Embedding the report's page"
+  VERBATIM)
+target_sources(graphc PRIVATE ${embedded})
 
 # Optimizing the option parser would triple its compile time and save microseconds.
 set_source_files_properties(main.cpp PROPERTIES

@@ -75,19 +75,23 @@ class Inspect : public Command {
     options.flag("--ir", &sections_.ir, "The IR after the last pass");
     options.value("--ir-after", &ir_after_, "PASS", "The IR after that pass, or after `import`");
     options.flag("--json", &json_, "Print JSON");
+    options.value("--html", &html_, "FILE", "Write a page with the graph, kernels and memory");
+    options.value("--dot", &dot_, "FILE", "Write the graph for Graphviz");
     options.flag("--all", &in_full_, "Cut no table or list short");
     model_.declare(options, "A model, as for `compile`, or the folder of an artifact");
   }
 
   ExitStatus run() override {
     sections_.ir |= !ir_after_.empty();
-    if (sections_ == Sections{}) {
+    if (sections_ == Sections{} && (json_ || !draws())) {
       sections_ = {
           .overview = true, .partitions = true, .subgraphs = true, .kernels = true, .memory = true};
     }
     const bool is_artifact = std::filesystem::is_directory(model_.models.front());
     Inspection inspection = is_artifact ? inspect_artifact() : inspect_model();
     inspection.subject = summarize(model_.models, Table::kNoLimit);
+    if (!html_.empty()) write_file_atomically(html_, to_html(inspection));
+    if (!dot_.empty()) write_file_atomically(dot_, to_dot(inspection));
     const std::string text =
         json_ ? to_json(inspection, sections_) : to_tables(inspection, sections_, in_full_);
     if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) {
@@ -97,6 +101,8 @@ class Inspect : public Command {
     warn_of_unknown(inspection.manifest.report);
     return ExitStatus::kSuccess;
   }
+
+  bool draws() const { return !html_.empty() || !dot_.empty(); }
 
   Inspection inspect_artifact() const {
     const std::filesystem::path folder = model_.models.front();
@@ -119,11 +125,19 @@ class Inspect : public Command {
     }
     if (sections_.memory) measure_memory(inspection, sizes);
     if (sections_.ir) inspection.ir = map_file(folder / "graph.ir").text();
+    if (!draws()) return inspection;
+    Module module = parse_module(map_file(folder / "graph.ir").text());
+    module.sources.clear();  // The parser names them after values, which would only mislead.
+    inspection.diagrams = draw(module, manifest);
+    inspection.timeline = trace_memory(manifest, sizes);
+    for (const manifest::Kernel& kernel : manifest.kernels) {
+      inspection.sources[kernel.source] = map_file(folder / kernel.source).text();
+    }
     return inspection;
   }
 
   Stage stage_needed() const {
-    if (sections_.subgraphs || sections_.kernels || sections_.memory || sections_.ir) {
+    if (sections_.subgraphs || sections_.kernels || sections_.memory || sections_.ir || draws()) {
       return Stage::kComplete;
     }
     // The table names each partition's kernels. JSON does so only beside --kernels, and stays
@@ -157,13 +171,19 @@ class Inspect : public Command {
     }
 
     inspection.fused = passes.stage != Stage::kPartitioned;
-    if (sections_.kernels || sections_.memory) {
-      inspection.manifest = generate(module, model_.for_generate()).manifest;
+    if (sections_.kernels || sections_.memory || draws()) {
+      Artifact artifact = generate(module, model_.for_generate());
+      inspection.manifest = std::move(artifact.manifest);
+      for (SourceFile& file : artifact.files) inspection.sources[file.path] = std::move(file.text);
       timer.finished("generate");
     } else {
       inspection.manifest.report = std::move(module.report);
     }
     if (sections_.memory) measure_memory(inspection, {});
+    if (draws()) {
+      inspection.diagrams = draw(module, inspection.manifest);
+      inspection.timeline = trace_memory(inspection.manifest, {});
+    }
     return inspection;
   }
 
@@ -183,6 +203,8 @@ class Inspect : public Command {
   CompileOptions model_;
   Sections sections_;
   std::string ir_after_;
+  std::string html_;
+  std::string dot_;
   bool json_ = false;
   bool in_full_ = false;
 };
@@ -191,7 +213,8 @@ const Registration<Inspect> kInspect(
     {.name = "inspect",
      .summary = "Show a model's or an artifact's partitions, kernels and memory",
      .example = "graphc inspect model.onnx --partitions --host-ops Resize\n"
-                "graphc inspect out --memory --dim batch=8",
+                "graphc inspect out --memory --dim batch=8\n"
+                "graphc inspect model.onnx --html report.html",
      .order = 30});
 
 }  // namespace

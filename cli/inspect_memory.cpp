@@ -18,11 +18,13 @@ std::string describe(const SizeBindings& sizes) {
   return summarize(settings, Table::kNoLimit);
 }
 
-std::optional<MemoryUse> measure(const manifest::Manifest& manifest, const FlatProgram& program,
-                                 const SizeBindings& sizes) {
-  const MemoryPlan plan = plan_memory(program, sizes);
-  if (!plan.complete) return std::nullopt;
-  const Device device = manifest.target == "cpu" ? Device::kHost : Device::kCuda;
+Device device_of(const manifest::Manifest& manifest) {
+  return manifest.target == "cpu" ? Device::kHost : Device::kCuda;
+}
+
+MemoryUse use_of(const manifest::Manifest& manifest, const FlatProgram& program,
+                 const MemoryPlan& plan, const SizeBindings& sizes) {
+  const Device device = device_of(manifest);
   const ArenaSize& arena = plan.of(device);
   MemoryUse use{.sizes = describe(sizes),
                 .arena_bytes = arena.arena_bytes,
@@ -44,7 +46,55 @@ std::optional<MemoryUse> measure(const manifest::Manifest& manifest, const FlatP
   return use;
 }
 
+std::optional<MemoryUse> measure(const manifest::Manifest& manifest, const FlatProgram& program,
+                                 const SizeBindings& sizes) {
+  const MemoryPlan plan = plan_memory(program, sizes);
+  return plan.complete ? std::optional(use_of(manifest, program, plan, sizes)) : std::nullopt;
+}
+
+// One item of a batch, and a modest length on every other axis.
+void bind_example_sizes(const manifest::Manifest& manifest, SizeBindings& sizes) {
+  constexpr int64_t kExampleLength = 64;
+  for (const manifest::TensorSpec& input : manifest.inputs) {
+    for (size_t axis = 0; axis < input.shape.size(); ++axis) {
+      for (const Size symbol : input.shape[axis].symbols()) {
+        const Range range = symbol.range();
+        sizes.try_emplace(symbol, std::clamp(axis == 0 ? 1 : kExampleLength, range.min, range.max));
+      }
+    }
+  }
+}
+
 }  // namespace
+
+MemoryTimeline trace_memory(const manifest::Manifest& manifest, SizeBindings sizes) {
+  const size_t given = sizes.size();
+  bind_example_sizes(manifest, sizes);
+  const FlatProgram program = flatten(manifest);
+  const MemoryPlan plan = plan_memory(program, sizes);
+  MemoryTimeline timeline{.use = use_of(manifest, program, plan, sizes),
+                          .sizes_are_examples = sizes.size() > given,
+                          .complete = plan.complete};
+  std::vector<int64_t> changes(program.instructions.size() + 2);
+  for (size_t index = 0; index < program.slots.size(); ++index) {
+    const Slot& slot = program.slots[index];
+    if (slot.device != device_of(manifest) || plan.bytes[index] <= 0) continue;
+    changes[slot.first] += align_up(plan.bytes[index]);
+    changes[slot.last + 1] -= align_up(plan.bytes[index]);
+  }
+  int64_t live_bytes = 0;
+  for (size_t time = 0; time < program.instructions.size(); ++time) {
+    live_bytes += changes[time];
+    const Instruction& instruction = program.instructions[time];
+    if (const auto* launch = std::get_if<manifest::Launch>(&instruction)) {
+      timeline.moments.push_back({live_bytes, launch->kernel});
+    } else if (std::holds_alternative<manifest::Copy>(instruction) ||
+               std::holds_alternative<manifest::PluginCall>(instruction)) {
+      timeline.moments.push_back({live_bytes});
+    }
+  }
+  return timeline;
+}
 
 void measure_memory(Inspection& inspection, SizeBindings sizes) {
   const FlatProgram program = flatten(inspection.manifest);

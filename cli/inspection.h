@@ -1,10 +1,12 @@
-// What `graphc inspect` has found out about a model or an artifact, and its two ways to print it.
+// What `graphc inspect` has found out about a model or an artifact, and its ways to print it.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "cli/report/diagram.h"
 #include "core/manifest.h"
 
 namespace graphc::cli {
@@ -36,6 +38,19 @@ struct MemoryUse {
   std::vector<LiveBuffer> at_peak;  // largest first
 };
 
+// What is alive on the model's device at each launch and copy of a run.
+struct MemoryTimeline {
+  struct Moment {
+    int64_t live_bytes = 0;
+    int kernel = -1;  // -1 for a copy or a plugin's operator
+  };
+
+  MemoryUse use;
+  bool sizes_are_examples = false;
+  bool complete = true;  // false without the buffers whose sizes the run reads from data
+  std::vector<Moment> moments;
+};
+
 struct Inspection {
   std::string subject;
   // For a model, only as much is filled in as the sections need.
@@ -45,13 +60,24 @@ struct Inspection {
   std::optional<MemoryUse> memory;
   std::optional<MemoryUse> largest_memory;  // if sizes are not known, but bounded
   std::string ir;
+
+  // For --html and --dot.
+  std::vector<Diagram> diagrams;
+  std::map<std::string, std::string> sources;  // of the kernels, by path
+  MemoryTimeline timeline;
 };
 
 // `sizes` may leave symbols unbound. Sets `memory`, or else `largest_memory` if it can.
 void measure_memory(Inspection& inspection, SizeBindings sizes);
+// Gives each symbol that `sizes` leaves unbound an example value.
+MemoryTimeline trace_memory(const manifest::Manifest& manifest, SizeBindings sizes);
 
 // Without `in_full`, long tables and lists are cut short.
 std::string to_tables(const Inspection& inspection, const Sections& sections, bool in_full);
 std::string to_json(const Inspection& inspection, const Sections& sections);
+// One page that needs no network.
+std::string to_html(const Inspection& inspection);
+// For Graphviz.
+std::string to_dot(const Inspection& inspection);
 
 }  // namespace graphc::cli
