@@ -1,0 +1,40 @@
+// graphc operators: the names that the importers know.
+#include "ir/import/onnx/operators.h"
+
+#include <cstdio>
+
+#include "cli/command.h"
+#include "cli/json_output.h"
+#include "ir/import/fx/import_fx.h"
+
+namespace graphc::cli {
+namespace {
+
+class Operators : public Command {
+  void declare(Options& options) override { options.flag("--json", &json_, "Print JSON"); }
+
+  ExitStatus run() override {
+    std::vector<std::string> onnx_names;
+    for (const onnx::Operator* entry : onnx::all_operators()) onnx_names.emplace_back(entry->name);
+    const std::vector<std::string> pytorch_names = aten_operator_names();
+    if (json_) {
+      fmt::print("{{\n  \"onnx\": {},\n  \"pytorch\": {}\n}}\n", json(onnx_names),
+                 json(pytorch_names));
+    } else {
+      for (const std::string& name : onnx_names) fmt::print("onnx     {}\n", name);
+      for (const std::string& name : pytorch_names) fmt::print("pytorch  {}\n", name);
+    }
+    return ExitStatus::kSuccess;
+  }
+
+  bool json_ = false;
+};
+
+const Registration<Operators> kOperators({
+    .name = "operators",
+    .summary = "List the ONNX and PyTorch operators that graphc knows",
+    .example = "graphc operators | grep -i conv",
+});
+
+}  // namespace
+}  // namespace graphc::cli
