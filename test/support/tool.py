@@ -1,6 +1,7 @@
 """Drives build/bin/graphc, and compares its results with ONNX Runtime's."""
 
 import json
+import os
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -11,10 +12,15 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 from numpy.typing import NDArray
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = ROOT / "build/bin/graphc"
+
+# The optional tier: an interpreter that has torch, transformers, timm and scikit-image.
+TORCH_PYTHON = os.environ.get("GRAPHC_TORCH_PYTHON", "")
+needs_pytorch = pytest.mark.skipif(not TORCH_PYTHON, reason="GRAPHC_TORCH_PYTHON is not set")
 
 Array = NDArray[Any]
 Inputs = Mapping[str, Array]

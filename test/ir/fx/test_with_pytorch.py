@@ -3,15 +3,13 @@
 Set GRAPHC_TORCH_PYTHON to an interpreter that has torch, transformers and timm.
 """
 
-import os
 import subprocess
 
 import pytest
 
 from support.fx_cases import CASES, arrays
-from support.tool import assert_close
+from support.tool import TORCH_PYTHON, assert_close, needs_pytorch
 
-PYTHON = os.environ.get("GRAPHC_TORCH_PYTHON", "")
 ARCHITECTURES = [
     "hf.bart",
     "hf.bloom",
@@ -26,10 +24,10 @@ ARCHITECTURES = [
 ]
 
 
-@pytest.mark.skipif(not PYTHON, reason="GRAPHC_TORCH_PYTHON is not set")
+@needs_pytorch
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_matches_eager_pytorch(graphc, tmp_path, name):
-    subprocess.run([PYTHON, "-m", "make_cases", tmp_path, name], cwd=CASES.parent, check=True)
+    subprocess.run([TORCH_PYTHON, "-m", "make_cases", tmp_path, name], cwd=CASES.parent, check=True)
     artifact = graphc.compile(tmp_path / name / "model.pt2", tmp_path / "out")
     run = graphc.run(artifact, arrays(tmp_path / name / "in0.npz"))
     assert_close(run.outputs, list(arrays(tmp_path / name / "out0.npz").values()), 1e-4)
