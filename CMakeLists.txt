@@ -25,6 +25,7 @@ find_package(Threads REQUIRED)
 foreach(folder core ir passes codegen runtime runtime/sim cli)
   add_subdirectory(${folder})
 endforeach()
+include(cmake/install.cmake)
 
 if(GRAPHC_TESTS)
   enable_testing()

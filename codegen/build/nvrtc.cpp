@@ -40,6 +40,7 @@ SharedLibrary open_nvrtc() {
     if (const char* home = std::getenv("CUDA_HOME"); home != nullptr && *home != '\0') {
       add_libraries_under(home, paths);
     }
+    add_libraries_under("/usr/local/cuda", paths);
     paths.insert(paths.end(), std::begin(kLibraryNames), std::end(kLibraryNames));
   }
 

@@ -1,6 +1,5 @@
 /* Two operators that graphc does not have: one on the host, and one on the GPU. */
-#include "core/plugin.h"
-
+#include <graphc/plugin.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

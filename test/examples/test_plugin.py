@@ -14,7 +14,7 @@ EXAMPLE = ROOT / "examples/plugin"
 
 
 def build(source, library):
-    flags = ["-shared", "-fPIC", "-O2", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}"]
+    flags = ["-shared", "-fPIC", "-O2", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/build/include"]
     subprocess.run(["cc", *flags, source, "-o", library], check=True)
     return library
 
