@@ -80,7 +80,13 @@ std::string Printer::compute(const Variable& variable, const Compute& compute) c
     return fmt::format("op::bitcast<{}>({})", type_name(variable.dtype), read(ids[0], first));
   }
   if (compute.op == Op::kSelect) {
-    return fmt::format("{} ? {} : {}", read(ids[0], DType::kBool), read(ids[1], variable.dtype),
+    const Variable& condition = program_.variables[ids[0]];
+    const bool is_uniform =
+        variable.level == Level::kLane && condition.level != Level::kLane && !condition.is_vector;
+    const bool as_bits =
+        signature_.device() == Device::kHost && is_uniform && variable.dtype == DType::kF32;
+    return fmt::format(fmt::runtime(as_bits ? "choose({}, {}, {})" : "{} ? {} : {}"),
+                       read(ids[0], DType::kBool), read(ids[1], variable.dtype),
                        read(ids[2], variable.dtype));
   }
   std::vector<std::string> operands;

@@ -177,20 +177,27 @@ def export(subject: Subject, path: Path) -> None:
         | ({subject.lengths[name]: torch.export.Dim.DYNAMIC} if name in subject.lengths else {})
         for name in example
     )
+    arguments = tuple(example.values())
+    has_norms = any(isinstance(part, torch.nn.BatchNorm2d) for part in subject.module.modules())
+    if path.suffix == ".onnx" and has_norms:
+        # The older exporter folds batch norm, which ONNX Runtime needs for its fastest layout.
+        # onnxscript 0.5 would mix up the biases of convolutions that share an input.
+        axes = {"inputs_0": {0: "batch"}}
+        torch.onnx.export(
+            subject.module, arguments, path, input_names=[*axes], dynamic_axes=axes, dynamo=False
+        )
+        return
     program = torch.export.export(
         subject.module,
-        tuple(example.values()),
+        arguments,
         dynamic_shapes={"inputs": varying},
         prefer_deferred_runtime_asserts_over_guards=True,
     )
     if path.suffix == ".pt2":
         torch.export.save(program, path)
         return
-    # onnxscript 0.5's optimizer mixes up the biases of convolutions that share an input, and
-    # fails on a cache of keys.
-    has_norms = any(isinstance(part, torch.nn.BatchNorm2d) for part in subject.module.modules())
-    has_cache = any(name.startswith("past_") for name in example)
-    exported = torch.onnx.export(program, optimize=not (has_norms or has_cache), verbose=False)
+    has_cache = any(name.startswith("past_") for name in example)  # on which that optimizer fails
+    exported = torch.onnx.export(program, optimize=not has_cache, verbose=False)
     exported.save(path, external_data=False)
 
 

@@ -21,13 +21,26 @@ struct Workspace {
   const float* b_lines[kLongestLine];
 };
 
+bool stays_cached(const Matmul& job) {
+  return job.panels != nullptr &&
+         job.depth * job.columns * 2 * i64{sizeof(float)} <= level2_cache_bytes();
+}
+
+Extent smallest_piece(const void* erased, Extent region) {
+  const auto& job = *static_cast<const Matmul*>(erased);
+  if (stays_cached(job) && region.rows >= 4 * kStreamedRows)
+    return {2 * kStreamedRows, region.columns};
+  // Each piece of the columns reads A again, from wherever it is by then.
+  const bool a_stays = region.rows * job.depth * 2 * i64{sizeof(float)} <= level2_cache_bytes();
+  return {kMostRows, a_stays ? 128 : 192};
+}
+
 class Region {
  public:
   Region(const Matmul& job, i64 batch, Span rows, Span columns)
-      : job_(job), batch_(batch), rows_(rows), columns_(columns) {
+      : job_(job), batch_(batch), rows_(rows), columns_(columns), b_stays_(stays_cached(job)) {
     const i64 cached = level2_cache_bytes() / sizeof(float);
-    const bool b_stays = job.panels != nullptr && job.depth * columns.count <= cached / 2;
-    height_ = b_stays ? kStreamedRows : even_length(rows.count, kMostRows);
+    height_ = even_length(rows.count, b_stays_ ? kStreamedRows : kMostRows, b_stays_ ? 6 : 1);
     const i64 fitting = op::max<i64>(cached * 5 / 8 / (height_ + 2 * kGroup), 128);
     const i64 granule = op::max(job.a.granule, job.b_along_depth ? job.b.granule : 1);
     length_ = even_length(job.depth, op::min<i64>(fitting, kLongestLine), granule);
@@ -85,21 +98,21 @@ class Region {
 
   // What is multiplied next, unless the cache has it from the rows before.
   Panels after(Span rows, Span group, Span columns, Span depth) const {
-    if (job_.panels == nullptr || (height_ == kStreamedRows && rows.first > rows_.first)) return {};
+    if (job_.panels == nullptr || (b_stays_ && rows.first > rows_.first)) return {};
     i64 n = group.end();
     i64 k = depth.first;
     if (n == columns.end()) {
       k = depth.end() < job_.depth ? depth.end() : 0;
       if (k > 0) n = columns.first;
     }
-    if (n == columns_.end()) return {};
-    return packed(groups_at(n, kGroup, columns_.end()), span_at(k, length_, job_.depth));
+    return packed(groups_at(n, kGroup, job_.columns), span_at(k, length_, job_.depth));
   }
 
   const Matmul& job_;
   i64 batch_;
   Span rows_;
   Span columns_;
+  bool b_stays_;
   i64 height_;
   i64 length_;
   Workspace& space_ = workspace<Workspace>();
@@ -111,7 +124,8 @@ void solve(const Matmul& matmul) {
   const auto solve_region = [](const void* job, i64 batch, Span rows, Span columns) {
     Region(*static_cast<const Matmul*>(job), batch, rows, columns).solve();
   };
-  share_out(solve_region, &matmul, matmul.batches, matmul.rows, matmul.columns, matmul.depth, 1);
+  share_out({&matmul, matmul.batches, matmul.rows, matmul.columns, matmul.depth, smallest_piece,
+             solve_region});
 }
 
 }  // namespace graphc::host

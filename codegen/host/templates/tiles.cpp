@@ -22,13 +22,13 @@ struct Lookahead {
 
 template <int Rows, int Vectors>
 void multiply_tile(const Product& product, const float* const* rows, float* sums, Lookahead ahead) {
-  const i64 stride = product.stride;
   Floats tile[Rows][Vectors] = {};
   if (product.resumes) {
+    const float* row = sums;
 #pragma GCC unroll 32
     for (int at = 0; at < Rows * Vectors; ++at) {
-      const int i = at / Vectors, j = at % Vectors;
-      tile[i][j] = load_floats(sums + i * stride + j * kLanes);
+      tile[at / Vectors][at % Vectors] = load_floats(row + at % Vectors * kLanes);
+      if (at % Vectors == Vectors - 1) row += product.stride;
     }
   }
   const i64 run = product.run;
@@ -54,10 +54,13 @@ void multiply_tile(const Product& product, const float* const* rows, float* sums
       b += kPanel;
     } while (++k != run);
   }
+  // Hidden from the compiler, which would keep the address of every vector through the loop.
+  i64 stride = product.stride;
+  asm("" : "+r"(sums), "+r"(stride));
 #pragma GCC unroll 32
   for (int at = 0; at < Rows * Vectors; ++at) {
-    const int i = at / Vectors, j = at % Vectors;
-    store_floats(sums + i * stride + j * kLanes, tile[i][j]);
+    store_floats(sums + at % Vectors * kLanes, tile[at / Vectors][at % Vectors]);
+    if (at % Vectors == Vectors - 1) sums += stride;
   }
 }
 
@@ -101,6 +104,57 @@ Span part_of(i64 total, i64 parts, i64 index) {
   const i64 first = total * index / parts;
   return {first, total * (index + 1) / parts - first};
 }
+
+constexpr i64 kMostSharedRegions = 128;
+constexpr i64 kMostRegionsHelped = 64;
+constexpr i64 kMostPieces = 16;
+
+// Each batch's results as equal regions, and each region as equal pieces.
+class Grid {
+ public:
+  Grid(const Work& work, int threads) : work_(work) {
+    double least = op::infinity();
+    for (i64 down = 1; down <= op::min<i64>(threads, work.rows); ++down) {
+      for (i64 across = 1; across <= op::min(threads / down, groups_); ++across) {
+        // For each step of the depth: two vectors of products a cycle, and a cycle for each
+        // operand.
+        const auto [rows, columns] = region_of(down, across);
+        const double cycles = divide_up(work.batches * down * across, threads) *
+                              (1.0 * rows * columns / (2 * kLanes) + rows + columns);
+        if (cycles < least) least = cycles, regions_ = {down, across};
+      }
+    }
+    const Extent region = region_of(regions_.rows, regions_.columns);
+    const Extent piece = work.smallest_piece(work.job, region);
+    const auto cuts = [](i64 count) { return op::min(op::max<i64>(count, 1), kMostPieces); };
+    pieces_ = {cuts(region.rows / piece.rows), cuts(region.columns / piece.columns)};
+  }
+
+  i64 regions() const { return work_.batches * regions_.rows * regions_.columns; }
+  i64 pieces() const { return pieces_.rows * pieces_.columns; }
+
+  void solve(i64 region, i64 piece) const {
+    const i64 down =
+        region / regions_.columns % regions_.rows * pieces_.rows + piece / pieces_.columns;
+    const i64 across = region % regions_.columns * pieces_.columns + piece % pieces_.columns;
+    const Span rows = part_of(work_.rows, regions_.rows * pieces_.rows, down);
+    const Span groups = part_of(groups_, regions_.columns * pieces_.columns, across);
+    if (rows.count == 0 || groups.count == 0) return;
+    work_.solve(work_.job, region / regions_.columns / regions_.rows, rows,
+                groups_at(groups.first * kGroup, groups.count * kGroup, work_.columns));
+  }
+
+ private:
+  Extent region_of(i64 down, i64 across) const {
+    return {divide_up(work_.rows, down),
+            op::min(divide_up(groups_, across) * kGroup, work_.columns)};
+  }
+
+  const Work& work_;
+  i64 groups_ = op::max<i64>(divide_up(work_.columns - kLanes, kGroup), 1);
+  Extent regions_ = {1, 1};
+  Extent pieces_ = {1, 1};
+};
 
 }  // namespace
 
@@ -167,29 +221,39 @@ int threads_for(double products) {
       op::min<double>(omp_get_max_threads(), 1 + products / kProductsWorthAThread));
 }
 
-void share_out(Solver solve, const void* job, i64 batches, i64 rows, i64 columns, i64 depth,
-               double row_cost) {
-  if (batches == 0 || rows == 0 || columns == 0) return;
+void share_out(const Work& work) {
+  if (work.batches == 0 || work.rows == 0 || work.columns == 0) return;
   // Few rows wait for B as long as several would.
-  const int threads = threads_for(1.0 * batches * op::max<i64>(rows, 8) * columns * depth);
-  const i64 groups = op::max<i64>(divide_up(columns - kLanes, kGroup), 1);
-  i64 down = 1, across = 1;
-  double least = op::infinity();
-  for (i64 tall = 1; tall <= op::min<i64>(threads, rows); ++tall) {
-    for (i64 wide = 1; wide <= op::min(threads / tall, groups); ++wide) {
-      const double height = divide_up(rows, tall);
-      const double width = op::min(divide_up(groups, wide) * kGroup, columns);
-      const double cycles = divide_up(batches * tall * wide, threads) *
-                            (height * width / (2 * kLanes) + height * row_cost + width);
-      if (cycles < least) least = cycles, down = tall, across = wide;
+  const int threads =
+      threads_for(1.0 * work.batches * op::max<i64>(work.rows, 8) * work.columns * work.depth);
+  if (threads == 1) {
+    for (i64 batch = 0; batch < work.batches; ++batch) {
+      work.solve(work.job, batch, {0, work.rows}, {0, work.columns});
     }
+    return;
   }
-  const i64 regions = batches * down * across;
-#pragma omp parallel for if (threads > 1 && regions > 1)
-  for (i64 region = 0; region < regions; ++region) {
-    const Span part = part_of(groups, across, region % across);
-    solve(job, region / across / down, part_of(rows, down, region / across % down),
-          groups_at(part.first * kGroup, part.count * kGroup, columns));
+  const Grid grid(work, threads);
+  if (grid.regions() > kMostSharedRegions) {
+#pragma omp parallel for schedule(guided)
+    for (i64 piece = 0; piece < grid.regions() * grid.pieces(); ++piece) {
+      grid.solve(piece / grid.pieces(), piece % grid.pieces());
+    }
+    return;
+  }
+  struct alignas(64) Counter {
+    int taken;
+  } counters[kMostSharedRegions];
+  for (i64 region = 0; region < grid.regions(); ++region) counters[region].taken = 0;
+#pragma omp parallel
+  {
+    const Span own = part_of(grid.regions(), omp_get_num_threads(), omp_get_thread_num());
+    for (i64 next = own.first; next < own.end() + op::min(own.count, kMostRegionsHelped); ++next) {
+      const i64 region = next % grid.regions();
+      for (int piece; (piece = __atomic_fetch_add(&counters[region].taken, 1, __ATOMIC_RELAXED)) <
+                      grid.pieces();) {
+        grid.solve(region, piece);
+      }
+    }
   }
 }
 

@@ -92,12 +92,22 @@ void multiply(const Product& product, const Destination* destination = nullptr);
 // Each of `lines` is a column of B if `along_depth`, and otherwise a row.
 Panels pack_panels(const float* const* lines, bool along_depth, i64 columns, i64 depth, float* to);
 
-// Cuts the results into a region for each thread, or several equal ones, and calls `solve` on each.
-// The columns of a region are whole groups. `row_cost` is what taking up one more row of A costs,
-// where one more column of B costs 1.
-using Solver = void (*)(const void* job, i64 batch, Span rows, Span columns);
-void share_out(Solver solve, const void* job, i64 batches, i64 rows, i64 columns, i64 depth,
-               double row_cost);
+struct Extent {
+  i64 rows;
+  i64 columns;
+};
+
+struct Work {
+  const void* job;
+  i64 batches, rows, columns, depth;
+  // The smallest part of a region that wastes little when it is solved alone.
+  Extent (*smallest_piece)(const void* job, Extent region);
+  void (*solve)(const void* job, i64 batch, Span rows, Span columns);  // whole groups of them
+};
+
+// Gives each thread a region of the results, or several equal ones. A thread that finishes early
+// takes pieces of its neighbours', since cores are seldom equally fast.
+void share_out(const Work& work);
 
 // The threads that this many multiplications are worth.
 int threads_for(double products);

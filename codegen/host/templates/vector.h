@@ -63,6 +63,13 @@ GRAPHC_INLINE Vec<T, N> splat(T value) {
   return vector;
 }
 
+// `condition ? a : b` where the condition is the same in every lane. As a branch, it would keep the
+// compiler from vectorizing the loop over them.
+GRAPHC_INLINE float choose(bool condition, float a, float b) {
+  const int mask = -int{condition};
+  return op::bitcast<float>((op::bitcast<int>(a) & mask) | (op::bitcast<int>(b) & ~mask));
+}
+
 template <typename To, typename From, int N>
 GRAPHC_INLINE Vec<To, N> converted(const Vec<From, N>& from) {
   if constexpr (sizeof(To) == sizeof(From)) {

@@ -84,14 +84,24 @@ GRAPHC_INLINE void transform_square(const Read& read, const Write& write) {
   }
 }
 
+bool stays_cached(const Winograd& job, i64 columns) {
+  return (job.tile + 2) * (job.tile + 2) * job.channels * columns * 2 * i64{sizeof(float)} <=
+         level2_cache_bytes();
+}
+
+// A piece of the columns would transform its tiles again.
+Extent smallest_piece(const void* job, Extent region) {
+  const bool taps_stay = stays_cached(*static_cast<const Winograd*>(job), region.columns);
+  return {taps_stay ? kStreamedTiles : kMostTiles, region.columns};
+}
+
 template <int Tile>
 class Region {
  public:
   explicit Region(const Winograd& job) : job_(job) {}
 
   void solve(Span tiles, Span columns) const {
-    const bool taps_stay =
-        kPositions * job_.channels * columns.count * 2 * i64{sizeof(float)} <= level2_cache_bytes();
+    const bool taps_stay = stays_cached(job_, columns.count);
     const i64 most = op::min(taps_stay ? kStreamedTiles : kMostTiles, kInputFloats / input_stride_);
     const i64 length = even_length(tiles.count, most);
     for (i64 first = tiles.first; first < tiles.end(); first += length) {
@@ -237,8 +247,8 @@ void solve_region(const void* job, i64 /*batch*/, Span tiles, Span columns) {
 void solve(const Winograd& job) {
   const i64 tiles =
       job.images * divide_up(job.out_height, job.tile) * divide_up(job.out_width, job.tile);
-  share_out(job.tile == 2 ? solve_region<2> : solve_region<4>, &job, 1, tiles, job.columns,
-            job.channels * (job.tile + 2) * (job.tile + 2), 1);
+  share_out({&job, 1, tiles, job.columns, job.channels * (job.tile + 2) * (job.tile + 2),
+             smallest_piece, job.tile == 2 ? solve_region<2> : solve_region<4>});
 }
 
 }  // namespace graphc::host
