@@ -96,6 +96,18 @@ std::vector<Region> find_regions(const DeviceMemory& memory, const DeclaredRegio
   return regions;
 }
 
+// Mapped host memory is left out: any number of kernels may raise one flag there.
+Touches touches_of(const DeviceMemory& memory, const Kernel& kernel,
+                   const DeclaredRegions& declared) {
+  Touches touches{"kernel " + kernel.name};
+  if (!declared) return touches;
+  for (const Region& region : find_regions(memory, declared)) {
+    if (memory.find_pinned(region.data, 1) != nullptr) continue;
+    touches.ranges.push_back({region.address, region.bytes, region.writable});
+  }
+  return touches;
+}
+
 // Memory and code are looked up now, not when the launch was issued or captured.
 void run(Device& device, Launch launch, const std::weak_ptr<const Module>& owner,
          const DeclaredRegions& declared) {
@@ -189,10 +201,12 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned int grid_x, unsigned int gri
                   shared_bytes,
                   copy_parameters(*function.kernel, parameters)};
     check_limits(launch, function);
-    if (declared) find_regions(device.memory, declared);
+    Touches touches = touches_of(device.memory, *function.kernel, declared);
     device.streams.enqueue(
-        stream, [&device, launch = std::move(launch), module = function.module,
-                 declared = std::move(declared)] { run(device, launch, module, declared); });
+        stream,
+        [&device, launch = std::move(launch), module = function.module,
+         declared = std::move(declared)] { run(device, launch, module, declared); },
+        std::move(touches));
   });
 }
 

@@ -16,6 +16,10 @@ void write(const Region& to, const void* from) {
   std::memcpy(to.data, from, to.bytes);
 }
 
+Touches copying(uint64_t from, uint64_t to, uint64_t bytes) {
+  return {"a copy", {{from, bytes, false}, {to, bytes, true}}};
+}
+
 // Returns whether the host's side of a copy is pinned.
 bool check_host_buffer(Device& device, const void* pointer, size_t bytes, CUstream stream) {
   out(static_cast<const char*>(pointer));
@@ -41,10 +45,13 @@ void copy_to_device(Device& device, CUdeviceptr to, const void* from, size_t byt
   if (bytes == 0) return;
   device.memory.region(to, bytes);
   if (check_host_buffer(device, from, bytes, stream)) {
-    return device.streams.enqueue(stream, [=, &device] {
-      check_still_pinned(device, from, bytes);
-      write(device.memory.region(to, bytes), from);
-    });
+    return device.streams.enqueue(
+        stream,
+        [=, &device] {
+          check_still_pinned(device, from, bytes);
+          write(device.memory.region(to, bytes), from);
+        },
+        copying(reinterpret_cast<uint64_t>(from), to, bytes));
   }
   const size_t early = bytes - std::min(bytes, kStagingBytes);
   if (early > 0) {
@@ -61,17 +68,20 @@ void copy_to_host(Device& device, void* to, CUdeviceptr from, size_t bytes, CUst
   if (bytes == 0) return;
   device.memory.region(from, bytes);
   const bool pinned = check_host_buffer(device, to, bytes, stream);
-  device.streams.enqueue(stream, [=, &device] {
-    if (pinned) check_still_pinned(device, to, bytes);
-    const Region source = device.memory.region(from, bytes);
-    if (const std::optional<uint64_t> offset = source.first_unwritten()) {
-      throw Failure(CUDA_ERROR_LAUNCH_FAILED,
-                    "uninitialized read: byte {} of a {}-byte copy from {:#x} to the host was "
-                    "never written",
-                    *offset, bytes, from);
-    }
-    std::memcpy(to, source.data, bytes);
-  });
+  device.streams.enqueue(
+      stream,
+      [=, &device] {
+        if (pinned) check_still_pinned(device, to, bytes);
+        const Region source = device.memory.region(from, bytes);
+        if (const std::optional<uint64_t> offset = source.first_unwritten()) {
+          throw Failure(CUDA_ERROR_LAUNCH_FAILED,
+                        "uninitialized read: byte {} of a {}-byte copy from {:#x} to the host was "
+                        "never written",
+                        *offset, bytes, from);
+        }
+        std::memcpy(to, source.data, bytes);
+      },
+      copying(from, reinterpret_cast<uint64_t>(to), bytes));
 }
 
 void copy_on_device(Device& device, CUdeviceptr to, CUdeviceptr from, size_t bytes,
@@ -82,12 +92,15 @@ void copy_on_device(Device& device, CUdeviceptr to, CUdeviceptr from, size_t byt
   if (to != from && std::max(to, from) - std::min(to, from) < bytes) {
     throw Failure(CUDA_ERROR_INVALID_VALUE, "the source and the destination overlap");
   }
-  device.streams.enqueue(stream, [=, &device] {
-    const Region source = device.memory.region(from, bytes);
-    const Region destination = device.memory.region(to, bytes);
-    std::memmove(destination.data, source.data, bytes);
-    std::memmove(destination.unwritten, source.unwritten, bytes);
-  });
+  device.streams.enqueue(
+      stream,
+      [=, &device] {
+        const Region source = device.memory.region(from, bytes);
+        const Region destination = device.memory.region(to, bytes);
+        std::memmove(destination.data, source.data, bytes);
+        std::memmove(destination.unwritten, source.unwritten, bytes);
+      },
+      copying(from, to, bytes));
 }
 
 template <typename Element>
@@ -98,11 +111,13 @@ CUresult fill(const char* name, CUdeviceptr to, Element value, size_t count, CUs
       throw Failure(CUDA_ERROR_INVALID_VALUE, "the address is misaligned or the count too large");
     }
     device.memory.region(to, count * sizeof value);
-    device.streams.enqueue(stream, [=, &device] {
-      const Region region = device.memory.region(to, count * sizeof value);
-      region.mark_written();
-      std::fill_n(reinterpret_cast<Element*>(region.data), count, value);
-    });
+    device.streams.enqueue(stream,
+                           [=, &device] {
+                             const Region region = device.memory.region(to, count * sizeof value);
+                             region.mark_written();
+                             std::fill_n(reinterpret_cast<Element*>(region.data), count, value);
+                           },
+                           {"a fill", {{to, count * sizeof value, true}}});
   });
 }
 
@@ -154,6 +169,30 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* pointer, unsigned
       throw Failure(CUDA_ERROR_INVALID_VALUE, "the memory must be pinned and the flags 0");
     }
     out(address) = allocation->address() + (static_cast<uint8_t*>(pointer) - allocation->data());
+  });
+}
+
+CUresult cuPointerGetAttributes(unsigned int count, CUpointer_attribute* attributes, void** values,
+                                CUdeviceptr address) {
+  return driver_call(__func__, [&](Device& device) {
+    unsigned int type = 0;
+    try {
+      const bool is_mapped =
+          device.memory.find_pinned(device.memory.region(address, 1).data, 1) != nullptr;
+      type = is_mapped ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    } catch (const Failure&) {
+      type = 0;  // an address that the driver does not know is no error here
+    }
+    for (unsigned int index = 0; index < count; ++index) {
+      if (attributes[index] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
+        out(static_cast<unsigned int*>(values[index])) = type;
+      } else if (attributes[index] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) {
+        out(static_cast<int*>(values[index])) = type != 0 ? 0 : CU_DEVICE_INVALID;
+      } else {
+        throw Failure(CUDA_ERROR_NOT_SUPPORTED, "the simulator has no pointer attribute {}",
+                      int{attributes[index]});
+      }
+    }
   });
 }
 
@@ -230,6 +269,7 @@ int graphcSimMarkUninitialized(uint64_t address, uint64_t bytes, void* stream) {
     if (bytes == 0) return;
     device.memory.region(address, bytes);
     device.streams.enqueue(static_cast<CUstream>(stream),
-                           [=, &device] { device.memory.region(address, bytes).mark_unwritten(); });
+                           [=, &device] { device.memory.region(address, bytes).mark_unwritten(); },
+                           {"the start of a buffer's life", {{address, bytes, true}}});
   });
 }

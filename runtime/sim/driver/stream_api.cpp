@@ -61,6 +61,18 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   return driver_call(__func__, [&](Device& device) { device.streams.record(event, stream); });
 }
 
+// In a capture, an external record is a node that marks a time, and no dependency.
+CUresult cuEventRecordWithFlags(CUevent event, CUstream stream, unsigned int flags) {
+  return driver_call(__func__, [&](Device& device) {
+    if (flags == CU_EVENT_RECORD_DEFAULT) return device.streams.record(event, stream);
+    if (device.streams.capture_status(stream) == CU_STREAM_CAPTURE_STATUS_NONE) {
+      throw Failure(CUDA_ERROR_ILLEGAL_STATE, "only a capturing stream takes an external record");
+    }
+    device.streams.query(event);
+    device.streams.enqueue(stream, [] {});
+  });
+}
+
 CUresult cuEventSynchronize(CUevent event) {
   return driver_call(__func__, [&](Device& device) { device.streams.synchronize(event); });
 }

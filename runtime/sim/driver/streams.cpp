@@ -54,8 +54,13 @@ void Streams::destroy_stream(CUstream handle) {
   streams_.remove(handle);
 }
 
-void Streams::enqueue(CUstream handle, Action action) {
+void Streams::enqueue(CUstream handle, Action action, Touches touches) {
   Position& at = position(handle);
+  if (at.capture) {
+    auto& streams = at.capture->streams;
+    const size_t stream = streams.try_emplace(handle, streams.size()).first->second;
+    at.capture->nodes.push_back({stream, at.after, std::move(touches)});
+  }
   WorkGraph& graph = at.capture ? at.capture->work : work_;
   at.after = {graph.add(std::move(action), at.after)};
   at.was_queried = false;
@@ -183,6 +188,9 @@ Graph Streams::end_capture(CUstream handle) {
   if (!capture.work.everything().empty()) {
     throw Failure(CUDA_ERROR_STREAM_CAPTURE_UNJOINED,
                   "a forked stream has work that the capturing stream does not wait for");
+  }
+  if (const auto race = find_graph_race(capture.nodes, capture.streams.size())) {
+    throw Failure(CUDA_ERROR_LAUNCH_FAILED, "{}", *race);
   }
   return graph;
 }

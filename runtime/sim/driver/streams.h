@@ -5,8 +5,8 @@
 #include <optional>
 #include <thread>
 
+#include "runtime/sim/driver/graph_races.h"
 #include "runtime/sim/driver/handle_table.h"
-#include "runtime/sim/driver/work.h"
 
 namespace graphc::sim {
 
@@ -17,7 +17,7 @@ class Streams {
  public:
   CUstream create_stream(bool blocking);
   void destroy_stream(CUstream handle);
-  void enqueue(CUstream handle, Action action);
+  void enqueue(CUstream handle, Action action, Touches touches = {});
   void synchronize(CUstream handle);
   // Unfinished work is reported so once, and runs when asked about again.
   bool query(CUstream handle);
@@ -54,6 +54,8 @@ class Streams {
     std::thread::id thread;
     bool invalidated = false;
     bool ended = false;
+    std::map<CUstream, size_t> streams;
+    std::vector<CapturedNode> nodes;
   };
   // A place in a stream: what must finish for it to be reached.
   struct Position {

@@ -222,6 +222,22 @@ TEST_CASE_METHOD(Fixture, "a captured graph runs at each launch, and not before"
   }
 }
 
+TEST_CASE_METHOD(Fixture, "nodes of a graph that share memory must be ordered") {
+  const CUdeviceptr words = allocate(16);
+  const bool waits = GENERATE(false, true);
+  const CUdeviceptr target = words + GENERATE(0, 4, 12);
+  begin_capture();
+  ok(cuStreamWaitEvent(other, record(stream), 0));
+  ok(cuMemcpyDtoDAsync(words + 4, words, 4, stream));
+  if (waits) ok(cuStreamWaitEvent(other, record(stream), 0));
+  ok(cuMemsetD32Async(target, 1, 1, other));
+  ok(cuStreamWaitEvent(stream, record(other), 0));
+  if (waits || target == words + 12) return ok(end_capture());
+  CHECK(end_capture() == CUDA_ERROR_LAUNCH_FAILED);
+  CHECK_THAT(graphcSimLastError(), ContainsSubstring(target == words ? "node 1 (a copy) reads"
+                                                                     : "node 1 (a copy) writes"));
+}
+
 TEST_CASE_METHOD(Fixture, "a graph does not keep its memory or code alive") {
   const CUdeviceptr word = allocate(4);
   begin_capture();
