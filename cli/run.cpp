@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/device_option.h"
 #include "cli/input_option.h"
+#include "cli/run_profile.h"
 #include "cli/run_report.h"
 #include "core/tensor_files.h"
 #include "runtime/run_files.h"
@@ -33,6 +34,8 @@ class Run : public Command {
     options.value("--threads", &threads_, "N",
                   "Threads for host kernels and the simulator; one for each core by default");
     options.flag("--profile", &profile_, "List each kernel's cost, from one more run");
+    options.value("--trace", &trace_, "FILE",
+                  "Write the launches of one more run as a trace for Perfetto or Chrome");
     options.flag("--json", &json_, "Print JSON");
   }
 
@@ -51,7 +54,11 @@ class Run : public Command {
     RunReport report = run_repeatedly(session);
     if (!output_.empty()) write_tensors(output_, report.outputs);
     if (!state_.empty()) write_tensors(state_, session.states());
-    if (profile_) report.profile = session.profile();
+    if (profile_ || !trace_.empty()) {
+      std::vector<LaunchProfile> launches = session.profile();
+      if (!trace_.empty()) write_file_atomically(trace_, chrome_trace(*model, launches));
+      if (profile_) report.profile = std::move(launches);
+    }
     const bool matches = compare(model->manifest(), expected, report);
     std::fputs((json_ ? render_json(*model, report) : render_text(*model, report)).c_str(), stdout);
     return matches ? ExitStatus::kSuccess : ExitStatus::kMismatch;
@@ -116,6 +123,7 @@ class Run : public Command {
   int repeat_ = 1;
   int threads_ = 0;
   bool profile_ = false;
+  std::string trace_;
   bool json_ = false;
 };
 

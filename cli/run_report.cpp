@@ -1,42 +1,16 @@
 #include "cli/run_report.h"
 
 #include <algorithm>
-#include <cmath>
-#include <tuple>
 
+#include "cli/run_json.h"
+#include "cli/run_profile.h"
 #include "cli/table.h"
 #include "core/error.h"
-#include "core/json_text.h"
 
 namespace graphc::cli {
 namespace {
 
-using Texts = std::vector<std::string>;
-
 constexpr int64_t kValuesShown = 4;
-constexpr size_t kNodesWidth = 60;
-
-std::string join(const Texts& items, std::string_view separator = ", ") {
-  std::string text;
-  for (const std::string& item : items) text.append(text.empty() ? "" : separator).append(item);
-  return text;
-}
-
-// The kernels that ran, the costliest first.
-std::vector<size_t> by_cost(const std::vector<KernelProfile>& profile) {
-  std::vector<size_t> order;
-  for (size_t kernel = 0; kernel < profile.size(); ++kernel) {
-    if (profile[kernel].launches > 0) order.push_back(kernel);
-  }
-  const auto cost = [&](size_t kernel) {
-    const SimulatedCounts counts = profile[kernel].simulated.value_or(SimulatedCounts{});
-    return std::tuple(counts.global_load_bytes + counts.global_store_bytes,
-                      profile[kernel].milliseconds);
-  };
-  std::stable_sort(order.begin(), order.end(),
-                   [&](size_t a, size_t b) { return cost(a) > cost(b); });
-  return order;
-}
 
 std::string first_values(const Tensor& tensor) {
   Texts values;
@@ -92,57 +66,6 @@ std::string counts_table(const Model& model, const RunReport& report) {
   return table.render();
 }
 
-std::string profile_table(const Model& model, const std::vector<KernelProfile>& profile) {
-  const bool simulated = model.device_name() == "sim";
-  Table table(simulated ? Texts{"kernel", ">launches", ">loaded", ">stored", ">tensor flops",
-                                ">scalar flops", ">sectors", ">conflicts"}
-                        : Texts{"kernel", ">launches", ">ms", ">share"});
-  double total = 0;
-  for (const KernelProfile& entry : profile) total += entry.milliseconds.value_or(0);
-  for (const size_t index : by_cost(profile)) {
-    const manifest::Kernel& kernel = model.manifest().kernels[index];
-    const KernelProfile& entry = profile[index];
-    Texts row = {kernel.name, format_count(entry.launches)};
-    if (const auto& counts = entry.simulated) {
-      row.insert(row.end(),
-                 {bytes_text(counts->global_load_bytes), bytes_text(counts->global_store_bytes),
-                  format_count(counts->tensor_core_flops), format_count(counts->scalar_flops),
-                  fmt::format("{:.2f}", counts->sector_efficiency()),
-                  fmt::format("{:.2f}", counts->bank_conflict_factor())});
-    } else if (simulated) {
-      row.insert(row.end(), {"on host", "", "", "", "", ""});
-    } else {
-      row.insert(row.end(),
-                 {fmt::format("{:.3f}", *entry.milliseconds),
-                  fmt::format("{:.1f}%", total > 0 ? *entry.milliseconds / total * 100 : 0)});
-    }
-    table.add_row(std::move(row));
-    table.add_detail("nodes", summarize(kernel.nodes, kNodesWidth));
-  }
-  return table.render();
-}
-
-std::string json_number(std::optional<double> value) {
-  if (!value || !std::isfinite(*value)) return "null";
-  const std::string text = fmt::format("{}", *value);
-  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
-}
-
-std::string simulated_json(const std::optional<SimulatedCounts>& counts) {
-  if (!counts) return "null";
-  return fmt::format(R"({{"global_load_bytes": {}, "global_store_bytes": {}, )"
-                     R"("tensor_core_flops": {}, "scalar_flops": {}, )"
-                     R"("sector_efficiency": {}, "bank_conflict_factor": {}}})",
-                     counts->global_load_bytes, counts->global_store_bytes,
-                     counts->tensor_core_flops, counts->scalar_flops,
-                     json_number(counts->sector_efficiency()),
-                     json_number(counts->bank_conflict_factor()));
-}
-
-std::string json_list(const Texts& items) {
-  return items.empty() ? "[]" : "[\n    " + join(items, ",\n    ") + "\n  ]";
-}
-
 std::string comparisons_json(const RunReport& report) {
   Texts items;
   for (const Comparison& comparison : report.comparisons) {
@@ -153,27 +76,11 @@ std::string comparisons_json(const RunReport& report) {
   return json_list(items);
 }
 
-std::string profile_json(const Model& model, const std::vector<KernelProfile>& profile) {
-  Texts items;
-  for (const size_t index : by_cost(profile)) {
-    const manifest::Kernel& kernel = model.manifest().kernels[index];
-    Texts nodes;
-    for (const std::string& node : kernel.nodes) nodes.push_back(json_string(node));
-    items.push_back(fmt::format(
-        R"({{"name": {}, "device": "{}", "launches": {}, "milliseconds": {}, "simulated": {}, )"
-        R"("nodes": [{}]}})",
-        json_string(kernel.name), to_string(kernel.device), profile[index].launches,
-        json_number(profile[index].milliseconds), simulated_json(profile[index].simulated),
-        join(nodes)));
-  }
-  return json_list(items);
-}
-
 }  // namespace
 
 std::string render_text(const Model& model, const RunReport& report) {
   std::string text = outputs_table(report) + "\n" + counts_table(model, report);
-  if (!report.profile.empty()) text += "\n" + profile_table(model, report.profile);
+  if (report.profile) text += "\n" + profile_table(model, *report.profile);
   return text;
 }
 
@@ -192,7 +99,7 @@ std::string render_json(const Model& model, const RunReport& report) {
   add("device_to_host_bytes", report.stats.device_to_host_bytes);
   add("simulated", simulated_json(report.stats.simulated));
   if (!report.comparisons.empty()) add("comparisons", comparisons_json(report));
-  if (!report.profile.empty()) add("profile", profile_json(model, report.profile));
+  if (report.profile) add("profile", profile_json(model, *report.profile));
   return "{\n" + join(members, ",\n") + "\n}\n";
 }
 

@@ -16,7 +16,7 @@ struct RunReport {
   std::optional<double> latency_ms;  // never for the simulator
   std::vector<NamedTensor> outputs;
   std::vector<Comparison> comparisons;  // one for each output, or none
-  std::vector<KernelProfile> profile;   // one for each kernel, or none
+  std::optional<std::vector<LaunchProfile>> profile;
 };
 
 std::string render_text(const Model& model, const RunReport& report);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <unordered_set>
 #include <utility>
 
@@ -19,8 +20,8 @@ constexpr size_t kMaxInlinedItems = 50'000'000;
 class Flattener {
  public:
   explicit Flattener(const manifest::Manifest& manifest) : manifest_(manifest) {
-    program_.inputs.assign(manifest.inputs.size(), -1);
-    program_.outputs.assign(manifest.outputs.size(), -1);
+    program_.input_count = static_cast<int>(manifest.inputs.size());
+    program_.ports.resize(manifest.inputs.size() + manifest.outputs.size());
   }
 
   FlatProgram run() && {
@@ -32,6 +33,9 @@ class Flattener {
     }
     for (size_t buffer = 0; buffer < frame.size(); ++buffer) {
       if (main.buffers[buffer].storage == Storage::kInput && named[buffer]) upload(frame[buffer]);
+    }
+    for (Port& port : std::span(program_.ports).first(program_.input_count)) {
+      if (port.copy < 0) port.device = -1;
     }
     add_steps(main.steps, frame);
     for (size_t buffer = 0; buffer < frame.size(); ++buffer) {
@@ -51,19 +55,22 @@ class Flattener {
     return static_cast<int>(program_.slots.size()) - 1;
   }
 
-  // Weights and host inputs have one slot however often they are declared.
+  // Weights and inputs have one slot on each device, however often they are declared.
   int slot_for(const manifest::Buffer& buffer) {
     if (buffer.storage == Storage::kWeight) {
       const auto [found, added] = weights_.try_emplace({buffer.name, buffer.device});
       if (added) found->second = add_slot(buffer);
       return found->second;
     }
-    if (buffer.storage == Storage::kInput && buffer.device == Device::kHost) {
-      int& slot = program_.inputs[buffer.index];
-      if (slot < 0) slot = add_slot(buffer);
-      return slot;
+    if (buffer.storage != Storage::kInput && buffer.storage != Storage::kOutput) {
+      return add_slot(buffer);
     }
-    return add_slot(buffer);
+    const int port = buffer.index + (buffer.storage == Storage::kOutput ? program_.input_count : 0);
+    Port& slots = program_.ports[port];
+    int& slot = buffer.device == Device::kCuda ? slots.device : slots.host;
+    if (slot < 0) slot = add_slot(buffer);
+    program_.slots[slot].port = port;
+    return slot;
   }
 
   Frame make_frame(const manifest::Function& function, const std::vector<int>& arguments) {
@@ -89,18 +96,18 @@ class Flattener {
   }
 
   void upload(int slot) {
-    if (program_.slots[slot].device == Device::kHost) return;
+    Port& port = program_.ports[program_.slots[slot].port];
+    if (slot == port.host) port.host_reads_it = true;
+    if (slot == port.host || port.copy >= 0) return;
     const int staged = stage_on_host(slot);
-    add(manifest::Copy{staged, slot, program_.slots[slot].bytes}, {staged, slot});
+    port.copy = add(manifest::Copy{staged, slot, program_.slots[slot].bytes}, {staged, slot});
   }
 
   void download(int slot) {
-    int result = slot;
-    if (program_.slots[slot].device == Device::kCuda) {
-      result = stage_on_host(slot);
-      add(manifest::Copy{slot, result, program_.slots[slot].bytes}, {slot, result});
-    }
-    program_.outputs[program_.slots[result].index] = result;
+    if (program_.slots[slot].device == Device::kHost) return;
+    const int staged = stage_on_host(slot);
+    program_.ports[program_.slots[slot].port].copy =
+        add(manifest::Copy{slot, staged, program_.slots[slot].bytes}, {slot, staged});
   }
 
   void touch(int index) {
@@ -222,7 +229,7 @@ class Flattener {
       // Reusing an input's memory would make the host wait for its upload.
       if (slot.storage == Storage::kInput) slot.first = 0;
       if (slot.storage == Storage::kOutput && slot.first < 0) slot.first = here();
-      if (slot.storage == Storage::kInput || slot.storage == Storage::kOutput) slot.last = here();
+      if (slot.storage == Storage::kInput || slot.port >= program_.input_count) slot.last = here();
     }
   }
 

@@ -18,6 +18,7 @@ struct Slot : manifest::Buffer {
   // The instructions over which it is alive, inclusive. `first` is -1 if nothing uses it.
   int first = -1;
   int last = -1;
+  int port = -1;  // of the input or output that it holds, on either device
 
   bool in_arena() const {
     return storage != manifest::Storage::kState && storage != manifest::Storage::kWeight;
@@ -45,11 +46,22 @@ using Instruction =
     std::variant<manifest::Launch, manifest::Copy, manifest::ReadSize, manifest::Require,
                  manifest::PluginCall, JumpUnless, BeginFor, EndFor>;
 
+// An input or an output, with its slot on each device or -1. An input of which the program uses
+// only the shape has neither.
+struct Port {
+  int host = -1;
+  int device = -1;
+  int copy = -1;               // the instruction that copies between the two
+  bool host_reads_it = false;  // for more than that copy
+
+  int slot_on(Device where) const { return where == Device::kCuda ? device : host; }
+};
+
 struct FlatProgram {
   std::vector<Slot> slots;
   std::vector<Instruction> instructions;
-  std::vector<int> inputs;  // the slot of each, or -1 if the program uses only its shape
-  std::vector<int> outputs;
+  std::vector<Port> ports;  // the inputs, and then the outputs
+  int input_count = 0;
 };
 
 // `manifest` must be valid.

@@ -1,8 +1,10 @@
 graphc_library(graphc_runtime LAYER runtime SOURCES *.cpp cuda/*.cpp
   USES graphc_core graphc_cuda_headers)
 
-# What applications link: libgraphc_runtime.so, which exports runtime/graphc.h and nothing else.
-add_library(graphc_runtime_shared SHARED c_api/graphc.cpp)
+# What applications link: libgraphc_runtime.so, which exports the C API and nothing else.
+add_library(graphc_runtime_shared SHARED c_api/dlpack.cpp c_api/graphc.cpp c_api/session.cpp)
+find_path(GRAPHC_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
+target_include_directories(graphc_runtime_shared SYSTEM PRIVATE ${GRAPHC_DLPACK_INCLUDE})
 graphc_expose_layer(graphc_runtime_shared runtime)
 graphc_warnings(graphc_runtime_shared)
 target_link_libraries(graphc_runtime_shared PRIVATE graphc_runtime)

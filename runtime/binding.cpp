@@ -108,6 +108,10 @@ SizeBindings bind_symbols(std::span<const GivenShape> inputs) {
   return binder.take();
 }
 
+std::string type_string(const manifest::TensorSpec& spec) {
+  return fmt::format("{}{}", to_string(spec.dtype), to_string(spec.shape));
+}
+
 std::string describe_symbols(Size size, const SizeBindings& bindings) {
   std::string text;
   for (const Size symbol : size.symbols()) {

@@ -21,6 +21,9 @@ SizeBindings bind_symbols(std::span<const GivenShape> inputs);
 // Throws InputError, with the values of its symbols, if the check fails.
 void enforce(const manifest::Require& require, const SizeBindings& bindings);
 
+// Such as "f32[n, 4]".
+std::string type_string(const manifest::TensorSpec& spec);
+
 // Such as " (batch = 2, seq = 7)". Empty for a constant.
 std::string describe_symbols(Size size, const SizeBindings& bindings);
 

@@ -1,56 +1,68 @@
-// Carries out stages: host kernels directly, and device work on the session's stream.
+// Carries out stages, and keeps the session's device work in order, whichever stream it is on.
 #pragma once
 
 #include <functional>
-#include <map>
-#include <memory>
-#include <string>
+#include <optional>
 #include <vector>
 
+#include "runtime/capturer.h"
+#include "runtime/launcher.h"
 #include "runtime/run_stats.h"
-#include "runtime/scratch.h"
-#include "runtime/stage.h"
-#include "runtime/workspace.h"
 
 namespace graphc {
 
-// Needs the context to be current.
+// Needs the context to be current. A kernel's fault throws InputError from whichever call sees it.
 class Executor {
  public:
-  Executor(const Model& model, const Workspace& workspace);
+  Executor(const Model& model, const Workspace& workspace, int lanes);
+
+  // Work comes in batches, each after the one before it. A batch is on the session's own stream,
+  // unless it is given another.
+  void begin(std::optional<CUstream> stream = std::nullopt);
+  // Ends the batch without waiting. Its stream is not used again.
+  void leave_running();
+  // For all batches so far.
+  void wait();
+  // After a failure: lets the batch's work finish, and forgets what it reported.
+  void recover() noexcept;
+  // Lets all work finish, whatever it reports.
+  void finish() noexcept;
 
   Gpu::Owned<CUgraphExec> capture(const Operations& operations);
-
-  // These return when the work is done. A kernel that reports a fault throws InputError.
-  void execute(const Stage& stage, RunStats& stats);
+  // Waits for the device's part, unless it is the run's last.
+  void execute(const RunStage& stage);
   // Goes through a stage without its graph, and leaves each launch to `launch`.
-  void step_through(const Stage& stage, const std::function<void(const Operation&)>& launch);
-  // Runs one launch, and adds its cost to `profile`.
-  void measure(const Operation& launch, KernelProfile& profile);
-  void copy(const Region& from, const Region& to);
+  void step_through(const RunStage& stage, const std::function<void(const Operation&)>& launch);
+  // Runs one launch by itself. On a GPU its time is the median of `repeats`; see time_launch().
+  LaunchProfile measure(const Operation& launch, int repeats = 1, const Memory& sweep = {});
 
-  // After a failure: lets started work finish, and forgets what it reported.
-  void recover() noexcept;
+  // A copy that involves the device is done only after wait().
+  void start_copy(const MemoryRegion& from, const MemoryRegion& to);
+  void copy(const MemoryRegion& from, const MemoryRegion& to);
+
+  RunStats& stats() { return stats_; }
 
  private:
   const Driver& driver() const { return model_.gpu()->driver(); }
   void run_on_host(const Operation& operation);
   void enqueue(const Operation& operation);
-  void enqueue_launch(const Operation& launch);
-  void enqueue_copy(const Region& from, const Region& to);
-  void declare_regions(const Operation& launch) const;
-  void call_plugin(const Operation& operation);
-  void wait();
+  void count_copy(const MemoryRegion& from, const MemoryRegion& to);
+  void count(const Operation& operation);
   void check_fault(int kernel) const;
-  float time_on_device(const Operation& launch);
 
   const Model& model_;
   const Workspace& workspace_;
-  std::map<std::string, std::shared_ptr<PluginInstance>> plugins_;
-  Scratch scratch_;
-  Gpu::Owned<CUstream> stream_;
+  Launcher launcher_;
+  Capturer capturer_;
   std::vector<int> fallible_kernels_;  // on the device
-  std::vector<void*> host_arguments_;  // kept, so that a run does not allocate it
+  RunStats stats_;
+
+  Gpu::Owned<CUstream> own_stream_;
+  CUstream stream_ = nullptr;  // this batch's
+  bool busy_ = false;          // this batch has work that nothing has waited for
+  Gpu::Owned<CUevent> left_;   // the end of the batch that was left running
+  bool left_running_ = false;
+  bool uses_host_memory_ = false;  // said of the work that nothing has waited for
 };
 
 }  // namespace graphc

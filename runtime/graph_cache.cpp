@@ -13,7 +13,7 @@ size_t hash_of(const Operations& operations) {
   for (const Operation& operation : operations) {
     hash = hash_combine(hash, operation.kind, operation.instruction, operation.variant,
                         operation.blocks);
-    for (const Region& region : operation.regions) {
+    for (const MemoryRegion& region : operation.regions) {
       hash = hash_combine(hash, region.address, region.bytes);
     }
     for (const int64_t size : operation.sizes) hash = hash_combine(hash, size);
@@ -23,7 +23,7 @@ size_t hash_of(const Operations& operations) {
 
 }  // namespace
 
-void GraphCache::attach_graph(Stage& stage, History& history, Executor& executor, RunStats& stats) {
+void GraphCache::attach_graph(RunStage& stage, History& history, Executor& executor) {
   if (stage.device.empty()) return;
   const size_t hash = hash_of(stage.device);
   if (const auto found = by_hash_.find(hash); found != by_hash_.end()) {
@@ -38,7 +38,6 @@ void GraphCache::attach_graph(Stage& stage, History& history, Executor& executor
   misses.count = std::min(misses.count + 1, kFreeCaptures);
 
   stage.graph = executor.capture(stage.device);
-  ++stats.graph_captures;
   entries_.push_front({hash, stage.device, stage.graph});
   by_hash_[hash] = entries_.begin();
   if (entries_.size() > kMaxGraphs) {

@@ -20,7 +20,7 @@ class GraphCache {
   using History = std::unordered_map<int, Misses>;
 
   // Gives `stage` its graph, if it is worth having one. Needs the context to be current.
-  void attach_graph(Stage& stage, History& history, Executor& executor, RunStats& stats);
+  void attach_graph(RunStage& stage, History& history, Executor& executor);
   void clear();
 
  private:

@@ -1,4 +1,5 @@
-/* The C API of libgraphc_runtime.so: load an artifact, and run it.
+/* The C API of libgraphc_runtime.so: load an artifact, and run it. graphc_dlpack.h adds DLPack,
+ * and graphc.hpp wraps it for C++.
  *
  * Threads may share a model. A session belongs to one thread at a time. */
 #pragma once
@@ -22,6 +23,8 @@ typedef enum GraphcStatus {
 const char* graphc_last_error(void);
 const char* graphc_version(void);
 
+/* ---- Tensors ---- */
+
 typedef enum GraphcDType {
   GRAPHC_BOOL, /* one byte */
   GRAPHC_I8,
@@ -37,6 +40,24 @@ typedef enum GraphcDType {
   GRAPHC_F32,
   GRAPHC_F64
 } GraphcDType;
+
+typedef enum GraphcMemory {
+  GRAPHC_MEMORY_HOST,
+  GRAPHC_MEMORY_DEVICE /* of the model's GPU, in its primary context, or of the simulator */
+} GraphcMemory;
+
+/* Dense and row-major. It owns nothing. */
+typedef struct GraphcTensor {
+  GraphcDType dtype;
+  int32_t rank;
+  const int64_t* shape;
+  const void* data; /* aligned to the element type; kernels use it in place if aligned to 16 */
+  GraphcMemory memory;
+} GraphcTensor;
+
+/* ---- Models: the code, and one copy of the weights ---- */
+
+typedef struct GraphcModel GraphcModel;
 
 /* An artifact compiled with --target cpu ignores this. */
 typedef enum GraphcDevice {
@@ -57,42 +78,101 @@ typedef struct GraphcTensorInfo {
   int32_t has_default;    /* an input that need not be set */
 } GraphcTensorInfo;
 
-/* Dense and row-major, in host memory. */
-typedef struct GraphcTensor {
-  GraphcDType dtype;
-  int32_t rank;
-  const int64_t* shape;
-  const void* data;
-} GraphcTensor;
-
-typedef struct GraphcModel GraphcModel;
-typedef struct GraphcSession GraphcSession;
-
 /* Loads the code and uploads the weights. `ordinal` says which GPU. */
 GraphcStatus graphc_model_load(const char* folder, GraphcDevice device, int32_t ordinal,
                                GraphcModel** model);
-/* Takes NULL too. The model's sessions stay usable. */
+/* Takes NULL too. The model's sessions and buffers stay usable. */
 void graphc_model_free(GraphcModel* model);
 /* "cuda", "sim" or "cpu". */
 const char* graphc_model_device(const GraphcModel* model);
 int32_t graphc_model_count(const GraphcModel* model, GraphcRole role);
 GraphcStatus graphc_model_describe(const GraphcModel* model, GraphcRole role, int32_t index,
                                    GraphcTensorInfo* info);
+/* Takes the weights of the artifact in `folder`, which `graphc refit` made from this model's.
+ * Runs that have started keep the old weights, and later runs of every session use the new ones.
+ * States keep their values. After a failure the model is as it was. */
+GraphcStatus graphc_model_replace_weights(GraphcModel* model, const char* folder);
+
+/* ---- Buffers: memory for callers who do not link CUDA themselves ---- */
+
+typedef struct GraphcBuffer GraphcBuffer;
+
+/* Uninitialized, and aligned to 128 bytes. Beside a GPU, host memory is pinned. */
+GraphcStatus graphc_buffer_create(const GraphcModel* model, GraphcMemory memory, size_t bytes,
+                                  GraphcBuffer** buffer);
+/* Takes NULL too. No run may still be using it. */
+void graphc_buffer_free(GraphcBuffer* buffer);
+void* graphc_buffer_data(const GraphcBuffer* buffer);
+
+/* ---- Sessions: a stream, working memory and states ---- */
+
+typedef struct GraphcSession GraphcSession;
 
 GraphcStatus graphc_session_create(const GraphcModel* model, GraphcSession** session);
-/* Takes NULL too. */
+/* Takes NULL too. Waits for the session's work first. */
 void graphc_session_free(GraphcSession* session);
-/* Every run reads `tensor->data` afresh, so it must last until the input is set again or the last
- * run has returned. It must be aligned to its element type. An output of this session is copied. */
+/* Threads for host kernels; 0, the default, is one for each core. The simulator takes the number
+ * too, for the whole process. */
+GraphcStatus graphc_session_set_threads(GraphcSession* session, int32_t threads);
+
+/* Every run reads `tensor->data` afresh, and never writes it, so it must last until the input is
+ * set again and the runs that use it have finished. It may be another session's output. An output
+ * of this session is copied now, within the memory that it is in. */
 GraphcStatus graphc_session_set_input(GraphcSession* session, const char* name,
                                       const GraphcTensor* tensor);
-/* Returns when the outputs are ready. */
+/* Says where later runs put an output: in the `bytes` bytes at `data`, or, if `data` is NULL, in
+ * the session's own memory of that kind. At first each output is in the session's host memory. */
+GraphcStatus graphc_session_bind_output(GraphcSession* session, int32_t index, GraphcMemory memory,
+                                        void* data, size_t bytes);
+/* The shape that the inputs now set will give an output, with -1 for a size that depends on their
+ * values. `shape` has room for the output's rank. */
+GraphcStatus graphc_session_output_shape(GraphcSession* session, int32_t index, int64_t* shape);
+
+/* Runs on the session's own stream, and returns when the outputs are ready. Inputs on the device
+ * must be complete before the call. */
 GraphcStatus graphc_session_run(GraphcSession* session);
-/* The pointers last until the session runs again or is freed. */
+/* Runs after the work that is in `stream`, a CUstream or cudaStream_t; NULL is the default stream.
+ * Outputs on the device are ready for later work in that stream. The call waits only if the host
+ * needs a result, such as an output in host memory. A cpu artifact ignores `stream`. */
+GraphcStatus graphc_session_run_on_stream(GraphcSession* session, void* stream);
+/* Waits for such runs, and reports bad data that they met, such as an index out of range. Without
+ * this call, a later run reports it. */
+GraphcStatus graphc_session_wait(GraphcSession* session);
+
+/* Where the latest run put an output. The shape, and data in the session's own memory, last until
+ * the session runs again or is freed. */
 GraphcStatus graphc_session_output(const GraphcSession* session, int32_t index,
                                    GraphcTensor* tensor);
+
+/* Where a state lives. The pointers last as long as the session, and runs change the data. */
+GraphcStatus graphc_session_state(const GraphcSession* session, const char* name,
+                                  GraphcTensor* tensor);
+/* Copies `tensor` into a state. */
+GraphcStatus graphc_session_set_state(GraphcSession* session, const char* name,
+                                      const GraphcTensor* tensor);
 /* Gives every state its first value again. */
 GraphcStatus graphc_session_reset_states(GraphcSession* session);
+
+/* Copies a tensor, such as an output or a state, to the `bytes` bytes at `data`. It waits for the
+ * session's runs first, and for the copy afterwards. */
+GraphcStatus graphc_session_copy(GraphcSession* session, const GraphcTensor* tensor,
+                                 GraphcMemory memory, void* data, size_t bytes);
+
+/* What the latest run did. New counters are only ever added at the end. */
+typedef struct GraphcRunStats {
+  int64_t kernel_launches;
+  int64_t graph_launches;
+  int64_t graph_captures;
+  int64_t synchronizations;
+  int64_t allocations;
+  int64_t host_to_device_bytes;
+  int64_t device_to_host_bytes;
+  int64_t device_to_device_bytes;
+  int64_t host_to_host_bytes;
+} GraphcRunStats;
+
+/* `size` is sizeof(GraphcRunStats), so that an older program works with a newer library. */
+GraphcStatus graphc_session_stats(const GraphcSession* session, GraphcRunStats* stats, size_t size);
 
 #ifdef __cplusplus
 }

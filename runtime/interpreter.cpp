@@ -6,42 +6,39 @@
 #include "core/error.h"
 #include "core/size_binding.h"
 #include "runtime/binding.h"
-#include "runtime/divisor.h"
+#include "runtime/launch_sizes.h"
 
 namespace graphc {
 namespace {
 
 using Kind = Operation::Kind;
 
-bool conflict(const Region& a, const Region& b) {
-  return (a.written || b.written) && a.bytes > 0 && b.bytes > 0 &&
-         a.address < b.address + b.bytes && b.address < a.address + a.bytes;
-}
-
 }  // namespace
 
 Interpreter::Interpreter(const Model& model, Workspace& workspace, const MemoryPlan& plan,
-                         SizeBindings bindings)
+                         const Routes& routes, SizeBindings bindings)
     : model_(model),
       workspace_(workspace),
-      placer_(model, workspace, plan),
+      routes_(routes),
+      placer_(model, workspace, plan, routes),
       bindings_(std::move(bindings)),
       simulated_(model.device_name() == "sim") {}
 
-std::optional<Stage> Interpreter::next_stage() {
+std::optional<RunStage> Interpreter::next_stage() {
   const std::vector<Instruction>& instructions = model_.program().instructions;
   while (ready_.empty()) {
     if (pending_read_ != nullptr) finish_read();
     if (next_ == std::ssize(instructions)) {
       end_stage(true);
       if (ready_.empty()) return std::nullopt;
+      ready_.back().is_last = true;
       break;
     }
     placer_.advance_to(next_);
     std::visit([this](const auto& instruction) { this->step(instruction); }, instructions[next_++]);
     if (open_.host.size() + open_.device.size() >= kMaxStageOperations) end_stage(true);
   }
-  Stage stage = std::move(ready_.front());
+  RunStage stage = std::move(ready_.front());
   ready_.erase(ready_.begin());
   return stage;
 }
@@ -52,52 +49,40 @@ std::vector<Interpreter::Output> Interpreter::outputs() {
     const manifest::TensorSpec& spec = model_.manifest().outputs[index];
     std::vector<int64_t> shape = evaluate(spec.shape, bindings_);
     const int64_t bytes = byte_count(spec.dtype, shape);
-    outputs.push_back({part(model_.program().outputs[index], false, 0, bytes), std::move(shape)});
+    const size_t port = model_.program().input_count + index;
+    const int slot = model_.program().ports[port].slot_on(routes_[port].device);
+    outputs.push_back({part(slot, false, 0, bytes), std::move(shape)});
   }
   return outputs;
 }
 
 void Interpreter::step(const manifest::Launch& launch) {
   const manifest::Kernel& kernel = model_.manifest().kernels[launch.kernel];
-  int variant = 0;
-  while (kernel.variants[variant].condition.evaluate(bindings_) == 0) ++variant;
-  const Size blocks = kernel.variants[variant].blocks;
-  Operation operation{Kind::kLaunch, next_ - 1, launch.kernel, variant, blocks.evaluate(bindings_)};
+  Operation operation{Kind::kLaunch, next_ - 1, launch.kernel};
+  size_launch(kernel, bindings_, operation);
   // Even a launch that is skipped gives its late results their size.
   for (size_t position = 0; position < launch.buffers.size(); ++position) {
     operation.regions.push_back(use(launch.buffers[position], kernel.parameters[position].written));
   }
   if (operation.blocks <= 0) return;
-  operation.sizes = evaluate(kernel.sizes, bindings_);
-
-  const auto require_32_bits = [&](Size size, int64_t value) {
-    if (kernel.device == Device::kHost || std::in_range<int32_t>(value)) return;
-    throw InputError("the kernel {} cannot take {} = {}{}, which needs more than 32 bits",
-                     kernel.name, size.to_string(), value, describe_symbols(size, bindings_));
-  };
-  require_32_bits(blocks, operation.blocks);
-  for (size_t position = 0; position < kernel.sizes.size() && !kernel.wide_index; ++position) {
-    require_32_bits(kernel.sizes[position], operation.sizes[position]);
-  }
-  for (const Size divisor : kernel.divisors) {
-    const int64_t value = std::max<int64_t>(divisor.evaluate(bindings_), 1);
-    require_32_bits(divisor, value);
-    operation.sizes.push_back(std::bit_cast<int64_t>(divisor_for(static_cast<int32_t>(value))));
-  }
+  if (keeps_bindings_) operation.bindings = std::make_shared<SizeBindings>(bindings_);
   add(std::move(operation), kernel.device);
 }
 
 void Interpreter::step(const manifest::Copy& copy) {
+  const int port = model_.program().slots[copy.to].port;
+  const bool is_ports_own = port >= 0 && model_.program().ports[port].copy == next_ - 1;
+  if (is_ports_own && routes_[port].device == Device::kCuda) return;
   const int64_t bytes = copy.bytes.evaluate(bindings_);
-  const Region from = part(copy.from, false, 0, bytes);
+  const MemoryRegion from = part(copy.from, false, 0, bytes);
   add_copy(from, part(copy.to, true, copy.to_offset.evaluate(bindings_), bytes));
 }
 
 void Interpreter::step(const manifest::ReadSize& read) {
   const int width = byte_width(read.dtype);
-  Region value = part(read.buffer, false, (read.position * width).evaluate(bindings_), width);
+  MemoryRegion value = part(read.buffer, false, (read.position * width).evaluate(bindings_), width);
   if (value.device == Device::kCuda) {
-    const Region mailbox{workspace_.mailbox(), width, Device::kHost, true};
+    const MemoryRegion mailbox{workspace_.mailbox(), width, Device::kHost, true};
     add_copy(value, mailbox);
     value = mailbox;
   }
@@ -153,28 +138,29 @@ void Interpreter::step(const EndFor& end) {
   for (const Loop& loop : loops_) bindings_[loop.counter] = loop.value;
 }
 
-Region Interpreter::use(int slot, bool written) {
+MemoryRegion Interpreter::use(int slot, bool written) {
   const Placer::Use use = placer_.use(slot, written, bindings_);
-  const Region& region = use.region;
+  const MemoryRegion& region = use.region;
   const bool is_fresh = use.is_new || use.moved_from.bytes > 0;
   if (simulated_ && is_fresh && region.device == Device::kCuda && region.bytes > 0) {
-    add({.kind = Kind::kMarkUninitialized, .regions = {region}}, Device::kCuda);
+    const MemoryRegion marked{region.address, region.bytes, Device::kCuda, true};
+    add({.kind = Kind::kMarkUninitialized, .regions = {marked}}, Device::kCuda);
   }
   add_copy(use.moved_from, {region.address, use.moved_from.bytes, region.device, true});
   return region;
 }
 
-Region Interpreter::part(int slot, bool written, int64_t offset, int64_t bytes) {
-  const Region whole = use(slot, written);
-  if (bytes == 0) return {whole.address, 0, whole.device, written};
+MemoryRegion Interpreter::part(int slot, bool written, int64_t offset, int64_t bytes) {
+  const MemoryRegion whole = use(slot, written);
+  if (bytes == 0) return {whole.address, 0, whole.device, written, whole.port};
   if (offset < 0 || bytes < 0 || offset > whole.bytes || bytes > whole.bytes - offset) {
     throw InputError("with these inputs, {} bytes at offset {} lie outside '{}', which has {}",
                      bytes, offset, model_.program().slots[slot].name, whole.bytes);
   }
-  return {whole.address + offset, bytes, whole.device, written};
+  return {whole.address + offset, bytes, whole.device, written, whole.port};
 }
 
-void Interpreter::add_copy(const Region& from, const Region& to) {
+void Interpreter::add_copy(const MemoryRegion& from, const MemoryRegion& to) {
   if (from.bytes == 0 || (from.device == to.device && from.address == to.address)) return;
   const bool on_host = from.device == Device::kHost && to.device == Device::kHost;
   add({.kind = Kind::kCopy, .regions = {from, to}}, on_host ? Device::kHost : Device::kCuda);
@@ -182,7 +168,7 @@ void Interpreter::add_copy(const Region& from, const Region& to) {
 
 void Interpreter::add(Operation operation, Device device) {
   if (device == Device::kCuda) {
-    for (const Region& region : operation.regions) {
+    for (const MemoryRegion& region : operation.regions) {
       if (region.device == Device::kHost) in_flight_.push_back(region);
     }
     open_.device.push_back(std::move(operation));
@@ -190,19 +176,19 @@ void Interpreter::add(Operation operation, Device device) {
   }
   // Host work that is independent of the waiting device work goes ahead of it.
   if (std::any_of(operation.regions.begin(), operation.regions.end(),
-                  [this](const Region& region) { return must_wait_for_device(region); })) {
+                  [this](const MemoryRegion& region) { return must_wait_for_device(region); })) {
     end_stage(true);
   }
   open_.host.push_back(std::move(operation));
 }
 
-bool Interpreter::must_wait_for_device(const Region& region) const {
+bool Interpreter::must_wait_for_device(const MemoryRegion& region) const {
   return std::any_of(in_flight_.begin(), in_flight_.end(),
-                     [&](const Region& other) { return conflict(region, other); });
+                     [&](const MemoryRegion& other) { return conflict(region, other); });
 }
 
 void Interpreter::end_stage(bool with_device) {
-  Stage stage{std::exchange(open_.host, {}), {}, next_};
+  RunStage stage{std::exchange(open_.host, {}), {}, next_};
   if (with_device) {
     stage.device = std::exchange(open_.device, {});
     in_flight_.clear();

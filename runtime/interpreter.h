@@ -16,14 +16,17 @@ inline constexpr size_t kMaxStageOperations = 250'000;
 class Interpreter {
  public:
   Interpreter(const Model& model, Workspace& workspace, const MemoryPlan& plan,
-              SizeBindings bindings);
+              const Routes& routes, SizeBindings bindings);
+
+  // Makes each launch carry the bindings under which it was made.
+  void keep_bindings() { keeps_bindings_ = true; }
 
   // Nothing, once the program has ended. If it reads sizes, each stage must have been executed
   // before the next is asked for.
-  std::optional<Stage> next_stage();
+  std::optional<RunStage> next_stage();
 
   struct Output {
-    Region region;
+    MemoryRegion region;
     std::vector<int64_t> shape;
   };
   // Once the program has ended.
@@ -39,19 +42,21 @@ class Interpreter {
   void step(const BeginFor& loop);
   void step(const EndFor& end);
 
-  Region use(int slot, bool written);
-  Region part(int slot, bool written, int64_t offset, int64_t bytes);
-  void add_copy(const Region& from, const Region& to);
+  MemoryRegion use(int slot, bool written);
+  MemoryRegion part(int slot, bool written, int64_t offset, int64_t bytes);
+  void add_copy(const MemoryRegion& from, const MemoryRegion& to);
   void add(Operation operation, Device device);
-  bool must_wait_for_device(const Region& region) const;
+  bool must_wait_for_device(const MemoryRegion& region) const;
   void end_stage(bool with_device);
   void finish_read();
 
   const Model& model_;
   Workspace& workspace_;
+  const Routes& routes_;
   Placer placer_;
   SizeBindings bindings_;
   bool simulated_;
+  bool keeps_bindings_ = false;
   int next_ = 0;  // instruction
 
   struct Loop {
@@ -61,9 +66,9 @@ class Interpreter {
   };
   std::vector<Loop> loops_;
 
-  Stage open_;
-  std::vector<Region> in_flight_;  // the host memory that open_.device touches
-  std::vector<Stage> ready_;
+  RunStage open_;
+  std::vector<MemoryRegion> in_flight_;  // the host memory that open_.device touches
+  std::vector<RunStage> ready_;
   const manifest::ReadSize* pending_read_ = nullptr;
   Address pending_value_ = 0;
 };

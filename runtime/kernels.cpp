@@ -78,6 +78,10 @@ CUfunction find_function(const Driver& driver, CUmodule module, const manifest::
 
 }  // namespace
 
+size_t hash_file(const fs::path& path) {
+  return std::hash<std::string_view>{}(map_file(path).text());
+}
+
 const std::string& choose_code(const manifest::Kernel& kernel, int capability) {
   auto found = kernel.cubins.find(fmt::format("sm_{}a", capability));
   for (int minor = capability % 10; found == kernel.cubins.end() && minor >= 0; --minor) {
@@ -105,6 +109,7 @@ void Kernels::load_cuda(const manifest::Manifest& manifest, const fs::path& fold
     CUmodule& module = loaded[path];
     if (module == nullptr) {
       module = modules_.emplace_back(load_module(gpu, folder / path, path == kernel.ptx)).get();
+      hashes_[path] = hash_file(folder / path);
     }
     for (const manifest::Variant& variant : kernel.variants) {
       cuda_[index].push_back(find_function(driver, module, variant));
@@ -124,8 +129,10 @@ void Kernels::load_host(const manifest::Manifest& manifest, const fs::path& fold
     if (!host_library_) {
       require_built(manifest.host_library, folder);
       map_whole_elf(folder / manifest.host_library);
+      hashes_[manifest.host_library] = hash_file(folder / manifest.host_library);
       host_library_.emplace(fs::absolute(folder / manifest.host_library));
       set_host_threads_ = host_library_->find<void(int)>("omp_set_num_threads");
+      get_host_threads_ = host_library_->find<int()>("omp_get_max_threads");
     }
     for (const manifest::Variant& variant : manifest.kernels[index].variants) {
       host_[index].push_back(host_library_->get<HostKernel>(variant.entry));
@@ -133,8 +140,18 @@ void Kernels::load_host(const manifest::Manifest& manifest, const fs::path& fold
   }
 }
 
-void Kernels::set_host_threads(int threads) const {
-  if (set_host_threads_ != nullptr) set_host_threads_(threads);
+std::string Kernels::first_difference(const fs::path& folder) const {
+  for (const auto& [path, hash] : hashes_) {
+    if (hash_file(folder / path) != hash) return path;
+  }
+  return "";
+}
+
+int Kernels::exchange_host_threads(int threads) const {
+  if (threads == 0 || set_host_threads_ == nullptr) return 0;
+  const int before = get_host_threads_();
+  set_host_threads_(threads);
+  return before;
 }
 
 }  // namespace graphc

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,6 +18,9 @@ using HostKernel = void(void* const* buffers, const int64_t* sizes, int* fault);
 // The path of the newest cubin that a device of this capability (such as 86) runs, else the PTX's.
 const std::string& choose_code(const manifest::Kernel& kernel, int capability);
 
+// Of its contents, for comparisons within this process.
+size_t hash_file(const std::filesystem::path& path);
+
 class Kernels {
  public:
   Kernels() = default;
@@ -26,8 +30,12 @@ class Kernels {
   CUfunction cuda(int kernel, int variant) const { return cuda_[kernel][variant]; }
   HostKernel* host(int kernel, int variant) const { return host_[kernel][variant]; }
 
-  // For the host kernels that the calling thread starts.
-  void set_host_threads(int threads) const;
+  // The first file of loaded code that is not the same in `folder`, or else nothing.
+  std::string first_difference(const std::filesystem::path& folder) const;
+
+  // Sets the number of threads for the host kernels that the calling thread starts, and returns
+  // what it was. Other users of OpenMP in the thread share the setting. 0 changes nothing.
+  int exchange_host_threads(int threads) const;
 
  private:
   void load_cuda(const manifest::Manifest& manifest, const std::filesystem::path& folder,
@@ -37,8 +45,11 @@ class Kernels {
   std::vector<std::vector<CUfunction>> cuda_;
   std::vector<std::vector<HostKernel*>> host_;
   std::vector<Gpu::Owned<CUmodule>> modules_;
+  std::map<std::string, size_t> hashes_;  // by path in the artifact
   std::optional<SharedLibrary> host_library_;
-  void (*set_host_threads_)(int) = nullptr;  // null if the library does not use OpenMP
+  // Null if the library does not use OpenMP.
+  void (*set_host_threads_)(int) = nullptr;
+  int (*get_host_threads_)() = nullptr;
 };
 
 }  // namespace graphc

@@ -15,6 +15,9 @@ class Gpu;
 
 using Address = uint64_t;
 
+// Kernels count on this for every buffer.
+inline constexpr Address kBufferAlignment = 16;
+
 inline std::byte* to_pointer(Address address) {
   return reinterpret_cast<std::byte*>(address);
 }

@@ -5,16 +5,12 @@
 
 #include "core/error.h"
 #include "core/manifest_json.h"
-#include "core/memory_plan.h"
-#include "core/tensor_files.h"
 
 namespace graphc {
 namespace {
 
-using manifest::Storage;
 using manifest::TensorSpec;
 
-constexpr Address kBufferAlignment = 16;
 constexpr size_t kMostNamesListed = 12;
 
 int index_by_name(const std::vector<TensorSpec>& specs, std::string_view name,
@@ -50,18 +46,14 @@ std::vector<std::string> distinct_names(const std::vector<TensorSpec>& outputs) 
   return names;
 }
 
-bool is_used_weight(const Slot& slot, Device device) {
-  return slot.storage == Storage::kWeight && slot.device == device && slot.first >= 0;
-}
-
 }  // namespace
 
 Model::Model(const std::filesystem::path& folder, const ModelOptions& options)
     : manifest_(manifest::read(folder)),
       program_(flatten(manifest_)),
       output_names_(distinct_names(manifest_.outputs)),
-      weight_addresses_(program_.slots.size()) {
-  map_weights(folder);
+      manifest_hash_(hash_file(folder / manifest::kManifestFile)) {
+  auto weights = std::make_shared<Weights>(folder / manifest::kWeightsFile, program_);
   std::vector<std::filesystem::path> libraries;
   for (const std::string& plugin : manifest_.plugins)
     libraries.push_back(absolute(folder / plugin));
@@ -70,8 +62,9 @@ Model::Model(const std::filesystem::path& folder, const ModelOptions& options)
   if (manifest_.target == "cuda") gpu_ = Gpu::open(options.device, options.ordinal);
   in_context(gpu(), [&] {
     kernels_ = Kernels(manifest_, folder, gpu());
-    if (gpu_) upload_weights();
+    if (gpu_) weights->upload(*gpu_, program_);
   });
+  weights_ = std::move(weights);
 }
 
 std::string_view Model::device_name() const {
@@ -87,56 +80,28 @@ int Model::state_index(std::string_view name) const {
   return index_by_name(manifest_.states, name, "state");
 }
 
-const Tensor& Model::weight(const std::string& name) const {
-  const auto found = weights_.find(name);
-  if (found == weights_.end()) {
-    throw InputError("{} has no tensor '{}'; compile the model again", manifest::kWeightsFile,
-                     name);
-  }
-  return found->second;
+std::shared_ptr<const Weights> Model::weights() const {
+  const std::lock_guard lock(weights_mutex_);
+  return weights_;
 }
 
-void Model::map_weights(const std::filesystem::path& folder) {
-  for (NamedTensor& named : read_safetensors(folder / manifest::kWeightsFile)) {
-    weights_.emplace(std::move(named.name), std::move(named.tensor));
+void Model::replace_weights(const std::filesystem::path& folder) {
+  // Small weights may be literals in the code, so an equal manifest is not enough.
+  const std::string differs = hash_file(folder / manifest::kManifestFile) != manifest_hash_
+                                  ? std::string(manifest::kManifestFile)
+                                  : kernels_.first_difference(folder);
+  if (!differs.empty()) {
+    throw InputError(
+        "the weights in {} are for another program, as its {} differs from this model's; make "
+        "them with `graphc refit`, or load that artifact as a model of its own",
+        folder.string(), differs);
   }
-  for (size_t index = 0; index < program_.slots.size(); ++index) {
-    const Slot& slot = program_.slots[index];
-    if (slot.storage != Storage::kWeight || slot.first < 0) continue;
-    const Tensor& tensor = weight(slot.name);
-    if (slot.bytes != Size(static_cast<int64_t>(tensor.bytes().size()))) {
-      throw InputError("the weight '{}' is {}, but the manifest expects {} bytes", slot.name,
-                       tensor.type_string(), slot.bytes.to_string());
-    }
-    if (slot.device != Device::kHost) continue;
-    if (address_of(tensor.bytes().data()) % kBufferAlignment != 0) {
-      weights_[slot.name] = Tensor::copy_of(tensor.dtype(), tensor.shape(), tensor.bytes());
-    }
-    weight_addresses_[index] = address_of(weight(slot.name).bytes().data());
-  }
-}
-
-void Model::upload_weights() {
-  int64_t total = 0;
-  for (const Slot& slot : program_.slots) {
-    if (is_used_weight(slot, Device::kCuda)) total += align_up(slot.bytes.value());
-  }
-  if (total == 0) return;
-  device_weights_ = Memory(gpu(), Device::kCuda, total);
-
-  const Driver& driver = gpu_->driver();
-  upload_stream_ = gpu_->make_stream();
-  CUstream stream = upload_stream_.get();
-  Address next = device_weights_.address();
-  for (size_t index = 0; index < program_.slots.size(); ++index) {
-    const Slot& slot = program_.slots[index];
-    if (!is_used_weight(slot, Device::kCuda) || slot.bytes == 0) continue;
-    const std::span<const std::byte> bytes = weight(slot.name).bytes();
-    GRAPHC_CUDA(driver, cuMemcpyHtoDAsync, next, bytes.data(), bytes.size(), stream);
-    weight_addresses_[index] = next;
-    next += align_up(slot.bytes.value());
-  }
-  GRAPHC_CUDA(driver, cuStreamSynchronize, stream);
+  auto fresh = std::make_shared<Weights>(folder / manifest::kWeightsFile, program_);
+  weights()->require_same_types(*fresh);
+  if (gpu_) gpu_->in_context([&] { fresh->upload(*gpu_, program_); });
+  std::shared_ptr<const Weights> other = std::move(fresh);  // frees the old set outside the lock
+  const std::lock_guard lock(weights_mutex_);
+  weights_.swap(other);
 }
 
 }  // namespace graphc

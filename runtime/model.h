@@ -1,12 +1,12 @@
-// A loaded artifact: its program, its code and one copy of its weights. It never changes once
-// loaded, so any number of sessions on any threads can share it.
+// A loaded artifact: its program, its code and one copy of its weights. Any number of sessions on
+// any threads can share it.
 #pragma once
 
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "core/flat_program.h"
@@ -15,7 +15,7 @@
 #include "core/tensor.h"
 #include "runtime/device_choice.h"
 #include "runtime/kernels.h"
-#include "runtime/memory.h"
+#include "runtime/weights.h"
 
 namespace graphc {
 
@@ -26,9 +26,9 @@ struct ModelOptions {
 
 class Model {
  public:
-  static std::shared_ptr<const Model> load(const std::filesystem::path& folder,
-                                           const ModelOptions& options = {}) {
-    return std::make_shared<const Model>(folder, options);
+  static std::shared_ptr<Model> load(const std::filesystem::path& folder,
+                                     const ModelOptions& options = {}) {
+    return std::make_shared<Model>(folder, options);
   }
   Model(const std::filesystem::path& folder, const ModelOptions& options);
 
@@ -42,26 +42,25 @@ class Model {
   int state_index(std::string_view name) const;
   // The outputs' names, where a repeated one has a suffix.
   const std::vector<std::string>& output_names() const { return output_names_; }
-  const Tensor& weight(const std::string& name) const;
+
+  // A session keeps the set that it got until it next runs.
+  std::shared_ptr<const Weights> weights() const;
+  // From an artifact that differs from this one in nothing else. A failure changes nothing.
+  void replace_weights(const std::filesystem::path& folder);
 
   // What sessions run.
   const FlatProgram& program() const { return program_; }
   const Kernels& kernels() const { return kernels_; }
   const PluginSet& plugins() const { return plugins_; }
-  Address weight_address(int slot) const { return weight_addresses_[slot]; }
 
  private:
-  void map_weights(const std::filesystem::path& folder);
-  void upload_weights();
-
   manifest::Manifest manifest_;
   FlatProgram program_;
   std::vector<std::string> output_names_;
-  std::unordered_map<std::string, Tensor> weights_;
-  std::vector<Address> weight_addresses_;  // by slot
+  size_t manifest_hash_ = 0;
   std::shared_ptr<const Gpu> gpu_;
-  Memory device_weights_;
-  Gpu::Owned<CUstream> upload_stream_;
+  mutable std::mutex weights_mutex_;
+  std::shared_ptr<const Weights> weights_;
   Kernels kernels_;
   PluginSet plugins_;
 };

@@ -11,8 +11,13 @@ constexpr int64_t kMaxLateBytes = int64_t{1} << 60;
 
 }  // namespace
 
-Placer::Placer(const Model& model, Workspace& workspace, const MemoryPlan& plan)
-    : model_(model), workspace_(workspace), plan_(plan), homes_(model.program().slots.size()) {
+Placer::Placer(const Model& model, Workspace& workspace, const MemoryPlan& plan,
+               const Routes& routes)
+    : model_(model),
+      workspace_(workspace),
+      plan_(plan),
+      routes_(routes),
+      homes_(model.program().slots.size()) {
   workspace.late_pool(Device::kCuda).release_all();
   workspace.late_pool(Device::kHost).release_all();
 }
@@ -21,12 +26,17 @@ Placer::Use Placer::use(int index, bool written, const SizeBindings& bindings) {
   const Slot& slot = model_.program().slots[index];
   if (slot.storage == manifest::Storage::kWeight) {
     if (written) throw InputError("the manifest writes to the weight '{}'", slot.name);
-    return {{model_.weight_address(index), slot.bytes.value(), slot.device, false}};
+    return {{workspace_.weights().address(index), slot.bytes.value(), slot.device, false}};
   }
   if (slot.storage == manifest::Storage::kState) {
     const Memory& memory = workspace_.state(slot.index).memory;
     return {{memory.address(), memory.bytes(), slot.device, written}};
   }
+
+  const bool is_input = slot.port >= 0 && slot.port < model_.program().input_count;
+  const Route route = slot.port >= 0 ? routes_[slot.port] : Route{};
+  const bool is_given = is_input && route.kind != Route::Kind::kThroughHost;
+  if (is_given && written) throw InputError("the manifest writes to the input '{}'", slot.name);
 
   Home& home = homes_[index];
   Use use;
@@ -43,10 +53,15 @@ Placer::Use Placer::use(int index, bool written, const SizeBindings& bindings) {
     home.bytes = plan_.bytes[index];
   }
   use.region = {home.address, home.bytes, slot.device, written};
+  if (route.kind == Route::Kind::kInPlace && route.device == slot.device) {
+    use.region.address = route.address;
+    use.region.port = slot.port;
+  }
+  if (is_given) use.is_new = false;
   return use;
 }
 
-Region Placer::resize_late(int index, int64_t bytes) {
+MemoryRegion Placer::resize_late(int index, int64_t bytes) {
   const Slot& slot = model_.program().slots[index];
   if (bytes < 0 || bytes > kMaxLateBytes) {
     throw InputError("'{}' would have {} bytes with these inputs", slot.name, bytes);

@@ -7,19 +7,19 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/stage.h"
+#include "runtime/routes.h"
 #include "runtime/workspace.h"
 
 namespace graphc {
 
 class Placer {
  public:
-  Placer(const Model& model, Workspace& workspace, const MemoryPlan& plan);
+  Placer(const Model& model, Workspace& workspace, const MemoryPlan& plan, const Routes& routes);
 
   struct Use {
-    Region region;
+    MemoryRegion region;
     bool is_new = false;  // the slot's life starts here, so it holds nothing yet
-    Region moved_from;    // if not empty, the slot has outgrown this, and its contents must follow
+    MemoryRegion moved_from;    // if not empty, the slot has outgrown this, and its contents must follow
   };
   // A late slot takes the size that `bindings` give it whenever it is written.
   Use use(int slot, bool written, const SizeBindings& bindings);
@@ -35,11 +35,12 @@ class Placer {
     bool live = false;
   };
 
-  Region resize_late(int slot, int64_t bytes);
+  MemoryRegion resize_late(int slot, int64_t bytes);
 
   const Model& model_;
   Workspace& workspace_;
   const MemoryPlan& plan_;
+  const Routes& routes_;
   std::vector<Home> homes_;
   using Death = std::pair<int, int>;  // (last instruction, slot)
   std::priority_queue<Death, std::vector<Death>, std::greater<>> deaths_;

@@ -40,12 +40,18 @@ struct RunStats {
   int64_t allocations = 0;
   int64_t host_to_device_bytes = 0;
   int64_t device_to_host_bytes = 0;
+  int64_t device_to_device_bytes = 0;
+  int64_t host_to_host_bytes = 0;
   std::optional<SimulatedCounts> simulated;
 };
 
-// The sum over one kernel's launches.
-struct KernelProfile {
-  int64_t launches = 0;
+// One launch, measured by itself.
+struct LaunchProfile {
+  int kernel = 0;
+  int variant = 0;
+  int64_t blocks = 0;
+  int64_t bytes = 0;                   // of its buffers, whether or not it touches all of each
+  int64_t operations = 0;              // that the model asks for, with a multiply-add as two
   std::optional<double> milliseconds;  // never for a simulated kernel
   std::optional<SimulatedCounts> simulated;
 };

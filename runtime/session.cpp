@@ -1,12 +1,14 @@
 #include "runtime/session.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.h"
 #include "runtime/binding.h"
 #include "runtime/executor.h"
 #include "runtime/graph_cache.h"
-#include "runtime/interpreter.h"
+#include "runtime/plan.h"
+#include "runtime/ports.h"
 #include "runtime/workspace.h"
 
 namespace graphc {
@@ -16,68 +18,50 @@ using manifest::TensorSpec;
 
 constexpr size_t kMaxPlans = 32;
 
-std::string type_string(const TensorSpec& spec) {
-  return fmt::format("{}{}", to_string(spec.dtype), to_string(spec.shape));
+// Checks the room for the outputs, and says how they and the inputs get to their places.
+const Routes& route(Plan& plan, const Model& model, const Ports& ports) {
+  ports.check_room(plan.memory());
+  const Device target = model.gpu() != nullptr ? Device::kCuda : Device::kHost;
+  return plan.router().choose(model.program(), plan.memory(), ports.given(), target);
 }
 
-Region region_of(const Tensor& tensor) {
-  return {address_of(tensor.bytes().data()), std::ssize(tensor.bytes()), Device::kHost};
-}
+// Holds for as long as it lives.
+class HostThreads {
+ public:
+  HostThreads(const Kernels& kernels, int threads)
+      : kernels_(kernels), before_(kernels.exchange_host_threads(threads)) {}
+  ~HostThreads() { kernels_.exchange_host_threads(before_); }
+  HostThreads(const HostThreads&) = delete;
+  HostThreads& operator=(const HostThreads&) = delete;
 
-Region region_of(const Workspace::State& state) {
-  return {state.memory.address(), state.memory.bytes(), state.device};
-}
+ private:
+  const Kernels& kernels_;
+  int before_;
+};
 
-Tensor copy_of(const Tensor& tensor) {
-  return Tensor::copy_of(tensor.dtype(), tensor.shape(), tensor.bytes());
-}
-
-bool reads_sizes(const FlatProgram& program) {
-  return std::any_of(program.instructions.begin(), program.instructions.end(),
-                     [](const auto& at) { return std::holds_alternative<manifest::ReadSize>(at); });
-}
-
-// Sizes that the model refuses may be negative or huge, so they must not reach the allocator.
-void enforce_leading_checks(const FlatProgram& program, const SizeBindings& bindings) {
-  for (const Instruction& at : program.instructions) {
-    if (std::holds_alternative<manifest::ReadSize>(at) || std::holds_alternative<JumpUnless>(at) ||
-        std::holds_alternative<BeginFor>(at)) {
-      return;
-    }
-    if (const auto* require = std::get_if<manifest::Require>(&at)) enforce(*require, bindings);
+void capture(Recording& recording, Executor& executor) {
+  for (RunStage& stage : recording.stages) {
+    if (!stage.graph && !stage.device.empty()) stage.graph = executor.capture(stage.device);
   }
 }
 
 }  // namespace
 
-// What one set of input shapes needs.
-struct Session::Plan {
-  std::vector<std::vector<int64_t>> input_shapes;
-  SizeBindings bindings;
-  MemoryPlan memory;
-  // The whole run, if the shapes alone decide it. Otherwise each run is interpreted.
-  std::optional<std::vector<Stage>> recording;
-  GraphCache::History history;
-  std::vector<Interpreter::Output> outputs;
-};
-
 Session::Session(std::shared_ptr<const Model> model, SessionOptions options)
     : model_(std::move(model)), options_(options), graphs_(std::make_unique<GraphCache>()) {
-  for (const TensorSpec& spec : model_->manifest().inputs) {
-    inputs_.emplace_back();
-    if (!spec.initial.empty()) inputs_.back() = model_->weight(spec.initial);
-  }
   in_context(model_->gpu(), [&] {
     workspace_ = std::make_unique<Workspace>(*model_);
-    executor_ = std::make_unique<Executor>(*model_, *workspace_);
+    executor_ =
+        std::make_unique<Executor>(*model_, *workspace_, options.parallel_branches ? kMaxLanes : 1);
+    ports_ = std::make_unique<Ports>(*model_, *workspace_, *executor_);
   });
   reset_states();
-  if (options.threads > 0 && model_->device_name() == "sim") {
-    model_->gpu()->driver().graphcSimSetThreads(options.threads);
-  }
+  if (options.threads > 0) set_threads(options.threads);
 }
 
-Session::~Session() = default;
+Session::~Session() {
+  if (model_->gpu() != nullptr) model_->gpu()->clean_up([&] { executor_->finish(); });
+}
 
 template <typename Work>
 void Session::guarded(Work&& work) {
@@ -91,129 +75,137 @@ void Session::guarded(Work&& work) {
   });
 }
 
+void Session::set_threads(int threads) {
+  if (threads < 0) throw InputError("the number of threads cannot be negative");
+  options_.threads = threads;
+  if (model_->device_name() == "sim") model_->gpu()->driver().graphcSimSetThreads(threads);
+}
+
 void Session::set_input(std::string_view name, Tensor tensor) {
   const int index = model_->input_index(name);
-  const TensorSpec& spec = model_->manifest().inputs[index];
-  if (tensor.dtype() != spec.dtype) {
-    throw InputError("input '{}' is {}, but the model expects {}: convert it to {}", name,
-                     tensor.type_string(), type_string(spec), to_string(spec.dtype));
-  }
-  // An output of the last run would be overwritten before it is read.
-  if (workspace_->owns(address_of(tensor.bytes().data()))) tensor = copy_of(tensor);
-  inputs_[index] = std::move(tensor);
+  TensorView view = TensorView::of(tensor);
+  guarded([&] { ports_->set_input(index, std::move(view), std::move(tensor)); });
 }
 
-const Tensor& Session::input(size_t index) const {
-  if (inputs_[index]) return *inputs_[index];
-  std::string missing;
-  int count = 0;
-  for (size_t other = index; other < inputs_.size(); ++other) {
-    if (inputs_[other]) continue;
-    const TensorSpec& spec = model_->manifest().inputs[other];
-    missing += fmt::format("{}'{}' ({})", count++ > 0 ? ", " : "", spec.name, type_string(spec));
-  }
-  throw InputError("no value is given for the input{} {}", count > 1 ? "s" : "", missing);
+void Session::set_input(std::string_view name, TensorView tensor) {
+  const int index = model_->input_index(name);
+  guarded([&] { ports_->set_input(index, std::move(tensor)); });
 }
 
-Session::Plan& Session::plan_for_inputs() {
-  finished_ = nullptr;
+int Session::output_index(int index) const {
+  const size_t count = model_->output_names().size();
+  if (index >= 0 && static_cast<size_t>(index) < count) return index;
+  throw InputError("there is no output {}; the model has {}", index, count);
+}
+
+void Session::bind_output(int index, const OutputBuffer& buffer) {
+  guarded([&] { ports_->bind_output(output_index(index), buffer); });
+}
+
+Plan& Session::plan_for_inputs() {
+  const size_t inputs = model_->manifest().inputs.size();
   const auto found = std::find_if(plans_.begin(), plans_.end(), [&](const Plan& plan) {
-    for (size_t index = 0; index < inputs_.size(); ++index) {
-      if (plan.input_shapes[index] != input(index).shape()) return false;
+    for (size_t index = 0; index < inputs; ++index) {
+      if (plan.input_shapes()[index] != ports_->input(index).shape) return false;
     }
     return true;
   });
   if (found != plans_.end()) {
     plans_.splice(plans_.begin(), plans_, found);
-  } else {
-    plans_.push_front(make_plan());
-    if (plans_.size() > kMaxPlans) plans_.pop_back();
+    return *found;
   }
+  Plan::Shapes shapes;
+  shapes.reserve(inputs);
+  for (size_t index = 0; index < inputs; ++index) shapes.push_back(ports_->input(index).shape);
+  plans_.emplace_front(*model_, std::move(shapes));
+  if (plans_.size() > kMaxPlans) plans_.pop_back();
+  ++plans_made_;
   return plans_.front();
 }
 
-Session::Plan Session::make_plan() {
-  Plan plan;
-  std::vector<GivenShape> given;
-  for (size_t index = 0; index < inputs_.size(); ++index) {
-    plan.input_shapes.push_back(input(index).shape());
-    given.push_back({&model_->manifest().inputs[index], input(index).shape()});
+Plan& Session::plan_with_room() {
+  has_outputs_ = false;
+  if (std::shared_ptr<const Weights> weights = model_->weights();
+      weights.get() != &workspace_->weights()) {
+    forget_addresses();
+    workspace_->use_weights(std::move(weights));
+    ports_->renew_defaults();
   }
-  plan.bindings = bind_symbols(given);
-  enforce_leading_checks(model_->program(), plan.bindings);
-  plan.memory = plan_memory(model_->program(), plan.bindings);
-  if (!workspace_->holds(plan.memory)) {
-    plans_.clear();
-    graphs_->clear();
-    workspace_->grow_for(plan.memory);
+  Plan& plan = plan_for_inputs();
+  if (!workspace_->holds(plan.memory())) {
+    forget_addresses();
+    workspace_->grow_for(plan.memory());
   }
-  if (!reads_sizes(model_->program())) record(plan);
   return plan;
 }
 
-void Session::record(Plan& plan) {
-  Interpreter interpreter(*model_, *workspace_, plan.memory, plan.bindings);
-  std::vector<Stage> stages;
-  size_t operations = 0;
-  while (std::optional<Stage> stage = interpreter.next_stage()) {
-    operations += stage->host.size() + stage->device.size();
-    if (operations >= kMaxStageOperations) return;
-    stages.push_back(std::move(*stage));
-  }
-  for (Stage& stage : stages) {
-    if (!stage.device.empty()) stage.graph = executor_->capture(stage.device);
-  }
-  plan.outputs = interpreter.outputs();
-  plan.recording = std::move(stages);
+void Session::forget_addresses() {
+  executor_->wait();
+  for (Plan& plan : plans_) plan.forget_recordings();
+  graphs_->clear();
 }
 
-void Session::stage_inputs(const Plan& plan) {
-  for (size_t index = 0; index < inputs_.size(); ++index) {
-    const int slot = model_->program().inputs[index];
-    if (slot < 0) continue;
-    const Region given = region_of(input(index));
-    if (given.bytes != plan.memory.bytes[slot]) {
-      throw InputError("the manifest has {} bytes for the input '{}', which is {}",
-                       plan.memory.bytes[slot], model_->manifest().inputs[index].name,
-                       input(index).type_string());
-    }
-    const Address staged = workspace_->arena(Device::kHost) + plan.memory.offsets[slot];
-    executor_->copy(given, {staged, given.bytes, Device::kHost});
-  }
+const SizeBindings& Session::sizes() {
+  return plan_for_inputs().bindings();
 }
 
-void Session::execute(const std::function<void(const Operation&)>& launch) {
-  Plan& plan = plan_for_inputs();
-  stats_ = {};
-  const int64_t late_blocks = workspace_->late_block_count();
-  if (options_.threads > 0) model_->kernels().set_host_threads(options_.threads);
-  stage_inputs(plan);
-
-  const auto carry_out = [&](const Stage& stage) {
-    launch ? executor_->step_through(stage, launch) : executor_->execute(stage, stats_);
-  };
-  if (plan.recording) {
-    for (const Stage& stage : *plan.recording) carry_out(stage);
-  } else {
-    Interpreter interpreter(*model_, *workspace_, plan.memory, plan.bindings);
-    while (std::optional<Stage> stage = interpreter.next_stage()) {
-      if (!launch) graphs_->attach_graph(*stage, plan.history, *executor_, stats_);
-      carry_out(*stage);
-    }
-    plan.outputs = interpreter.outputs();
+std::vector<int64_t> Session::predict_shape(int output) {
+  const SizeBindings& known = sizes();
+  std::vector<int64_t> shape;
+  for (const Size size : model_->manifest().outputs[output_index(output)].shape) {
+    const bool is_known =
+        std::ranges::all_of(size.symbols(), [&](Size symbol) { return known.contains(symbol); });
+    shape.push_back(is_known ? size.evaluate(known) : -1);
   }
-  stats_.allocations = workspace_->late_block_count() - late_blocks;
-  finished_ = &plan;
+  return shape;
 }
 
 void Session::prepare() {
-  guarded([&] { plan_for_inputs(); });
+  guarded([&] {
+    Plan& plan = plan_with_room();
+    Recording* recording = plan.recording_for(route(plan, *model_, *ports_), *workspace_);
+    if (recording != nullptr) capture(*recording, *executor_);
+  });
+}
+
+void Session::execute(std::optional<CUstream> stream, const Launch& launch) {
+  has_outputs_ = false;
+  executor_->stats() = {};
+  executor_->begin(stream);
+  Plan& plan = plan_with_room();
+  const Routes& routes = route(plan, *model_, *ports_);
+  Recording* recording = launch ? nullptr : plan.recording_for(routes, *workspace_);
+  // Capturing costs more than launching. So if shapes keep changing, as those of a growing cache
+  // do, a shape must come twice to get a graph.
+  if (recording != nullptr && (recording->uses++ > 0 || plans_made_ <= kMaxPlans)) {
+    capture(*recording, *executor_);
+  }
+
+  const int64_t late_blocks = workspace_->late_block_count();
+  const HostThreads threads(model_->kernels(), options_.threads);
+  ports_->send_inputs(plan.memory(), routes);
+  if (recording != nullptr) {
+    for (const RunStage& stage : recording->stages) executor_->execute(stage);
+    ports_->deliver_outputs(recording->outputs);
+  } else {
+    Interpreter interpreter(*model_, *workspace_, plan.memory(), routes, plan.bindings());
+    if (launch) interpreter.keep_bindings();
+    while (std::optional<RunStage> stage = interpreter.next_stage()) {
+      if (!launch) graphs_->attach_graph(*stage, plan.history(), *executor_);
+      launch ? executor_->step_through(*stage, launch) : executor_->execute(*stage);
+    }
+    ports_->deliver_outputs(interpreter.outputs());
+  }
+  stream ? executor_->leave_running() : executor_->wait();
+  stats_ = executor_->stats();
+  stats_.allocations += workspace_->late_block_count() - late_blocks;
+  has_outputs_ = true;
 }
 
 const RunStats& Session::run() {
   const Gpu* gpu = model_->gpu();
   const auto before = gpu != nullptr ? gpu->driver().simulator_counters() : GraphcSimCounters{};
-  guarded([&] { execute(); });
+  guarded([&] { execute(std::nullopt); });
   if (gpu != nullptr && gpu->driver().is_simulator()) {
     stats_.simulated = SimulatedCounts{};
     stats_.simulated->add_difference(gpu->driver().simulator_counters(), before);
@@ -221,74 +213,116 @@ const RunStats& Session::run() {
   return stats_;
 }
 
-std::vector<KernelProfile> Session::profile() {
-  std::vector<KernelProfile> profile(model_->manifest().kernels.size());
+const RunStats& Session::run_on(CUstream stream) {
+  guarded([&] { execute(stream); });
+  return stats_;
+}
+
+void Session::wait() {
+  const bool had_outputs = std::exchange(has_outputs_, false);
+  guarded([&] { executor_->wait(); });
+  has_outputs_ = had_outputs;
+}
+
+std::vector<LaunchProfile> Session::profile() {
+  std::vector<LaunchProfile> profile;
   const auto measure = [&](const Operation& launch) {
-    executor_->measure(launch, profile[launch.kernel]);
+    profile.push_back(executor_->measure(launch));
   };
-  guarded([&] { execute(measure); });
+  guarded([&] { execute(std::nullopt, measure); });
   return profile;
 }
 
-void Session::trace(const std::function<void(int, const std::vector<NamedTensor>&)>& show) {
+void Session::trace(const Show& show) {
   const FlatProgram& program = model_->program();
   const auto launch_and_show = [&](const Operation& launch) {
-    KernelProfile unused;
-    executor_->measure(launch, unused);
+    executor_->measure(launch);
     std::vector<NamedTensor> buffers;
     for (const int slot :
          std::get<manifest::Launch>(program.instructions[launch.instruction]).buffers) {
-      const Region& region = launch.regions[buffers.size()];
+      const MemoryRegion& region = launch.regions[buffers.size()];
       buffers.push_back({program.slots[slot].name, Tensor::zeros(DType::kU8, {region.bytes})});
-      executor_->copy(region, region_of(buffers.back().tensor));
+      executor_->copy(region, TensorView::of(buffers.back().tensor).region());
     }
     show(launch.kernel, buffers);
   };
-  guarded([&] { execute(launch_and_show); });
+  guarded([&] { execute(std::nullopt, launch_and_show); });
+}
+
+const TensorView& Session::output(int index) const {
+  if (!has_outputs_) throw InputError("there are no outputs until a run has succeeded");
+  return ports_->outputs()[output_index(index)];
 }
 
 Tensor Session::output_view(int index) const {
-  if (finished_ == nullptr) throw InputError("there are no outputs until a run has succeeded");
-  if (index < 0 || index >= std::ssize(finished_->outputs)) {
-    throw InputError("there is no output {}; the model has {}", index, finished_->outputs.size());
-  }
-  const auto& [region, shape] = finished_->outputs[index];
-  return Tensor::borrow(model_->manifest().outputs[index].dtype, shape,
-                        {to_pointer(region.address), static_cast<size_t>(region.bytes)}, nullptr);
+  const TensorView& view = output(index);
+  GRAPHC_CHECK(view.device == Device::kHost, "output {} is on the device", index);
+  return Tensor::borrow(view.dtype, view.shape,
+                        {to_pointer(view.address), static_cast<size_t>(view.region().bytes)},
+                        nullptr);
 }
 
-std::vector<NamedTensor> Session::outputs() const {
+void Session::copy(const TensorView& tensor, const OutputBuffer& to) {
+  const MemoryRegion from = tensor.region();
+  const MemoryRegion target{to.address, from.bytes, to.device, true};
+  if (to.bytes < from.bytes) {
+    throw InputError("the tensor is {}, which has {} bytes, but there is room for {}",
+                     type_string(tensor), from.bytes, to.bytes);
+  }
+  if (from.address == target.address && from.device == target.device) return wait();
+  if (conflict(from, target)) throw InputError("the source and the target of a copy overlap");
+  wait();
+  guarded([&] {
+    ports_->check_reachable(from, "the copy's", "source");
+    ports_->check_reachable(target, "the copy's", "target");
+    executor_->begin();
+    executor_->copy(from, target);
+  });
+}
+
+Tensor Session::download(const TensorView& tensor) {
+  Tensor result = Tensor::zeros(tensor.dtype, tensor.shape);
+  copy(tensor, {Device::kHost, address_of(result.mutable_data()), result.byte_size()});
+  return result;
+}
+
+std::vector<NamedTensor> Session::outputs() {
   std::vector<NamedTensor> outputs;
   for (const std::string& name : model_->output_names()) {
-    outputs.push_back({name, copy_of(output_view(static_cast<int>(outputs.size())))});
+    outputs.push_back({name, download(output(static_cast<int>(outputs.size())))});
   }
   return outputs;
+}
+
+TensorView Session::state(std::string_view name) const {
+  const int index = model_->state_index(name);
+  const TensorSpec& spec = model_->manifest().states[index];
+  const Workspace::State& state = workspace_->state(index);
+  return {spec.dtype, evaluate(spec.shape, {}), state.memory.address(), state.device};
 }
 
 std::vector<NamedTensor> Session::states() {
   std::vector<NamedTensor> states;
   for (const TensorSpec& spec : model_->manifest().states) {
-    const Region stored = region_of(workspace_->state(static_cast<int>(states.size())));
-    states.push_back({spec.name, Tensor::zeros(spec.dtype, evaluate(spec.shape, {}))});
-    guarded([&] { executor_->copy(stored, region_of(states.back().tensor)); });
+    states.push_back({spec.name, download(state(spec.name))});
   }
   return states;
 }
 
-void Session::set_state(std::string_view name, const Tensor& tensor) {
-  const int index = model_->state_index(name);
-  const TensorSpec& spec = model_->manifest().states[index];
-  if (tensor.dtype() != spec.dtype || tensor.shape() != evaluate(spec.shape, {})) {
-    throw InputError("state '{}' is {}, but the model expects {}", name, tensor.type_string(),
-                     type_string(spec));
+void Session::set_state(std::string_view name, const TensorView& tensor) {
+  const TensorView stored = state(name);
+  if (tensor.dtype != stored.dtype || tensor.shape != stored.shape) {
+    throw InputError("state '{}' is {}, but the model expects {}", name, type_string(tensor),
+                     type_string(stored));
   }
-  guarded([&] { executor_->copy(region_of(tensor), region_of(workspace_->state(index))); });
+  copy(tensor, {stored.device, stored.address, stored.region().bytes});
 }
 
 void Session::reset_states() {
+  const std::shared_ptr<const Weights> weights = model_->weights();
   for (const TensorSpec& spec : model_->manifest().states) {
     set_state(spec.name, spec.initial.empty() ? Tensor::zeros(spec.dtype, evaluate(spec.shape, {}))
-                                              : model_->weight(spec.initial));
+                                              : weights->tensor(spec.initial));
   }
 }
 

@@ -12,18 +12,21 @@
 #include "core/tensor.h"
 #include "runtime/model.h"
 #include "runtime/run_stats.h"
+#include "runtime/tensor_view.h"
 
 namespace graphc {
 
 class Executor;
 class GraphCache;
+class Plan;
+class Ports;
 class Workspace;
-struct Operation;
 
 struct SessionOptions {
   // Host threads for host kernels, and for the simulator, where it applies to the whole process.
   // 0 leaves the default of one for each core.
   int threads = 0;
+  bool parallel_branches = true;  // otherwise each graph is one chain
 };
 
 class Session {
@@ -34,50 +37,77 @@ class Session {
   Session& operator=(const Session&) = delete;
 
   const Model& model() const { return *model_; }
+  void set_threads(int threads);
 
   // The tensor serves every later run. Its type is checked here, and its shape before a run.
   void set_input(std::string_view name, Tensor tensor);
+  // The memory stays the caller's. Only an output of this session is copied.
+  void set_input(std::string_view name, TensorView tensor);
+  // For every later run. At first, each output stays in the session's memory on the host.
+  void bind_output(int index, const OutputBuffer& buffer);
+
+  // The sizes that the inputs' shapes give.
+  const SizeBindings& sizes();
+  // The shape that the next run will give, with -1 for a size that depends on data.
+  std::vector<int64_t> predict_shape(int output);
 
   // Plans for the inputs' shapes, allocates and captures. run() does this itself if need be.
   void prepare();
-  // Returns when the outputs are on the host. After a failure there are no outputs, and states may
-  // be partly updated, but the session can run again.
+  // Returns when the outputs are ready. After a failure there are no outputs, and states may be
+  // partly updated, but the session can run again.
   const RunStats& run();
-  // A run that measures each of the manifest's kernels on its own.
-  std::vector<KernelProfile> profile();
+  // A run after the work in `stream`. It waits only where the host needs something of the device's.
+  const RunStats& run_on(CUstream stream);
+  // For the runs that run_on() left going. Throws what their kernels report.
+  void wait();
+  const RunStats& stats() const { return stats_; }
+
+  // A run that measures each launch on its own.
+  std::vector<LaunchProfile> profile();
   // A run that shows each launch's buffers just after it, as u8 tensors under the buffers' names.
-  void trace(const std::function<void(int kernel, const std::vector<NamedTensor>& buffers)>& show);
+  using Show = std::function<void(int kernel, const std::vector<NamedTensor>& buffers)>;
+  void trace(const Show& show);
 
-  // This points into the session, and lasts until it next prepares or runs.
+  // In the session's own memory, an output lasts until it next prepares or runs.
+  const TensorView& output(int index) const;
+  // The same, for one on the host.
   Tensor output_view(int index) const;
-  // Copies, under Model::output_names().
-  std::vector<NamedTensor> outputs() const;
+  // Copies, on the host, under Model::output_names().
+  std::vector<NamedTensor> outputs();
 
+  TensorView state(std::string_view name) const;
   std::vector<NamedTensor> states();
-  void set_state(std::string_view name, const Tensor& tensor);
+  void set_state(std::string_view name, const TensorView& tensor);
+  void set_state(std::string_view name, const Tensor& tensor) {
+    set_state(name, TensorView::of(tensor));
+  }
   void reset_states();
 
- private:
-  struct Plan;
+  // Waits for the runs so far, and then for the copy.
+  void copy(const TensorView& tensor, const OutputBuffer& to);
 
-  const Tensor& input(size_t index) const;
+ private:
+  using Launch = std::function<void(const Operation&)>;
+
+  int output_index(int index) const;
+  Tensor download(const TensorView& tensor);
   Plan& plan_for_inputs();
-  Plan make_plan();
-  void record(Plan& plan);
-  void stage_inputs(const Plan& plan);
+  Plan& plan_with_room();
+  void forget_addresses();
   // With `launch`, steps through the run and leaves each launch to it.
-  void execute(const std::function<void(const Operation&)>& launch = nullptr);
+  void execute(std::optional<CUstream> stream, const Launch& launch = nullptr);
   template <typename Work>
   void guarded(Work&& work);
 
   std::shared_ptr<const Model> model_;
   SessionOptions options_;
-  std::vector<std::optional<Tensor>> inputs_;
   std::unique_ptr<Workspace> workspace_;
   std::unique_ptr<Executor> executor_;
+  std::unique_ptr<Ports> ports_;
   std::unique_ptr<GraphCache> graphs_;
   std::list<Plan> plans_;  // the most recently used first
-  const Plan* finished_ = nullptr;
+  size_t plans_made_ = 0;
+  bool has_outputs_ = false;
   RunStats stats_;
 };
 

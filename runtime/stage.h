@@ -7,20 +7,27 @@
 #include <vector>
 
 #include "core/device.h"
+#include "core/size.h"
 #include "runtime/memory.h"
 
 struct CUgraphExec_st;
 
 namespace graphc {
 
-struct Region {
+struct MemoryRegion {
   Address address = 0;
   int64_t bytes = 0;
   Device device = Device::kCuda;
   bool written = false;
+  int port = -1;  // if it lies in the caller's memory for that input or output
 
-  bool operator==(const Region&) const = default;
+  bool operator==(const MemoryRegion&) const = default;
 };
+
+inline bool conflict(const MemoryRegion& a, const MemoryRegion& b) {
+  return (a.written || b.written) && a.device == b.device && a.bytes > 0 && b.bytes > 0 &&
+         a.address < b.address + b.bytes && b.address < a.address + a.bytes;
+}
 
 struct Operation {
   enum class Kind : uint8_t {
@@ -35,9 +42,11 @@ struct Operation {
   int kernel = 0;
   int variant = 0;
   int64_t blocks = 0;
-  std::vector<Region> regions;
+  std::vector<MemoryRegion> regions;
   // A kernel's sizes and then its divisors, or the shapes of a plugin's tensors in a row.
   std::vector<int64_t> sizes;
+  // Of a launch, in a run that is stepped through.
+  std::shared_ptr<const SizeBindings> bindings;
 
   bool operator==(const Operation&) const = default;
 };
@@ -45,11 +54,12 @@ struct Operation {
 using Operations = std::vector<Operation>;
 
 // The host does its part, then the device does its part as one CUDA graph, and the host waits.
-struct Stage {
+struct RunStage {
   Operations host;
   Operations device;
   int end = 0;                            // the instruction at which the stage stopped
   std::shared_ptr<CUgraphExec_st> graph;  // `device`, captured; if null, it is launched one by one
+  bool is_last = false;                   // so the host has no need to wait
 };
 
 }  // namespace graphc

@@ -16,6 +16,7 @@ int64_t fault_offset(int64_t kernel) {
 
 Workspace::Workspace(const Model& model)
     : gpu_(model.gpu()),
+      weights_(model.weights()),
       late_pools_{LatePool(gpu_, Device::kCuda), LatePool(gpu_, Device::kHost)},
       states_(model.manifest().states.size()),
       reports_(gpu_, Device::kHost, fault_offset(std::ssize(model.manifest().kernels))) {
@@ -61,9 +62,12 @@ int64_t Workspace::late_block_count() const {
   return late_pools_[0].block_count() + late_pools_[1].block_count();
 }
 
-bool Workspace::owns(Address address) const {
-  constexpr int kHost = static_cast<int>(Device::kHost);
-  return arenas_[kHost].contains(address) || late_pools_[kHost].contains(address);
+bool Workspace::owns(Address address, Device device) const {
+  const auto index = static_cast<int>(device);
+  return arenas_[index].contains(address) || late_pools_[index].contains(address) ||
+         std::ranges::any_of(states_, [&](const State& state) {
+           return state.device == device && state.memory.contains(address);
+         });
 }
 
 int* Workspace::fault_on_host(int kernel) const {

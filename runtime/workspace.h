@@ -24,8 +24,12 @@ class Workspace {
   Address arena(Device device) const { return arenas_[static_cast<int>(device)].address(); }
   LatePool& late_pool(Device device) { return late_pools_[static_cast<int>(device)]; }
   int64_t late_block_count() const;
-  // Whether a run may overwrite this host address.
-  bool owns(Address address) const;
+  // Whether a run may overwrite this address.
+  bool owns(Address address, Device device) const;
+
+  // The set that this session's recorded runs read.
+  const Weights& weights() const { return *weights_; }
+  void use_weights(std::shared_ptr<const Weights> weights) { weights_ = std::move(weights); }
 
   struct State {
     Memory memory;
@@ -41,6 +45,7 @@ class Workspace {
 
  private:
   const Gpu* gpu_;
+  std::shared_ptr<const Weights> weights_;
   std::array<Memory, 2> arenas_;
   std::array<LatePool, 2> late_pools_;
   std::vector<State> states_;

@@ -1,25 +1,14 @@
-#include "runtime/graphc.h"
-
-#include <array>
+// Errors, models and buffers.
 #include <new>
 
-#include "core/error.h"
-#include "runtime/session.h"
+#include "runtime/c_api/handles.h"
 
-namespace graphc {
+namespace graphc::c_api {
 namespace {
 
 static_assert(GRAPHC_F64 == static_cast<int>(DType::kF64));
 static_assert(GRAPHC_DEVICE_AUTO == static_cast<int>(DeviceChoice::kAuto));
 static_assert(GRAPHC_BUG == static_cast<int>(ExitStatus::kBug));
-
-// What a GraphcTensorInfo points into.
-struct Description {
-  std::string name;
-  const manifest::TensorSpec* spec;
-  std::vector<int64_t> shape;
-  std::string shape_text;
-};
 
 std::vector<Description> describe(const std::vector<manifest::TensorSpec>& specs) {
   std::vector<Description> descriptions;
@@ -40,11 +29,11 @@ GraphcStatus fail(GraphcStatus status, std::string_view message) noexcept {
   return status;
 }
 
-template <typename Work>
-GraphcStatus guard(Work&& work) noexcept {
+}  // namespace
+
+GraphcStatus report_exception() noexcept {
   try {
-    std::forward<Work>(work)();
-    return GRAPHC_OK;
+    throw;
   } catch (const Error& error) {
     return fail(static_cast<GraphcStatus>(error.status()), error.what());
   } catch (const std::bad_alloc&) {
@@ -56,47 +45,27 @@ GraphcStatus guard(Work&& work) noexcept {
   }
 }
 
-template <typename T>
-T* non_null(T* pointer, const char* name) {
-  if (pointer == nullptr) throw InputError("the argument `{}` is NULL", name);
-  return pointer;
-}
-
-int64_t below(int64_t value, int64_t count, const char* name) {
-  if (value < 0 || value >= count) throw InputError("the {} {} is out of range", name, value);
-  return value;
-}
-
-Tensor borrow(const GraphcTensor& tensor) {
+TensorView view_of(const GraphcTensor& tensor) {
   const auto dtype = static_cast<DType>(below(tensor.dtype, GRAPHC_F64 + 1, "dtype"));
   if (below(tensor.rank, INT32_MAX, "rank") > 0) non_null(tensor.shape, "tensor->shape");
-  std::vector<int64_t> shape(tensor.shape, tensor.shape + tensor.rank);
-  const auto bytes = static_cast<size_t>(byte_count(dtype, shape));
-  if (bytes > 0) non_null(tensor.data, "tensor->data");
-  // Tensor would copy misaligned data, and later runs would then miss the caller's changes.
-  if (address_of(tensor.data) % byte_width(dtype) != 0) {
+  TensorView view{dtype,
+                  {tensor.shape, tensor.shape + tensor.rank},
+                  address_of(tensor.data),
+                  device_of(tensor.memory)};
+  if (view.region().bytes > 0) non_null(tensor.data, "tensor->data");
+  if (view.address % byte_width(dtype) != 0) {
     throw InputError("the data is not aligned for {}", to_string(dtype));
   }
-  return Tensor::borrow(dtype, std::move(shape),
-                        {static_cast<const std::byte*>(tensor.data), bytes}, nullptr);
+  return view;
 }
 
-}  // namespace
-}  // namespace graphc
+}  // namespace graphc::c_api
 
 using namespace graphc;
+using namespace graphc::c_api;
 
-struct GraphcModel {
-  std::shared_ptr<const Model> model;
-  std::array<std::vector<Description>, 3> roles;
-};
-
-struct GraphcSession {
-  explicit GraphcSession(std::shared_ptr<const Model> model)
-      : session(std::move(model)), outputs(session.model().output_names().size()) {}
-
-  Session session;
-  mutable std::vector<std::optional<Tensor>> outputs;  // hold the shapes that were handed out
+struct GraphcBuffer {
+  Memory memory;
 };
 
 const char* graphc_last_error() {
@@ -151,44 +120,31 @@ GraphcStatus graphc_model_describe(const GraphcModel* model, GraphcRole role, in
   });
 }
 
-GraphcStatus graphc_session_create(const GraphcModel* model, GraphcSession** session) {
+GraphcStatus graphc_model_replace_weights(GraphcModel* model, const char* folder) {
+  return guard(
+      [&] { non_null(model, "model")->model->replace_weights(non_null(folder, "folder")); });
+}
+
+GraphcStatus graphc_buffer_create(const GraphcModel* model, GraphcMemory memory, size_t bytes,
+                                  GraphcBuffer** buffer) {
   return guard([&] {
-    *non_null(session, "session") = nullptr;
-    *session = std::make_unique<GraphcSession>(non_null(model, "model")->model).release();
+    *non_null(buffer, "buffer") = nullptr;
+    const Gpu* gpu = non_null(model, "model")->model->gpu();
+    const Device device = device_of(memory);
+    if (gpu == nullptr && device == Device::kCuda) {
+      throw InputError("the artifact is for the CPU, so there is no device memory");
+    }
+    const int64_t size = below(static_cast<int64_t>(bytes), int64_t{1} << 60, "size");
+    auto made = std::make_unique<GraphcBuffer>();
+    in_context(gpu, [&] { made->memory = Memory(gpu, device, size); });
+    *buffer = made.release();
   });
 }
 
-void graphc_session_free(GraphcSession* session) {
-  delete session;
+void graphc_buffer_free(GraphcBuffer* buffer) {
+  delete buffer;
 }
 
-GraphcStatus graphc_session_set_input(GraphcSession* session, const char* name,
-                                      const GraphcTensor* tensor) {
-  return guard([&] {
-    non_null(session, "session")
-        ->session.set_input(non_null(name, "name"), borrow(*non_null(tensor, "tensor")));
-  });
-}
-
-GraphcStatus graphc_session_run(GraphcSession* session) {
-  return guard([&] {
-    for (std::optional<Tensor>& output : non_null(session, "session")->outputs) output.reset();
-    session->session.run();
-  });
-}
-
-GraphcStatus graphc_session_output(const GraphcSession* session, int32_t index,
-                                   GraphcTensor* tensor) {
-  return guard([&] {
-    auto& outputs = non_null(session, "session")->outputs;
-    std::optional<Tensor>& output = outputs[below(index, std::ssize(outputs), "index")];
-    if (!output) output = session->session.output_view(index);
-    *non_null(tensor, "tensor") = {static_cast<GraphcDType>(output->dtype()),
-                                   static_cast<int32_t>(output->shape().size()),
-                                   output->shape().data(), output->bytes().data()};
-  });
-}
-
-GraphcStatus graphc_session_reset_states(GraphcSession* session) {
-  return guard([&] { non_null(session, "session")->session.reset_states(); });
+void* graphc_buffer_data(const GraphcBuffer* buffer) {
+  return buffer != nullptr ? to_pointer(buffer->memory.address()) : nullptr;
 }

@@ -32,6 +32,7 @@
   X(cuMemFree)                     \
   X(cuMemHostAlloc)                \
   X(cuMemHostGetDevicePointer)     \
+  X(cuPointerGetAttributes)        \
   X(cuMemFreeHost)                 \
   X(cuMemcpyHtoDAsync)             \
   X(cuMemcpyDtoHAsync)             \
@@ -40,6 +41,8 @@
   X(cuStreamCreate)                \
   X(cuStreamDestroy)               \
   X(cuStreamSynchronize)           \
+  X(cuStreamWaitEvent)             \
+  X(cuStreamIsCapturing)           \
   X(cuStreamBeginCapture)          \
   X(cuStreamEndCapture)            \
   X(cuGraphInstantiateWithFlags)   \
@@ -49,6 +52,8 @@
   X(cuEventCreate)                 \
   X(cuEventDestroy)                \
   X(cuEventRecord)                 \
+  X(cuEventRecordWithFlags)        \
+  X(cuEventSynchronize)            \
   X(cuEventElapsedTime)
 
 #define GRAPHC_SIMULATOR_FUNCTIONS(X) \

@@ -27,7 +27,7 @@ std::shared_ptr<const Gpu> Gpu::open(DeviceChoice choice, int ordinal) {
   return simulator;
 }
 
-Gpu::Gpu(Driver driver, int ordinal) : driver_(std::move(driver)) {
+Gpu::Gpu(Driver driver, int ordinal) : driver_(std::move(driver)), ordinal_(ordinal) {
   GRAPHC_CUDA(driver_, cuInit, 0);
   GRAPHC_CUDA(driver_, cuDeviceGetCount, &device_count_);
   if (ordinal < 0 || ordinal >= device_count_) {
@@ -38,12 +38,8 @@ Gpu::Gpu(Driver driver, int ordinal) : driver_(std::move(driver)) {
   std::array<char, 256> name{};
   GRAPHC_CUDA(driver_, cuDeviceGetName, name.data(), name.size() - 1, device_);
   name_ = name.data();
-  for (const CUdevice_attribute digit : {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                                         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR}) {
-    int value = 0;
-    GRAPHC_CUDA(driver_, cuDeviceGetAttribute, &value, digit, device_);
-    capability_ = 10 * capability_ + value;
-  }
+  capability_ = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   size_t memory = 0;
   GRAPHC_CUDA(driver_, cuDeviceTotalMem, &memory, device_);
   memory_bytes_ = static_cast<int64_t>(memory);
@@ -71,10 +67,29 @@ Gpu::Owned<CUstream> Gpu::make_stream() const {
   });
 }
 
-Gpu::Owned<CUevent> Gpu::make_event() const {
+Gpu::Owned<CUevent> Gpu::make_event(CUevent_flags flags) const {
   CUevent event = nullptr;
-  GRAPHC_CUDA(driver_, cuEventCreate, &event, CU_EVENT_DEFAULT);
+  GRAPHC_CUDA(driver_, cuEventCreate, &event, flags);
   return own(event, driver_.cuEventDestroy);
+}
+
+int Gpu::attribute(CUdevice_attribute which) const {
+  int value = 0;
+  GRAPHC_CUDA(driver_, cuDeviceGetAttribute, &value, which, device_);
+  return value;
+}
+
+bool Gpu::holds(CUdeviceptr address, int64_t bytes) const {
+  const auto is_here = [&](CUdeviceptr byte) {
+    // For an address that the driver does not know, it succeeds and gives the type 0.
+    std::array attributes = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    unsigned int type = 0;
+    int ordinal = -1;
+    std::array<void*, 2> values = {&type, &ordinal};
+    GRAPHC_CUDA(driver_, cuPointerGetAttributes, 2, attributes.data(), values.data(), byte);
+    return type == CU_MEMORYTYPE_DEVICE && ordinal == ordinal_;
+  };
+  return bytes == 0 || (is_here(address) && is_here(address + bytes - 1));
 }
 
 }  // namespace graphc

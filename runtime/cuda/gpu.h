@@ -26,6 +26,8 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   const std::string& name() const { return name_; }
   int capability() const { return capability_; }  // such as 86
   int64_t memory_bytes() const { return memory_bytes_; }
+  int ordinal() const { return ordinal_; }
+  int attribute(CUdevice_attribute which) const;
   int device_count() const { return device_count_; }
   // Why DeviceChoice::kAuto settled for the simulator. Otherwise empty.
   const std::string& fallback_reason() const { return fallback_reason_; }
@@ -66,10 +68,13 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
 
   // These need the context to be current.
   Owned<CUstream> make_stream() const;
-  Owned<CUevent> make_event() const;
+  Owned<CUevent> make_event(CUevent_flags flags = CU_EVENT_DEFAULT) const;
+  // Whether the range starts and ends in this device's memory.
+  bool holds(CUdeviceptr address, int64_t bytes) const;
 
  private:
   Driver driver_;
+  int ordinal_;
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;
   std::string name_;

@@ -112,7 +112,28 @@ def test_expect_names_the_worst_element(graphc, artifact, tmp_path):
 def test_the_profile_names_source_nodes(graphc, artifact):
     (kernel,) = graphc.run(artifact, {"x": X, "y": Y}, "--profile").counts["profile"]
     assert (kernel["launches"], kernel["nodes"]) == (1, ["add0", "relu1"])
+    assert (kernel["bytes"], kernel["operations"]) == (3 * X.nbytes, 2 * X.size)
+    assert (kernel["milliseconds"] is None) == (graphc.device == "sim")
     assert "add0, relu1" in graphc("run", artifact, "--profile").stdout
+
+
+def test_a_trace_lays_the_launches_end_to_end(graphc, tmp_path):
+    b = ModelBuilder()
+    result = b.linear(b.op("Relu", b.linear(b.input("x", [3, 4]), 4, 8)), 8, 2)
+    onnx.save(b.finish({result: [3, 2]}), tmp_path / "model.onnx")
+    built = graphc.compile(tmp_path / "model.onnx", tmp_path / "out", "--target", "cpu")
+    graphc.run(built, {"x": X}, "--trace", tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    first, second = (event for event in events if event["ph"] == "X")
+    assert first["ts"] == 0 < first["dur"] == second["ts"]
+    assert [first["args"]["nodes"], second["args"]["nodes"]] == [["matmul0", "relu1"], ["matmul2"]]
+
+
+def test_a_trace_from_the_simulator_claims_no_time(graphc, artifact, tmp_path):
+    graphc("run", artifact, "--device", "sim", "--trace", tmp_path / "trace.json")
+    title, *_, launch = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert "not a time" in title["args"]["name"]
+    assert launch["dur"] > 0
 
 
 def test_bad_usage_exits_with_2(graphc, artifact, tmp_path):

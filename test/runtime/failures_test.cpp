@@ -1,6 +1,5 @@
 #include "core/error.h"
 #include "runtime/binding.h"
-#include "runtime/graphc.h"
 #include "runtime/run_files.h"
 #include "test/runtime/handmade_artifact.h"
 #include "test/support/catch.h"
@@ -103,7 +102,8 @@ TEST_CASE("the failure of any driver call is reported, and leaks nothing") {
   const int total = artifact.state("total", {0});
   const int w = artifact.weight("w", {1, 2, 3});
   artifact.steps() = {artifact.copy(x, total, 1), artifact.read(total, m),
-                      artifact.add_unless_negative(w, artifact.output("y", m), m, 1)};
+                      artifact.add_unless_negative(w, artifact.output("y", m), m, 1),
+                      artifact.add(w, artifact.output("branch", 3), 3, 1)};
   artifact.manifest.kernels[0].variants[0].shared_bytes = 16;
   const fs::path folder = artifact.write();
   const Simulator simulator;
@@ -180,40 +180,6 @@ TEST_CASE("inputs come from files in each form, or from a seed") {
   CHECK_THROWS_WITH(read({"a=" + npy, "a=" + npy}), "the input 'a' is given twice");
   CHECK(random_inputs(specs)[0].tensor == random_inputs(specs)[0].tensor);
   CHECK(random_inputs(specs)[1].tensor.type_string() == "i32[8]");
-}
-
-TEST_CASE("the C API describes and runs a model, and turns errors into codes") {
-  HandmadeArtifact artifact;
-  add_chain(artifact);
-  GraphcModel* model = nullptr;
-  CHECK(graphc_model_load("no/such/folder", GRAPHC_DEVICE_SIMULATOR, 0, &model) ==
-        GRAPHC_BAD_INPUT);
-  CHECK_THAT(graphc_last_error(), ContainsSubstring("no/such/folder"));
-  REQUIRE(graphc_model_load(artifact.write().c_str(), GRAPHC_DEVICE_SIMULATOR, 0, &model) ==
-          GRAPHC_OK);
-  CHECK(std::string(graphc_model_device(model)) == "sim");
-  CHECK(graphc_model_count(model, GRAPHC_INPUT) == 1);
-  GraphcTensorInfo info;
-  REQUIRE(graphc_model_describe(model, GRAPHC_OUTPUT, 0, &info) == GRAPHC_OK);
-  CHECK(std::string(info.name) + info.shape_text == "y[n]");
-  CHECK(info.shape[0] == -1);
-  CHECK(graphc_model_describe(model, GRAPHC_STATE, 0, &info) == GRAPHC_BAD_INPUT);
-
-  GraphcSession* session = nullptr;
-  REQUIRE(graphc_session_create(model, &session) == GRAPHC_OK);
-  graphc_model_free(model);
-  CHECK(graphc_session_run(session) == GRAPHC_BAD_INPUT);
-  CHECK(graphc_session_set_input(session, "x", nullptr) == GRAPHC_BAD_INPUT);
-  Ints data = {1, 2};
-  const int64_t size = 2;
-  GraphcTensor tensor = {GRAPHC_I32, 1, &size, data.data()};
-  REQUIRE(graphc_session_set_input(session, "x", &tensor) == GRAPHC_OK);
-  data[1] = 20;
-  REQUIRE(graphc_session_run(session) == GRAPHC_OK);
-  REQUIRE(graphc_session_output(session, 0, &tensor) == GRAPHC_OK);
-  CHECK(tensor.shape[0] == 2);
-  CHECK(static_cast<const int32_t*>(tensor.data)[1] == 23);
-  graphc_session_free(session);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Artifacts written by hand around kernels.ptx and host_kernels.cpp. Every tensor is a list of i32.
 #pragma once
 
+#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,13 @@ inline Ints run(Session& session, const Ints& x) {
   session.set_input("x", ints(x));
   session.run();
   return values_of(session.output_view(0));
+}
+
+// `./dev gpu-check` sets GRAPHC_TEST_DEVICE=cuda, and leaves out the tests tagged [simulator].
+inline DeviceChoice device_under_test() {
+  const char* name = std::getenv("GRAPHC_TEST_DEVICE");
+  const bool on_gpu = name != nullptr && std::string_view(name) == "cuda";
+  return on_gpu ? DeviceChoice::kCuda : DeviceChoice::kSimulator;
 }
 
 class HandmadeArtifact {
@@ -102,6 +110,8 @@ class HandmadeArtifact {
 
   manifest::Steps& steps() { return manifest.functions[0].steps; }
 
+  const std::filesystem::path& path() const { return folder_.path(); }
+
   const std::filesystem::path& write() const {
     const auto replace = std::filesystem::copy_options::overwrite_existing;
     const std::filesystem::path& path = folder_.path();
@@ -112,9 +122,7 @@ class HandmadeArtifact {
     return path;
   }
 
-  std::shared_ptr<const Model> load() const {
-    return Model::load(write(), {DeviceChoice::kSimulator});
-  }
+  std::shared_ptr<Model> load() const { return Model::load(write(), {device_under_test()}); }
 
   manifest::Manifest manifest;
   std::vector<NamedTensor> weights;

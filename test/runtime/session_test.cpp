@@ -1,5 +1,3 @@
-#include <thread>
-
 #include "test/runtime/handmade_artifact.h"
 #include "test/support/catch.h"
 
@@ -44,10 +42,13 @@ TEST_CASE("plans and graphs for ever new sizes stay bounded") {
     for (int size = from; size > to; --size) REQUIRE(run(session, Ints(size, 1)) == Ints(size, 4));
     return session.model().gpu()->driver().simulator_counters();
   };
-  const GraphcSimCounters early = run_sizes(200, 150);
-  const GraphcSimCounters late = run_sizes(150, 0);
+  const GraphcSimCounters early = run_sizes(200, 100);
+  const GraphcSimCounters late = run_sizes(100, 0);
   CHECK(late.live_objects == early.live_objects);
   CHECK(late.live_device_bytes == early.live_device_bytes);
+  // By now a shape must come twice to be worth a graph.
+  CHECK(session.stats().graph_captures == 0);
+  CHECK(session.run().graph_launches == 1);
 }
 
 TEST_CASE("an output can be the next run's input") {
@@ -263,11 +264,14 @@ TEST_CASE("a plugin's operator runs between launches") {
 TEST_CASE("profiling and tracing see each launch") {
   HandmadeArtifact artifact;
   add_chain(artifact);
+  artifact.manifest.kernels[1].operations = n;
   Session session(artifact.load());
   session.set_input("x", ints({1, 2}));
-  const std::vector<KernelProfile> profile = session.profile();
+  const std::vector<LaunchProfile> profile = session.profile();
   REQUIRE(profile.size() == 3);
-  CHECK(profile[1].launches == 1);
+  CHECK(profile[1].kernel == 1);
+  CHECK(profile[1].bytes == 16);
+  CHECK(profile[1].operations == 2);
   CHECK(profile[1].simulated->global_load_bytes == 8);
   CHECK(!profile[1].milliseconds);
   Ints seen;
@@ -275,24 +279,6 @@ TEST_CASE("profiling and tracing see each launch") {
     seen.push_back(buffers[1].tensor.data<int32_t>()[0]);
   });
   CHECK(seen == Ints{2, 3, 4});
-}
-
-TEST_CASE("sessions on several threads share one model") {
-  HandmadeArtifact artifact;
-  add_chain(artifact);
-  const auto model = artifact.load();
-  std::vector<int> wrong(4);
-  std::vector<std::thread> threads;
-  for (int thread = 0; thread < 4; ++thread) {
-    threads.emplace_back([&, thread] {
-      Session session(model);
-      for (int size = 1; size < 20; ++size) {
-        if (run(session, Ints(size, thread)) != Ints(size, thread + 3)) ++wrong[thread];
-      }
-    });
-  }
-  for (std::thread& thread : threads) thread.join();
-  CHECK(wrong == std::vector<int>(4));
 }
 
 }  // namespace

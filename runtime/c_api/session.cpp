@@ -1,0 +1,132 @@
+#include "runtime/session.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "runtime/c_api/handles.h"
+
+using namespace graphc;
+using namespace graphc::c_api;
+
+struct GraphcSession {
+  explicit GraphcSession(std::shared_ptr<const Model> model) : session(std::move(model)) {
+    for (const manifest::TensorSpec& spec : session.model().manifest().states) {
+      states.push_back(session.state(spec.name));
+    }
+  }
+
+  Session session;
+  std::vector<TensorView> states;  // hold the shapes that are handed out
+};
+
+namespace {
+
+template <typename Handle>
+auto& session_of(Handle* handle) {
+  return non_null(handle, "session")->session;
+}
+
+GraphcTensor tensor_of(const TensorView& view) {
+  return {static_cast<GraphcDType>(view.dtype), static_cast<int32_t>(view.shape.size()),
+          view.shape.data(), to_pointer(view.address),
+          view.device == Device::kHost ? GRAPHC_MEMORY_HOST : GRAPHC_MEMORY_DEVICE};
+}
+
+OutputBuffer buffer_of(GraphcMemory memory, void* data, size_t bytes) {
+  return {device_of(memory), address_of(data),
+          below(static_cast<int64_t>(bytes), INT64_MAX, "size")};
+}
+
+}  // namespace
+
+GraphcStatus graphc_session_create(const GraphcModel* model, GraphcSession** session) {
+  return guard([&] {
+    *non_null(session, "session") = nullptr;
+    *session = std::make_unique<GraphcSession>(non_null(model, "model")->model).release();
+  });
+}
+
+void graphc_session_free(GraphcSession* session) {
+  delete session;
+}
+
+GraphcStatus graphc_session_set_threads(GraphcSession* session, int32_t threads) {
+  return guard([&] { session_of(session).set_threads(threads); });
+}
+
+GraphcStatus graphc_session_set_input(GraphcSession* session, const char* name,
+                                      const GraphcTensor* tensor) {
+  return guard([&] {
+    session_of(session).set_input(non_null(name, "name"), view_of(*non_null(tensor, "tensor")));
+  });
+}
+
+GraphcStatus graphc_session_bind_output(GraphcSession* session, int32_t index, GraphcMemory memory,
+                                        void* data, size_t bytes) {
+  return guard([&] { session_of(session).bind_output(index, buffer_of(memory, data, bytes)); });
+}
+
+GraphcStatus graphc_session_output_shape(GraphcSession* session, int32_t index, int64_t* shape) {
+  return guard([&] {
+    const std::vector<int64_t> predicted = session_of(session).predict_shape(index);
+    if (!predicted.empty()) std::ranges::copy(predicted, non_null(shape, "shape"));
+  });
+}
+
+GraphcStatus graphc_session_run(GraphcSession* session) {
+  return guard([&] { session_of(session).run(); });
+}
+
+GraphcStatus graphc_session_run_on_stream(GraphcSession* session, void* stream) {
+  return guard([&] { session_of(session).run_on(static_cast<CUstream>(stream)); });
+}
+
+GraphcStatus graphc_session_wait(GraphcSession* session) {
+  return guard([&] { session_of(session).wait(); });
+}
+
+GraphcStatus graphc_session_output(const GraphcSession* session, int32_t index,
+                                   GraphcTensor* tensor) {
+  return guard([&] { *non_null(tensor, "tensor") = tensor_of(session_of(session).output(index)); });
+}
+
+GraphcStatus graphc_session_state(const GraphcSession* session, const char* name,
+                                  GraphcTensor* tensor) {
+  return guard([&] {
+    const int index = session_of(session).model().state_index(non_null(name, "name"));
+    *non_null(tensor, "tensor") = tensor_of(session->states[index]);
+  });
+}
+
+GraphcStatus graphc_session_set_state(GraphcSession* session, const char* name,
+                                      const GraphcTensor* tensor) {
+  return guard([&] {
+    session_of(session).set_state(non_null(name, "name"), view_of(*non_null(tensor, "tensor")));
+  });
+}
+
+GraphcStatus graphc_session_reset_states(GraphcSession* session) {
+  return guard([&] { session_of(session).reset_states(); });
+}
+
+GraphcStatus graphc_session_copy(GraphcSession* session, const GraphcTensor* tensor,
+                                 GraphcMemory memory, void* data, size_t bytes) {
+  return guard([&] {
+    if (bytes > 0) non_null(data, "data");
+    session_of(session).copy(view_of(*non_null(tensor, "tensor")), buffer_of(memory, data, bytes));
+  });
+}
+
+GraphcStatus graphc_session_stats(const GraphcSession* session, GraphcRunStats* stats,
+                                  size_t size) {
+  return guard([&] {
+    const RunStats& run = session_of(session).stats();
+    const GraphcRunStats all = {run.kernel_launches,      run.graph_launches,
+                                run.graph_captures,       run.synchronizations,
+                                run.allocations,          run.host_to_device_bytes,
+                                run.device_to_host_bytes, run.device_to_device_bytes,
+                                run.host_to_host_bytes};
+    std::memset(non_null(stats, "stats"), 0, size);
+    std::memcpy(stats, &all, std::min(size, sizeof(all)));
+  });
+}

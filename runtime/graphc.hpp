@@ -1,0 +1,144 @@
+// The C API for C++17 and later: handles that free themselves, and failures as exceptions.
+// graphc.h says what each call does.
+#pragma once
+
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "graphc.h"
+
+namespace graphc {
+// Keeps these apart from the library's own classes, should both be linked into one program.
+inline namespace api {
+
+class Failure : public std::runtime_error {
+ public:
+  explicit Failure(GraphcStatus status) : runtime_error(graphc_last_error()), status_(status) {}
+  GraphcStatus status() const { return status_; }
+
+ private:
+  GraphcStatus status_;
+};
+
+inline void check(GraphcStatus status) {
+  if (status != GRAPHC_OK) throw Failure(status);
+}
+
+class Model {
+ public:
+  explicit Model(const std::string& folder, GraphcDevice device = GRAPHC_DEVICE_CUDA,
+                 int32_t ordinal = 0) {
+    GraphcModel* model = nullptr;
+    check(graphc_model_load(folder.c_str(), device, ordinal, &model));
+    handle_.reset(model);
+  }
+
+  GraphcModel* handle() const { return handle_.get(); }
+  std::string device() const { return graphc_model_device(handle()); }
+
+  std::vector<GraphcTensorInfo> describe(GraphcRole role) const {
+    std::vector<GraphcTensorInfo> list(static_cast<size_t>(graphc_model_count(handle(), role)));
+    int32_t index = 0;
+    for (GraphcTensorInfo& info : list)
+      check(graphc_model_describe(handle(), role, index++, &info));
+    return list;
+  }
+
+  void replace_weights(const std::string& folder) {
+    check(graphc_model_replace_weights(handle(), folder.c_str()));
+  }
+
+ private:
+  std::unique_ptr<GraphcModel, decltype(&graphc_model_free)> handle_{nullptr, graphc_model_free};
+};
+
+class Buffer {
+ public:
+  Buffer(const Model& model, GraphcMemory memory, size_t bytes) : memory_(memory), bytes_(bytes) {
+    GraphcBuffer* buffer = nullptr;
+    check(graphc_buffer_create(model.handle(), memory, bytes, &buffer));
+    handle_.reset(buffer);
+  }
+
+  void* data() const { return graphc_buffer_data(handle_.get()); }
+  GraphcMemory memory() const { return memory_; }
+  size_t bytes() const { return bytes_; }
+
+ private:
+  std::unique_ptr<GraphcBuffer, decltype(&graphc_buffer_free)> handle_{nullptr, graphc_buffer_free};
+  GraphcMemory memory_;
+  size_t bytes_;
+};
+
+class Session {
+ public:
+  explicit Session(const Model& model) {
+    GraphcSession* session = nullptr;
+    check(graphc_session_create(model.handle(), &session));
+    handle_.reset(session);
+    for (const GraphcTensorInfo& output : model.describe(GRAPHC_OUTPUT))
+      ranks_.push_back(output.rank);
+  }
+
+  GraphcSession* handle() const { return handle_.get(); }
+  void set_threads(int32_t threads) { check(graphc_session_set_threads(handle(), threads)); }
+
+  void set_input(const std::string& name, const GraphcTensor& tensor) {
+    check(graphc_session_set_input(handle(), name.c_str(), &tensor));
+  }
+  void set_input(const std::string& name, GraphcDType dtype, const std::vector<int64_t>& shape,
+                 const void* data, GraphcMemory memory = GRAPHC_MEMORY_HOST) {
+    set_input(name, {dtype, static_cast<int32_t>(shape.size()), shape.data(), data, memory});
+  }
+  void bind_output(int32_t index, GraphcMemory memory, void* data = nullptr, size_t bytes = 0) {
+    check(graphc_session_bind_output(handle(), index, memory, data, bytes));
+  }
+  void bind_output(int32_t index, const Buffer& buffer) {
+    bind_output(index, buffer.memory(), buffer.data(), buffer.bytes());
+  }
+  std::vector<int64_t> output_shape(int32_t index) {
+    const auto position = static_cast<size_t>(index);
+    std::vector<int64_t> shape(position < ranks_.size() ? static_cast<size_t>(ranks_[position])
+                                                        : 0);
+    check(graphc_session_output_shape(handle(), index, shape.data()));
+    return shape;
+  }
+
+  void run() { check(graphc_session_run(handle())); }
+  void run_on_stream(void* stream) { check(graphc_session_run_on_stream(handle(), stream)); }
+  void wait() { check(graphc_session_wait(handle())); }
+
+  GraphcTensor output(int32_t index) const {
+    GraphcTensor tensor{};
+    check(graphc_session_output(handle(), index, &tensor));
+    return tensor;
+  }
+  GraphcTensor state(const std::string& name) const {
+    GraphcTensor tensor{};
+    check(graphc_session_state(handle(), name.c_str(), &tensor));
+    return tensor;
+  }
+  void set_state(const std::string& name, const GraphcTensor& tensor) {
+    check(graphc_session_set_state(handle(), name.c_str(), &tensor));
+  }
+  void reset_states() { check(graphc_session_reset_states(handle())); }
+  void copy(const GraphcTensor& tensor, GraphcMemory memory, void* data, size_t bytes) {
+    check(graphc_session_copy(handle(), &tensor, memory, data, bytes));
+  }
+
+  GraphcRunStats stats() const {
+    GraphcRunStats counts{};
+    check(graphc_session_stats(handle(), &counts, sizeof(counts)));
+    return counts;
+  }
+
+ private:
+  std::unique_ptr<GraphcSession, decltype(&graphc_session_free)> handle_{nullptr,
+                                                                         graphc_session_free};
+  std::vector<int32_t> ranks_;  // of the outputs
+};
+
+}  // namespace api
+}  // namespace graphc

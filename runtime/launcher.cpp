@@ -1,0 +1,143 @@
+#include "runtime/launcher.h"
+
+#include <cstring>
+#include <utility>
+
+#include "core/error.h"
+
+namespace graphc {
+namespace {
+
+using Kind = Operation::Kind;
+
+std::shared_ptr<PluginInstance> start_plugin(const Model& model, const manifest::PluginCall& call) {
+  const PluginOperator* op = model.plugins().find(call.op);
+  if (op == nullptr || op->device() != call.device) {
+    throw InputError("no plugin in the artifact has {} for {}", call.op, to_string(call.device));
+  }
+  if (call.device == Device::kHost) return std::make_shared<PluginInstance>(*op, nullptr);
+  return model.gpu()->own(new PluginInstance(*op, &model.gpu()->driver().library()),
+                          std::default_delete<PluginInstance>());
+}
+
+}  // namespace
+
+Launcher::Launcher(const Model& model, const Workspace& workspace)
+    : model_(model), workspace_(workspace), scratch_(model) {
+  for (const Instruction& instruction : model.program().instructions) {
+    const auto* call = std::get_if<manifest::PluginCall>(&instruction);
+    if (call != nullptr && !plugins_.contains(call->op)) {
+      plugins_[call->op] = start_plugin(model, *call);
+    }
+  }
+}
+
+void Launcher::run_on_host(const Operation& operation) {
+  if (operation.kind == Kind::kPlugin) return call_plugin(operation, nullptr);
+  const std::vector<MemoryRegion>& regions = operation.regions;
+  if (operation.kind == Kind::kCopy) {
+    std::memmove(to_pointer(regions[1].address), to_pointer(regions[0].address), regions[0].bytes);
+    return;
+  }
+  arguments_.clear();
+  for (const MemoryRegion& region : regions) arguments_.push_back(to_pointer(region.address));
+  model_.kernels().host(operation.kernel, operation.variant)(
+      arguments_.data(), operation.sizes.data(), workspace_.fault_on_host(operation.kernel));
+}
+
+void Launcher::enqueue(const Operation& operation, CUstream stream, int lane) {
+  const std::vector<MemoryRegion>& regions = operation.regions;
+  switch (operation.kind) {
+    case Kind::kLaunch: return enqueue_launch(operation, stream, lane);
+    case Kind::kCopy: return enqueue_copy(regions[0], regions[1], stream);
+    case Kind::kPlugin: return call_plugin(operation, stream);
+    case Kind::kMarkUninitialized:
+      return mark_uninitialized(regions[0].address, regions[0].bytes, stream);
+  }
+}
+
+void Launcher::provide_for(const Operation& operation, int lane) {
+  if (operation.kind != Kind::kLaunch) return;
+  if (model_.manifest().kernels[operation.kernel].scratch_bytes != 0) scratch_.provide(lane);
+}
+
+void Launcher::enqueue_launch(const Operation& launch, CUstream stream, int lane) {
+  const manifest::Kernel& kernel = model_.manifest().kernels[launch.kernel];
+  const manifest::Variant& variant = kernel.variants[launch.variant];
+  // On a little-endian host, a 32-bit parameter is the start of its 64-bit value.
+  values_.clear();
+  for (const MemoryRegion& region : launch.regions) values_.push_back(region.address);
+  values_.insert(values_.end(), launch.sizes.begin(), launch.sizes.end());
+  if (!kernel.fault_message.empty()) values_.push_back(workspace_.fault_on_device(launch.kernel));
+  if (kernel.scratch_bytes != 0) values_.push_back(scratch_.address(lane));
+  arguments_.clear();
+  for (uint64_t& value : values_) arguments_.push_back(&value);
+
+  if (driver().is_simulator()) confine_on_simulator(launch, stream, lane);
+  try {
+    GRAPHC_CUDA(driver(), cuLaunchKernel, model_.kernels().cuda(launch.kernel, launch.variant),
+                launch.blocks, 1, 1, variant.threads, 1, 1, variant.shared_bytes, stream,
+                arguments_.data(), nullptr);
+  } catch (Error& error) {
+    error.add_context("kernel " + kernel.name);
+    throw;
+  }
+}
+
+// Without this, the simulator would take the whole arena for one buffer.
+void Launcher::confine_on_simulator(const Operation& launch, CUstream stream, int lane) const {
+  const manifest::Kernel& kernel = model_.manifest().kernels[launch.kernel];
+  std::vector<GraphcSimRegion> regions;
+  for (size_t position = 0; position < launch.regions.size(); ++position) {
+    const MemoryRegion& region = launch.regions[position];
+    regions.push_back({region.address, static_cast<uint64_t>(region.bytes), region.written ? 1 : 0,
+                       kernel.parameters[position].name.c_str()});
+  }
+  if (!kernel.fault_message.empty()) {
+    regions.push_back({workspace_.fault_on_device(launch.kernel), sizeof(int), 1, "fault"});
+  }
+  if (kernel.scratch_bytes != 0) {
+    const Address scratch = scratch_.address(lane);
+    regions.push_back({scratch, static_cast<uint64_t>(kernel.scratch_bytes), 1, "scratch"});
+    // What an earlier launch left there must not pass for this one's partial sums.
+    mark_uninitialized(scratch + manifest::kScratchCounterBytes,
+                       kernel.scratch_bytes - manifest::kScratchCounterBytes, stream);
+  }
+  driver().graphcSimSetLaunchRegions(regions.data(), regions.size());
+}
+
+void Launcher::mark_uninitialized(Address address, int64_t bytes, CUstream stream) const {
+  const int result = driver().graphcSimMarkUninitialized(address, bytes, stream);
+  driver().check(static_cast<CUresult>(result), "graphcSimMarkUninitialized");
+}
+
+void Launcher::enqueue_copy(const MemoryRegion& from, const MemoryRegion& to, CUstream stream) const {
+  if (from.device == Device::kHost) {
+    GRAPHC_CUDA(driver(), cuMemcpyHtoDAsync, to.address, to_pointer(from.address), from.bytes,
+                stream);
+  } else if (to.device == Device::kHost) {
+    GRAPHC_CUDA(driver(), cuMemcpyDtoHAsync, to_pointer(to.address), from.address, from.bytes,
+                stream);
+  } else {
+    GRAPHC_CUDA(driver(), cuMemcpyDtoDAsync, to.address, from.address, from.bytes, stream);
+  }
+}
+
+void Launcher::call_plugin(const Operation& operation, CUstream stream) {
+  const auto& call =
+      std::get<manifest::PluginCall>(model_.program().instructions[operation.instruction]);
+  std::vector<PluginArgument> arguments;
+  auto sizes = operation.sizes.begin();
+  for (const auto* tensors : {&call.inputs, &call.outputs}) {
+    for (const manifest::PluginTensor& tensor : *tensors) {
+      const auto first = std::exchange(sizes, sizes + std::ssize(tensor.shape));
+      const Address address = operation.regions[arguments.size()].address;
+      arguments.push_back({tensor.dtype, {first, sizes}, to_pointer(address)});
+    }
+  }
+  const std::span<const PluginArgument> all(arguments);
+  plugins_.at(call.op)->run(call.attributes, all.first(call.inputs.size()),
+                            all.last(call.outputs.size()), stream);
+}
+
+}  // namespace graphc

@@ -1,0 +1,35 @@
+// One set of a model's weights, each where the kernels that read it need it. It never changes.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/flat_program.h"
+#include "core/tensor.h"
+#include "runtime/cuda/gpu.h"
+#include "runtime/memory.h"
+
+namespace graphc {
+
+class Weights {
+ public:
+  // Maps the file, and throws InputError if it does not suit the program.
+  Weights(const std::filesystem::path& file, const FlatProgram& program);
+  // Needs the context to be current.
+  void upload(const Gpu& gpu, const FlatProgram& program);
+
+  const Tensor& tensor(const std::string& name) const;
+  Address address(int slot) const { return addresses_[slot]; }
+  // Throws InputError unless `other` has tensors of the same names and types.
+  void require_same_types(const Weights& other) const;
+
+ private:
+  std::unordered_map<std::string, Tensor> tensors_;
+  std::vector<Address> addresses_;  // by slot
+  Memory on_device_;
+  Gpu::Owned<CUstream> upload_stream_;
+};
+
+}  // namespace graphc
