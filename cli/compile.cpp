@@ -66,6 +66,7 @@ class Compile : public Command {
     BuildOptions build = model_.for_build();
     build.emit_only = emit_only_;
     build.threads = threads_;
+    timer.observe(build);
     const manifest::Manifest manifest = write_artifact(artifact, build, output_);
     timer.finished("build and write");
     notice(fmt::format("wrote {}: {} as {} in {}, with {} of weights", output_,

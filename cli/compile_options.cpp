@@ -77,16 +77,25 @@ BuildOptions CompileOptions::for_build() const {
 }
 
 void StepTimer::finished(std::string_view step) {
+  progress_.clear();
   report(step, std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(),
          "");
 }
 
 void StepTimer::observe(PassOptions& options) {
-  if (!enabled_) return;
   options.observer = [this, earlier = options.observer](std::string_view pass, const Module& module,
                                                         double seconds) {
     if (earlier) earlier(pass, module, seconds);
-    report(pass, seconds, "  " + count_of(module.main->nodes().size(), "node"));
+    const std::string nodes = count_of(module.main->nodes().size(), "node");
+    report(pass, seconds, "  " + nodes);
+    if (!enabled_) progress_.show(fmt::format("optimizing {} ({})", nodes, pass));
+  };
+}
+
+void StepTimer::observe(BuildOptions& options) {
+  options.on_progress = [this](size_t built, size_t all) {
+    progress_.show(built < all ? fmt::format("building kernels, {} of {}", built, all)
+                               : "writing the artifact");
   };
 }
 

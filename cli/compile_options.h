@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "cli/progress.h"
 #include "codegen/generate.h"
 #include "ir/import/import.h"
 #include "passes/pipeline.h"
@@ -40,7 +41,8 @@ struct CompileOptions {
   bool time_passes = false;
 };
 
-// With --time-passes, prints each step's time to stderr as it ends.
+// With --time-passes, prints each step's time to stderr as it ends. Otherwise a terminal sees which
+// step a long compile has reached.
 class StepTimer {
  public:
   explicit StepTimer(bool enabled) : enabled_(enabled) {}
@@ -49,11 +51,13 @@ class StepTimer {
   void finished(std::string_view step);
   // Adds to the observer that `options` has.
   void observe(PassOptions& options);
+  void observe(BuildOptions& options);
 
  private:
   void report(std::string_view step, double seconds, const std::string& note);
 
   bool enabled_;
+  ProgressLine progress_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 

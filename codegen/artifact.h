@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -27,7 +28,8 @@ struct BuildOptions {
   std::vector<std::filesystem::path> plugins;  // copied into the artifact
   bool emit_only = false;
   bool use_cache = true;
-  int threads = 0;  // 0: one for each core
+  int threads = 0;                                            // 0: one for each core
+  std::function<void(size_t built, size_t all)> on_progress;  // of kernel builds, from any thread
 };
 
 // Builds the kernels, adds the templates that they include, and replaces `folder` in one step.

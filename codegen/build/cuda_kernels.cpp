@@ -5,7 +5,6 @@
 #include "codegen/build/architectures.h"
 #include "codegen/build/kernel_builds.h"
 #include "codegen/build/nvrtc.h"
-#include "codegen/build/parallel.h"
 #include "core/error.h"
 #include "core/files.h"
 
@@ -82,8 +81,7 @@ void build_cuda_kernels(const KernelBuild& build, manifest::Manifest& manifest) 
   const Nvrtc& nvrtc = Nvrtc::instance();
   std::vector<Job> jobs = plan_jobs(
       build.sources, choose_architectures(build.options.architectures, nvrtc.capabilities()));
-  run_in_parallel(jobs.size(), build.options.threads,
-                  [&](size_t index) { run_job(build, nvrtc, jobs[index]); });
+  build.run(jobs.size(), [&](size_t index) { run_job(build, nvrtc, jobs[index]); });
 
   std::unordered_map<std::string_view, std::vector<const Job*>> jobs_by_source;
   for (const Job& job : jobs) jobs_by_source[job.source->path].push_back(&job);

@@ -3,7 +3,6 @@
 #include <sstream>
 
 #include "codegen/build/kernel_builds.h"
-#include "codegen/build/parallel.h"
 #include "codegen/build/process.h"
 #include "codegen/build/templates.h"
 #include "core/error.h"
@@ -135,7 +134,7 @@ std::vector<SourceFile> all_sources(const KernelBuild& build) {
 std::string build_library(const KernelBuild& build, const HostCompiler& compiler) {
   const std::vector<SourceFile> sources = all_sources(build);
   Words objects(sources.size());
-  run_in_parallel(objects.size(), build.options.threads, [&](size_t index) {
+  build.run(objects.size(), [&](size_t index) {
     const SourceFile& source = sources[index];
     const std::string object = fmt::format("{}/{}.o", kBuiltFolder, index);
     const BuildCache::Entry entry = build.cache.find_or_build(

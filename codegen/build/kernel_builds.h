@@ -2,12 +2,14 @@
 // `folder`/built/ and record what they wrote in the manifest.
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <string_view>
 #include <vector>
 
 #include "codegen/artifact.h"
 #include "codegen/build/cache.h"
+#include "codegen/build/parallel.h"
 
 namespace graphc {
 
@@ -18,6 +20,15 @@ struct KernelBuild {
   const BuildOptions& options;
   const BuildCache& cache;
   std::filesystem::path folder;
+
+  // Runs the jobs in parallel, and reports their progress.
+  void run(size_t count, const std::function<void(size_t)>& job) const {
+    std::atomic<size_t> built = 0;
+    run_in_parallel(count, options.threads, [&](size_t index) {
+      job(index);
+      if (options.on_progress) options.on_progress(++built, count);
+    });
+  }
 };
 
 // PTX and cubins for each source.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/kernel/problem.h"
+#include "passes/rows.h"
 #include "passes/winograd.h"
 
 namespace graphc {
@@ -14,6 +15,7 @@ using kernel::Printer;
 constexpr int64_t kSmallestParallelWork = 1 << 14;
 // A longer sum is taken in double, since one running float loses digits as it grows.
 constexpr int64_t kLongestFloatSum = 4096;
+constexpr int64_t kLongestKeptRow = 1024;
 
 // Whether the index only steps through memory, with no division and no test for padding.
 bool is_linear_in(const kernel::Program& program, std::string_view index) {
@@ -144,15 +146,26 @@ class HostEmitter {
   }
 
   void emit_rows(const Node& anchor) {
-    const kernel::RowForm form = kernel::lower_rows(body_, vectors_, [](Size) { return false; });
+    // What is slow to compute, such as softmax's exp, waits on the stack for the next pass.
+    const bool is_costly = std::ranges::any_of(body_.nodes(), [&](const auto& node) {
+      return info(node->op).expensive && node->id < anchor.id &&
+             node->type().element_count() == anchor.operands[0].type().element_count();
+    });
+    const Size width = reduced_width(anchor);
+    keeps_values_ = is_costly && width.range().min > 0 && width.range().max <= kLongestKeptRow &&
+                    body_.results()[0].type().element_count() != anchor.type().element_count();
+    const kernel::RowForm form =
+        kernel::lower_rows(body_, vectors_, [&](Size) { return keeps_values_; });
     if (!form.contiguous && !form.writes_whole_rows) return emit_side_by_side_rows(anchor);
-    variant_.schedule = fmt::format("rows, {} elements at a time", form.program.lanes);
+    variant_.schedule = "rows";
     Printer printer(form.program, signature_, out_);
     open_parallel_loop("row", form.rows, form.width);
+    printer.declare_kept(form.columns.range().max);
     for (const kernel::RowPass& pass : form.passes) print_pass(form, pass, printer);
     printer.print(form.output.outer);
     if (form.writes_whole_rows) {
       open_loop("column", form.columns);
+      name_step();
       printer.print_into_output(form.output, form.output_offset);
       out_.close();
     } else {
@@ -174,12 +187,19 @@ class HostEmitter {
     });
   }
 
+  void name_step() {
+    if (keeps_values_) out_.line("const i64 step = column;");
+  }
+
   // Each lane keeps a total of its own.
   void print_pass(const kernel::RowForm& form, const kernel::RowPass& pass, Printer& printer) {
     // A small window unrolls into constant offsets.
     constexpr int64_t kLargestWindow = 25;
     const kernel::Variable& total = form.program.variables[pass.total];
-    const int lanes = form.program.lanes;
+    // A row that is not whole vectors is still taken in strips, with a scalar loop for its end.
+    const bool in_strips =
+        form.program.lanes == 1 && form.contiguous && form.width.range().max >= vectors_.lanes;
+    const int lanes = in_strips ? vectors_.lanes : form.program.lanes;
     const bool long_sum = pass.combiner == Op::kAdd && total.dtype == DType::kF32 &&
                           form.columns.range().max > kLongestFloatSum;
     const std::string_view type = kernel::type_name(total.dtype);
@@ -191,13 +211,29 @@ class HostEmitter {
     if (form.side_by_side && form.columns.is_constant() && form.columns.value() <= kLargestWindow) {
       out_.line("#pragma GCC unroll {}", kLargestWindow);
     }
-    open_loop("column", form.columns);
-    printer.print_loop_body(pass.block, [&] {
-      return fmt::format("{0}_lanes[{1}] = {2}({0}_lanes[{1}], {3});", total.name,
-                         lanes > 1 ? "lane" : "0", combiner,
-                         printer.read(pass.block.result, total.dtype));
-    });
-    out_.close();
+    const auto accumulate = [&](std::string_view lane) {
+      name_step();
+      printer.print_loop_body(pass.block, [&] {
+        return fmt::format("{0}_lanes[{1}] = {2}({0}_lanes[{1}], {3});", total.name, lane, combiner,
+                           printer.read(pass.block.result, total.dtype));
+      });
+      out_.close();
+    };
+    if (in_strips) {
+      const Size strips = floor_div(form.width, lanes);
+      open_loop("strip", strips);
+      out_.line("#pragma omp simd");
+      out_.open("for (int lane = 0; lane < {}; ++lane)", lanes);
+      out_.line("const i64 column = {} * strip + lane;", lanes);
+      accumulate("lane");
+      out_.close();
+      out_.open("for (i64 column = {}; column < {}; ++column)", signature_.index(strips * lanes),
+                signature_.index(form.width));
+      accumulate("0");
+    } else {
+      open_loop("column", form.columns);
+      accumulate(lanes > 1 ? "lane" : "0");
+    }
     if (total.is_vector) {
       out_.line("const auto {0} = converted<{1}>({0}_lanes);", total.name, type);
     } else {
@@ -301,6 +337,7 @@ class HostEmitter {
   manifest::Variant variant_{body_.name()};
   kernel::SourceWriter preamble_;
   kernel::SourceWriter out_{1};
+  bool keeps_values_ = false;
 };
 
 }  // namespace

@@ -5,10 +5,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import gpu_counts, real_models, scaling
+from bench import compiler_cost, cpu_latency, gpu_counts, real_models, scaling
 from bench.measure import print_figures
 
 SECTIONS = {
+    "cpu": cpu_latency.cpu,
+    "compile": compiler_cost.compile_time,
+    "memory": compiler_cost.compile_memory,
+    "load": compiler_cost.load_time,
     "minilm": real_models.minilm,
     "resnet": real_models.resnet,
     "partition": scaling.partition,

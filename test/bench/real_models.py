@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from huggingface_hub import hf_hub_download
 
+from bench import subjects
 from bench.measure import Figure, Meter, duration
 from support import models
 from support.tool import Inputs, assert_close, reference_outputs
@@ -43,14 +43,8 @@ def measure(
 
 def minilm(folder: Path) -> Iterator[Figure]:
     """the pretrained all-MiniLM-L6-v2, 128 tokens"""
-    model = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    tokens = np.random.default_rng(0).integers(1000, 30_000, (1, 128))
-    inputs = {
-        "input_ids": tokens,
-        "attention_mask": np.ones_like(tokens),
-        "token_type_ids": np.zeros_like(tokens),
-    }
-    return measure(model, inputs, folder, compile_goal=10, run_goal=10)
+    subject = subjects.minilm()
+    return measure(subject.path, subject.inputs, folder, compile_goal=10, run_goal=10)
 
 
 def resnet(folder: Path) -> Iterator[Figure]:

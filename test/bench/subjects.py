@@ -1,0 +1,48 @@
+"""The full-size models that are measured. They are made or downloaded once, and then kept."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+
+from support.tool import ROOT, Inputs
+
+FOLDER = Path(os.environ.get("GRAPHC_BENCH_MODELS", ROOT / "build/models"))
+
+
+@dataclass(frozen=True)
+class Subject:
+    path: Path
+    inputs: Inputs
+
+
+def run_with_torch(module: str, *arguments: object) -> str:
+    """Runs a module of this package in the Python that has PyTorch, and gives what it prints."""
+    python = os.environ.get("GRAPHC_TORCH_PYTHON")
+    assert python, "set GRAPHC_TORCH_PYTHON to a Python with PyTorch; see docs/development.md"
+    command = [python, "-m", f"bench.{module}", *map(str, arguments)]
+    result = subprocess.run(command, cwd=ROOT / "test", capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def exported(file: str) -> Subject:
+    """A model of zoo.py, such as bert.onnx."""
+    path = FOLDER / file
+    if not path.exists():
+        run_with_torch("zoo", FOLDER.resolve(), file)
+    with np.load(FOLDER / f"{path.stem}.inputs.npz") as inputs:
+        return Subject(path, dict(inputs))
+
+
+def minilm() -> Subject:
+    tokens = np.random.default_rng(0).integers(1000, 30_000, (1, 128))
+    inputs = {
+        "input_ids": tokens,
+        "attention_mask": np.ones_like(tokens),
+        "token_type_ids": np.zeros_like(tokens),
+    }
+    return Subject(Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")), inputs)

@@ -1,0 +1,149 @@
+"""The host's matmul, convolution, attention and vector math, at each vector width."""
+
+import json
+import math
+import platform
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from support.onnx_text import model_from, normal, reseed
+from support.tool import assert_close, reference_outputs
+
+LEVELS = {"portable": "", "avx2": "avx2", "avx512": "avx512vl"}
+
+
+@pytest.fixture(params=LEVELS)
+def cpu(request):
+    flag = LEVELS[request.param]
+    if flag and (platform.machine() != "x86_64" or flag not in Path("/proc/cpuinfo").read_text()):
+        pytest.skip(f"this processor lacks {flag}")
+    return request.param
+
+
+def build(graphc, tmp_path, cpu, *model, **options):
+    path = tmp_path / "model.onnx"
+    onnx.save(model_from(*model, **options), path)
+    return path, graphc.compile(path, tmp_path / "out", "--target", "cpu", "--cpu", cpu)
+
+
+def schedules(artifact):
+    kernels = json.loads((artifact / "manifest.json").read_text())["kernels"]
+    return {variant["schedule"] for kernel in kernels for variant in kernel["variants"]}
+
+
+def check(graphc, model, artifact, inputs):
+    outputs = graphc.run(artifact, inputs, "--threads", 1).outputs
+    assert_close(outputs, reference_outputs(model, inputs), 2e-5)
+    for alone, shared in zip(
+        outputs, graphc.run(artifact, inputs, "--threads", 3).outputs, strict=True
+    ):
+        np.testing.assert_array_equal(alone, shared)
+
+
+def test_products_of_ragged_sizes(graphc, tmp_path, cpu):
+    reseed()
+    widths = [3, 17, 65, 130, 600]
+    weights = {f"w{n}": normal(1100, n) for n in widths} | {
+        "bias": normal(65),
+        "up": normal(1100, 17),
+    }
+    nodes = """a = MatMul(x, w3)  b = MatMul(x, w130)  c = MatMul(x, w600)
+        p = MatMul(x, w65)  d = Add(p, bias)
+        g = MatMul(x, w17)  u = MatMul(x, up)  s = Sigmoid(g)  e = Mul(s, u)
+        t = Transpose(x)  f = MatMul(x, t)"""
+    model, artifact = build(
+        graphc,
+        tmp_path,
+        cpu,
+        nodes,
+        {"x": normal(1, 1100)},
+        weights,
+        outputs="a, b, c, d, e, f",
+        dynamic={"x": ["rows", 1100]},
+    )
+    assert "matmul, packed weights" in schedules(artifact)
+    for rows in (1, 7, 301):
+        check(graphc, model, artifact, {"x": normal(rows, 1100) / 30})
+
+
+def test_convolutions(graphc, tmp_path, cpu):
+    reseed()
+    weights = {
+        "stem": normal(18, 3, 5, 5) / 9,
+        "wide": normal(70, 18, 3, 3) / 13,
+        "each": normal(70, 1, 3, 3),
+        "deep": normal(40, 70, 3, 3) / 25,
+    }
+    nodes = """a = Conv<pads = [2, 2, 2, 2]>(x, stem)  b = Conv<pads = [1, 0, 2, 1]>(a, wide)
+        c = Conv<group = 70, pads = [1, 1, 1, 1], strides = [2, 2]>(b, each)
+        d = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(c)
+        y = Conv<pads = [1, 1, 1, 1]>(d, deep)"""
+    model, artifact = build(
+        graphc,
+        tmp_path,
+        cpu,
+        nodes,
+        {"x": normal(1, 3, 1, 1)},
+        weights,
+        dynamic={"x": ["n", 3, "h", "w"]},
+    )
+    assert "Winograd convolution, 4x4 tiles" in schedules(artifact)
+    for shape in ((1, 3, 1, 2), (2, 3, 37, 22)):
+        check(graphc, model, artifact, {"x": normal(*shape)})
+
+
+@pytest.mark.parametrize(("side", "tile"), [(12, 2), (30, 4)])
+def test_winograd_keeps_an_infinity_to_its_window(graphc, tmp_path, side, tile):
+    reseed()
+    x = normal(1, 256, side, side)
+    x[0, 5, 3, 4], x[0, 9, 10, 0] = np.inf, np.nan
+    nodes = "y = Conv<pads = [1, 1, 1, 1]>(x, w)"
+    model, artifact = build(
+        graphc, tmp_path, "native", nodes, {"x": x}, {"w": normal(256, 256, 3, 3)}
+    )
+    assert f"Winograd convolution, {tile}x{tile} tiles" in schedules(artifact)
+    check(graphc, model, artifact, {"x": x})
+
+
+def test_attention_over_several_blocks_of_keys(graphc, tmp_path, cpu):
+    reseed()
+    nodes = """plain = Attention(q, v, k)  causal = Attention<is_causal = 1>(q, k, v)"""
+
+    def inputs(queries, keys):
+        return {
+            "q": normal(1, 4, queries, 20),
+            "k": normal(1, 2, keys, 20),
+            "v": normal(1, 2, keys, 20),
+        }
+
+    shapes = {"q": [1, 4, "m", 20], "k": [1, 2, "n", 20], "v": [1, 2, "n", 20]}
+    model, artifact = build(
+        graphc,
+        tmp_path,
+        cpu,
+        nodes,
+        inputs(1, 1),
+        outputs="plain, causal",
+        opset=23,
+        dynamic=shapes,
+    )
+    assert schedules(artifact) == {"blocked attention"}
+    for lengths in ((1, 1), (5, 70), (300, 531)):
+        check(graphc, model, artifact, inputs(*lengths))
+
+
+def test_vector_math_is_accurate_everywhere(graphc, tmp_path, cpu):
+    every_float = np.arange(0, 1 << 32, 8191, dtype=np.uint64).astype(np.uint32).view(np.float32)
+    edges = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, 88.72, 88.73, -103.9, -87.4], np.float32)
+    x = np.concatenate([edges, every_float, np.linspace(-10, 10, 100_001, dtype=np.float32)])
+    nodes = "a = Exp(x)  b = Erf(x)  c = Tanh(x)"
+    _, artifact = build(graphc, tmp_path, cpu, nodes, {"x": x}, outputs="a, b, c")
+    outputs = graphc.run(artifact, {"x": x}).outputs
+    for got, function in zip(outputs, (np.exp, np.vectorize(math.erf), np.tanh), strict=True):
+        with np.errstate(over="ignore", invalid="ignore"):
+            wanted = function(x.astype(np.float64)).astype(np.float32)
+        np.testing.assert_allclose(got, wanted, rtol=5e-7, atol=2e-45)
+        np.testing.assert_array_equal(np.signbit(got[:4]), np.signbit(wanted[:4]))
