@@ -11,6 +11,7 @@
 #include <deque>
 
 #include "core/error.h"
+#include "ir/import/onnx/inline_weights.h"
 #include "ir/import/onnx/node_order.h"
 
 namespace graphc::onnx {
@@ -24,6 +25,7 @@ constexpr int kFunctionDefaultsField = 11;
 constexpr int kFunctionOverloadField = 13;
 
 struct Storage {
+  SharedBytes file;
   protobuf::Arena arena;
   std::deque<std::string> strings;
 };
@@ -209,15 +211,9 @@ class Reader {
   Storage& storage_;
 };
 
-const proto::ModelProto& parse(const std::filesystem::path& path, protobuf::Arena& arena) {
-  const SharedBytes file = map_file(path);
-  if (file.size() > INT_MAX) {
-    throw InputError(
-        "an ONNX file cannot be larger than 2 GB; save the model with its weights as external "
-        "data");
-  }
+const proto::ModelProto& parse(std::string_view encoded, protobuf::Arena& arena) {
   proto::ModelProto& message = *proto::ModelProto::default_instance().New(&arena);
-  const bool parsed = message.ParseFromArray(file.bytes.data(), static_cast<int>(file.size()));
+  const bool parsed = message.ParseFromArray(encoded.data(), static_cast<int>(encoded.size()));
   // The opsets follow the graph, so a file without them was cut there, unless it predates them.
   const bool has_opsets = message.opset_import_size() > 0 || message.ir_version() < 3;
   if (parsed && message.has_graph() && has_opsets) return message;
@@ -231,9 +227,22 @@ const proto::ModelProto& parse(const std::filesystem::path& path, protobuf::Aren
 
 Model read_model(const std::filesystem::path& path) {
   const auto storage = std::make_shared<Storage>();
-  const proto::ModelProto& message = parse(path, storage->arena);
+  const SharedBytes& file = storage->file = map_file(path);
+  if (file.size() > INT_MAX) {
+    throw InputError(
+        "an ONNX file cannot be larger than 2 GB; save the model with its weights as external "
+        "data");
+  }
+  const std::optional<SeparatedModel> parts = separate_weights(file.bytes);
+  const proto::ModelProto& message =
+      parse(parts ? std::string_view(parts->structure) : file.text(), storage->arena);
   Reader reader(*storage);
   Model model{message.ir_version(), convert(message.opset_import()), reader.graph(message.graph())};
+  for (size_t index = 0; parts && index < parts->raw_data.size(); ++index) {
+    if (parts->raw_data[index].empty()) continue;
+    model.graph.initializers[index].data = parts->raw_data[index];
+    model.graph.initializers[index].field_width = 0;
+  }
   model.opsets.try_emplace("", 1);
   model.storage = storage;
   sort_nodes(model.graph);
