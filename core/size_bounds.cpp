@@ -22,6 +22,51 @@ Range over_corners(Range a, Range b, const Operation& operation) {
   return {low, high};
 }
 
+int64_t origin_of(const SizeAtom* atom) {
+  return is_infinite(atom->range.min) ? 0 : atom->range.min;
+}
+
+// The same polynomial over atoms that count from their least values, unless that overflows.
+std::optional<std::vector<SizeTerm>> from_origins(std::span<const SizeTerm> terms) {
+  constexpr size_t kMostParts = 64;
+  std::vector<SizeTerm> sum;
+  for (const SizeTerm& term : terms) {
+    std::vector<SizeTerm> parts = {{term.coefficient, {}}};
+    for (const SizeAtom* factor : term.factors) {
+      for (size_t which = parts.size(); which-- > 0;) {
+        if (origin_of(factor) != 0) {
+          int64_t& scaled = parts.emplace_back(SizeTerm(parts[which])).coefficient;
+          if (__builtin_mul_overflow(scaled, origin_of(factor), &scaled)) return std::nullopt;
+        }
+        parts[which].factors.push_back(factor);
+      }
+      if (parts.size() > kMostParts) return std::nullopt;
+    }
+    for (SizeTerm& part : parts) {
+      const auto like = std::ranges::find(sum, part.factors, &SizeTerm::factors);
+      if (like == sum.end()) {
+        sum.push_back(std::move(part));
+      } else if (__builtin_add_overflow(like->coefficient, part.coefficient, &like->coefficient)) {
+        return std::nullopt;
+      }
+    }
+  }
+  return sum;
+}
+
+template <typename RangeOfAtom>
+Range term_by_term(std::span<const SizeTerm> terms, const RangeOfAtom& range_of_atom) {
+  Range sum{0, 0};
+  for (const SizeTerm& term : terms) {
+    Range range = Size(term.coefficient).range();
+    for (const SizeAtom* factor : term.factors) {
+      range = multiply_ranges(range, range_of_atom(factor));
+    }
+    sum = add_ranges(sum, range);
+  }
+  return sum;
+}
+
 enum class Side { kLower, kUpper };
 
 std::optional<Size> without_indices(Size size, Side side);
@@ -155,6 +200,20 @@ Range range_of(AtomKind kind, Range a, Range b) {
   });
   if (b.min == 0) range = {std::min<int64_t>(range.min, 0), std::max<int64_t>(range.max, 0)};
   return range;
+}
+
+// Term by term, h*w - 2*h - 2*w has no bound. With h and w counted from 3 it has: the product of two
+// cropped sides is then known to be positive, which taking positions apart depends on.
+Range range_of(std::span<const SizeTerm> terms) {
+  const Range plain = term_by_term(terms, [](const SizeAtom* atom) { return atom->range; });
+  const auto subtracts = [](const SizeTerm& term) { return term.coefficient < 0; };
+  if (terms[0].factors.size() < 2 || std::ranges::none_of(terms, subtracts)) return plain;
+  const auto shifted = from_origins(terms);
+  if (!shifted) return plain;
+  const Range other = term_by_term(*shifted, [](const SizeAtom* atom) {
+    return add_ranges(atom->range, {-origin_of(atom), -origin_of(atom)});
+  });
+  return {std::max(plain.min, other.min), std::min(plain.max, other.max)};
 }
 
 std::optional<Size> upper_bound(Size size) {

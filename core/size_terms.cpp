@@ -100,16 +100,14 @@ class Interner {
   }
 
   static void summarize(SizePolynomial& polynomial) {
+    polynomial.range = range_of(polynomial.terms);
     std::vector<Size>& symbols = polynomial.symbols;
     for (const SizeTerm& term : polynomial.terms) {
-      Range range = Size(term.coefficient).range();
       for (const SizeAtom* factor : term.factors) {
-        range = multiply_ranges(range, factor->range);
         for (const Size part : {factor->self, factor->a, factor->b}) {
           symbols.insert(symbols.end(), part.symbols().begin(), part.symbols().end());
         }
       }
-      polynomial.range = add_ranges(polynomial.range, range);
     }
     std::sort(symbols.begin(), symbols.end(), [](Size a, Size b) { return compare(a, b) < 0; });
     symbols.erase(std::unique(symbols.begin(), symbols.end()), symbols.end());

@@ -85,6 +85,7 @@ int64_t floor_remainder(int64_t a, int64_t b);
 Range add_ranges(Range a, Range b);
 Range multiply_ranges(Range a, Range b);
 Range range_of(AtomKind kind, Range a, Range b);
+Range range_of(std::span<const SizeTerm> terms);
 
 // How one notation writes an atom. `bare` is false if the text needs parentheses as a factor.
 struct AtomText {

@@ -67,6 +67,19 @@ TEST_CASE("positions come apart into their coordinates") {
   CHECK(recombine(floor_div(i, 12) * 12 + mod(floor_div(i, 4), 3) * 4 + mod(i, 4)) == i);
 }
 
+TEST_CASE("positions in a cropped image come apart too") {
+  const Size height = Size::symbol("h", {3, kUnbounded}) - 2;
+  const Size width = floor_div(Size::symbol("w", {5, kUnbounded}) + 1, 2) - 2;
+  CHECK((height * width).range() == Range{1, kUnbounded});
+  const Size c = Size::index("c", 24);
+  const Size y = Size::index("y", height);
+  const Size x = Size::index("x", width);
+  const Size position = (c * height + y) * width + x;
+  CHECK(floor_div(position, height * width) == c);
+  CHECK(mod(floor_div(position, width), height) == y);
+  CHECK(mod(position, width) == x);
+}
+
 TEST_CASE("size arithmetic refuses to overflow") {
   CHECK_THROWS_AS(Size(kUnbounded) + 1, InputError);
   const Size n = Size::symbol("n");
