@@ -98,7 +98,11 @@ class PartitionWriter {
   // A leaf appears just before its first reader, where its sizes are sure to be bound.
   Value copy_of(Value value) {
     const Node*& copy = copies_[value.node->id];
-    if (copy == nullptr) copy = &target_->append(*value.node);
+    if (copy == nullptr) {
+      Node leaf = *value.node;
+      leaf.device = device_;  // where it is made if it is a result and nothing else computes
+      copy = &target_->append(std::move(leaf));
+    }
     return copy->value(value.result);
   }
 
@@ -142,6 +146,10 @@ class PartitionWriter {
 
 // Whether the function and its callees are all on `device` already.
 bool needs_no_change(const FunctionRef& function, Device device, const Variants& variants) {
+  const auto is_made_elsewhere = [&](Value result) {
+    return (result.is(Op::kFill) || result.is(Op::kIndex)) && result.node->device != device;
+  };
+  if (std::ranges::any_of(function->results(), is_made_elsewhere)) return false;
   return std::all_of(function->nodes().begin(), function->nodes().end(), [&](const auto& node) {
     if (has_device(*node) && node->device != device) return false;
     const std::vector<FunctionRef> callees = functions_in(std::as_const(node->attributes));

@@ -132,7 +132,9 @@ Value Builder::parameter(std::string name, Type type) {
   for (const Size size : type.shape) {
     for (const Size symbol : size.symbols()) facts_->symbol_names.insert(symbol.name());
   }
-  return root_->add_parameter(std::move(name), std::move(type));
+  const attr::Parameter parameter{0, std::move(name)};
+  Node node{Op::kParameter, {}, {std::move(type)}, parameter, {}, site_.device};
+  return root_->function->append(std::move(node)).value();
 }
 
 Value Builder::constant(Tensor tensor, std::string name) {

@@ -43,6 +43,17 @@ def test_unconnected_branches_share_three_partitions(check):
     assert counts["synchronizations"] == 2
 
 
+@pytest.mark.parametrize(
+    ("options", "device"),
+    [(("--target", "cpu"), "host"), (("--host-ops", "ConstantOfShape"), "cuda")],
+)
+def test_a_model_that_only_fills_its_output(check, options, device):
+    b = ModelBuilder()
+    zeros = b.op("ConstantOfShape", b.op("Shape", b.input("x", ["n", 8])))
+    partitions, _ = check(b.finish({zeros: ["n", 8]}), (3, 8), options)
+    assert devices(partitions) == [device]
+
+
 def test_only_what_the_other_side_reads_is_copied_and_once(check):
     b = ModelBuilder()
     large = b.linear(b.input("x", [16, 8]), 8, 256)
