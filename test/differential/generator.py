@@ -1,5 +1,6 @@
 """Turns a seed into a valid ONNX model, its inputs and the options to compile it with."""
 
+import platform
 import random
 from collections.abc import Callable
 from contextlib import suppress
@@ -41,7 +42,8 @@ MATRICES: Steps = {
     layers.attention: 4,
 }
 IMAGES: Steps = {
-    layers.convolution: 8,
+    layers.convolution: 7,
+    layers.wide_convolution: 2,
     layers.joined_projection: 1,
     layers.bottleneck: 2,
     layers.pooling: 2,
@@ -57,7 +59,10 @@ STRUCTURES: Steps = {
 }
 FAMILIES = (OPERATORS, DISCONTINUOUS, MATRICES, IMAGES, STRUCTURES)
 
-OPTIONAL_PASSES = ("sizes", "simplify", "cse", "layout", "fold", "siblings", "fuse", "reuse")
+OPTIONAL_PASSES = ["sizes", "simplify", "cse", "layout", "fold", "norms", "scales", "gates"]
+OPTIONAL_PASSES += ["siblings", "winograd", "pack", "fuse", "attention", "reuse"]
+# Each has its own vector width.
+CPUS = ("portable", "avx2" if platform.machine() == "x86_64" else "native")
 
 
 def draw_steps(draw: random.Random, precision: str) -> Steps:
@@ -91,6 +96,8 @@ def generate(seed: int) -> Case:
         options += [("--host-ops", kind) for kind in draw.sample(kinds, min(2, len(kinds)))]
     if draw.random() < 0.2:
         options.append(("--disable", draw.choice(OPTIONAL_PASSES)))
+    if draw.random() < 0.3:
+        options.append(("--cpu", draw.choice(CPUS)))
     exposed = [result.name for result in results if draw.random() < 0.25]
     exposed += [node.output[0] for node in g.nodes if draw.random() < 0.02]
     return Case(

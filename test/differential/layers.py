@@ -217,6 +217,21 @@ def convolution(g: Graph) -> Value:
     return convolve(g, x, outputs, window, group=group, **attributes)
 
 
+def wide_convolution(g: Graph) -> Value:
+    """3x3 over many channels and pixels, where Winograd's algorithm pays."""
+    channels = (16, 16, 19, 24, 32, 40)
+    sides = (11, 12, 14, 17, 20, 23, 28)
+    x = g.pick(
+        lambda y: y.rank == 4 and y.shape[1] in channels and min(map(smallest, y.shape[2:])) > 10,
+        lambda: [g.size(1, 1, 2), g.one_of(*channels), g.size(*sides), g.size(*sides)],
+    )
+    if g.chance(0.3):
+        x = g.one_of(batch_norm, activate)(g, x)
+    pads = g.one_of([1] * 4, [1] * 4, [0] * 4, g.random.choices(range(3), k=4))
+    y = convolve(g, x, g.one_of(fixed(x.shape[1]), g.one_of(*channels)), [3, 3], pads=pads)
+    return g.op("Add", x, y) if y.shape == x.shape and g.chance(0.5) else y
+
+
 def pooling(g: Graph) -> Value:
     x = image(g)
     if g.chance(0.2):
