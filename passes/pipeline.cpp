@@ -44,6 +44,7 @@ class Pipeline {
     if (has_any({Op::kConv})) on_functions("norms", fold_norms);
     if (has_any({Op::kMatMul})) {
       on_functions("scales", hoist_scales);
+      on_functions("order", order_nodes);  // so that equal layers join their weights alike
       on_functions("gates", merge_gates);
       on_functions("siblings", merge_siblings);
       on_functions("fold", fold_constants);

@@ -41,6 +41,14 @@ def test_a_gate_that_is_also_an_output_stays_apart(launches):
     assert launches(GATE, {"x": normal(9, 32)}, weights, outputs="y, a") == 2
 
 
+def test_gates_share_a_kernel_whichever_projection_comes_first(launches, graphc, tmp_path):
+    weights = {name: normal(16, 16) for name in ("w1", "v1", "w2", "v2")}
+    nodes = """g1 = MatMul(x, w1)  u1 = MatMul(x, v1)  s1 = Tanh(g1)  h = Mul(s1, u1)
+        u2 = MatMul(h, v2)  g2 = MatMul(h, w2)  s2 = Tanh(g2)  y = Mul(s2, u2)"""
+    assert launches(nodes, {"x": normal(5, 16)}, weights) == 2
+    assert len(graphc.inspect(tmp_path / "out")["kernels"]) == 1
+
+
 @pytest.mark.parametrize(
     ("options", "tolerance"), [(("--target", "cpu"), 1e-5), (("--precision", "fp16"), 1e-2)]
 )
