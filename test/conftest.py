@@ -1,8 +1,14 @@
 """What every Python test can use."""
 
+import os
+
 import pytest
 
-from support.tool import Graphc
+from support.tool import ROOT, Graphc
+
+# The Python package of this checkout, for the tests and for the programs that they start.
+os.environ["GRAPHC_HOME"] = str(ROOT / "build")
+os.environ["PYTHONPATH"] = str(ROOT / "runtime/python")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -10,6 +16,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--exhaustive", action="store_true", help="compile every ONNX case, not only a sample"
     )
+    parser.addoption("--update-golden", action="store_true", help="rewrite test/golden")
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:

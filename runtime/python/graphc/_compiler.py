@@ -1,0 +1,102 @@
+"""Compiles through the command line, so the compiler's libraries stay out of this process."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from graphc import _installation
+from graphc._errors import InputError, error_for
+
+StrPath = str | os.PathLike[str]
+Precision = Literal["fp32", "tf32", "fp16", "bf16"]
+
+
+def run_command(*arguments: StrPath) -> str:
+    """Returns what the command prints. Its error is raised, and its notices become warnings."""
+    result = subprocess.run(
+        [_installation.command(), *arguments],
+        env=_installation.environment(),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if result.returncode != 0:
+        message = result.stderr.split("graphc: error: ", 1)[-1].strip()
+        raise error_for(result.returncode, message or f"graphc ended with {result.returncode}")
+    for line in result.stderr.splitlines():
+        if not line.startswith("graphc: wrote "):
+            warnings.warn(line, stacklevel=3)
+    return result.stdout
+
+
+def _as_file(model: object, spare: Path) -> str:
+    """Whoever holds a model in memory has imported its library, so graphc need not."""
+    if isinstance(model, str | os.PathLike):
+        return os.fspath(model)
+    if (onnx := sys.modules.get("onnx")) and isinstance(model, onnx.ModelProto):
+        spare.write_bytes(model.SerializeToString())
+    elif (torch := sys.modules.get("torch")) and isinstance(model, torch.export.ExportedProgram):
+        with spare.open("wb") as file:
+            torch.export.save(model, file)
+    else:
+        raise InputError(
+            "a model is a path, an onnx.ModelProto or what torch.export.export returns, "
+            f"not a {type(model).__name__}"
+        )
+    return str(spare)
+
+
+def _each(option: str, values: Iterable[StrPath] | StrPath) -> list[str]:
+    listed = [values] if isinstance(values, str | os.PathLike) else values
+    return [f"{option}={os.fspath(value)}" for value in listed]
+
+
+def _range(sizes: int | tuple[int, int]) -> str:
+    return "{}..{}".format(*sizes) if isinstance(sizes, tuple) else str(sizes)
+
+
+def compile(
+    model: object,
+    output: StrPath,
+    *,
+    target: Literal["cuda", "cpu"] = "cuda",
+    precision: Precision = "fp32",
+    arch: Sequence[str] = (),
+    shapes: Mapping[str, Sequence[int | str]] | None = None,
+    dims: Mapping[str, int | tuple[int, int]] | None = None,
+    weights: StrPath | Sequence[StrPath] = (),
+    host_ops: Sequence[str] = (),
+    plugins: Sequence[StrPath] = (),
+    options: Sequence[str] = (),
+) -> Path:
+    """Compiles `model` to the artifact `output`, and returns that folder. It needs no GPU.
+
+    `model` is a path, an `onnx.ModelProto`, a `torch.export.ExportedProgram`, or a list of those
+    to link. The keywords are the options of `graphc compile`: `shapes={"x": (1, 128)}` fixes an
+    input's shape, and `dims={"seq": (1, 512)}` bounds a dimension. `options` takes any others, as
+    in `["--disable", "fuse"]`.
+    """
+    shape_texts = (f"{name}=[{','.join(map(str, each))}]" for name, each in (shapes or {}).items())
+    arguments = [
+        *_each("--output", output),
+        *_each("--target", target),
+        *_each("--precision", precision),
+        *_each("--arch", arch),
+        *_each("--shape", shape_texts),
+        *_each("--dim", (f"{name}={_range(sizes)}" for name, sizes in (dims or {}).items())),
+        *_each("--weights", weights),
+        *_each("--host-ops", host_ops),
+        *_each("--plugin", plugins),
+        *options,
+    ]
+    with tempfile.TemporaryDirectory(prefix="graphc-") as folder:
+        models = model if isinstance(model, list | tuple) else [model]
+        files = [_as_file(each, Path(folder, f"model{i}")) for i, each in enumerate(models)]
+        run_command("compile", *arguments, "--", *files)
+    return Path(output)

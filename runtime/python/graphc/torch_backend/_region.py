@@ -1,0 +1,130 @@
+"""Compiles a region, and runs it on PyTorch's tensors."""
+
+import dataclasses
+import re
+import tempfile
+import weakref
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self, get_args
+
+import torch
+from torch.fx import Node
+from torch.utils.dlpack import to_dlpack
+
+import graphc
+from graphc._compiler import Precision
+from graphc.torch_backend._dump import Dump, is_dense, memory_order, undo
+from graphc.torch_backend._partition import Region
+from graphc.torch_backend._support import is_free, is_item, value_of
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """What `torch.compile(..., options={...})` can set."""
+
+    precision: Precision | None = None  # by default fp32, or tf32 where PyTorch is told to use it
+    simulate: bool = False  # runs CPU tensors through the CUDA kernels, on the simulator
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        names = [field.name for field in dataclasses.fields(cls)]
+        if unknown := sorted(options.keys() - names):
+            raise graphc.InputError(f"graphc's options are {', '.join(names)}, not {unknown[0]!r}")
+        if options.get("precision") not in (None, *get_args(Precision)):
+            raise graphc.InputError(f"the precision is one of {', '.join(get_args(Precision))}")
+        return cls(**options)
+
+
+class Refusal(Exception):
+    """graphc cannot compile these nodes after all."""
+
+    def __init__(self, nodes: Iterable[Node], reason: str) -> None:
+        super().__init__(reason)
+        self.nodes = [node.all_input_nodes[0] if is_item(node) else node for node in nodes]
+
+
+# A model lasts as long as a compiled graph uses it.
+_models: weakref.WeakValueDictionary[tuple[str, torch.device, Settings], graphc.Model] = (
+    weakref.WeakValueDictionary()
+)
+
+
+def compiled_models() -> list[graphc.Model]:
+    """What the backend has compiled and still uses. Equal regions share one model."""
+    return list(_models.values())
+
+
+def _build(text: str, device: torch.device, settings: Settings) -> graphc.Model:
+    on_gpu = device.type == "cuda"
+    with tempfile.TemporaryDirectory(prefix="graphc-") as folder:
+        Path(folder, "graph.txt").write_text(text, encoding="utf-8")
+        artifact = graphc.compile(
+            Path(folder, "graph.txt"),
+            Path(folder, "artifact"),
+            target="cuda" if on_gpu or settings.simulate else "cpu",
+            precision=settings.precision or "fp32",
+            arch=["sm_{}{}".format(*torch.cuda.get_device_capability(device))] if on_gpu else [],
+        )
+        return graphc.load(artifact, "cuda" if on_gpu else "sim", device.index or 0)
+
+
+def _refusal(error: graphc.InputError, region: Region, dump: Dump) -> Refusal:
+    """Blames the operand or the node that the message names, or else the whole region."""
+    reason = str(error).split("graph.txt: ", 1)[-1]
+    found = re.search(r"node '(\w+)' \(\S+\): (?:'(\w+)': )?(.*)", reason)
+    if found and (node := dump.node_named(found[2] or found[1])) in region.nodes:
+        return Refusal([node], found[3])
+    return Refusal([node for node in region.nodes if not is_free(node)], reason)
+
+
+class CompiledRegion(torch.nn.Module):
+    def __init__(
+        self, region: Region, dump: Dump, model: graphc.Model, device: torch.device
+    ) -> None:
+        super().__init__()
+        self._device = device
+        self._session = model.session(threads=torch.get_num_threads())
+        # A size that the tensors' shapes determine is no input of the model.
+        self._inputs = [
+            (position, name, memory_order(value_of(node)))
+            for position, (name, node) in enumerate(
+                zip(dump.input_names, region.inputs, strict=True)
+            )
+            if name in model.inputs
+        ]
+        orders = (memory_order(value_of(node)) for node in region.outputs)
+        self._output_orders = [order and undo(order) for order in orders]
+
+    def forward(self, *arguments: Any) -> list[torch.Tensor]:
+        inputs = {}
+        for position, name, order in self._inputs:
+            value = arguments[position]
+            if isinstance(value, torch.Tensor):
+                value = to_dlpack((value.permute(order) if order else value).contiguous())
+            inputs[name] = value
+        on_gpu = self._device.type == "cuda"
+        stream = torch.cuda.current_stream(self._device).cuda_stream if on_gpu else None
+        results = self._session.run_on_device(inputs, self._allocate, stream=stream).values()
+        return [
+            result.permute(order).detach() if order else result
+            for result, order in zip(results, self._output_orders, strict=True)
+        ]
+
+    def _allocate(self, spec: graphc.TensorSpec, shape: tuple[int, ...]) -> torch.Tensor:
+        return torch.empty(shape, dtype=getattr(torch, spec.dtype), device=self._device)
+
+
+def compile_region(region: Region, device: torch.device, settings: Settings) -> CompiledRegion:
+    if gapped := [node for node in region.outputs if not is_dense(value_of(node))]:
+        raise Refusal(gapped, "its result has gaps in memory")
+    if device.type == "cuda" and settings.precision is None:
+        uses_tf32 = torch.get_float32_matmul_precision() != "highest"
+        settings = dataclasses.replace(settings, precision="tf32" if uses_tf32 else "fp32")
+    dump = Dump(region)
+    key = (dump.text, device, settings)
+    try:
+        model = _models[key] = _models.get(key) or _build(*key)
+    except graphc.InputError as error:
+        raise _refusal(error, region, dump) from None
+    return CompiledRegion(region, dump, model, device)

@@ -1,0 +1,185 @@
+"""torch.compile(backend="graphc") against eager PyTorch. It needs no pytest."""
+
+import copy
+import unittest
+import warnings
+
+import torch
+import transformers
+from torch import nn
+from torch.testing import assert_close
+
+from graphc.torch_backend import EagerWarning, compiled_models
+
+CLOSE = {"rtol": 1e-4, "atol": 1e-4}
+
+
+@torch.library.custom_op("checks::triple", mutates_args=())
+def triple(x: torch.Tensor) -> torch.Tensor:
+    return x * 3
+
+
+triple.register_fake(torch.empty_like)
+
+
+class Backend(unittest.TestCase):
+    def setUp(self):
+        torch.compiler.reset()
+        torch.manual_seed(0)
+        self.caught = self.enterContext(warnings.catch_warnings(record=True))
+        warnings.simplefilter("always", EagerWarning)
+        self.earlier = compiled_models()
+
+    def eager_warnings(self):
+        return [str(each.message) for each in self.caught if each.category is EagerWarning]
+
+    def models(self):
+        return [model for model in compiled_models() if model not in self.earlier]
+
+    def compare(self, function, *arguments, compiled=None, **tolerances):
+        compiled = compiled or torch.compile(function, backend="graphc")
+        with torch.no_grad():
+            assert_close(compiled(*arguments), function(*arguments), **(tolerances or CLOSE))
+
+    def test_a_language_model_with_graph_breaks_and_changing_shapes(self):
+        sizes = {"hidden_size": 32, "intermediate_size": 64, "vocab_size": 99}
+        heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "num_hidden_layers": 2}
+        model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes, **heads)).eval()
+
+        def logits(tokens, mask):
+            hidden = model.model(tokens, attention_mask=mask).last_hidden_state
+            if hidden.abs().sum() > 0:  # Python needs the value, so the graph breaks.
+                hidden = hidden * 2
+            return model.lm_head(hidden)
+
+        compiled = torch.compile(logits, backend="graphc")
+        counts = []
+        for batch, length in [(2, 5), (3, 9), (4, 17), (2, 3), (2, 5)]:
+            mask = torch.ones(batch, length, dtype=torch.int64)
+            mask[0, -1] = 0
+            self.compare(logits, torch.randint(99, (batch, length)), mask, compiled=compiled)
+            counts.append(len(self.models()))
+        # Dynamo traces the first shapes as they are, and the second as symbols, which serve all.
+        self.assertGreaterEqual(counts[0], 2)
+        self.assertEqual(counts[1:], [counts[1]] * 4)
+        self.assertEqual(self.eager_warnings(), [])
+
+    def test_generation_with_a_growing_cache(self):
+        config = transformers.GPT2Config(n_embd=32, n_layer=2, n_head=2, initializer_range=0.5)
+        model = transformers.GPT2LMHeadModel(config).eval()
+        options = {"max_new_tokens": 8, "do_sample": False, "pad_token_id": 0}
+        prompt = torch.tensor([[5, 6, 7]])
+        expected = model.generate(prompt, **options)
+        model.forward = torch.compile(model.forward, backend="graphc")
+        assert_close(model.generate(prompt, **options), expected)
+        self.assertTrue(1 <= len(self.models()) <= 3)
+        self.assertEqual(self.eager_warnings(), [])
+
+    def test_equal_graphs_compile_once_and_see_new_weights(self):
+        layers = [nn.Linear(8, 8) for _ in range(2)]
+
+        def function(x):
+            x = layers[0](x).relu()
+            torch._dynamo.graph_break()
+            return layers[1](x).relu()
+
+        self.compare(function, torch.randn(3, 8))
+        layers[1].weight.data.mul_(-2)
+        self.compare(function, torch.randn(3, 8))
+        self.assertEqual(len(self.models()), 1)
+
+    def test_unknown_operators_run_eagerly_with_one_warning(self):
+        def function(x):
+            y = triple(x.sin() + 1)
+            return torch.linalg.solve_triangular(y.exp(), triple(x).cos(), upper=True).tanh()
+
+        for size in (3, 4):
+            self.compare(function, torch.rand(size, size))
+        (warning,) = self.eager_warnings()
+        self.assertIn("checks.triple.default", warning)
+        self.assertIn("aten.linalg_solve_triangular", warning)
+        self.assertTrue(self.models())
+
+    def test_random_numbers_follow_pytorchs_seed(self):
+        def function(x):
+            return torch.rand_like(x.exp()) * x - torch.randn(4)
+
+        results = []
+        for each in (function, torch.compile(function, backend="graphc")):
+            torch.manual_seed(1)
+            results.append(each(torch.ones(4)))
+        assert_close(*results)
+
+    def test_results_alias_and_have_strides_as_in_eager_mode(self):
+        def function(x, cache):
+            cache[:, 1] += x[0, :, 0]
+            y = x * 2
+            return y, y[1].t(), x[..., 1:], y.sum(0)
+
+        x = torch.randn(4, 3, 2).permute(2, 0, 1)
+        caches = [torch.ones(4, 3) for _ in range(2)]
+        results = torch.compile(function, backend="graphc")(x, caches[0])
+        assert_close(results[:3], function(x, caches[1])[:3], check_stride=True)
+        assert_close(*caches)
+        results[0].zero_()
+        self.assertFalse(results[1].any())
+        self.assertEqual(results[2].data_ptr(), x[..., 1:].data_ptr())
+
+    def test_python_numbers_that_change(self):
+        def function(x, count, scale):
+            return x[: x.shape[0] // 2].sum(0) * scale + torch.arange(count + 5).sum() + count
+
+        compiled = torch.compile(function, backend="graphc", dynamic=True)
+        for rows, count, scale in [(6, 3, 0.5), (9, -2, 1.5), (4, 0, -2.0), (7, 11, 0.25)]:
+            self.compare(function, torch.randn(rows, 3), count, scale, compiled=compiled)
+
+    def test_control_flow_and_sizes_that_depend_on_data(self):
+        def function(x):
+            y = torch.cond(x.sum() > 0, torch.sin, torch.cos, (x * 2,))
+            return y[y > 0].exp() * y.max().item(), (y + 1).argmax().item()
+
+        captures = {"capture_scalar_outputs": True, "capture_dynamic_output_shape_ops": True}
+        with torch._dynamo.config.patch(**captures):
+            compiled = torch.compile(function, backend="graphc", fullgraph=True)
+            for x in (torch.rand(6), -torch.rand(6) * 3, torch.full((6,), -1.5)):
+                self.compare(function, x, compiled=compiled)
+        self.assertEqual(self.eager_warnings(), ["graphc leaves these to eager PyTorch: cond"])
+
+    def test_a_node_that_graphc_refuses_runs_eagerly(self):
+        def function(x):
+            outputs, mean, _ = torch.ops.aten.native_layer_norm(x.exp(), [4], None, None, 1e-5)
+            return outputs * mean, torch.ops.aten.log_sigmoid_forward(outputs)[1].abs() >= 0
+
+        self.compare(function, torch.rand(3, 4))
+        (warning,) = self.eager_warnings()
+        self.assertRegex(warning, r"PyTorch: aten.log_sigmoid_forward.default \(only a backward")
+        self.assertEqual(warning.count("aten."), 1)
+
+    def test_bfloat16(self):
+        x = torch.randn(4, 8, dtype=torch.bfloat16)
+        self.compare(nn.Linear(8, 8).bfloat16(), x, rtol=2e-2, atol=2e-2)
+        self.assertEqual(len(self.models()), 1)
+
+    def test_a_training_step(self):
+        model = nn.Sequential(nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.GELU(), nn.Linear(4, 3))
+        twin, x = copy.deepcopy(model), torch.randn(2, 2, 6, 6)
+        model(x).square().sum().backward()
+        torch.compile(twin, backend="graphc")(x).square().sum().backward()
+        assert_close(twin.state_dict(), model.state_dict(), **CLOSE)
+        assert_close(*([p.grad for p in each.parameters()] for each in (twin, model)), **CLOSE)
+
+    def test_the_cuda_kernels_on_the_simulator(self):
+        model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU()).eval()
+        x = torch.randn(2, 3, 6, 6).to(memory_format=torch.channels_last)
+        options = {"simulate": True, "precision": "fp16"}
+        compiled = torch.compile(model, backend="graphc", options=options)
+        self.compare(model, x, compiled=compiled, rtol=0, atol=1e-2, check_stride=True)
+        self.assertEqual([each.device for each in self.models()], ["sim"])
+
+    def test_a_wrong_option_is_named(self):
+        with self.assertRaisesRegex(Exception, "options are precision, simulate, not 'fast'"):
+            torch.compile(lambda x: x + 1, backend="graphc", options={"fast": True})(torch.ones(1))
+
+
+if __name__ == "__main__":
+    unittest.main()
