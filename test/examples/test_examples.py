@@ -1,13 +1,17 @@
 """The examples work as their READMEs say."""
 
+import os
+import re
+import shutil
 import subprocess
 import sys
 
 import huggingface_hub
 import numpy as np
+import onnx
 import pytest
 
-from support.tool import BINARY, ROOT, assert_close, reference_outputs
+from support.tool import BINARY, ROOT, TORCH_PYTHON, assert_close, needs_pytorch, reference_outputs
 
 DIGITS = ROOT / "examples/digits"
 
@@ -37,3 +41,48 @@ def test_minilm_ranks_sentences_and_matches_onnx_runtime(graphc, precision):
     assert result.returncode == 0, result.stdout + result.stderr
     ranking = [line.split(maxsplit=1)[1] for line in result.stdout.splitlines()[:3]]
     assert ranking == [sentences[0], sentences[2], sentences[1]]
+
+
+def test_the_workflows_steps_pass_until_the_model_changes(graphc, tmp_path):
+    workflow = (ROOT / "examples/ci/model.yml").read_text()
+    steps = re.findall(r"run: (graphc .*)", workflow)
+    variables = dict(re.findall(r"^  ([A-Z]+): (\S+)", workflow, re.M))
+    shutil.copytree(DIGITS, tmp_path / variables["SAMPLES"])
+    environment = {**os.environ, **variables, "PATH": f"{BINARY.parent}:{os.environ['PATH']}"}
+
+    def statuses():
+        options = {"cwd": tmp_path, "env": environment, "shell": True, "capture_output": True}
+        return [subprocess.run(step, **options).returncode for step in steps]
+
+    path = tmp_path / variables["MODEL"]
+    graphc("compile", path, "--check", tmp_path / variables["GOLDEN"], "--update")
+    assert statuses() == [0, 0, 0]
+    model = onnx.load(path)
+    weight = max(model.graph.initializer, key=lambda each: len(each.raw_data))
+    weight.raw_data = bytes(len(weight.raw_data))
+    onnx.save(model, path)
+    assert statuses() == [1, 1, 0]
+
+
+def run_with_pytorch(example, *options):
+    command = [TORCH_PYTHON, ROOT / "examples" / example, *options, "--check"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@needs_pytorch
+def test_resnet_sees_a_cat_with_pytorch(graphc):
+    printed = run_with_pytorch("resnet/classify.py", "--device", graphc.device)
+    assert "cat" in printed.splitlines()[1]
+
+
+@needs_pytorch
+def test_gpt2_writes_the_same_30_tokens_with_pytorch():
+    assert "All 30 tokens equal" in run_with_pytorch("gpt2/generate.py", "--target", "cpu")
+
+
+@needs_pytorch
+def test_a_gpt2_step_copies_only_its_token_position_and_logits_with_pytorch(graphc):
+    printed = run_with_pytorch("gpt2/generate.py", "Hi", "--tokens", "2", "--device", graphc.device)
+    assert f"16 B to the device, {50257 * 4} B from it" in printed
