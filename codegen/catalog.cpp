@@ -1,11 +1,12 @@
 #include "codegen/catalog.h"
 
 #include <algorithm>
+#include <unordered_set>
 
-#include "codegen/cuda/emit_cuda.h"
 #include "codegen/host/emit_host.h"
 #include "codegen/operation_count.h"
 #include "core/error.h"
+#include "ir/nesting.h"
 
 namespace graphc {
 namespace {
@@ -26,10 +27,24 @@ SourceFile source_file(std::string path, std::span<kernel::Emitted* const> kerne
   return {std::move(path), text + "\nusing namespace graphc;\n" + code};
 }
 
+CudaOptions cuda_options(const Module& module, const GenerateOptions& options) {
+  CudaOptions cuda{options.precision == Precision::kTf32, options.wide_index,
+                   gpu_model(options.architectures)};
+  std::unordered_set<const Function*> bodies;
+  for (const Function* function : callees_first(*module.main)) {
+    for (const auto& node : function->nodes()) {
+      if (node->op != Op::kFusion || node->device != Device::kCuda) continue;
+      bodies.insert(node->get<attr::Call>().body.get());
+    }
+  }
+  cuda.least_gain = least_gain_for({bodies.begin(), bodies.end()}, cuda);
+  return cuda;
+}
+
 }  // namespace
 
 Catalog::Catalog(const Module& module, const GenerateOptions& options)
-    : module_(module), options_(options) {
+    : module_(module), options_(options), cuda_(cuda_options(module, options)) {
   names_.claim("__metadata__");  // safetensors keeps this name for itself
 }
 
@@ -40,10 +55,8 @@ int Catalog::kernel_for(const Node& fusion) {
   std::vector<std::string> nodes;
   for (const int source : fusion.origins) nodes.push_back(module_.sources[source].name);
   try {
-    const CudaOptions cuda{options_.precision == Precision::kTf32, options_.wide_index,
-                           gpu_model(options_.architectures)};
     kernels_.push_back(fusion.device == Device::kCuda
-                           ? emit_cuda(*call.body, nodes, cuda)
+                           ? emit_cuda(*call.body, nodes, cuda_)
                            : emit_host(*call.body, nodes, cpu_target(options_.cpu)));
   } catch (Error& error) {
     error.add_context(fmt::format("kernel {}", call.body->name()));

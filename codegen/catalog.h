@@ -4,6 +4,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "codegen/cuda/emit_cuda.h"
 #include "codegen/generate.h"
 #include "codegen/kernel/emitted.h"
 #include "core/names.h"
@@ -31,6 +32,7 @@ class Catalog {
 
   const Module& module_;
   GenerateOptions options_;
+  CudaOptions cuda_;
   std::deque<kernel::Emitted> kernels_;
   std::unordered_map<const Function*, int> kernel_positions_;
   std::vector<NamedTensor> weights_;

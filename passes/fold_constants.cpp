@@ -53,6 +53,11 @@ Facts study(const Node& node, const std::vector<Facts>& facts, const Rewriter& r
   }
   if (bytes > kMostExpansion * result.weight_bytes + kLargestTable) return {};
   if (node.kind() == OpKind::kLeaf) return result;
+  // Such as the shifts that unpack 4-bit weights: as a table they would outweigh those.
+  if (node.op == Op::kCast && node.operands[0].is(Op::kIndex) &&
+      bytes == node.type().element_count()) {
+    return result;
+  }
 
   const bool is_view = node.op == Op::kView;
   result.stored =

@@ -4,6 +4,7 @@
 
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
+#include "passes/pack_quantized.h"
 #include "passes/weight_recipe.h"
 
 namespace graphc {
@@ -59,6 +60,11 @@ class Packer {
       if (node.op == Op::kView && node.operands[0].is(Op::kConstant)) {
         const Value source = rewriter_[node.operands[0]];
         if (source.is(Op::kView)) return rewriter_.remake(node, {source});
+      }
+      if (node.op == Op::kMatMul && node.device == Device::kCuda) {
+        if (const auto weight = with_levels_along_depth(rewriter_, node.operands[1])) {
+          return rewriter_.remake(node, {rewriter_[node.operands[0]], *weight});
+        }
       }
       if (node.op != Op::kMatMul || !is_packable(node)) return std::nullopt;
       return rewriter_.remake(node, {rewriter_[node.operands[0]], pack(node)});

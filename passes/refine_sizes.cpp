@@ -1,6 +1,7 @@
 #include "passes/refine_sizes.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/copier.h"
 
@@ -57,6 +58,48 @@ SizeSubstitution narrowed_symbols(const Function& main) {
   return substitution;
 }
 
+// Input symbols that must be equal become the first of them, so the runtime checks that as it binds
+// the inputs. The lengths of cached keys and of cached values are often named apart.
+SizeSubstitution merged_symbols(const Function& main) {
+  std::unordered_map<Size, size_t> positions;
+  std::vector<Size> symbols;
+  for (const Value parameter : main.parameters()) {
+    for (const Size size : parameter.shape()) {
+      if (size.is_symbol() && positions.emplace(size, symbols.size()).second)
+        symbols.push_back(size);
+    }
+  }
+  std::vector<size_t> leaders(symbols.size());
+  std::iota(leaders.begin(), leaders.end(), 0);
+  const auto leader_of = [&](size_t position) {
+    while (leaders[position] != position) position = leaders[position] = leaders[leaders[position]];
+    return position;
+  };
+  for (const auto& node : main.nodes()) {
+    if (node->op != Op::kRequire) continue;
+    const Size condition = node->get<attr::Require>().condition;
+    const std::span<const Size> pair = condition.symbols();
+    if (pair.size() != 2 || !positions.contains(pair[0]) || !positions.contains(pair[1]) ||
+        (condition != is_equal(pair[0], pair[1]) && condition != is_equal(pair[1], pair[0]))) {
+      continue;
+    }
+    const auto [first, second] =
+        std::minmax({leader_of(positions[pair[0]]), leader_of(positions[pair[1]])});
+    const Range a = symbols[first].range();
+    const Range b = symbols[second].range();
+    const Range both{std::max(a.min, b.min), std::min(a.max, b.max)};
+    if (both.min > both.max) continue;
+    symbols[first] = Size::symbol(symbols[first].name(), both);
+    leaders[second] = first;
+  }
+  SizeSubstitution substitution;
+  for (const auto& [symbol, position] : positions) {
+    const Size merged = symbols[leader_of(position)];
+    if (merged != symbol) substitution.emplace(symbol, merged);
+  }
+  return substitution;
+}
+
 FunctionRef substitute(const Function& function, const SizeSubstitution& substitution) {
   FunctionCopier copier(function);
   for (const auto& old : function.nodes()) {
@@ -77,8 +120,12 @@ FunctionRef substitute(const Function& function, const SizeSubstitution& substit
 }  // namespace
 
 FunctionRef refine_sizes(const FunctionRef& main) {
-  const SizeSubstitution substitution = narrowed_symbols(*main);
-  return substitution.empty() ? main : substitute(*main, substitution);
+  FunctionRef refined = main;
+  for (const auto find : {merged_symbols, narrowed_symbols}) {
+    const SizeSubstitution substitution = find(*refined);
+    if (!substitution.empty()) refined = substitute(*refined, substitution);
+  }
+  return refined;
 }
 
 }  // namespace graphc

@@ -334,6 +334,23 @@ kernel::Emitted emit_cuda(const Function& body, const std::vector<std::string>& 
   return emitted;
 }
 
+double least_gain_for(const std::vector<const Function*>& bodies, const CudaOptions& options) {
+  // Each takes NVRTC about a fifth of a second for each architecture.
+  constexpr size_t kMostFurtherVariants = 12;
+  std::vector<double> gains;
+  for (const Function* body : bodies) {
+    const Node* anchor = kernel::anchor_of(*body);
+    if (anchor == nullptr || anchor->op != Op::kMatMul || constant_sizes(anchor->type().shape))
+      continue;
+    for (const double gain : ProductKernel(*body, *anchor, options).variant_gains()) {
+      gains.push_back(gain);
+    }
+  }
+  if (gains.size() <= kMostFurtherVariants) return kLeastGain;
+  std::ranges::sort(gains, std::greater());
+  return std::max(gains[kMostFurtherVariants], kLeastGain);
+}
+
 std::vector<std::string> candidate_schedules(const Function& body, const CudaOptions& options,
                                              const SizeBindings& sizes) {
   const Node* anchor = kernel::anchor_of(body);

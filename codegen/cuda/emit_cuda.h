@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/cuda/gpu_model.h"
+#include "codegen/cuda/ladder.h"
 #include "codegen/kernel/emitted.h"
 
 namespace graphc {
@@ -20,7 +21,12 @@ struct CudaOptions {
   // They become the first variants, in order. The compiler's own follow, unless the condition of
   // one of these is 1. A name that is not among the kernel's candidates is an InputError.
   std::vector<ForcedSchedule> forced;
+  double least_gain = kLeastGain;  // of a matmul's second and third variants
 };
+
+// The `least_gain` that keeps a model's compile time in bounds, by leaving further variants only to
+// the kernels that gain most from them. `bodies` are those of its distinct CUDA kernels.
+double least_gain_for(const std::vector<const Function*>& bodies, const CudaOptions& options);
 
 kernel::Emitted emit_cuda(const Function& body, const std::vector<std::string>& source_nodes,
                           const CudaOptions& options);

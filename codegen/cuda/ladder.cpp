@@ -8,22 +8,21 @@ namespace graphc {
 namespace {
 
 constexpr size_t kMostRungs = 3;
-constexpr double kLeastGain = 1.3;
 constexpr int64_t kLargestSymbol = 1 << 24;
 
-struct Ladder {
+struct Partial {
   std::vector<Rung> rungs;
   double cost = std::numeric_limits<double>::infinity();  // the sum of the logarithms
-
-  size_t candidate_at(size_t sample) const {
-    return std::ranges::lower_bound(rungs, sample, {}, &Rung::last_sample)->candidate;
-  }
 };
 
+size_t candidate_at(const std::vector<Rung>& rungs, size_t sample) {
+  return std::ranges::lower_bound(rungs, sample, {}, &Rung::last_sample)->candidate;
+}
+
 // Entry `end` of each list is the best ladder for the samples before `end`.
-std::vector<Ladder> with_another_rung(const std::vector<Ladder>& shorter,
-                                      const std::vector<std::vector<double>>& logarithms) {
-  std::vector<Ladder> longer = shorter;
+std::vector<Partial> with_another_rung(const std::vector<Partial>& shorter,
+                                       const std::vector<std::vector<double>>& logarithms) {
+  std::vector<Partial> longer = shorter;
   for (size_t end = 1; end < longer.size(); ++end) {
     for (size_t candidate = 0; candidate < logarithms.size(); ++candidate) {
       double cost = 0;
@@ -64,27 +63,30 @@ std::vector<SizeBindings> growing_sizes(std::span<const Size> sizes,
   return samples;
 }
 
-std::vector<Rung> choose_ladder(const std::vector<std::vector<double>>& costs) {
+std::vector<Ladder> best_ladders(const std::vector<std::vector<double>>& costs) {
   std::vector<std::vector<double>> logarithms = costs;
   for (std::vector<double>& row : logarithms) {
     for (double& cost : row) cost = std::log(cost);
+    row[0] *= 2;  // latency matters most at the smallest sizes
   }
   const size_t samples = costs[0].size();
-  std::vector<Ladder> ladders(samples + 1);
-  ladders[0].cost = 0;
-  ladders = with_another_rung(ladders, logarithms);
-  Ladder chosen = ladders.back();
-  for (size_t rungs = 2; rungs <= kMostRungs; ++rungs) {
-    ladders = with_another_rung(ladders, logarithms);
-    for (size_t sample = 0; sample < samples; ++sample) {
-      if (costs[chosen.candidate_at(sample)][sample] >
-          kLeastGain * costs[ladders.back().candidate_at(sample)][sample]) {
-        chosen = ladders.back();
-        break;
+  std::vector<Partial> partials(samples + 1);
+  partials[0].cost = 0;
+  std::vector<Ladder> ladders;
+  while (ladders.size() < kMostRungs) {
+    partials = with_another_rung(partials, logarithms);
+    Ladder ladder{partials.back().rungs};
+    if (!ladders.empty()) {
+      double peak = 1;
+      for (size_t sample = 0; sample < samples; ++sample) {
+        peak = std::max(peak, costs[candidate_at(ladders.back().rungs, sample)][sample] /
+                                  costs[candidate_at(ladder.rungs, sample)][sample]);
       }
+      ladder.gain = std::min(peak, ladders.back().gain);
     }
+    ladders.push_back(std::move(ladder));
   }
-  return chosen.rungs;
+  return ladders;
 }
 
 }  // namespace graphc

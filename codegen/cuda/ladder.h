@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <vector>
 
 #include "core/size.h"
@@ -18,9 +19,17 @@ struct Rung {
   size_t last_sample = 0;  // it starts after the last one of the rung before
 };
 
-// `costs[candidate][sample]` is positive, and infinite where a candidate is unfit. Gives at most
-// three rungs, with the least geometric mean. Each further one costs compile time, and so is taken
-// only if it makes some sample 1.3 times as fast.
-std::vector<Rung> choose_ladder(const std::vector<std::vector<double>>& costs);
+struct Ladder {
+  std::vector<Rung> rungs;
+  // The most that it speeds up any sample over the ladder before it, or that one's gain if less.
+  double gain = std::numeric_limits<double>::infinity();
+};
+
+// Each further rung costs compile time, and so needs at least this gain.
+inline constexpr double kLeastGain = 1.3;
+
+// `costs[candidate][sample]` is positive, and infinite where a candidate is unfit. Gives the
+// ladders of at most one, two and three rungs that have the least geometric mean.
+std::vector<Ladder> best_ladders(const std::vector<std::vector<double>>& costs);
 
 }  // namespace graphc

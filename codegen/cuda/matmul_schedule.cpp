@@ -6,7 +6,6 @@
 #include <span>
 #include <utility>
 
-#include "codegen/cuda/ladder.h"
 #include "codegen/cuda/matmul_plan.h"
 #include "core/error.h"
 
@@ -164,9 +163,13 @@ Size ladder_key(const MatmulShape& shape) {
   return key.is_constant() ? shape.depth : key;
 }
 
-}  // namespace
+struct Survey {
+  std::vector<MatmulPlan> plans;
+  std::vector<int64_t> keys;  // of each sample
+  std::vector<Ladder> ladders;
+};
 
-std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu) {
+Survey survey(const MatmulShape& shape, const GpuModel& gpu) {
   const auto saturates = [&](const SizeBindings& sizes) {
     const MatmulShape fixed = at_sizes(shape, sizes);
     double results = 1;
@@ -176,7 +179,7 @@ std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const Gp
     return std::max(results, static_cast<double>(fixed.depth.value())) >= kSaturatingResults;
   };
   const Size key = ladder_key(shape);
-  const std::vector<MatmulPlan> plans = all_plans(shape, gpu);
+  std::vector<MatmulPlan> plans = all_plans(shape, gpu);
   std::vector<int64_t> keys;
   std::vector<std::vector<double>> costs(plans.size());
   for (const SizeBindings& sizes : growing_sizes({{key, shape.depth}}, saturates)) {
@@ -187,11 +190,27 @@ std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const Gp
       costs[plan].push_back(estimated_clocks(plans[plan], fixed, gpu));
     }
   }
+  return {std::move(plans), std::move(keys), best_ladders(costs)};
+}
+
+}  // namespace
+
+std::vector<double> matmul_variant_gains(const MatmulShape& shape, const GpuModel& gpu) {
+  const std::vector<Ladder> ladders = survey(shape, gpu).ladders;
+  std::vector<double> gains;
+  for (size_t rungs = 1; rungs < ladders.size(); ++rungs) gains.push_back(ladders[rungs].gain);
+  return gains;
+}
+
+std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu,
+                                              double least_gain) {
+  auto [plans, keys, ladders] = survey(shape, gpu);
+  while (ladders.back().gain <= least_gain) ladders.pop_back();
   std::vector<Schedule> schedules;
-  for (const Rung& rung : choose_ladder(costs)) {
+  for (const Rung& rung : ladders.back().rungs) {
     Schedule& schedule = schedules.emplace_back(schedule_of(plans[rung.candidate], shape));
     if (rung.last_sample + 1 < keys.size()) {
-      schedule.condition = is_less_equal(key, keys[rung.last_sample]);
+      schedule.condition = is_less_equal(ladder_key(shape), keys[rung.last_sample]);
     }
   }
   return schedules;

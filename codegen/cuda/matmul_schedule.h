@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "codegen/cuda/gpu_model.h"
+#include "codegen/cuda/ladder.h"
 #include "codegen/cuda/schedule.h"
 #include "core/dtype.h"
 
@@ -21,8 +22,12 @@ struct MatmulShape {
   int b_run = 0;
 };
 
-// The first whose condition holds is launched. Fixed sizes get one.
-std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu);
+// The first whose condition holds is launched. Fixed sizes get one, and others up to two more, each
+// of which must gain more than `least_gain`.
+std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu,
+                                              double least_gain = kLeastGain);
+// What the second and the third would gain.
+std::vector<double> matmul_variant_gains(const MatmulShape& shape, const GpuModel& gpu);
 
 std::vector<Schedule> all_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu);
 

@@ -84,6 +84,12 @@ std::vector<Schedule> ProductKernel::candidates(const SizeBindings& sizes) const
   return all;
 }
 
+std::vector<double> ProductKernel::variant_gains() const {
+  const auto* matmul = std::get_if<Matmul>(&product_);
+  return matmul != nullptr ? matmul_variant_gains(matmul->shape, options_.gpu)
+                           : std::vector<double>{};
+}
+
 std::vector<Schedule> ProductKernel::schedules() const {
   const auto* matmul = std::get_if<Matmul>(&product_);
   const auto* attention = std::get_if<Attention>(&product_);
@@ -99,8 +105,9 @@ std::vector<Schedule> ProductKernel::schedules() const {
     schedules.back().condition = forced.condition;
     if (forced.condition == 1) return schedules;
   }
-  for (Schedule& own : matmul != nullptr ? choose_matmul_schedules(matmul->shape, gpu)
-                                         : choose_attention_schedules(attention->shape, gpu)) {
+  for (Schedule& own : matmul != nullptr
+                           ? choose_matmul_schedules(matmul->shape, gpu, options_.least_gain)
+                           : choose_attention_schedules(attention->shape, gpu)) {
     schedules.push_back(std::move(own));
   }
   return schedules;

@@ -23,6 +23,8 @@ class ProductKernel {
   ProductKernel(const Function& body, const Node& matmul, const CudaOptions& options);
 
   std::vector<Schedule> candidates(const SizeBindings& sizes) const;
+  // Of each variant that a matmul could have beyond its first.
+  std::vector<double> variant_gains() const;
   // Writes the structs to `file`, and gives a call for each variant.
   std::vector<Call> print(kernel::Signature& signature, kernel::SourceWriter& file) const;
 

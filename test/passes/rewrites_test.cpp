@@ -101,6 +101,22 @@ TEST_CASE("a check narrows its symbol, and sizes then simplify") {
     func main(%x: f32[n], %table: f32[512]) { %y: f32[n] = view %table [i0]  return %y })")));
 }
 
+TEST_CASE("input symbols that must be equal become one") {
+  Module module = parse_module(R"(symbol v [2..9]
+    func main(%k: f32[n], %v: f32[v], %w: f32[w], %other: f32[m]) {
+    require [1 - min(max(w - v, v - w), 1)] "equal"
+    require [1 - min(max(n - w, w - n), 1)] "equal too"
+    require [1 - min(max(n - m, 0), 1)] "only no longer"
+    return %v })");
+  module.main = refine_sizes(module.main);
+  const auto& parameters = module.main->parameters();
+  CHECK(parameters[0].size(0) == Size::symbol("n", {2, 9}));
+  CHECK(parameters[1].size(0) == parameters[0].size(0));
+  CHECK(parameters[2].size(0) == parameters[0].size(0));
+  CHECK(parameters[3].size(0).name() == "m");
+  CHECK(std::ranges::count(module.main->nodes(), Op::kRequire, [](auto& n) { return n->op; }) == 1);
+}
+
 TEST_CASE("transposes between convolutions cancel") {
   check_pass(sink_views, R"(func main(%x: f32[1, 5, 3], %w: f32[3, 1, 3]) {
     %a: f32[1, 5, 3] = conv %x, %w

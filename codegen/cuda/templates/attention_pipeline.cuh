@@ -249,7 +249,7 @@ class AttentionThread {
         run[lane] = zero ? 0.0f : results_[i][j + lane] * factor;
       }
       const unsigned step = Results::offset(0, j * Products::kLanesPerRow);
-      store(shared_pointer<float>(advance(start, step)), run);
+      store_sums<Products::kRun>(advance(start, step), run.lanes);
     }
   }
 

@@ -91,11 +91,8 @@ class FmaAccumulator {
     for (int i = 0; i < Rows::kCount; ++i) {
 #pragma unroll
       for (int j = 0; j < Columns::kCount; j += Columns::kRun) {
-        Vec<float, Columns::kRun> run;
-#pragma unroll
-        for (int lane = 0; lane < Columns::kRun; ++lane) run[lane] = sums_[i][j + lane];
         const unsigned step = Results::offset(Rows::distance(i), Columns::distance(j));
-        store(shared_pointer<float>(advance(corner, step)), run);
+        store_sums<Columns::kRun>(advance(corner, step), &sums_[i][j]);
       }
     }
   }

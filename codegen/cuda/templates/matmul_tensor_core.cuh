@@ -149,9 +149,7 @@ class TensorCoreAccumulator {
     for (int i = 0; i < 2 * kDown; ++i) {
 #pragma unroll
       for (int j = 0; j < 2 * kAcross; ++j) {
-        const float* pair = &sums_[i / 2][j][i % 2 * 2];
-        store(shared_pointer<float>(advance(corner, Results::offset(8 * i, 8 * j))),
-              Vec<float, 2>{{pair[0], pair[1]}});
+        store_sums<2>(advance(corner, Results::offset(8 * i, 8 * j)), &sums_[i / 2][j][i % 2 * 2]);
       }
     }
   }

@@ -125,4 +125,19 @@ __device__ inline unsigned shared_address(unsigned offset) {
   return static_cast<unsigned>(__cvta_generic_to_shared(shared_memory())) + offset;
 }
 
+// For a thread's many sums. As plain stores they would cost a third of a kernel's compile time,
+// which goes into comparing the address of each with all the others.
+template <int Width>
+__device__ inline void store_sums(unsigned offset, const float* sums) {
+  const unsigned address = shared_address(offset);
+  if constexpr (Width == 4) {
+    asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address), "f"(sums[0]),
+                 "f"(sums[1]), "f"(sums[2]), "f"(sums[3]));
+  } else if constexpr (Width == 2) {
+    asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(address), "f"(sums[0]), "f"(sums[1]));
+  } else {
+    asm volatile("st.shared.f32 [%0], %1;" ::"r"(address), "f"(sums[0]));
+  }
+}
+
 }  // namespace graphc
