@@ -63,6 +63,8 @@ void add_tiled_plans(const MatmulShape& shape, const GpuModel& gpu,
                      std::vector<MatmulPlan>& plans) {
   const bool tensor_cores = is_half(shape.dtype) || shape.tf32;
   const int element_bytes = byte_width(shape.dtype);
+  // A computed operand is only ever one step ahead.
+  const int most_stages = tensor_cores && shape.in_memory ? 5 : 3;
   // Two blocks should fit a multiprocessor, so that one multiplies while the other waits.
   const int pipeline_bytes = std::min(gpu.shared_bytes / 2 - 1024, kMostSharedBytes);
   for (const Tile& tile : tensor_cores ? std::span<const Tile>(kTensorCoreTiles) : kFmaTiles) {
@@ -76,7 +78,7 @@ void add_tiled_plans(const MatmulShape& shape, const GpuModel& gpu,
       const int fitting = pipeline_bytes / ((tile.rows + tile.columns) * bytes);
       // With one stage more than there are steps, all of them load at once.
       const int64_t steps = ceil_div(shape.depth, plan.depth).range().max;
-      const int64_t ahead = std::min(fitting, tensor_cores ? 5 : 3) - 1;
+      const int64_t ahead = std::min(fitting, most_stages) - 1;
       plan.stages = 1 + static_cast<int>(std::clamp<int64_t>(steps, 1, ahead));
       if (bytes == tile.depth_bytes) {
         add_with_splits(plan, shape, gpu, plans);

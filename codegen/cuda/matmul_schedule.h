@@ -20,6 +20,7 @@ struct MatmulShape {
   Size depth;
   // If both operands lie along k, the elements of B that its widest loads give. Otherwise 0.
   int b_run = 0;
+  bool in_memory = true;  // both operands, rather than computed
 };
 
 // The first whose condition holds is launched. Fixed sizes get one, and others up to two more, each

@@ -38,6 +38,7 @@ ProductKernel::Matmul ProductKernel::lower(const Function& body, const Node& mat
   const kernel::MatmulForm& form = product.form;
   const auto& [batch, rows, columns, depth] = form.sizes;
   product.shape = {form.dtype, tf32, batch, rows, columns, depth};
+  product.shape.in_memory = form.a.in_memory && form.b.in_memory;
   if (!form.a.along_depth || !form.b.along_depth || form.b.program.lanes < lanes) return product;
 
   product.shape.b_run = lanes;

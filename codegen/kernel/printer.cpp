@@ -9,6 +9,9 @@ std::string convert(const std::string& text, DType from, DType to) {
   if (from == to) return text;
   if (is_half(from)) return convert("float(" + text + ")", DType::kF32, to);
   if (is_half(to)) return fmt::format("{}({})", type_name(to), convert(text, from, DType::kF32));
+  if ((from == DType::kI8 || from == DType::kU8) && to == DType::kF32) {
+    return fmt::format("op::byte_to_float({})", text);
+  }
   if (is_float(from) && is_integer(to)) {
     return fmt::format("op::to_integer<{}>({})", type_name(to), text);
   }

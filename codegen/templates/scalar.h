@@ -198,6 +198,17 @@ GRAPHC_INLINE T shift_right(T x, T count) {
   return kIsSigned<T> && i64(x) < 0 ? T(-1) : T(0);
 }
 
+// For an 8-bit integer, such as a quantized weight. A GPU adds four times as fast as it converts.
+template <typename T>
+GRAPHC_INLINE float byte_to_float(T x) {
+#ifdef __CUDACC__
+  constexpr float kHasUnitLastPlace = 12582912.0f;
+  return bitcast<float>(bitcast<int>(kHasUnitLastPlace) + x) - kHasUnitLastPlace;
+#else
+  return x;
+#endif
+}
+
 // Truncates, saturates at 64 bits, and then wraps. NaN gives 0.
 template <typename To, typename Float>
 GRAPHC_INLINE To to_integer(Float x) {

@@ -113,7 +113,7 @@ struct AttentionOperand {
 #pragma unroll
         for (int i = 0; i < kRound; ++i) {
           store(shared_pointer<Element>(destination + Vectors::offset(first + i)),
-                exists(first + i) ? held[i] : Vector{});
+                zero_unless(exists(first + i), held[i]));
         }
       }
     }

@@ -13,6 +13,18 @@ __device__ inline bool in_range(Index position, Index extent) {
   return extent % TileExtent == 0 || position < extent;
 }
 
+// As `keep ? value : Vector{}`, which would become a branch around the loads behind `value`.
+template <typename Vector>
+__device__ inline Vector zero_unless(bool keep, Vector value) {
+  constexpr int kWords = (sizeof(Vector) + 3) / 4;
+  unsigned words[kWords] = {};
+  memcpy(words, &value, sizeof(Vector));
+#pragma unroll
+  for (unsigned& word : words) word = keep ? word : 0;
+  memcpy(&value, words, sizeof(Vector));
+  return value;
+}
+
 // Gives A and B one interface, in which `outer` is m or n.
 template <typename Problem, bool IsA>
 struct Operand {
@@ -61,11 +73,14 @@ __device__ inline auto tile_origin(const Problem& problem, unsigned number) {
   constexpr unsigned kBand = 8;
   const unsigned down = (problem.rows() - 1) / Tile::kRows + 1;
   const unsigned across = (problem.columns() - 1) / Tile::kColumns + 1;
-  const unsigned tile = number % (down * across);
+  // A division by a run-time size delays the first load by about a hundred clocks.
+  const unsigned batch = number < down * across ? 0 : number / (down * across);
+  const unsigned tile = number - batch * down * across;
+  if (down == 1) return TileOrigin<Index>{Index(batch), 0, Index(tile) * Tile::kColumns};
   const unsigned band_top = down <= kBand ? 0 : tile / across / kBand * kBand;
   const unsigned height = down % kBand == 0 || down - band_top > kBand ? kBand : down - band_top;
   const unsigned in_band = tile - band_top * across;
-  return TileOrigin<Index>{static_cast<Index>(number / (down * across)),
+  return TileOrigin<Index>{static_cast<Index>(batch),
                            static_cast<Index>(band_top + in_band % height) * Tile::kRows,
                            static_cast<Index>(in_band / height) * Tile::kColumns};
 }
@@ -82,36 +97,39 @@ struct ResultVectors {
   __device__ static int row(int pass) { return threadIdx.x / kPerRow + pass * kRowsPerPass; }
   __device__ static int column() { return threadIdx.x % kPerRow * Width; }
 
-  // `rows` are left from the top of the tile.
+  // This thread's passes, if `rows` are left from the top of the tile.
   template <typename Index>
-  __device__ static bool exists(int pass, Index rows) {
-    return (kRowsPerPass <= Tile::kRows || row(0) < Tile::kRows) && row(pass) < rows;
+  __device__ static int passes(Index rows) {
+    if (kRowsPerPass <= Tile::kRows && rows >= Tile::kRows) return kPasses;
+    const int own_rows = (rows < Tile::kRows ? int(rows) : Tile::kRows) - row(0);
+    return unsigned(own_rows + kRowsPerPass - 1) / kRowsPerPass;
   }
 
-  __device__ static float* address(int pass, int slice = 0) {
-    return shared_pointer<float>(
-        ResultLayout<Tile>::offset(slice * Tile::kRows + row(pass), column()));
+  __device__ static unsigned offset(int pass, int slice = 0) {
+    return ResultLayout<Tile>::offset(slice * Tile::kRows + row(pass), column());
   }
 
-  template <int Slices>
   __device__ static Vec<float, Width> sum_of_slices(int pass) {
-    Vec<float, Width> sum = load<Width>(address(pass));
+    Vec<float, Width> sum = load<Width>(shared_pointer<float>(offset(pass)));
 #pragma unroll
-    for (int slice = 1; slice < Slices; ++slice) add_to(sum, load<Width>(address(pass, slice)));
+    for (int slice = 1; slice < Tile::kSlices; ++slice) {
+      add_to(sum, load<Width>(shared_pointer<float>(offset(pass, slice))));
+    }
     return sum;
   }
 };
 
-// Adds up the slices of all the tile's blocks. If true, this block has the sums as its first slice.
+// Adds up the slices of all the tile's blocks. If true, this block's slices now give the whole
+// sums.
 template <typename Tile, typename Index>
 __device__ inline bool gather_parts(const Split& split, Index rows) {
   using Vectors = ResultVectors<Tile, 4>;
   using Part = Vec<float, 4>[Tile::kRows * Tile::kColumns / 4];
   Part* const parts = split.storage<Part>();
-#pragma unroll 2
-  for (int pass = 0; pass < Vectors::kPasses && Vectors::exists(pass, rows); ++pass) {
-    parts[split.part()][pass * Tile::kThreads + threadIdx.x] =
-        Vectors::template sum_of_slices<Tile::kSlices>(pass);
+  const int passes = Vectors::passes(rows);
+#pragma unroll 1
+  for (int pass = 0; pass < passes; ++pass) {
+    parts[split.part()][pass * Tile::kThreads + threadIdx.x] = Vectors::sum_of_slices(pass);
   }
   if (!split.arrives_last()) return false;
 
@@ -122,15 +140,20 @@ __device__ inline bool gather_parts(const Split& split, Index rows) {
     Vec<float, 4> terms[Vectors::kPasses];
 #pragma unroll
     for (int pass = 0; pass < Vectors::kPasses; ++pass) {
-      terms[pass] = Vectors::exists(pass, rows) ? parts[part][pass * Tile::kThreads + threadIdx.x]
-                                                : Vec<float, 4>{};
+      terms[pass] =
+          pass < passes ? parts[part][pass * Tile::kThreads + threadIdx.x] : Vec<float, 4>{};
     }
 #pragma unroll
     for (int pass = 0; pass < Vectors::kPasses; ++pass) add_to(sums[pass], terms[pass]);
   }
 #pragma unroll
   for (int pass = 0; pass < Vectors::kPasses; ++pass) {
-    if (Vectors::exists(pass, rows)) store(Vectors::address(pass), sums[pass]);
+    if (pass >= passes) break;
+    store_sums<4>(Vectors::offset(pass), sums[pass].lanes);
+#pragma unroll
+    for (int slice = 1; slice < Tile::kSlices; ++slice) {
+      store_sums<4>(Vectors::offset(pass, slice), Vec<float, 4>{}.lanes);
+    }
   }
   __syncthreads();
   return true;
@@ -145,22 +168,30 @@ __device__ inline void finish_tile(const Problem& problem,
   using Vectors = ResultVectors<Tile, Problem::kOutVector>;
   const Index rows = problem.rows() % Tile::kRows == 0 ? Tile::kRows : problem.rows() - origin.row;
   __syncthreads();
-  bool gathered = false;
   if constexpr (Sharing::kMaySplit) {
-    gathered = sharing.parts() > 1;
-    if (gathered && !gather_parts<Tile>(sharing, rows)) return;
+    if (sharing.parts() > 1 && !gather_parts<Tile>(sharing, rows)) return;
   }
   const Index column = origin.column + Vectors::column();
   if (!in_range<Tile::kColumns>(column, problem.columns())) return;
 
-    // Unrolling overlaps the epilogue's loads, but every copy of it costs compile time.
-#pragma unroll(Vectors::kPasses >= 16 ? 4 : Vectors::kPasses >= 4 ? 2 : 1)
-  for (int pass = 0; pass < Vectors::kPasses; ++pass) {
-    if (!Vectors::exists(pass, rows)) break;
+  const auto finish = [&](int pass) {
     problem.finish(origin.batch, origin.row + Vectors::row(pass), column,
-                   gathered ? Vectors::template sum_of_slices<1>(pass)
-                            : Vectors::template sum_of_slices<Tile::kSlices>(pass));
+                   Vectors::sum_of_slices(pass));
+  };
+  // With no test between the passes of a round, their loads of a residual overlap. Every copy of
+  // the epilogue costs compile time.
+  constexpr int kRound = Vectors::kPasses < 4 ? Vectors::kPasses : 4;
+  const int passes = Vectors::passes(rows);
+  int pass = 0;
+  if constexpr (kRound > 1) {
+#pragma unroll 1
+    for (; pass + kRound <= passes; pass += kRound) {
+#pragma unroll
+      for (int i = 0; i < kRound; ++i) finish(pass + i);
+    }
   }
+#pragma unroll 1
+  for (; pass < passes; ++pass) finish(pass);
 }
 
 }  // namespace graphc

@@ -47,10 +47,7 @@ struct Run {
       }
       memcpy(pieces, vectors, sizeof(pieces));
 #pragma unroll
-      for (Piece& piece : pieces) {
-#pragma unroll
-        for (unsigned& word : piece.lanes) word = exists ? word : 0;
-      }
+      for (Piece& piece : pieces) piece = zero_unless(exists, piece);
     }
   }
 

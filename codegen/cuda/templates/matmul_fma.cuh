@@ -60,6 +60,7 @@ class FmaAccumulator {
  public:
   using A = typename Rows::Layout;
   using B = typename Columns::Layout;
+  static constexpr bool kLeavesIssueSlots = false;
 
   __device__ void multiply(unsigned a_stage, unsigned b_stage) {
     // About 256 multiply-adds a round hide the loop; more would only slow the compiler.

@@ -6,16 +6,20 @@
 
 namespace graphc {
 
-// Starts a copy to shared memory, or a fill with zeros that reads nothing.
+// If `wanted`, starts a copy to shared memory, or a fill with zeros that reads nothing.
 template <int Bytes>
-__device__ inline void copy_async(unsigned to, const void* from, bool read) {
+__device__ inline void copy_async(unsigned to, const void* from, bool read, bool wanted = true) {
   const int bytes_read = read ? Bytes : 0;
   if constexpr (Bytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
-                 "r"(bytes_read));
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %3, 0; @p cp.async.cg.shared.global [%0], [%1], 16, %2; "
+        "}" ::"r"(to),
+        "l"(from), "r"(bytes_read), "r"(int{wanted}));
   } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(Bytes),
-                 "r"(bytes_read));
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %3, 0; @p cp.async.ca.shared.global [%0], [%1], %4, %2; "
+        "}" ::"r"(to),
+        "l"(from), "r"(bytes_read), "r"(int{wanted}), "n"(Bytes));
   }
 }
 
@@ -48,26 +52,41 @@ class StageLoader {
   static constexpr bool kHeld = !kAsync && kUnrolled;
 
  public:
+  static constexpr unsigned kBytes = Layout::kBytes;
+
   __device__ StageLoader(Operand operand, Index first_outer)
       : operand_(operand), first_outer_(first_outer) {}
 
-  __device__ void start(Index first_k, unsigned stage) {
-    if (idle()) return;
+  // A step takes these three calls, in this order. None of them branches where it can be avoided,
+  // so that ptxas can spread their work between the products.
+  __device__ void fetch(Index first_k, unsigned stage, bool wanted) {
+    if constexpr (kHeld) {
+#pragma unroll
+      for (int slot = 0; slot < kSlots; ++slot) {
+        const Place at = place(first_k, slot);
+        held_exists_[slot] = at.exists;
+        held_[slot] = operand_.read(
+            within(at.outer, operand_.extent(), Layout::kAlongK ? 1 : Operand::kVector),
+            within(at.k, operand_.problem.depth(), Layout::kAlongK ? Operand::kVector : 1));
+      }
+    } else if constexpr (!kAsync) {
+      if (!wanted || idle()) return;
+#pragma unroll 2
+      for (int slot = 0; slot < kSlots; ++slot) {
+        const Place at = place(first_k, slot);
+        put(stage, slot, at.exists ? operand_.read(at.outer, at.k) : Vector{});
+      }
+    }
+  }
+
+  __device__ void copy(Index first_k, unsigned stage, bool wanted) const {
+    if constexpr (kAsync) {
 #pragma unroll(kUnrolled ? kSlots : 2)
-    for (int slot = 0; slot < kSlots; ++slot) {
-      const Index slot_line = line() + slot * kLinesPerSlot;
-      const Index outer = first_outer_ + (Layout::kAlongK ? slot_line : position());
-      const Index k = first_k + (Layout::kAlongK ? position() : slot_line);
-      const bool exists = in_range<Layout::kOuter>(outer, operand_.extent()) &
-                          in_range<Layout::kDepth>(k, operand_.problem.depth());
-      if constexpr (kAsync) {
-        const Source<Element> from = operand_.source(outer, k);
+      for (int slot = 0; slot < kSlots; ++slot) {
+        const Place at = place(first_k, slot);
+        const Source<Element> from = operand_.source(at.outer, at.k);
         copy_async<sizeof(Vector)>(shared_address(stage) + offset(slot), from.address,
-                                   exists & from.inside);
-      } else if constexpr (kHeld) {
-        held_[slot] = exists ? operand_.read(outer, k) : Vector{};
-      } else {
-        put(stage, slot, exists ? operand_.read(outer, k) : Vector{});
+                                   at.exists & from.inside, wanted & !idle());
       }
     }
   }
@@ -76,11 +95,31 @@ class StageLoader {
     if constexpr (kHeld) {
       if (idle()) return;
 #pragma unroll
-      for (int slot = 0; slot < kSlots; ++slot) put(stage, slot, held_[slot]);
+      for (int slot = 0; slot < kSlots; ++slot) {
+        put(stage, slot, zero_unless(held_exists_[slot], held_[slot]));
+      }
     }
   }
 
  private:
+  struct Place {
+    Index outer;
+    Index k;
+    bool exists;
+  };
+
+  __device__ Place place(Index first_k, int slot) const {
+    const Index slot_line = line() + slot * kLinesPerSlot;
+    const Index outer = first_outer_ + (Layout::kAlongK ? slot_line : position());
+    const Index k = first_k + (Layout::kAlongK ? position() : slot_line);
+    const bool has_outer = in_range<Layout::kOuter>(outer, operand_.extent());
+    return {outer, k, has_outer && in_range<Layout::kDepth>(k, operand_.problem.depth())};
+  }
+
+  // Past an edge, a held slot reads the last vector again.
+  __device__ static Index within(Index position, Index extent, int width) {
+    return position < extent - width ? position : extent - width;
+  }
   __device__ static int line() {
     return threadIdx.x / kVectorsPerLine;
   }
@@ -101,10 +140,27 @@ class StageLoader {
   Operand operand_;
   Index first_outer_;
   Vector held_[kHeld ? kSlots : 1];
+  bool held_exists_[kHeld ? kSlots : 1];
 };
 
+// Loads one step of both operands into a stage, around other work. Copies that come after that work
+// in the source are the ones that ptxas moves into its gaps.
+template <bool CopiesLast, typename A, typename B, typename Index, typename Work>
+__device__ inline void load_step(A& a, B& b, Index k, unsigned stage, bool wanted, Work work) {
+  a.fetch(k, stage, wanted);
+  b.fetch(k, stage + A::kBytes, wanted);
+  if constexpr (CopiesLast) work();
+  a.copy(k, stage, wanted);
+  b.copy(k, stage + A::kBytes, wanted);
+  commit_copies();
+  if constexpr (!CopiesLast) work();
+  a.complete(stage);
+  b.complete(stage + A::kBytes);
+}
+
 // `Accumulator` holds a thread's sums. It names the layouts `A` and `B` that it reads without bank
-// conflicts, multiplies one stage of them, and writes its sums in the ResultLayout.
+// conflicts, multiplies one stage of them, and writes its sums in the ResultLayout. With
+// kLeavesIssueSlots, other instructions are free while it multiplies.
 //
 // The block needs the larger of kStages * (A::kBytes + B::kBytes) and kSlices * kRows * kColumns *
 // 4 bytes of dynamic shared memory.
@@ -121,30 +177,23 @@ __device__ inline void pipelined_matmul(const Problem& problem, const Sharing& s
   StageLoader<Operand<Problem, false>, B, Tile> b({problem, origin.batch}, origin.column);
   Accumulator sums;
 
-  // The first rounds only load and the last only multiply. One loop serves them all, so the
-  // operands' addressing is compiled once.
-  const auto [first, steps] = sharing.share_of((problem.depth() + Tile::kDepth - 1) / Tile::kDepth);
-  unsigned filling = 0;
+  const StepRange<Index> steps =
+      sharing.share_of((problem.depth() + Tile::kDepth - 1) / Tile::kDepth);
 #pragma unroll 1
-  for (Index step = 0; step < steps + kLookahead; ++step) {
-    const bool loads = step < steps;
-    const bool multiplies = step >= kLookahead;
+  for (int step = 0; step < kLookahead && steps.count > 0; ++step) {
+    load_step<false>(a, b, (steps.first + step) * Tile::kDepth, step * kStageBytes,
+                     step < steps.count, [] {});
+  }
+  unsigned filling = kLookahead * kStageBytes;
+#pragma unroll 1
+  for (Index step = 0; step < steps.count; ++step) {
     const unsigned oldest = filling == kLookahead * kStageBytes ? 0 : filling + kStageBytes;
-    if (multiplies) {
-      // After this the oldest stage has arrived, and nobody still reads the one to be filled.
-      wait_for_copies<kLookahead - 1>();
-      __syncthreads();
-    }
-    if (loads) {
-      a.start((first + step) * Tile::kDepth, filling);
-      b.start((first + step) * Tile::kDepth, filling + A::kBytes);
-    }
-    commit_copies();
-    if (multiplies) sums.multiply(oldest, oldest + A::kBytes);
-    if (loads) {
-      a.complete(filling);
-      b.complete(filling + A::kBytes);
-    }
+    // After this the oldest stage has arrived, and nobody still reads the one to be filled.
+    wait_for_copies<kLookahead - 1>();
+    __syncthreads();
+    load_step<Accumulator::kLeavesIssueSlots && (kLookahead > 1)>(
+        a, b, (steps.first + step + kLookahead) * Tile::kDepth, filling,
+        step + kLookahead < steps.count, [&] { sums.multiply(oldest, oldest + A::kBytes); });
     filling = oldest;
   }
 

@@ -119,6 +119,7 @@ class TensorCoreAccumulator {
  public:
   using A = typename ReaderA::Layout;
   using B = typename ReaderB::Layout;
+  static constexpr bool kLeavesIssueSlots = true;
 
   __device__ void multiply(unsigned a_stage, unsigned b_stage) {
 #pragma unroll
