@@ -202,8 +202,8 @@ Range range_of(AtomKind kind, Range a, Range b) {
   return range;
 }
 
-// Term by term, h*w - 2*h - 2*w has no bound. With h and w counted from 3 it has: the product of two
-// cropped sides is then known to be positive, which taking positions apart depends on.
+// Term by term, h*w - 2*h - 2*w has no bound. With h and w counted from 3 it has: the product of
+// two cropped sides is then known to be positive, which taking positions apart depends on.
 Range range_of(std::span<const SizeTerm> terms) {
   const Range plain = term_by_term(terms, [](const SizeAtom* atom) { return atom->range; });
   const auto subtracts = [](const SizeTerm& term) { return term.coefficient < 0; };

@@ -37,6 +37,17 @@ bool when_one(Size a, Size b, Range range) {
   return true;
 }
 
+// The largest size, unless one is 0.
+Size broadcast_of(const SizeSet& sizes) {
+  Size largest = 0;
+  Size none_empty = 1;
+  for (const auto& [text, size] : sizes) {
+    largest = max(largest, size);
+    none_empty = min(none_empty, size);
+  }
+  return largest * none_empty;
+}
+
 struct Element {
   Value tensor;
   int64_t position;
@@ -97,12 +108,23 @@ Size Builder::broadcast_size(Size a, Size b) {
   if (a == 1) return b;
   auto& known = facts_->broadcasts[a];
   if (const auto found = known.find(b); found != known.end()) return found->second;
+  // Broadcasting is a union, so a residual chain that meets the same sizes again keeps its result.
+  const auto parts_of = [&](Size size) {
+    const auto found = facts_->broadcast_parts.find(size);
+    return found != facts_->broadcast_parts.end() ? found->second
+                                                  : SizeSet{{size.to_string(), size}};
+  };
+  SizeSet parts = parts_of(a);
+  parts.merge(parts_of(b));
+  if (parts == parts_of(a) || parts == parts_of(b)) return known[b] = parts == parts_of(a) ? a : b;
   // The result is `a` unless `a` alone is 1.
   const bool a_decides = when_one(a, b, {1, 1});
   const bool b_decides = when_one(b, a, {1, 1});
   if (a_decides && b_decides) return known[b] = simpler(a, b);
   if (a_decides || b_decides) return known[b] = a_decides ? a : b;
-  return known[b] = graphc::select(is_equal(a, 1), b, a);
+  const Size result = broadcast_of(parts);
+  facts_->broadcast_parts.emplace(result, std::move(parts));
+  return known[b] = result;
 }
 
 Shape Builder::broadcast_shape(const Shape& a, const Shape& b) {

@@ -32,11 +32,14 @@ struct Builder::Scope {
   std::unordered_map<Value, std::map<int64_t, Size>> read;  // by element position
 };
 
+using SizeSet = std::map<std::string, Size>;  // by text, so that the order is canonical
+
 struct Builder::Facts {
   Traces traces;
   std::unordered_set<std::string> symbol_names;
   std::unordered_map<std::string, int> next_suffix;
   std::unordered_map<Size, std::unordered_map<Size, Size>> broadcasts;
+  std::unordered_map<Size, SizeSet> broadcast_parts;
   // Traces are keyed by address, so the nodes of an abandoned scope must stay allocated.
   std::vector<FunctionRef> nested;
 };

@@ -81,6 +81,19 @@ TEST_CASE("either of two unknown sizes may broadcast") {
   CHECK_THROWS_WITH(run(sum, {counting({2}), counting({3})}), ContainsSubstring("broadcast"));
 }
 
+TEST_CASE("broadcasting many unknown sizes gives one short size, in any order") {
+  Builder b;
+  Shape forward = {1};
+  Shape backward = {1};
+  for (int step = 0; step < 16; ++step) {
+    const auto symbol = [](int which) { return Size::symbol("n" + std::to_string(which % 8)); };
+    forward = b.broadcast_shape(forward, {symbol(step)});
+    backward = b.broadcast_shape({symbol(15 - step)}, backward);
+  }
+  CHECK(forward == backward);
+  CHECK(forward[0].to_string().size() < 200);
+}
+
 TEST_CASE("a size that is 1 only when the other is too leaves the other as it is") {
   const Size n = Size::symbol("n");
   CHECK(Builder().broadcast_shape({min(n, 512), max(n, 1)}, {n, n}) == Shape{n, n});
