@@ -1,12 +1,11 @@
 """A short run of the differential tester, and tests of the tester itself."""
 
-from dataclasses import replace
-
 import numpy as np
 import onnx
 import pytest
 
 from differential.backends import check
+from differential.case import Case
 from differential.generator import FAMILIES, generate
 from differential.graph import Graph
 from differential.oracle import FULL, Rejected
@@ -55,13 +54,22 @@ def test_a_wrong_result_is_noticed(graphc, tmp_path):
 
 
 def test_shrinking_leaves_what_the_fault_needs(graphc, tmp_path):
-    case = next(c for c in map(generate, range(99)) if len(c.nodes) > 20 and len(c.calls) > 1)
-    case = replace(case, options=[("--disable", "cse"), ("--disable", "fold")])
-    needed = [case.nodes[5], case.nodes[17]]
+    g = Graph(0, 2, FULL, non_finite=False)
+    x = g.op("Exp", g.op("Relu", g.input([(3, 5), 4])))
+    y = g.reshape(g.op("Sin", x), 2, 2, g.extent(x, 0))
+    g.op("Neg", g.op("Tanh", g.op("Abs", y)))
+    options = [("--disable", "cse"), ("--disable", "fold")]
+    case = Case(g.nodes, [], g.values, [x.name], [0, 1], options, 1e-4)
+
+    def kinds(trial):
+        return [node.op_type for node in trial.nodes]
 
     def fails(trial):
-        return all(n in trial.nodes for n in needed) and 1 in trial.calls and "cse" in trial.flags()
+        return (
+            {"Reshape", "Tanh"} <= {*kinds(trial)} and 1 in trial.calls and "cse" in trial.flags()
+        )
 
     small = shrink(case, fails)
-    assert (small.nodes, small.calls, small.flags()) == (needed, [1], ["--disable", "cse"])
+    assert kinds(small) == ["Shape", "Gather", "Concat", "Reshape", "Tanh"]
+    assert (small.calls, small.flags(), small.dynamic) == ([1], ["--disable", "cse"], False)
     assert check(graphc, small.write(tmp_path), "evaluator") is None
