@@ -9,7 +9,8 @@
 namespace graphc {
 namespace {
 
-// Groups with fewer output channels than a tensor-core tile is wide are summed directly.
+// On the GPU, groups with fewer output channels than a tensor-core tile is wide are summed
+// directly. The host has vectors for that only in a depthwise convolution.
 constexpr int64_t kNarrowestGroup = 8;
 // A kernel tests each piece of a concatenation in turn, and takes each as an argument.
 constexpr size_t kMostPieces = 32;
@@ -110,7 +111,8 @@ Value legalize_convolution(Builder& builder, const Node& conv, Value x, Value we
   const int64_t groups = conv.get<attr::Conv>().groups;
   Value windows = sliding_windows(builder, conv, x, weight.shape());
   const Size columns = floor_div(weight.size(0), groups);
-  if (!has_matmul(x.dtype()) || provably_less(columns, groups > 1 ? kNarrowestGroup : 2)) {
+  const int64_t narrowest = groups > 1 && conv.device == Device::kCuda ? kNarrowestGroup : 2;
+  if (!has_matmul(x.dtype()) || provably_less(columns, narrowest)) {
     return direct_convolution(builder, conv, windows, weight);
   }
   if (groups == 1 && reads_planes(windows)) {

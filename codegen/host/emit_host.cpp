@@ -194,7 +194,7 @@ class HostEmitter {
   // Each lane keeps a total of its own.
   void print_pass(const kernel::RowForm& form, const kernel::RowPass& pass, Printer& printer) {
     // A small window unrolls into constant offsets.
-    constexpr int64_t kLargestWindow = 25;
+    constexpr int64_t kLargestWindow = 49;
     const kernel::Variable& total = form.program.variables[pass.total];
     // A row that is not whole vectors is still taken in strips, with a scalar loop for its end.
     const bool in_strips =

@@ -18,7 +18,7 @@ struct Span {
 };
 
 inline constexpr int kLongestLine = 1024;  // that is located at once
-inline constexpr int kShortestRun = 8;     // that is worth a pointer
+inline constexpr int kShortestRun = 4;     // that is worth a pointer
 alignas(64) extern const float kZeros[kLongestLine];
 
 // An operand as lines of floats, such as the rows of A.
