@@ -61,10 +61,11 @@ def test_a_matmul_reads_a_concatenation_in_place(launches, options, tolerance):
     assert launches(nodes, inputs, weights, *options, tolerance=tolerance) == 3
 
 
-def test_batch_norm_leaves_only_a_bias(launches, tmp_path):
+@pytest.mark.parametrize("operands", ["x, w", "x, w, offset"])
+def test_batch_norm_leaves_only_a_bias(launches, tmp_path, operands):
     weights = {"w": normal(16, 8, 3, 3), "variance": uniform(0.5, 2, 16)}
-    weights |= {name: normal(16) for name in ("gain", "bias", "mean")}
-    nodes = "c = Conv(x, w)  y = BatchNormalization(c, gain, bias, mean, variance)"
+    weights |= {name: normal(16) for name in ("gain", "bias", "mean", "offset")}
+    nodes = f"c = Conv({operands})  y = BatchNormalization(c, gain, bias, mean, variance)"
     launches(nodes, {"x": normal(1, 8, 6, 6)}, weights)
     assert "= mul " not in (tmp_path / "out/graph.ir").read_text()
 

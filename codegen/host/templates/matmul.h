@@ -25,6 +25,7 @@ void solve(const Matmul& matmul);
 
 template <typename Problem>
 void matmul(const Problem& problem, i64 batches) {
+  static_assert(Problem::kAAlongK, "the rows of A are read in place");
   host::Matmul job = {&problem,
                       batches,
                       problem.rows(),

@@ -14,6 +14,7 @@ TEST_CASE("the host matmul is exact on ragged shapes in every layout") {
   for (const DType dtype : {DType::kF32, DType::kF32, DType::kF16, DType::kBF16}) {
     for (int count = 0; count < 2; ++count) forms.push_back(numbered_form(dtype, forms.size()));
   }
+  for (ProblemForm& form : forms) form.a.along_k = true;  // the host takes no other A
 
   Artifact artifact;
   std::string source =
