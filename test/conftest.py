@@ -17,6 +17,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--exhaustive", action="store_true", help="compile every ONNX case, not only a sample"
     )
     parser.addoption("--update-golden", action="store_true", help="rewrite test/golden")
+    parser.addoption(
+        "--pretrained", action="store_true", help="download pretrained ONNX models and check them"
+    )
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:

@@ -1,0 +1,79 @@
+"""Pretrained ONNX files from Hugging Face against ONNX Runtime. They run with --pretrained."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from huggingface_hub import hf_hub_download
+
+from support.cases import target_options
+from support.tool import reference_outputs
+
+pytestmark = pytest.mark.skipif(
+    "not config.getoption('--pretrained')", reason="--pretrained is not given"
+)
+
+MINILM = "Xenova/all-MiniLM-L6-v2"
+PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+
+
+def download(repository, file):
+    try:
+        return Path(hf_hub_download(repository, file))
+    except OSError as error:
+        pytest.skip(f"cannot download {file}: {error}")
+
+
+def sentences(batch, length):
+    ids = np.random.default_rng(0).integers(1000, 20000, (batch, length))
+    mask = np.arange(length) < np.linspace(length, length // 2, batch)[:, None]
+    return {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": 0 * ids}
+
+
+def phonemes(count):
+    ids = np.zeros((1, 2 * count + 3), np.int64)  # between a start and an end, with pads between
+    ids[0, ::2] = [1, *np.random.default_rng(0).integers(14, 60, count), 2]
+    without_noise = np.array([0, 1, 0], np.float32)
+    return {"input": ids, "input_lengths": np.array(ids.shape[1:]), "scales": without_noise}
+
+
+def error_of(got, wanted):
+    assert got.shape == wanted.shape
+    return np.abs(got - wanted).max() / np.abs(wanted).max()
+
+
+@pytest.fixture(params=["cuda", "cpu"])
+def errors(graphc, request, tmp_path):
+    """A model's error on each input. The simulator gets only the short ones."""
+
+    def measure(model, short, long):
+        artifact = graphc.compile(model, tmp_path / "out", *target_options(graphc, request.param))
+        simulated = request.param == "cuda" and graphc.device == "sim"
+        return [
+            error_of(graphc.run(artifact, inputs).outputs[0], reference_outputs(model, inputs)[0])
+            for inputs in (short if simulated else [*short, long])
+        ]
+
+    return measure
+
+
+@pytest.mark.parametrize(("file", "tolerance"), [("model", 1e-4), ("model_fp16", 2e-2)])
+def test_minilm(errors, file, tolerance):
+    model = download(MINILM, f"onnx/{file}.onnx")
+    assert max(errors(model, [sentences(1, 9)], sentences(3, 70))) < tolerance
+
+
+def test_quantized_minilm(errors):
+    """An activation that rounds to the next level moves the result by percents, in ONNX Runtime
+    too. Where none does, the results agree."""
+    model = download(MINILM, "onnx/model_quantized.onnx")
+    found = errors(model, [sentences(1, length) for length in (3, 4, 5, 9)], sentences(3, 70))
+    assert min(found) < 1e-5
+    assert max(found) < 1e-1
+
+
+def test_piper(errors):
+    """Changing the weights' last bits moves ONNX Runtime's own long waveform by 1e-4."""
+    found = errors(download(*PIPER), [phonemes(1)], phonemes(30))
+    assert found[0] < 1e-4
+    assert max(found) < 1e-3
