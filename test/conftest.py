@@ -8,7 +8,7 @@ from support.tool import ROOT, Graphc
 
 # The Python package of this checkout, for the tests and for the programs that they start.
 os.environ["GRAPHC_HOME"] = str(ROOT / "build")
-os.environ["PYTHONPATH"] = str(ROOT / "runtime/python")
+os.environ["PYTHONPATH"] = f"{ROOT}/runtime/python:{os.environ.get('PYTHONPATH', '')}".rstrip(":")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

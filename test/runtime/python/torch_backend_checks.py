@@ -1,15 +1,23 @@
 """torch.compile(backend="graphc") against eager PyTorch. It needs no pytest."""
 
 import copy
+import tempfile
 import unittest
 import warnings
+from pathlib import Path
 
 import torch
 import transformers
 from torch import nn
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
+import graphc
 from graphc.torch_backend import EagerWarning, compiled_models
+from graphc.torch_backend._dump import Dump
+from graphc.torch_backend._partition import Partition
+from graphc.torch_backend._support import choose_device, find_eager_nodes
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
 
@@ -175,6 +183,25 @@ class Backend(unittest.TestCase):
         compiled = torch.compile(model, backend="graphc", options=options)
         self.compare(model, x, compiled=compiled, rtol=0, atol=1e-2, check_stride=True)
         self.assertEqual([each.device for each in self.models()], ["sim"])
+
+    def test_the_attention_operators_of_cuda_tensors_compile(self):
+        """No GPU is needed to trace them, with fake tensors, or to compile them."""
+        aten = torch.ops.aten
+
+        def function(x):
+            x = aten._scaled_dot_product_flash_attention(x, x, x, 0.0, True)[0]
+            x = aten._scaled_dot_product_efficient_attention(x, x, x, None, False)[0]
+            return aten._scaled_dot_product_cudnn_attention(x, x, x, None, False)[0]
+
+        with FakeTensorMode():
+            module = make_fx(function)(torch.empty(1, 2, 8, 16, dtype=torch.half, device="cuda"))
+        module.graph.eliminate_dead_code()
+        device = choose_device(module.graph)
+        self.assertEqual((device.type, find_eager_nodes(module.graph, device)), ("cuda", {}))
+        (region,) = Partition(module, {}).regions
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        (folder / "graph.txt").write_text(Dump(region).text)
+        graphc.compile(folder / "graph.txt", folder / "out", options=["--emit-only"])
 
     def test_a_wrong_option_is_named(self):
         with self.assertRaisesRegex(Exception, "options are precision, simulate, not 'fast'"):

@@ -35,7 +35,9 @@ def undo(order: Order) -> Order:
     return tuple(order.index(axis) for axis in range(len(order)))
 
 
-def is_dense(tensor: torch.Tensor) -> bool:
+def is_dense_tensor(tensor: object) -> bool:
+    if not isinstance(tensor, torch.Tensor):
+        return False
     sizes, strides = (list(map(_traced, each)) for each in (tensor.shape, tensor.stride()))
     span = 1 + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
     return 0 in sizes or (span == math.prod(sizes) and _traced(tensor.storage_offset()) == 0)

@@ -1,5 +1,6 @@
 """Compiles a region, and runs it on PyTorch's tensors."""
 
+import contextlib
 import dataclasses
 import re
 import tempfile
@@ -14,7 +15,7 @@ from torch.utils.dlpack import to_dlpack
 
 import graphc
 from graphc._compiler import Precision
-from graphc.torch_backend._dump import Dump, is_dense, memory_order, undo
+from graphc.torch_backend._dump import Dump, is_dense_tensor, memory_order, undo
 from graphc.torch_backend._partition import Region
 from graphc.torch_backend._support import is_free, is_item, value_of
 
@@ -104,8 +105,10 @@ class CompiledRegion(torch.nn.Module):
                 value = to_dlpack((value.permute(order) if order else value).contiguous())
             inputs[name] = value
         on_gpu = self._device.type == "cuda"
-        stream = torch.cuda.current_stream(self._device).cuda_stream if on_gpu else None
-        results = self._session.run_on_device(inputs, self._allocate, stream=stream).values()
+        # PyTorch exports tensors of its current GPU only.
+        with torch.cuda.device(self._device) if on_gpu else contextlib.nullcontext():
+            stream = torch.cuda.current_stream().cuda_stream if on_gpu else None
+            results = self._session.run_on_device(inputs, self._allocate, stream=stream).values()
         return [
             result.permute(order).detach() if order else result
             for result, order in zip(results, self._output_orders, strict=True)
@@ -116,8 +119,8 @@ class CompiledRegion(torch.nn.Module):
 
 
 def compile_region(region: Region, device: torch.device, settings: Settings) -> CompiledRegion:
-    if gapped := [node for node in region.outputs if not is_dense(value_of(node))]:
-        raise Refusal(gapped, "its result has gaps in memory")
+    if unfit := [node for node in region.outputs if not is_dense_tensor(value_of(node))]:
+        raise Refusal(unfit, "a result is no dense tensor")
     if device.type == "cuda" and settings.precision is None:
         uses_tf32 = torch.get_float32_matmul_precision() != "highest"
         settings = dataclasses.replace(settings, precision="tf32" if uses_tf32 else "fp32")
