@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "cli/recorded_options.h"
 #include "cli/table.h"
 #include "codegen/host/cpu_target.h"
 
@@ -109,6 +110,7 @@ Artifact generate_artifact(Module module, const CompileOptions& options, StepTim
   timer.observe(passes);
   run_passes(module, passes);
   Artifact artifact = generate(module, options.for_generate());
+  artifact.files.push_back(record_options(options));
   timer.finished("generate");
   return artifact;
 }

@@ -20,7 +20,7 @@ class InputOption {
 
   // Says so if the values are made up.
   std::vector<NamedTensor> load(const std::vector<manifest::TensorSpec>& specs) const {
-    if (!arguments_.empty()) return read_inputs(arguments_, specs);
+    if (!arguments_.empty()) return read(specs);
     std::vector<NamedTensor> inputs = random_inputs(specs);
     std::vector<std::string> made_up;
     made_up.reserve(inputs.size());
@@ -32,6 +32,17 @@ class InputOption {
   }
 
  private:
+  std::vector<NamedTensor> read(const std::vector<manifest::TensorSpec>& specs) const {
+    std::vector<NamedTensor> inputs = read_inputs(arguments_, specs);
+    for (NamedTensor& input : inputs) {
+      const DType given = input.tensor.dtype();
+      if (!convert_for_input(input, specs)) continue;
+      notice(fmt::format("input '{}' is {}, so it is converted to the model's {}", input.name,
+                         to_string(given), to_string(input.tensor.dtype())));
+    }
+    return inputs;
+  }
+
   std::vector<std::string> arguments_;
 };
 

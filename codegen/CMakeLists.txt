@@ -14,7 +14,6 @@ add_custom_command(OUTPUT ${embedded}
   VERBATIM)
 target_sources(graphc_codegen PRIVATE ${embedded})
 
-find_path(GRAPHC_XXHASH_INCLUDE xxhash.h REQUIRED)
 find_library(GRAPHC_XXHASH_LIBRARY xxhash REQUIRED)
 target_include_directories(graphc_codegen SYSTEM PRIVATE ${GRAPHC_XXHASH_INCLUDE})
 target_link_libraries(graphc_codegen PRIVATE graphc_cuda_headers ${GRAPHC_XXHASH_LIBRARY})

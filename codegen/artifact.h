@@ -38,4 +38,9 @@ struct BuildOptions {
 manifest::Manifest write_artifact(const Artifact& artifact, const BuildOptions& options,
                                   const std::filesystem::path& folder);
 
+// Writes the artifact in `from` to `to`, which may be the same, with other weights and `files`. It
+// builds nothing, and is as careful as write_artifact().
+void rewrite_artifact(const std::filesystem::path& from, const std::vector<NamedTensor>& weights,
+                      const std::vector<SourceFile>& files, const std::filesystem::path& to);
+
 }  // namespace graphc

@@ -14,6 +14,8 @@ namespace {
 // Starting the host compiler costs about as much as a few kernels do.
 constexpr size_t kHostKernelsInAFile = 8;
 
+}  // namespace
+
 SourceFile source_file(std::string path, std::span<kernel::Emitted* const> kernels) {
   std::set<std::string> includes;
   std::string code;
@@ -40,8 +42,6 @@ CudaOptions cuda_options(const Module& module, const GenerateOptions& options) {
   cuda.least_gain = least_gain_for({bodies.begin(), bodies.end()}, cuda);
   return cuda;
 }
-
-}  // namespace
 
 Catalog::Catalog(const Module& module, const GenerateOptions& options)
     : module_(module), options_(options), cuda_(cuda_options(module, options)) {

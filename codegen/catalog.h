@@ -11,6 +11,12 @@
 
 namespace graphc {
 
+// Puts the kernels' code in one file, and notes its path in each.
+SourceFile source_file(std::string path, std::span<kernel::Emitted* const> kernels);
+
+// What every CUDA kernel of the module is emitted with.
+CudaOptions cuda_options(const Module& module, const GenerateOptions& options);
+
 class Catalog {
  public:
   Catalog(const Module& module, const GenerateOptions& options);

@@ -57,8 +57,9 @@ std::vector<Interpreter::Output> Interpreter::outputs() {
 }
 
 void Interpreter::step(const manifest::Launch& launch) {
-  const manifest::Kernel& kernel = model_.manifest().kernels[launch.kernel];
-  Operation operation{Kind::kLaunch, next_ - 1, launch.kernel};
+  Operation operation{Kind::kLaunch, next_ - 1,
+                      model_.stand_ins().choose(launch.kernel, bindings_)};
+  const manifest::Kernel& kernel = model_.manifest().kernels[operation.kernel];
   size_launch(kernel, bindings_, operation);
   // Even a launch that is skipped gives its late results their size.
   for (size_t position = 0; position < launch.buffers.size(); ++position) {

@@ -1,12 +1,8 @@
 #include "runtime/kernels.h"
 
-#include <elf.h>
-
-#include <cstring>
 #include <map>
 
 #include "core/error.h"
-#include "core/files.h"
 
 namespace graphc {
 namespace {
@@ -35,31 +31,14 @@ void require_built(const std::string& path, const fs::path& folder) {
                    folder.string());
 }
 
-// Neither the driver nor the system's loader checks an ELF file's length before following its
-// offsets. The tables that they start from are at its end.
-SharedBytes map_whole_elf(const fs::path& path) {
-  SharedBytes file = map_file(path);
-  Elf64_Ehdr header = {};
-  if (file.size() >= sizeof(header)) std::memcpy(&header, file.bytes.data(), sizeof(header));
-  const auto inside = [&](uint64_t offset, uint64_t bytes) {
-    return offset <= file.size() && bytes <= file.size() - offset;
-  };
-  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
-      !inside(header.e_shoff, uint64_t{header.e_shnum} * header.e_shentsize) ||
-      !inside(header.e_phoff, uint64_t{header.e_phnum} * header.e_phentsize)) {
-    throw InputError("{} is cut short or damaged; compile the model again", path.string());
-  }
-  return file;
-}
-
-Gpu::Owned<CUmodule> load_module(const Gpu& gpu, const fs::path& path, bool is_ptx) {
+Gpu::Owned<CUmodule> load_module(const Gpu& gpu, const Checksums& files, const std::string& path) {
   // The copy adds the terminator that PTX needs.
-  const std::string image((is_ptx ? map_file(path) : map_whole_elf(path)).text());
+  const std::string image(files.map(path).text());
   CUmodule module = nullptr;
   try {
     GRAPHC_CUDA(gpu.driver(), cuModuleLoadData, &module, image.c_str());
   } catch (Error& error) {
-    error.add_context("cannot load " + path.string());
+    error.add_context("cannot load " + (files.folder() / path).string());
     throw;
   }
   return gpu.own(module, gpu.driver().cuModuleUnload);
@@ -78,10 +57,6 @@ CUfunction find_function(const Driver& driver, CUmodule module, const manifest::
 
 }  // namespace
 
-size_t hash_file(const fs::path& path) {
-  return std::hash<std::string_view>{}(map_file(path).text());
-}
-
 const std::string& choose_code(const manifest::Kernel& kernel, int capability) {
   auto found = kernel.cubins.find(fmt::format("sm_{}a", capability));
   for (int minor = capability % 10; found == kernel.cubins.end() && minor >= 0; --minor) {
@@ -90,34 +65,34 @@ const std::string& choose_code(const manifest::Kernel& kernel, int capability) {
   return found != kernel.cubins.end() ? found->second : kernel.ptx;
 }
 
-Kernels::Kernels(const manifest::Manifest& manifest, const fs::path& folder, const Gpu* gpu)
+Kernels::Kernels(const manifest::Manifest& manifest, const Checksums& artifact,
+                 const StandIns& stand_ins, const Gpu* gpu)
     : cuda_(manifest.kernels.size()), host_(manifest.kernels.size()) {
-  if (gpu != nullptr) load_cuda(manifest, folder, *gpu);
-  load_host(manifest, folder);
+  if (gpu != nullptr) load_cuda(manifest, artifact, stand_ins, *gpu);
+  load_host(manifest, artifact);
 }
 
-void Kernels::load_cuda(const manifest::Manifest& manifest, const fs::path& folder,
-                        const Gpu& gpu) {
+void Kernels::load_cuda(const manifest::Manifest& manifest, const Checksums& artifact,
+                        const StandIns& stand_ins, const Gpu& gpu) {
   const Driver& driver = gpu.driver();
-  std::map<std::string, CUmodule> loaded;
-  for (size_t index = 0; index < manifest.kernels.size(); ++index) {
+  std::map<fs::path, CUmodule> loaded;
+  for (int index = 0; index < std::ssize(manifest.kernels); ++index) {
     const manifest::Kernel& kernel = manifest.kernels[index];
-    if (kernel.device != Device::kCuda) continue;
+    if (kernel.device != Device::kCuda || stand_ins.library_matmul(index) != nullptr) continue;
+    const Checksums& files = stand_ins.contains(index) ? stand_ins.files() : artifact;
     const std::string& path =
         driver.is_simulator() ? kernel.ptx : choose_code(kernel, gpu.capability());
-    require_built(path, folder);
-    CUmodule& module = loaded[path];
-    if (module == nullptr) {
-      module = modules_.emplace_back(load_module(gpu, folder / path, path == kernel.ptx)).get();
-      hashes_[path] = hash_file(folder / path);
-    }
+    require_built(path, files.folder());
+    CUmodule& module = loaded[files.folder() / path];
+    if (module == nullptr) module = modules_.emplace_back(load_module(gpu, files, path)).get();
     for (const manifest::Variant& variant : kernel.variants) {
       cuda_[index].push_back(find_function(driver, module, variant));
     }
   }
 }
 
-void Kernels::load_host(const manifest::Manifest& manifest, const fs::path& folder) {
+void Kernels::load_host(const manifest::Manifest& manifest, const Checksums& artifact) {
+  const fs::path& folder = artifact.folder();
   for (const std::string& feature : manifest.host_cpu_features) {
     if (cpu_has(feature)) continue;
     throw EnvironmentError(
@@ -128,8 +103,7 @@ void Kernels::load_host(const manifest::Manifest& manifest, const fs::path& fold
     if (manifest.kernels[index].device != Device::kHost) continue;
     if (!host_library_) {
       require_built(manifest.host_library, folder);
-      map_whole_elf(folder / manifest.host_library);
-      hashes_[manifest.host_library] = hash_file(folder / manifest.host_library);
+      artifact.map(manifest.host_library);
       host_library_.emplace(fs::absolute(folder / manifest.host_library));
       set_host_threads_ = host_library_->find<void(int)>("omp_set_num_threads");
       get_host_threads_ = host_library_->find<int()>("omp_get_max_threads");
@@ -138,13 +112,6 @@ void Kernels::load_host(const manifest::Manifest& manifest, const fs::path& fold
       host_[index].push_back(host_library_->get<HostKernel>(variant.entry));
     }
   }
-}
-
-std::string Kernels::first_difference(const fs::path& folder) const {
-  for (const auto& [path, hash] : hashes_) {
-    if (hash_file(folder / path) != hash) return path;
-  }
-  return "";
 }
 
 int Kernels::exchange_host_threads(int threads) const {

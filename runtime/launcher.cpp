@@ -59,9 +59,24 @@ void Launcher::enqueue(const Operation& operation, CUstream stream, int lane) {
 void Launcher::provide_for(const Operation& operation, int lane) {
   if (operation.kind != Kind::kLaunch) return;
   if (model_.manifest().kernels[operation.kernel].scratch_bytes != 0) scratch_.provide(lane);
+  const tuning::PlainMatmul* problem = model_.stand_ins().library_matmul(operation.kernel);
+  if (problem == nullptr || library_matmuls_.contains(operation.kernel)) return;
+  const CublasLt& library = model_.stand_ins().cublaslt();
+  if (!cublaslt_) cublaslt_ = library.create(*model_.gpu());
+  library_matmuls_.emplace(operation.kernel, library.plan(cublaslt_, *problem, operation.regions));
+}
+
+void Launcher::call_library(const Operation& launch, CUstream stream, int lane) {
+  provide_for(launch, lane);
+  model_.stand_ins().cublaslt().enqueue(*library_matmuls_.at(launch.kernel), launch.regions,
+                                        scratch_.address(lane) + manifest::kScratchCounterBytes,
+                                        stream);
 }
 
 void Launcher::enqueue_launch(const Operation& launch, CUstream stream, int lane) {
+  if (model_.stand_ins().library_matmul(launch.kernel) != nullptr) {
+    return call_library(launch, stream, lane);
+  }
   const manifest::Kernel& kernel = model_.manifest().kernels[launch.kernel];
   const manifest::Variant& variant = kernel.variants[launch.variant];
   // On a little-endian host, a 32-bit parameter is the start of its 64-bit value.
@@ -111,7 +126,8 @@ void Launcher::mark_uninitialized(Address address, int64_t bytes, CUstream strea
   driver().check(static_cast<CUresult>(result), "graphcSimMarkUninitialized");
 }
 
-void Launcher::enqueue_copy(const MemoryRegion& from, const MemoryRegion& to, CUstream stream) const {
+void Launcher::enqueue_copy(const MemoryRegion& from, const MemoryRegion& to,
+                            CUstream stream) const {
   if (from.device == Device::kHost) {
     GRAPHC_CUDA(driver(), cuMemcpyHtoDAsync, to.address, to_pointer(from.address), from.bytes,
                 stream);

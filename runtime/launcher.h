@@ -28,6 +28,7 @@ class Launcher {
  private:
   const Driver& driver() const { return model_.gpu()->driver(); }
   void enqueue_launch(const Operation& launch, CUstream stream, int lane);
+  void call_library(const Operation& launch, CUstream stream, int lane);
   void confine_on_simulator(const Operation& launch, CUstream stream, int lane) const;
   void mark_uninitialized(Address address, int64_t bytes, CUstream stream) const;
   void call_plugin(const Operation& operation, CUstream stream);
@@ -36,6 +37,8 @@ class Launcher {
   const Workspace& workspace_;
   std::map<std::string, std::shared_ptr<PluginInstance>> plugins_;
   Scratch scratch_;
+  CublasLt::Handle cublaslt_;
+  std::map<int, std::shared_ptr<CublasLt::Matmul>> library_matmuls_;  // by kernel
   // Kept, so that a launch does not allocate them.
   std::vector<uint64_t> values_;
   std::vector<void*> arguments_;

@@ -49,19 +49,26 @@ std::vector<std::string> distinct_names(const std::vector<TensorSpec>& outputs) 
 }  // namespace
 
 Model::Model(const std::filesystem::path& folder, const ModelOptions& options)
-    : manifest_(manifest::read(folder)),
+    : checksums_(folder),
+      manifest_(manifest::read(folder)),
       program_(flatten(manifest_)),
-      output_names_(distinct_names(manifest_.outputs)),
-      manifest_hash_(hash_file(folder / manifest::kManifestFile)) {
-  auto weights = std::make_shared<Weights>(folder / manifest::kWeightsFile, program_);
+      output_names_(distinct_names(manifest_.outputs)) {
+  checksums_.map(manifest::kManifestFile);
+  auto weights = std::make_shared<Weights>(checksums_, program_);
   std::vector<std::filesystem::path> libraries;
-  for (const std::string& plugin : manifest_.plugins)
+  for (const std::string& plugin : manifest_.plugins) {
+    checksums_.map(plugin);
     libraries.push_back(absolute(folder / plugin));
+  }
   plugins_ = PluginSet(libraries);
 
-  if (manifest_.target == "cuda") gpu_ = Gpu::open(options.device, options.ordinal);
+  if (manifest_.target == "cuda") {
+    gpu_ = Gpu::open(options.device, options.ordinal);
+    const auto tuned = options.tuning.value_or(tuning::folder_for(folder, gpu_->name()));
+    stand_ins_ = StandIns(manifest_, checksums_, tuned, *gpu_);
+  }
   in_context(gpu(), [&] {
-    kernels_ = Kernels(manifest_, folder, gpu());
+    kernels_ = Kernels(manifest_, checksums_, stand_ins_, gpu());
     if (gpu_) weights->upload(*gpu_, program_);
   });
   weights_ = std::move(weights);
@@ -87,16 +94,20 @@ std::shared_ptr<const Weights> Model::weights() const {
 
 void Model::replace_weights(const std::filesystem::path& folder) {
   // Small weights may be literals in the code, so an equal manifest is not enough.
-  const std::string differs = hash_file(folder / manifest::kManifestFile) != manifest_hash_
-                                  ? std::string(manifest::kManifestFile)
-                                  : kernels_.first_difference(folder);
-  if (!differs.empty()) {
+  const Checksums theirs(folder);
+  std::vector<std::string> files = {std::string(manifest::kManifestFile), manifest_.host_library};
+  for (const manifest::Kernel& kernel : manifest_.kernels) {
+    if (!stand_ins_.contains(static_cast<int>(&kernel - manifest_.kernels.data())))
+      files.push_back(kernel.ptx);
+  }
+  for (const std::string& file : files) {
+    if (file.empty() || theirs.of(file) == checksums_.of(file)) continue;
     throw InputError(
         "the weights in {} are for another program, as its {} differs from this model's; make "
         "them with `graphc refit`, or load that artifact as a model of its own",
-        folder.string(), differs);
+        folder.string(), file);
   }
-  auto fresh = std::make_shared<Weights>(folder / manifest::kWeightsFile, program_);
+  auto fresh = std::make_shared<Weights>(theirs, program_);
   weights()->require_same_types(*fresh);
   if (gpu_) gpu_->in_context([&] { fresh->upload(*gpu_, program_); });
   std::shared_ptr<const Weights> other = std::move(fresh);  // frees the old set outside the lock

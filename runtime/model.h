@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,7 @@
 #include "core/tensor.h"
 #include "runtime/device_choice.h"
 #include "runtime/kernels.h"
+#include "runtime/stand_ins.h"
 #include "runtime/weights.h"
 
 namespace graphc {
@@ -22,6 +24,8 @@ namespace graphc {
 struct ModelOptions {
   DeviceChoice device = DeviceChoice::kCuda;  // a cpu artifact ignores this
   int ordinal = 0;                            // which GPU
+  // A folder of tuning in place of the artifact's own for this GPU. An empty path is none.
+  std::optional<std::filesystem::path> tuning;
 };
 
 class Model {
@@ -32,9 +36,11 @@ class Model {
   }
   Model(const std::filesystem::path& folder, const ModelOptions& options);
 
+  // Its kernels are followed by those that stand in for them.
   const manifest::Manifest& manifest() const { return manifest_; }
   // "cuda", "sim" or "cpu".
   std::string_view device_name() const;
+  const Checksums& checksums() const { return checksums_; }
   const Gpu* gpu() const { return gpu_.get(); }  // null for a cpu artifact
 
   // These throw InputError, listing the names that there are.
@@ -51,16 +57,18 @@ class Model {
   // What sessions run.
   const FlatProgram& program() const { return program_; }
   const Kernels& kernels() const { return kernels_; }
+  const StandIns& stand_ins() const { return stand_ins_; }
   const PluginSet& plugins() const { return plugins_; }
 
  private:
+  Checksums checksums_;  // read first, so that a folder exchanged during the load is refused
   manifest::Manifest manifest_;
   FlatProgram program_;
   std::vector<std::string> output_names_;
-  size_t manifest_hash_ = 0;
   std::shared_ptr<const Gpu> gpu_;
   mutable std::mutex weights_mutex_;
   std::shared_ptr<const Weights> weights_;
+  StandIns stand_ins_;
   Kernels kernels_;
   PluginSet plugins_;
 };

@@ -1,8 +1,11 @@
 #include "runtime/run_files.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <random>
 #include <unordered_set>
+#include <utility>
 
 #include "core/error.h"
 #include "core/half.h"
@@ -27,6 +30,29 @@ void restore_bfloat(NamedTensor& named, std::span<const TensorSpec> specs) {
   std::transform(wide.data<float>(), wide.data<float>() + wide.element_count(),
                  narrow.mutable_data<uint16_t>(), float_to_bfloat);
   named.tensor = std::move(narrow);
+}
+
+template <typename To>
+bool fits(double value) {
+  return !std::isfinite(value) || std::abs(value) <= std::numeric_limits<To>::max();
+}
+
+template <typename To>
+bool fits(std::integral auto value) {
+  return std::in_range<To>(value);
+}
+
+template <typename From, typename To>
+void convert(NamedTensor& given, DType dtype) {
+  Tensor converted = Tensor::zeros(dtype, given.tensor.shape());
+  const auto* values = given.tensor.data<From>();
+  std::transform(
+      values, values + converted.element_count(), converted.mutable_data<To>(), [&](From value) {
+        if (fits<To>(value)) return static_cast<To>(value);
+        throw InputError("input '{}' is {} and holds {}, which the model's {} cannot", given.name,
+                         given.tensor.type_string(), value, to_string(dtype));
+      });
+  given.tensor = std::move(converted);
 }
 
 const std::string& only_input(const std::string& path, std::span<const TensorSpec> inputs) {
@@ -103,6 +129,22 @@ std::vector<NamedTensor> read_inputs(std::span<const std::string> arguments,
     }
   }
   return tensors;
+}
+
+bool convert_for_input(NamedTensor& given, std::span<const TensorSpec> inputs) {
+  const auto spec = find_named(inputs, given.name);
+  if (spec == inputs.end()) return false;
+  const std::pair types(given.tensor.dtype(), spec->dtype);
+  if (types == std::pair(DType::kF64, DType::kF32)) {
+    convert<double, float>(given, spec->dtype);
+  } else if (types == std::pair(DType::kI32, DType::kI64)) {
+    convert<int32_t, int64_t>(given, spec->dtype);
+  } else if (types == std::pair(DType::kI64, DType::kI32)) {
+    convert<int64_t, int32_t>(given, spec->dtype);
+  } else {
+    return false;
+  }
+  return true;
 }
 
 std::vector<NamedTensor> random_inputs(std::span<const TensorSpec> inputs) {

@@ -16,6 +16,10 @@ namespace graphc {
 std::vector<NamedTensor> read_inputs(std::span<const std::string> arguments,
                                      std::span<const manifest::TensorSpec> inputs);
 
+// NumPy's own types are seldom the model's. This turns f64 into f32, and i32 and i64 into each
+// other, and says whether it did. Throws InputError for a value outside the new type's range.
+bool convert_for_input(NamedTensor& given, std::span<const manifest::TensorSpec> inputs);
+
 // The same on every machine, for the inputs that have no default. Floats are in [-1, 1). Integers
 // are 0 or 1, which are valid as indices and as masks. Free sizes are small.
 std::vector<NamedTensor> random_inputs(std::span<const manifest::TensorSpec> inputs);

@@ -224,6 +224,10 @@ void Session::wait() {
   has_outputs_ = had_outputs;
 }
 
+void Session::step_through(const std::function<void(const Operation&, Executor&)>& launch) {
+  guarded([&] { execute(std::nullopt, [&](const Operation& each) { launch(each, *executor_); }); });
+}
+
 std::vector<LaunchProfile> Session::profile() {
   std::vector<LaunchProfile> profile;
   const auto measure = [&](const Operation& launch) {

@@ -62,6 +62,8 @@ class Session {
   void wait();
   const RunStats& stats() const { return stats_; }
 
+  // A run that leaves each launch to `launch`, which may also do other work with the executor.
+  void step_through(const std::function<void(const Operation&, Executor&)>& launch);
   // A run that measures each launch on its own.
   std::vector<LaunchProfile> profile();
   // A run that shows each launch's buffers just after it, as u8 tensors under the buffers' names.

@@ -18,9 +18,10 @@ bool is_uploaded(const Slot& slot) {
 
 }  // namespace
 
-Weights::Weights(const std::filesystem::path& file, const FlatProgram& program)
+Weights::Weights(const Checksums& artifact, const FlatProgram& program)
     : addresses_(program.slots.size()) {
-  for (NamedTensor& named : read_safetensors(file)) {
+  for (NamedTensor& named : parse_safetensors(artifact.map(manifest::kWeightsFile),
+                                              artifact.folder() / manifest::kWeightsFile)) {
     tensors_.emplace(std::move(named.name), std::move(named.tensor));
   }
   for (size_t index = 0; index < program.slots.size(); ++index) {

@@ -1,11 +1,11 @@
 // One set of a model's weights, each where the kernels that read it need it. It never changes.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "core/checksums.h"
 #include "core/flat_program.h"
 #include "core/tensor.h"
 #include "runtime/cuda/gpu.h"
@@ -16,7 +16,7 @@ namespace graphc {
 class Weights {
  public:
   // Maps the file, and throws InputError if it does not suit the program.
-  Weights(const std::filesystem::path& file, const FlatProgram& program);
+  Weights(const Checksums& artifact, const FlatProgram& program);
   // Needs the context to be current.
   void upload(const Gpu& gpu, const FlatProgram& program);
 

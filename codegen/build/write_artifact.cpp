@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
@@ -7,10 +8,12 @@
 #include "codegen/build/parallel.h"
 #include "codegen/build/staged_folder.h"
 #include "codegen/build/templates.h"
+#include "core/checksums.h"
 #include "core/error.h"
 #include "core/files.h"
 #include "core/manifest_json.h"
 #include "core/tensor_files.h"
+#include "core/tuning.h"
 
 namespace graphc {
 namespace {
@@ -19,6 +22,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kKernelsFolder = "kernels";
 constexpr std::string_view kPluginsFolder = "plugins";
+constexpr std::array kOwnFolders = {kKernelsFolder, kBuiltFolder, kPluginsFolder, tuning::kFolder};
 
 // Of any format version.
 bool is_artifact(const fs::path& folder) {
@@ -50,7 +54,7 @@ void keep_foreign_files(const fs::path& previous, const fs::path& next) {
   if (!fs::exists(previous)) return;
   for (const fs::directory_entry& entry : fs::directory_iterator(previous)) {
     const std::string name = entry.path().filename();
-    const bool is_ours = name == kKernelsFolder || name == kBuiltFolder || name == kPluginsFolder;
+    const bool is_ours = std::ranges::count(kOwnFolders, name) != 0;
     if (is_ours || fs::exists(next / name)) continue;
     constexpr auto kTree = fs::copy_options::recursive | fs::copy_options::copy_symlinks;
     std::error_code cannot_link;
@@ -138,6 +142,7 @@ manifest::Manifest write_artifact(const Artifact& artifact, const BuildOptions& 
     }
   });
   write_file_atomically(staged.path() / manifest::kManifestFile, manifest::to_json(manifest));
+  Checksums::write(staged.path());
 
   require_replaceable(folder);  // the build may have taken minutes
   keep_foreign_files(folder, staged.path());
@@ -145,6 +150,27 @@ manifest::Manifest write_artifact(const Artifact& artifact, const BuildOptions& 
   return manifest;
 } catch (const fs::filesystem_error& error) {
   throw_file_error("write", folder, error.code().value());
+}
+
+void rewrite_artifact(const fs::path& from, const std::vector<NamedTensor>& weights,
+                      const std::vector<SourceFile>& files, const fs::path& to) try {
+  require_replaceable(to);
+  Checksums(from).check_all();  // or the new list would vouch for a damaged file
+  StagedFolder staged(to);
+  const auto carry_over = [&](std::string_view name) {
+    if (fs::exists(from / name))
+      fs::copy(from / name, staged.path() / name, fs::copy_options::recursive);
+  };
+  for (const auto name : {manifest::kManifestFile, kKernelsFolder, kBuiltFolder, kPluginsFolder})
+    carry_over(name);
+  for (const SourceFile& file : files) write_inside(staged.path(), file.path, file.text);
+  write_safetensors(staged.path() / manifest::kWeightsFile, weights);
+  Checksums::write(staged.path());
+  carry_over(tuning::kFolder);  // which has lists of its own
+  keep_foreign_files(to, staged.path());
+  staged.commit();
+} catch (const fs::filesystem_error& error) {
+  throw_file_error("write", to, error.code().value());
 }
 
 }  // namespace graphc

@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 from support.models import ModelBuilder
+from support.onnx_text import model_from
 from support.tool import Graphc
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4) - 5
@@ -49,6 +50,28 @@ def test_inputs_are_read_however_numpy_saved_them(graphc, artifact, tmp_path):
     inputs = ["-i", tmp_path / "x.npz", "-i", f"y={tmp_path / 'y.npy'}"]
     graphc("run", *inputs, artifact, "-o", tmp_path / "out.npy")
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), RESULT, strict=True)
+
+
+def test_float64_is_converted_with_a_notice_unless_it_overflows(graphc, artifact, tmp_path):
+    wide = X.astype(np.float64)
+    wide[0, 0] = -np.inf
+    np.savez(tmp_path / "in.npz", x=wide, y=Y)
+    command = ["run", artifact, "-i", tmp_path / "in.npz", "-o", tmp_path / "out.npy"]
+    assert "input 'x' is f64, so it is converted to the model's f32" in graphc(*command).stderr
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), RESULT, strict=True)
+    np.savez(tmp_path / "in.npz", x=np.full(X.shape, 1e39), y=Y)
+    assert "holds 1e+39" in graphc(*command, status=2).stderr
+
+
+def test_integers_change_width_if_they_fit(graphc, tmp_path):
+    narrow, wide = np.array(-7, np.int32), np.array(2**31 - 1, np.int64)
+    nodes = "a = Identity(narrow)  b = Identity(wide)"
+    onnx.save(model_from(nodes, {"narrow": narrow, "wide": wide}, outputs="a, b"), tmp_path / "m")
+    built = graphc.compile(tmp_path / "m", tmp_path / "out")
+    a, b = graphc.run(built, {"narrow": wide, "wide": narrow}).outputs
+    assert (a.dtype, a, b.dtype, b) == (np.int32, 2**31 - 1, np.int64, -7)
+    np.savez(tmp_path / "in.npz", narrow=wide + 1, wide=narrow)
+    assert "holds 2147483648" in graphc("run", built, "-i", tmp_path / "in.npz", status=2).stderr
 
 
 def test_a_zip64_archive_is_read(graphc, artifact, tmp_path, monkeypatch):

@@ -334,6 +334,7 @@ TEST_CASE("new weights reach every session, which keeps its state") {
   CHECK_THROWS_WITH(model.replace_weights(other.write()), ContainsSubstring("'w' is f32[2]"));
   const char* code = target == Device::kCuda ? "kernels.ptx" : "host.so";
   write_file_atomically(other.write() / code, "other code");
+  Checksums::write(other.path());
   CHECK_THROWS_WITH(model.replace_weights(other.path()), ContainsSubstring(code));
   other.steps().pop_back();
   CHECK_THROWS_WITH(model.replace_weights(other.write()),
@@ -342,7 +343,8 @@ TEST_CASE("new weights reach every session, which keeps its state") {
   CHECK(read(session, session.output(0)) == Ints{11, 21});
 }
 
-TEST_CASE("sessions on several threads share one set of weights, even as it is replaced") {
+TEST_CASE("sessions on several threads share one set of weights, even as it is replaced",
+          "[threads]") {
   const Device target = GENERATE(Device::kCuda, Device::kHost);
   std::array<HandmadeArtifact, 2> artifacts = {HandmadeArtifact(target), HandmadeArtifact(target)};
   add_weight_model(artifacts[0], {1, 2});
@@ -350,7 +352,7 @@ TEST_CASE("sessions on several threads share one set of weights, even as it is r
   api::Model model = load(artifacts[0]);
   artifacts[1].write();
   std::atomic<int> wrong = 0;
-  std::vector<std::thread> threads(4);
+  std::vector<std::thread> threads(8);
   for (std::thread& thread : threads) {
     thread = std::thread([&] {
       api::Session session(model);
@@ -366,6 +368,51 @@ TEST_CASE("sessions on several threads share one set of weights, even as it is r
   for (int swap = 1; swap <= 20; ++swap) model.replace_weights(artifacts[swap % 2].path());
   for (std::thread& thread : threads) thread.join();
   CHECK(wrong == 0);
+}
+
+TEST_CASE("any driver call may fail in a run on the caller's stream or in a change of weights",
+          "[simulator]") {
+  HandmadeArtifact artifact;
+  add_chain(artifact);
+  artifact.steps().push_back(
+      artifact.add(artifact.weight("w", {1, 2}), artifact.output("z", 2), 2, 1));
+  artifact.write();
+  const Driver driver = Driver::load_simulator();
+  const auto fail_call = driver.library().get<decltype(graphcSimFailCall)>("graphcSimFailCall");
+  const uint64_t objects = driver.simulator_counters().live_objects;
+  uint64_t call = 1;
+  for (bool fired = true; fired; ++call) {
+    CAPTURE(call);
+    {
+      api::Model model(artifact.path(), GRAPHC_DEVICE_SIMULATOR);
+      const api::Buffer x = filled(model, kDevice, {1, 2});
+      api::Session keeps_old_weights(model);  // as a failure while freeing goes unreported
+      api::Session session(model);
+      const auto work = [&] {
+        set_x(session, x);
+        session.bind_output(0, kDevice);
+        session.bind_output(1, kDevice);
+        model.replace_weights(artifact.path());
+        session.run_on_stream(nullptr);
+        session.set_input("x", session.output(0));
+        session.run_on_stream(nullptr);
+        return read(session, session.output(0));
+      };
+      fail_call(call, CUDA_ERROR_OUT_OF_MEMORY);
+      GraphcStatus status = GRAPHC_OK;
+      try {
+        work();
+      } catch (const api::Failure& failure) {
+        status = failure.status();
+        CHECK_THAT(failure.what(), ContainsSubstring("CUDA_ERROR_OUT_OF_MEMORY"));
+      }
+      fired = fail_call(0, 0) == 0;
+      CHECK(status == (fired ? GRAPHC_ENVIRONMENT : GRAPHC_OK));
+      CHECK(work() == Ints{7, 8});
+    }
+    REQUIRE(driver.simulator_counters().live_objects == objects);
+  }
+  CHECK(call > 50);
 }
 
 TEST_CASE("a session holds no copy of the weights", "[simulator]") {

@@ -78,7 +78,7 @@ TEST_CASE("a kernel's fault is an input error that costs no copy, and the sessio
   CHECK(session.run().device_to_host_bytes == (device == Device::kCuda ? 8 : 0));
 }
 
-TEST_CASE("the simulator's checks see through the arena") {
+TEST_CASE("the simulator's checks see through the arena", "[simulator]") {
   HandmadeArtifact artifact;
   const int x = artifact.input("x", 4);
   const int a = artifact.local(4);
@@ -96,7 +96,7 @@ TEST_CASE("the simulator's checks see through the arena") {
   Simulator().clear_fault();
 }
 
-TEST_CASE("the failure of any driver call is reported, and leaks nothing") {
+TEST_CASE("the failure of any driver call is reported, and leaks nothing", "[simulator]") {
   HandmadeArtifact artifact;
   const int x = artifact.input("x", n);
   const int total = artifact.state("total", {0});

@@ -1,13 +1,13 @@
 // Artifacts written by hand around kernels.ptx and host_kernels.cpp. Every tensor is a list of i32.
 #pragma once
 
-#include <cstdlib>
 #include <string>
 #include <vector>
 
 #include "core/manifest_json.h"
 #include "core/tensor_files.h"
 #include "runtime/session.h"
+#include "test/support/device.h"
 #include "test/support/temporary_folder.h"
 
 namespace graphc::test {
@@ -27,13 +27,6 @@ inline Ints run(Session& session, const Ints& x) {
   session.set_input("x", ints(x));
   session.run();
   return values_of(session.output_view(0));
-}
-
-// `./dev gpu-check` sets GRAPHC_TEST_DEVICE=cuda, and leaves out the tests tagged [simulator].
-inline DeviceChoice device_under_test() {
-  const char* name = std::getenv("GRAPHC_TEST_DEVICE");
-  const bool on_gpu = name != nullptr && std::string_view(name) == "cuda";
-  return on_gpu ? DeviceChoice::kCuda : DeviceChoice::kSimulator;
 }
 
 class HandmadeArtifact {
@@ -116,9 +109,11 @@ class HandmadeArtifact {
     const auto replace = std::filesystem::copy_options::overwrite_existing;
     const std::filesystem::path& path = folder_.path();
     std::filesystem::copy_file("test/runtime/kernels.ptx", path / "kernels.ptx", replace);
-    std::filesystem::copy_file(GRAPHC_TEST_HOST_LIBRARY, path / "host.so", replace);
+    std::filesystem::copy_file(binary_folder() / "../lib/libruntime_test_host.so", path / "host.so",
+                               replace);
     write_file_atomically(path / manifest::kManifestFile, manifest::to_json(manifest));
     write_safetensors(path / manifest::kWeightsFile, weights);
+    Checksums::write(path);
     return path;
   }
 

@@ -55,7 +55,7 @@ TEST_CASE("blocks meet in the scratch, whose counters are zero even after a fail
     CHECK_THROWS_AS(run(session, values), InputError);
   }
   CHECK(run(session, {9}) == Ints{9});
-  session.model().gpu()->driver().graphcSimSetThreads(0);
+  session.set_threads(0);
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ TEST_CASE("a run is one graph launch and one wait, at any size") {
     CHECK(stats.allocations == 0);
     CHECK(stats.host_to_device_bytes == 4 * size);
     CHECK(stats.device_to_host_bytes == 4 * size);
-    CHECK(stats.simulated->global_store_bytes == 3 * 4 * size);
+    if (stats.simulated) CHECK(stats.simulated->global_store_bytes == 3 * 4 * size);
   }
   CHECK(run(session, {}).empty());
   CHECK(session.run().kernel_launches == 0);
@@ -272,8 +272,12 @@ TEST_CASE("profiling and tracing see each launch") {
   CHECK(profile[1].kernel == 1);
   CHECK(profile[1].bytes == 16);
   CHECK(profile[1].operations == 2);
-  CHECK(profile[1].simulated->global_load_bytes == 8);
-  CHECK(!profile[1].milliseconds);
+  if (device_under_test() == DeviceChoice::kSimulator) {
+    CHECK(profile[1].simulated->global_load_bytes == 8);
+    CHECK(!profile[1].milliseconds);
+  } else {
+    CHECK(profile[1].milliseconds.value() > 0);
+  }
   Ints seen;
   session.trace([&](int /*kernel*/, const std::vector<NamedTensor>& buffers) {
     seen.push_back(buffers[1].tensor.data<int32_t>()[0]);

@@ -157,7 +157,7 @@ void check_kernel(const AttentionForm& form, AttentionExtents tuned_for, bool on
 
 }  // namespace
 
-TEST_CASE("attention on tensor cores matches softmax, awkward rows included") {
+TEST_CASE("attention on tensor cores matches softmax, awkward rows included", "[device]") {
   check_kernel({kF16, 64, 64}, kLarge, true);
   check_kernel({.dtype = kBF16, .depth = 128, .value_depth = 128, .wide_index = true}, kLarge,
                true);
@@ -169,7 +169,7 @@ TEST_CASE("attention on tensor cores matches softmax, awkward rows included") {
   check_kernel({kF16, 129, 1}, kMedium);
 }
 
-TEST_CASE("attention in float matches softmax, awkward rows included") {
+TEST_CASE("attention in float matches softmax, awkward rows included", "[device]") {
   check_kernel({kF32, 128, 128}, kLarge, true);
   check_kernel({.dtype = kF32, .nan_rows_are_zero = true}, kOneSentence);
   check_kernel({.dtype = kF32, .depth = 8, .value_depth = 12, .in_memory = false}, kSmall);

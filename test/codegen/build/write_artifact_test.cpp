@@ -96,7 +96,7 @@ TEST_CASE_METHOD(Fixture, "an artifact holds sources, templates, built code and 
   CHECK(kernel.registers > 0);
   CHECK(kernel.spill_bytes == 0);
   CHECK(files.contains("kernels/graphc/vector.cuh"));
-  CHECK(files.size() == 10);
+  CHECK(files.size() == 11);
   CHECK(answer(built) == 42);
   CHECK(read_safetensors(out / "weights.safetensors").at(0).tensor ==
         small_artifact().weights[0].tensor);

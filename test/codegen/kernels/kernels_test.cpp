@@ -15,6 +15,7 @@
 #include "runtime/session.h"
 #include "test/passes/random_graph.h"
 #include "test/support/catch.h"
+#include "test/support/device.h"
 #include "test/support/temporary_folder.h"
 
 namespace graphc {
@@ -36,7 +37,7 @@ class Compiled {
     if (options.target == Device::kHost) module.main = transform_nested(module.main, moved_to_host);
     run_passes(module, {.precision = options.precision});
     write_artifact(generate(module, options), {.architectures = {"sm_80"}}, folder_.path() / "out");
-    session_.emplace(Model::load(folder_.path() / "out", {DeviceChoice::kSimulator}));
+    session_.emplace(Model::load(folder_.path() / "out", {test::device_under_test()}));
   }
 
   Tensors run(const Tensors& arguments) {

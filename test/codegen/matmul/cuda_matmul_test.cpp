@@ -214,7 +214,7 @@ constexpr std::pair<DType, int> kRuns[] = {
 
 }  // namespace
 
-TEST_CASE("every FMA tile is exact on ragged shapes") {
+TEST_CASE("every FMA tile is exact on ragged shapes", "[device]") {
   std::vector<Variant> variants;
   for (const Schedule& schedule : schedules_in_use(DType::kF32, false)) {
     variants.push_back(numbered_variant(DType::kF32, variants.size(), schedule));
@@ -222,7 +222,7 @@ TEST_CASE("every FMA tile is exact on ragged shapes") {
   check_variants(variants);
 }
 
-TEST_CASE("every tensor-core tile is exact on ragged shapes") {
+TEST_CASE("every tensor-core tile is exact on ragged shapes", "[device]") {
   const std::vector<Schedule> narrow = schedules_in_use(DType::kF16, false);
   const std::vector<Schedule> wide = schedules_in_use(DType::kF32, true);
   std::vector<Variant> variants;
@@ -236,7 +236,7 @@ TEST_CASE("every tensor-core tile is exact on ragged shapes") {
   check_variants(variants);
 }
 
-TEST_CASE("the template for few rows is exact on ragged shapes") {
+TEST_CASE("the template for few rows is exact on ragged shapes", "[device]") {
   std::vector<Variant> variants;
   for (const auto& [dtype, b_run] : kRuns) {
     const std::vector<Schedule> schedules = schedules_in_use(dtype, false, true, b_run);
@@ -304,7 +304,7 @@ TEST_CASE("whole tiles use whole sectors and every bank") {
   }
 }
 
-TEST_CASE("tf32 rounds its operands to nearest, and fp32 keeps every bit") {
+TEST_CASE("tf32 rounds its operands to nearest, and fp32 keeps every bit", "[device]") {
   const bool tf32 = GENERATE(false, true);
   const ProblemForm form;
   const Kernels kernels({{form, schedule_for({DType::kF32, tf32, 1, 1, 1, 1})}});

@@ -1,0 +1,19 @@
+// The options of a compile, kept in its artifact so that `refit` and `tune` need not be told them.
+// Paths are left out, as they are from all of an artifact.
+#pragma once
+
+#include <filesystem>
+
+#include "cli/compile_options.h"
+
+namespace graphc::cli {
+
+// One option on each line.
+SourceFile record_options(CompileOptions options);
+SourceFile read_options_file(const std::filesystem::path& artifact);
+
+// Without models and weights, and with the artifact's own copies of the plugins.
+CompileOptions recorded_options(const std::filesystem::path& artifact,
+                                const manifest::Manifest& manifest);
+
+}  // namespace graphc::cli

@@ -1,0 +1,102 @@
+// graphc tune: times each kernel's schedules on this GPU, and keeps the fastest.
+#include <cstdio>
+
+#include "cli/command.h"
+#include "cli/run_json.h"
+#include "cli/tuner.h"
+
+namespace graphc::cli {
+namespace {
+
+std::string cost_text(const Tuning& tuning, double cost) {
+  return tuning.simulated ? format_count(static_cast<int64_t>(cost))
+                          : fmt::format("{:.1f}", cost * 1e3);
+}
+
+std::string render_text(const Tuning& tuning) {
+  if (tuning.kernels.empty()) return "No kernel has another schedule at these sizes.\n";
+  Table table({"kernel", "sizes", ">launches", ">tried", ">before", ">after", "schedule"});
+  double before = 0;
+  double after = 0;
+  for (const TunedKernel& kernel : tuning.kernels) {
+    const Trial& winner = kernel.trials[kernel.winner];
+    Texts sizes;
+    for (const auto& [name, value] : kernel.site.sizes)
+      sizes.push_back(fmt::format("{}={}", name, value));
+    table.add_row({kernel.name, join(sizes, " "), format_count(kernel.site.launches),
+                   format_count(std::ssize(kernel.trials)),
+                   cost_text(tuning, kernel.trials[0].cost), cost_text(tuning, winner.cost),
+                   winner.schedule});
+    for (const Trial& trial : kernel.trials) {
+      if (trial.rejection.empty()) continue;
+      table.add_detail(trial.choice ? "rejected" : "skipped",
+                       trial.schedule + ": " + trial.rejection);
+    }
+    before += kernel.trials[0].cost * static_cast<double>(kernel.site.launches);
+    after += winner.cost * static_cast<double>(kernel.site.launches);
+  }
+  table.add_row(
+      {"all their launches", "", "", "", cost_text(tuning, before), cost_text(tuning, after), ""});
+  return table.render() +
+         (tuning.simulated
+              ? "\nThe figures are warp instructions on the simulator. They are not times, and the "
+                "choices "
+                "apply to no GPU.\n"
+              : fmt::format("\nThe figures are microseconds on {}, with cold caches.\n",
+                            printable(tuning.gpu)));
+}
+
+std::string render_json(const Tuning& tuning) {
+  Texts kernels;
+  for (const TunedKernel& kernel : tuning.kernels) {
+    Texts sizes;
+    for (const auto& [name, value] : kernel.site.sizes)
+      sizes.push_back(fmt::format("{}: {}", json_string(name), value));
+    Texts trials;
+    for (const Trial& trial : kernel.trials) {
+      const bool passed = trial.rejection.empty();
+      trials.push_back(fmt::format(R"({{"schedule": {}, "cost": {}, "rejection": {}}})",
+                                   json_string(trial.schedule),
+                                   passed ? json_number(trial.cost) : "null",
+                                   passed ? "null" : json_string(trial.rejection)));
+    }
+    kernels.push_back(fmt::format(
+        R"({{"name": {}, "sizes": {{{}}}, "launches": {}, "winner": {}, "trials": [{}]}})",
+        json_string(kernel.name), join(sizes), kernel.site.launches, kernel.winner, join(trials)));
+  }
+  return fmt::format("{{\n  \"gpu\": {},\n  \"unit\": \"{}\",\n  \"kernels\": {}\n}}\n",
+                     json_string(tuning.gpu),
+                     tuning.simulated ? "warp_instructions" : "milliseconds", json_list(kernels));
+}
+
+class Tune : public Command {
+  void declare(Options& options) override {
+    options.positional("DIR", &options_.folder, "An artifact that `graphc compile` wrote");
+    options_.inputs.declare(options);
+    options_.device.declare(options);
+    options.value("--candidates", &options_.candidates, "N", "Schedules to try for each kernel");
+    options.flag("--json", &json_, "Print JSON, with every candidate's figure");
+  }
+
+  ExitStatus run() override {
+    if (options_.candidates < 0) throw InputError("--candidates cannot be negative");
+    const Tuning tuning = tune_artifact(options_);
+    std::fputs((json_ ? render_json(tuning) : render_text(tuning)).c_str(), stdout);
+    notice("wrote " + tuning.folder.string());
+    return ExitStatus::kSuccess;
+  }
+
+  TuneOptions options_;
+  bool json_ = false;
+};
+
+const Registration<Tune> kTune({
+    .name = "tune",
+    .summary = "Time each kernel's schedules on this GPU, and record the fastest",
+    .example = "graphc tune out -i inputs.npz\n"
+               "graphc tune out -i batch32.npz --candidates 30",
+    .order = 50,
+});
+
+}  // namespace
+}  // namespace graphc::cli
