@@ -5,6 +5,7 @@
 
 #include "codegen/build/cache.h"
 #include "codegen/catalog.h"
+#include "codegen/code_comparison.h"
 #include "codegen/cuda/plain_matmul.h"
 #include "core/error.h"
 #include "core/files.h"
@@ -56,9 +57,11 @@ Candidates CandidateSource::for_kernel(const manifest::Kernel& kernel, const tun
   if (names.empty()) return {};
 
   kernel::Emitted own = emit_cuda(body, kernel.nodes, options_);
-  if (source_file(kernel.source, {{&own}}).text != map_file(artifact_ / kernel.source).text()) {
-    throw InputError("{} is not what this version of graphc writes; compile the model again",
-                     (artifact_ / kernel.source).string());
+  if (const auto lines = first_difference_in_code(map_file(artifact_ / kernel.source).text(),
+                                                  source_file(kernel.source, {{&own}}).text)) {
+    throw InputError(
+        "{} has `{}` where this version of graphc writes `{}`; compile the model again",
+        (artifact_ / kernel.source).string(), lines->first, lines->second);
   }
   Candidates candidates{.plain_matmul = as_plain_matmul(body, own.read_operands, bindings),
                         .result_type = body.results()[0].dtype()};

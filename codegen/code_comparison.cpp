@@ -14,7 +14,7 @@ constexpr std::string_view kInputPrefix = "in_";
 
 struct Line {
   std::string text;
-  std::string meaning;  // with a number for each name that comes from the model
+  std::string meaning;  // without the names that come from the model
 };
 
 // Words, and each other character by itself.
@@ -35,15 +35,15 @@ std::vector<Line> lines_of(std::string_view source) {
   for (const std::string_view token : tokens_of(source)) {
     if (token.starts_with(kInputPrefix)) inputs.insert(token.substr(kInputPrefix.size()));
   }
-  const auto is_from_model = [&](std::string_view token) {
+  // A value's number is its position in its function, which is enough to tell it by.
+  const auto without_input_name = [&](std::string_view token) {
     const size_t last = token.find_last_not_of("0123456789");
     const bool is_numbered = last != token.npos && last + 1 < token.size() && token[last] == '_';
-    return token.starts_with(kInputPrefix) ||
-           (is_numbered && inputs.contains(token.substr(0, last)));
+    return is_numbered && inputs.contains(token.substr(0, last)) ? token.substr(last) : token;
   };
 
   std::vector<Line> lines;
-  std::map<std::string, size_t> numbers;  // in the order of their declarations
+  std::map<std::string, size_t> numbers;  // of inputs, in the order of their declarations
   std::istringstream stream{std::string(source)};
   for (std::string text; std::getline(stream, text);) {
     if (text == "}") numbers.clear();  // the end of a kernel
@@ -51,10 +51,10 @@ std::vector<Line> lines_of(std::string_view source) {
     if (text.empty() || text.starts_with("//")) continue;
     Line& line = lines.emplace_back(Line{text});
     for (const std::string_view token : tokens_of(text)) {
-      if (is_from_model(token)) {
+      if (token.starts_with(kInputPrefix)) {
         line.meaning += '@' + std::to_string(numbers.emplace(token, numbers.size()).first->second);
       } else {
-        line.meaning += token;
+        line.meaning += without_input_name(token);
       }
     }
   }

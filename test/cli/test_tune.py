@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
+from support.models import llama
 from support.onnx_text import model_from
 from support.tool import ROOT, Graphc, assert_close, reference_outputs
 
@@ -111,6 +112,28 @@ def test_cublaslt_is_tried_for_plain_matmuls(tmp_path, monkeypatch, nodes, a, b,
     monkeypatch.setenv("GRAPHC_CUBLASLT", str(FAKE_CUBLASLT))
     assert len(tune(SIM, artifact, inputs, 0)["kernels"]) == is_plain
     assert (checked_schedules(SIM, artifact, model, inputs, 2e-3) == ["cuBLASLt"]) == is_plain
+
+
+def test_a_whole_model_is_tuned_in_the_middle_of_its_run(graphc, tmp_path):
+    model, inputs = tmp_path / "model.onnx", {"tokens": np.arange(40).reshape(2, 20)}
+    onnx.save(llama(layers=2), model)
+    options = [
+        "--precision",
+        "fp16",
+        "--dim",
+        "batch=2",
+        "--dim",
+        "length=17..32",
+        "--arch",
+        "sm_80",
+    ]
+    artifact = graphc.compile(model, tmp_path / "out", *options)
+    kernels = tune(graphc, artifact, inputs, 1)["kernels"]
+    schedules = [trial["schedule"] for kernel in kernels for trial in kernel["trials"]]
+    assert any("attention" in schedule for schedule in schedules)
+    assert max(kernel["launches"] for kernel in kernels) == 2
+    assert not any(trial["rejection"] for kernel in kernels for trial in kernel["trials"][:2])
+    checked_schedules(graphc, artifact, model, inputs, 2e-2)
 
 
 def test_inputs_that_cannot_check_a_result_tune_nothing(graphc, layer):
