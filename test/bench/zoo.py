@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import timm
 import torch
-import torchvision
 import transformers
 
 Tensors = dict[str, torch.Tensor]
@@ -96,6 +95,8 @@ def hrnet(small: bool) -> Subject:
 
 
 def mobilenet(small: bool) -> Subject:
+    import torchvision  # Only this model needs it.
+
     model = torchvision.models.mobilenet_v2(width_mult=0.25 if small else 1.0)
     return on_images(model, 32 if small else 224)
 
