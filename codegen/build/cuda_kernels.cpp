@@ -15,7 +15,7 @@ namespace {
 struct Job {
   const SourceFile* source = nullptr;
   std::string architecture;
-  // Paths inside the artifact, empty for what this job does not provide.
+  // Paths inside the artifact. One job for each source provides the PTX.
   std::string ptx;
   std::string cubin;
   std::string log;
@@ -40,18 +40,20 @@ void record_resources(std::string_view log, manifest::Kernel& kernel) {
   }
 }
 
+std::string oldest_architecture() {
+  return fmt::format("sm_{}", kOldestCapability);
+}
+
 std::vector<Job> plan_jobs(const std::vector<const SourceFile*>& sources,
                            const std::vector<std::string>& architectures) {
-  const std::string oldest = fmt::format("sm_{}", kOldestCapability);
+  const bool has_oldest = std::ranges::count(architectures, oldest_architecture()) > 0;
+  const std::string gives_ptx = has_oldest ? oldest_architecture() : architectures.front();
   std::vector<Job> jobs;
   for (const SourceFile* source : sources) {
     const std::string stem = kBuiltFolder / std::filesystem::path(source->path).stem();
     for (const std::string& architecture : architectures) {
-      jobs.push_back({source, architecture, architecture == oldest ? stem + ".ptx" : "",
+      jobs.push_back({source, architecture, architecture == gives_ptx ? stem + ".ptx" : "",
                       fmt::format("{}.{}.cubin", stem, architecture)});
-    }
-    if (std::ranges::count(architectures, oldest) == 0) {
-      jobs.push_back({source, fmt::format("compute_{}", kOldestCapability), stem + ".ptx"});
     }
   }
   // Matmuls take longest. Starting them first keeps every thread busy to the end.
@@ -61,17 +63,33 @@ std::vector<Job> plan_jobs(const std::vector<const SourceFile*>& sources,
   return jobs;
 }
 
-void run_job(const KernelBuild& build, const Nvrtc& nvrtc, Job& job) {
-  const SourceFile& source = *job.source;
-  const std::vector<std::string> options = nvrtc.options_for(job.architecture);
+// The PTX, the cubin and the log.
+BuildCache::Entry compile(const KernelBuild& build, const Nvrtc& nvrtc, const SourceFile& source,
+                          const std::vector<std::string>& options) {
   CacheKey key;
   key.add(nvrtc.fingerprint()).add_all(options).add_source(source.path, source.text);
-  const BuildCache::Entry entry = build.cache.find_or_build(key, [&] {
+  return build.cache.find_or_build(key, [&] {
     Nvrtc::Output output = nvrtc.compile(source.path, source.text, options);
     return BuildCache::Entry{std::move(output.ptx), std::move(output.cubin), std::move(output.log)};
   });
-  if (!job.ptx.empty()) write_file_atomically(build.folder / job.ptx, entry.at(0));
-  if (!job.cubin.empty()) write_file_atomically(build.folder / job.cubin, entry.at(1));
+}
+
+void run_job(const KernelBuild& build, const Nvrtc& nvrtc, Job& job) {
+  BuildCache::Entry entry;
+  if (!job.ptx.empty()) {
+    // As with nvcc's `-gencode arch=compute_80,code=sm_90`, one compile gives both the oldest PTX
+    // and a newer cubin. The log tells whether this NVRTC let ptxas's target be overridden.
+    std::vector<std::string> options = nvrtc.options_for(oldest_architecture());
+    if (job.architecture != oldest_architecture()) {
+      options.push_back("--ptxas-options=--gpu-name=" + job.architecture);
+    }
+    entry = compile(build, nvrtc, *job.source, options);
+    write_file_atomically(build.folder / job.ptx, entry.at(0));
+  }
+  if (entry.empty() || entry.at(2).find("for '" + job.architecture + "'") == std::string::npos) {
+    entry = compile(build, nvrtc, *job.source, nvrtc.options_for(job.architecture));
+  }
+  write_file_atomically(build.folder / job.cubin, entry.at(1));
   job.log = entry.at(2);
 }
 
@@ -88,7 +106,6 @@ void build_cuda_kernels(const KernelBuild& build, manifest::Manifest& manifest) 
   for (manifest::Kernel& kernel : manifest.kernels) {
     for (const Job* job : jobs_by_source[kernel.source]) {
       if (!job->ptx.empty()) kernel.ptx = job->ptx;
-      if (job->cubin.empty()) continue;
       kernel.cubins[job->architecture] = job->cubin;
       record_resources(job->log, kernel);
     }

@@ -1,9 +1,7 @@
 """What can be counted of the CUDA code for well-known models. None of it is a GPU time."""
 
 import json
-import os
 import shutil
-import subprocess
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from bench.measure import Figure
-from support.tool import ROOT, Array, Graphc, assert_close
+from bench.subjects import exported
+from support.tool import Array, Graphc, assert_close
 
 ROUTES = ("onnx", "pt2")
 OPTIONS = ("--precision", "fp16", "--arch", "sm_80,sm_90")
@@ -29,18 +28,6 @@ MOST_LAUNCHES = {
     "resnet": 60,
     "llama_decode": 9 * LLAMA_LAYERS + 10,
 }
-
-
-def exported(name: str, route: str) -> Path:
-    """The model from bench/zoo.py. Exporting is slow, so the files are kept."""
-    model = Path(os.environ.get("GRAPHC_BENCH_MODELS", ROOT / "build/models"), f"{name}.{route}")
-    if not model.exists():
-        python = os.environ.get("GRAPHC_TORCH_PYTHON")
-        if python is None:
-            raise AssertionError(f"to export {model}, set GRAPHC_TORCH_PYTHON")
-        command = [python, "-m", "bench.zoo", str(model.parent), model.name]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return model
 
 
 def arrays(path: Path) -> dict[str, Array]:
@@ -130,7 +117,7 @@ def gpu_counts(folder: Path) -> Iterator[Figure]:
     """real sizes, batch 1, fp16, from both exporters; needs PyTorch"""
     for name in (*MOST_LAUNCHES, "llama"):
         for route in ROUTES:
-            model, artifact = exported(name, route), folder / "artifact"
+            model, artifact = exported(f"{name}.{route}").path, folder / "artifact"
             if name == "llama":
                 figures = arena_figures(model, artifact)
             else:
