@@ -16,6 +16,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 option(GRAPHC_TESTS "Build the tests" ON)
 option(GRAPHC_WERROR "Treat warnings as errors" ON)
+option(GRAPHC_FUZZER "Build the fuzzer, which needs Clang" OFF)
 
 include(cmake/layers.cmake)
 include(cmake/cuda_toolkit.cmake)
