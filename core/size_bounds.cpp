@@ -1,5 +1,6 @@
 // Ranges, proofs of inequalities, and the operations that simplify through them.
 #include <algorithm>
+#include <iterator>
 
 #include "core/error.h"
 #include "core/size_terms.h"
@@ -22,37 +23,82 @@ Range over_corners(Range a, Range b, const Operation& operation) {
   return {low, high};
 }
 
-int64_t origin_of(const SizeAtom* atom) {
-  return is_infinite(atom->range.min) ? 0 : atom->range.min;
+bool is_extremum(const SizeAtom* atom) {
+  return atom->kind == AtomKind::kMin || atom->kind == AtomKind::kMax;
 }
 
-// The same polynomial over atoms that count from their least values, unless that overflows.
-std::optional<std::vector<SizeTerm>> from_origins(std::span<const SizeTerm> terms) {
-  constexpr size_t kMostParts = 64;
-  std::vector<SizeTerm> sum;
-  for (const SizeTerm& term : terms) {
-    std::vector<SizeTerm> parts = {{term.coefficient, {}}};
-    for (const SizeAtom* factor : term.factors) {
-      for (size_t which = parts.size(); which-- > 0;) {
-        if (origin_of(factor) != 0) {
-          int64_t& scaled = parts.emplace_back(SizeTerm(parts[which])).coefficient;
-          if (__builtin_mul_overflow(scaled, origin_of(factor), &scaled)) return std::nullopt;
-        }
-        parts[which].factors.push_back(factor);
-      }
-      if (parts.size() > kMostParts) return std::nullopt;
-    }
-    for (SizeTerm& part : parts) {
-      const auto like = std::ranges::find(sum, part.factors, &SizeTerm::factors);
-      if (like == sum.end()) {
-        sum.push_back(std::move(part));
-      } else if (__builtin_add_overflow(like->coefficient, part.coefficient, &like->coefficient)) {
-        return std::nullopt;
-      }
-    }
+// Rewrites a polynomial over distances, which cannot be negative: an atom's from its least value,
+// or on request a minimum's or maximum's from its first operand. In the result, each atom stands
+// for its distance. This runs while a size is interned, so it makes no Size.
+class Distances {
+ public:
+  using Terms = std::vector<SizeTerm>;
+
+  explicit Distances(bool from_operands) : from_operands_(from_operands) {}
+
+  // Nothing if the result is too long, or overflows.
+  std::optional<Terms> rewrite(std::span<const SizeTerm> terms) {
+    Terms sum = expand(terms);
+    return failed_ ? std::nullopt : std::optional(std::move(sum));
   }
-  return sum;
-}
+
+  Range range(const SizeAtom* atom) const {
+    if (from_operands_ && is_extremum(atom)) return {0, kUnbounded};
+    return add_ranges(atom->range, {-origin_of(atom), -origin_of(atom)});
+  }
+
+ private:
+  static int64_t origin_of(const SizeAtom* atom) {
+    return is_infinite(atom->range.min) ? 0 : atom->range.min;
+  }
+
+  Terms expand(const SizeAtom* atom) {
+    const bool opens = from_operands_ && is_extremum(atom);
+    Terms sum = opens ? expand(terms_of(atom->a)) : Terms();
+    add(sum, {opens ? constant_term(atom->a) : origin_of(atom), {}});
+    add(sum, {opens && atom->kind == AtomKind::kMin ? -1 : 1, {atom}});
+    return sum;
+  }
+
+  Terms expand(std::span<const SizeTerm> terms) {
+    Terms sum;
+    for (const SizeTerm& term : terms) {
+      Terms product = {{term.coefficient, {}}};
+      for (const SizeAtom* factor : term.factors) {
+        if (failed_) return {};
+        product = multiply(product, expand(factor));
+      }
+      for (SizeTerm& part : product) add(sum, std::move(part));
+    }
+    return sum;
+  }
+
+  Terms multiply(const Terms& left, const Terms& right) {
+    Terms sum;
+    for (const SizeTerm& x : left) {
+      for (const SizeTerm& y : right) {
+        SizeTerm term;
+        failed_ |= __builtin_mul_overflow(x.coefficient, y.coefficient, &term.coefficient);
+        std::ranges::merge(x.factors, y.factors, std::back_inserter(term.factors));
+        add(sum, std::move(term));
+      }
+    }
+    return sum;
+  }
+
+  void add(Terms& sum, SizeTerm term) {
+    failed_ |= --budget_ < 0;
+    if (failed_ || term.coefficient == 0) return;
+    const auto like = std::ranges::find(sum, term.factors, &SizeTerm::factors);
+    if (like == sum.end()) return sum.push_back(std::move(term));
+    failed_ |= __builtin_add_overflow(like->coefficient, term.coefficient, &like->coefficient);
+    if (like->coefficient == 0) sum.erase(like);
+  }
+
+  bool from_operands_;
+  bool failed_ = false;
+  int budget_ = 1000;
+};
 
 template <typename RangeOfAtom>
 Range term_by_term(std::span<const SizeTerm> terms, const RangeOfAtom& range_of_atom) {
@@ -202,18 +248,25 @@ Range range_of(AtomKind kind, Range a, Range b) {
   return range;
 }
 
-// Term by term, h*w - 2*h - 2*w has no bound. With h and w counted from 3 it has: the product of
-// two cropped sides is then known to be positive, which taking positions apart depends on.
+// Term by term, neither h*w - 2*h - 2*w (a cropped image) nor n - min(n, 2) (a slice) has a lower
+// bound. Taking a position apart depends on knowing that such sizes are not negative.
 Range range_of(std::span<const SizeTerm> terms) {
-  const Range plain = term_by_term(terms, [](const SizeAtom* atom) { return atom->range; });
+  Range range = term_by_term(terms, [](const SizeAtom* atom) { return atom->range; });
   const auto subtracts = [](const SizeTerm& term) { return term.coefficient < 0; };
-  if (terms[0].factors.size() < 2 || std::ranges::none_of(terms, subtracts)) return plain;
-  const auto shifted = from_origins(terms);
-  if (!shifted) return plain;
-  const Range other = term_by_term(*shifted, [](const SizeAtom* atom) {
-    return add_ranges(atom->range, {-origin_of(atom), -origin_of(atom)});
-  });
-  return {std::max(plain.min, other.min), std::min(plain.max, other.max)};
+  if (terms.size() < 2 || std::ranges::none_of(terms, subtracts)) return range;
+  const auto narrow = [&](Distances distances) {
+    const auto rewritten = distances.rewrite(terms);
+    if (!rewritten) return;
+    const Range other =
+        term_by_term(*rewritten, [&](const SizeAtom* atom) { return distances.range(atom); });
+    range = {std::max(range.min, other.min), std::min(range.max, other.max)};
+  };
+  if (terms[0].factors.size() > 1) narrow(Distances(false));
+  const auto has_extremum = [](const SizeTerm& term) {
+    return std::ranges::any_of(term.factors, is_extremum);
+  };
+  if (std::ranges::any_of(terms, has_extremum)) narrow(Distances(true));
+  return range;
 }
 
 std::optional<Size> upper_bound(Size size) {

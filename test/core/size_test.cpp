@@ -67,10 +67,13 @@ TEST_CASE("positions come apart into their coordinates") {
   CHECK(recombine(floor_div(i, 12) * 12 + mod(floor_div(i, 4), 3) * 4 + mod(i, 4)) == i);
 }
 
-TEST_CASE("positions in a cropped image come apart too") {
-  const Size height = Size::symbol("h", {3, kUnbounded}) - 2;
-  const Size width = floor_div(Size::symbol("w", {5, kUnbounded}) + 1, 2) - 2;
-  CHECK((height * width).range() == Range{1, kUnbounded});
+TEST_CASE("positions in a cropped or sliced image come apart too") {
+  const Size h = Size::symbol("h", {3, kUnbounded});
+  const Size w = Size::symbol("w", {5, kUnbounded});
+  const bool sliced = GENERATE(false, true);
+  const Size height = sliced ? h - min(h, 7) : h - 2;
+  const Size width = sliced ? w - 8 - min(w - 8, 0) : floor_div(w + 1, 2) - 2;
+  CHECK((height * width).range() == Range{sliced ? 0 : 1, kUnbounded});
   const Size c = Size::index("c", 24);
   const Size y = Size::index("y", height);
   const Size x = Size::index("x", width);
