@@ -130,3 +130,20 @@ def test_operands_that_have_changed_places_are_followed_or_refused(graphc, tmp_p
     new = export("weights", *"xzba")
     graphc("refit", artifact, new)
     assert_close(graphc.run(artifact, inputs).outputs, reference_outputs(new, inputs), 1e-4)
+
+
+def test_a_pytorch_graph_takes_its_new_weights_from_a_file(graphc, tmp_path):
+    (tmp_path / "graph.py").write_text("""
+class M(torch.nn.Module):
+    def forward(self, x: "f32[2, 4, 3, 3]", w: "f32[5, 3]"):
+        t: "f32[3, 5]" = torch.ops.aten.t.default(w)
+        y: "f32[2, 4, 3, 5]" = torch.ops.aten.matmul.default(x, t)
+        return (y,)
+""")
+    old, new = np.random.default_rng(0).random((2, 5, 3), np.float32)
+    np.savez(tmp_path / "old.npz", w=old)
+    np.savez(tmp_path / "new.npz", w=new)
+    options = ["--weights", tmp_path / "old.npz", "--arch", "sm_80"]
+    artifact = graphc.compile(tmp_path / "graph.py", tmp_path / "out", *options)
+    graphc("refit", artifact, tmp_path / "graph.py", "--weights", tmp_path / "new.npz")
+    assert_close(graphc.run(artifact, X).outputs, [X["x"] @ new.T], 1e-5)
