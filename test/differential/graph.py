@@ -110,7 +110,9 @@ class Graph:
     def axis(self, x: Value) -> int:
         """Any axis, counted from either end."""
         require(x.rank > 0)
-        return self.random.randrange(-x.rank, x.rank)
+        axis = self.random.randrange(-x.rank, x.rank)
+        # ONNX Runtime's reductions ignore a negative axis of an empty tensor.
+        return axis if min(map(smallest, x.shape)) > 0 else axis % x.rank
 
     def name(self, stem: str) -> str:
         return f"{stem}_{next(self._numbers)}"
