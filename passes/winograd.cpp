@@ -113,8 +113,10 @@ FunctionRef prepare_winograd(const Function& function) {
   Builder& builder = rewriter.builder();
   return rewriter.run([&](const Node& node) -> std::optional<Value> {
     if (!is_eligible(node)) return std::nullopt;
-    const int tile =
-        std::ranges::min({1, 2, 4}, {}, [&](int t) { return estimated_cost(node, t); });
+    int tile = 1;
+    for (const int larger : {2, 4}) {
+      if (estimated_cost(node, larger) < estimated_cost(node, tile)) tile = larger;
+    }
     if (tile == 1) return std::nullopt;
     const auto& taps = node.operands[1].node->get<attr::Constant>();
     const auto make = [tile](std::span<const Tensor> from) {
