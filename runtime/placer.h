@@ -19,7 +19,8 @@ class Placer {
   struct Use {
     MemoryRegion region;
     bool is_new = false;  // the slot's life starts here, so it holds nothing yet
-    MemoryRegion moved_from;    // if not empty, the slot has outgrown this, and its contents must follow
+    MemoryRegion
+        moved_from;  // if not empty, the slot has outgrown this, and its contents must follow
   };
   // A late slot takes the size that `bindings` give it whenever it is written.
   Use use(int slot, bool written, const SizeBindings& bindings);

@@ -57,7 +57,8 @@ void Ports::set_input(int index, TensorView tensor, Tensor owner) {
 
 void Ports::bind_output(int index, const OutputBuffer& buffer) {
   const std::string& name = model_.output_names()[index];
-  const MemoryRegion region{buffer.address, buffer.address != 0 ? buffer.bytes : 0, buffer.device, true};
+  const MemoryRegion region{buffer.address, buffer.address != 0 ? buffer.bytes : 0, buffer.device,
+                            true};
   MemoryRegion& bound = given_[inputs_.size() + index];
   if (region != bound) check_reachable(region, "output", name);
   if (run_overwrites(region)) {

@@ -24,7 +24,8 @@ class Ports {
   // Takes the defaults of the inputs that were never set from the workspace's weights.
   void renew_defaults();
   // Throws InputError for device memory that is not the model's device's.
-  void check_reachable(const MemoryRegion& region, std::string_view role, std::string_view name) const;
+  void check_reachable(const MemoryRegion& region, std::string_view role,
+                       std::string_view name) const;
 
   // Throws InputError, naming every input that is missing.
   const TensorView& input(size_t index) const;

@@ -10,7 +10,8 @@ namespace {
 using Kind = Route::Kind;
 
 // An output may share memory with an input, as in an update, but is then written only at the end.
-bool overlaps_an_input(const FlatProgram& program, const std::vector<MemoryRegion>& given, size_t port) {
+bool overlaps_an_input(const FlatProgram& program, const std::vector<MemoryRegion>& given,
+                       size_t port) {
   bool found = false;
   for (size_t other = 0; other < given.size(); ++other) {
     if (other == port || !conflict(given[port], given[other])) continue;

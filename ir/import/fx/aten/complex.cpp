@@ -64,7 +64,7 @@ Object on_part(const Operator& op, Call& c, int part) {
 
 // For operators that move or add elements, and so treat the two parts alike.
 Object on_each_part(const Operator& op, Call& c) {
-  const Object real = on_part(op, c, 0);
+  Object real = on_part(op, c, 0);
   const bool becomes_real = c["dtype"].is<DType>() || c.is_tensor("other");
   if (becomes_real) return real;
   const List reals = flatten(real);
@@ -216,7 +216,7 @@ void add_complex(OperatorTable& t) {
     return Complex{c.self_id()};
   });
   t.add("view_as_real", "self", kView | kComplex,
-        [](Call& c) { return Viewer(c, complex_self(c).pairs).swap(0, 0); });
+        [](Call& c) { return Viewer(c, complex_self(c).pairs).transpose(0, 0); });
   t.add("imag", "self", kView | kComplex, [](Call& c) { return part_of(c, complex_self(c), 1); });
   t.add("complex", "real, imag", kPlain,
         [](Call& c) { return joined(c, c.self(), c.tensor("imag")); });

@@ -31,7 +31,7 @@ TensorId Viewer::permute(const std::vector<int>& order) const {
   });
 }
 
-TensorId Viewer::swap(int first, int second) const {
+TensorId Viewer::transpose(int first, int second) const {
   std::vector<int> order = row_major_order(rank());
   if (first != second) std::swap(order[first], order[second]);
   return permute(order);

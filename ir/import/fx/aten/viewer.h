@@ -17,7 +17,7 @@ class Viewer {
   int axis(Call::Key key) const { return normalize_axis(c_.integer(key), rank()); }
 
   TensorId permute(const std::vector<int>& order) const;
-  TensorId swap(int first, int second) const;
+  TensorId transpose(int first, int second) const;
   // The caller keeps the elements in range.
   TensorId narrow(int axis, Size start, Size length, Size step = 1) const;
   // Python's x[start:end:step], for a positive step.

@@ -238,15 +238,15 @@ void add_permutations(OperatorTable& t) {
         [](Call& c) { return Viewer(c).permute(c.axes("dims", Viewer(c).rank())); });
   const auto transpose = [](Call& c) {
     const Viewer x(c);
-    return x.swap(c.axis(c.either("dim0", "axis0"), x.rank()),
-                  c.axis(c.either("dim1", "axis1"), x.rank()));
+    return x.transpose(c.axis(c.either("dim0", "axis0"), x.rank()),
+                       c.axis(c.either("dim1", "axis1"), x.rank()));
   };
   t.add("transpose.int transpose_ swapdims", "self, dim0, dim1", kView, transpose);
   t.add("swapaxes", "self, axis0, axis1", kView, transpose);
   t.add("t numpy_T matrix_H", "self", kView, reverse_axes);
   t.add("mT mH adjoint", "self", kView, [](Call& c) {
     const Viewer x(c);
-    return x.swap(normalize_axis(-2, x.rank()), x.rank() - 1);
+    return x.transpose(normalize_axis(-2, x.rank()), x.rank() - 1);
   });
   t.add("movedim.int|intlist moveaxis.int|intlist", "self, source, destination", kView, move_axes);
 }
@@ -257,7 +257,7 @@ void add_views(OperatorTable& t) {
   add_reshapes(t);
   add_permutations(t);
   t.add("alias detach lift_fresh resolve_conj resolve_neg positive conj real", "self", kView,
-        [](Call& c) { return Viewer(c).swap(0, 0); });
+        [](Call& c) { return Viewer(c).transpose(0, 0); });
   t.add("slice.Tensor", "self, dim=0, start=None, end=None, step=1", kView,
         [](Call& c) { return slice(c, Viewer(c)); });
   t.add("select.int", "self, dim, index", kView, [](Call& c) { return select(c, Viewer(c)); });
