@@ -141,7 +141,7 @@ TEST_CASE("a damaged artifact is refused by name") {
   HandmadeArtifact artifact(Device::kHost);
   artifact.steps() = {artifact.add(artifact.weight("w", {1, 2}), artifact.output("y", 2), 2, 1)};
   for (const char* file : {"manifest.json", "weights.safetensors", "host.so"}) {
-    const fs::path folder = artifact.write();
+    const fs::path& folder = artifact.write();
     fs::resize_file(folder / file, fs::file_size(folder / file) - 3);
     CHECK_THROWS_WITH(Model::load(folder), ContainsSubstring(file));
     fs::remove(folder / file);

@@ -118,7 +118,7 @@ void check_ragged_shapes(const AttentionKernel& kernel, const AttentionForm& for
        }) {
     AttentionData data(form, extents, Bias::kAwkwardRows);
     kernel.run(data, extents.batch == 3 ? 1 : 3);
-    CHECK(data.first_difference() == "");
+    CHECK_THAT(data.first_difference(), Catch::Matchers::Equals(""));
   }
 }
 
@@ -130,7 +130,7 @@ void check_traffic(const AttentionKernel& kernel, const AttentionForm& form,
   graphcSimReadCounters(&start);
   kernel.run(data);
   graphcSimReadCounters(&end);
-  CHECK(data.first_difference() == "");
+  CHECK_THAT(data.first_difference(), Catch::Matchers::Equals(""));
   CHECK(end.global_sectors - start.global_sectors ==
         end.global_ideal_sectors - start.global_ideal_sectors);
   CHECK(end.shared_wavefronts - start.shared_wavefronts ==
@@ -186,7 +186,7 @@ TEST_CASE("causal attention skips the keys past the diagonal") {
     graphcSimReadCounters(&start);
     kernel.run(data);
     graphcSimReadCounters(&end);
-    CHECK(data.first_difference() == "");
+    CHECK_THAT(data.first_difference(), Catch::Matchers::Equals(""));
     return end.tensor_core_flops - start.tensor_core_flops;
   };
   CHECK(flops(1) * 10 < flops(512) * 6);

@@ -196,7 +196,7 @@ void check_variants(const std::vector<Variant>& variants,
          }) {
       ProblemData data(variants[index].form, extents);
       kernels.run(index, data, 1 + extents.rows % 2 * 2);
-      CHECK(data.first_difference() == "");
+      CHECK_THAT(data.first_difference(), Catch::Matchers::Equals(""));
     }
   }
 }
@@ -293,7 +293,7 @@ TEST_CASE("whole tiles use whole sectors and every bank") {
     kernels.run(index, data);
     graphcSimReadCounters(&after);
     const auto count = [&](auto counter) { return after.*counter - before.*counter; };
-    CHECK(data.first_difference() == "");
+    CHECK_THAT(data.first_difference(), Catch::Matchers::Equals(""));
     CHECK(kernels.spill_bytes(index) == 0);
     CHECK(count(&GraphcSimCounters::global_sectors) ==
           count(&GraphcSimCounters::global_ideal_sectors));
@@ -326,7 +326,7 @@ TEST_CASE("few rows read each weight once, in whole sectors") {
   graphcSimReadCounters(&before);
   kernels.run(0, data);
   graphcSimReadCounters(&after);
-  CHECK(data.first_difference() == "");
+  CHECK_THAT(data.first_difference(), Catch::Matchers::Equals(""));
   CHECK(after.global_sectors - before.global_sectors ==
         after.global_ideal_sectors - before.global_ideal_sectors);
   CHECK(after.global_load_bytes - before.global_load_bytes < data.b.bytes().size() * 11 / 10);

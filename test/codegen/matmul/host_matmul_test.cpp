@@ -50,7 +50,7 @@ extern "C" void {0}(const {1}* a, const {1}* b, float* out, const int64_t* sizes
       const auto [batch, rows, columns, depth] = data.extents;
       const int64_t sizes[] = {batch, rows, columns, depth};
       kernel(data.a.data<void>(), data.b.data<void>(), data.out.mutable_data<float>(), sizes);
-      CHECK(data.first_difference() == "");
+      CHECK_THAT(data.first_difference(), Catch::Matchers::Equals(""));
     }
   }
 }
