@@ -23,7 +23,7 @@ std::optional<double> moderate_fill(Value value) {
 }
 
 Factored factor_out(Rewriter& rewriter, const Node& matmul, Value operand) {
-  const Node& scaled = *(operand.is(Op::kView) ? operand.node->operands[0] : operand).node;
+  const Node& scaled = *under_view(operand).node;
   Factored result{rewriter[operand]};
   if ((scaled.op != Op::kMul && scaled.op != Op::kDiv) || scaled.device != matmul.device ||
       rewriter.uses(scaled) > 1 || rewriter.uses(*operand.node) > 1) {

@@ -7,13 +7,10 @@
 
 #include "ir/rewrite.h"
 #include "passes/fusion_plan.h"
+#include "passes/weight_recipe.h"
 
 namespace graphc {
 namespace {
-
-Value under_view(Value value) {
-  return value.is(Op::kView) ? value.node->operands[0] : value;
-}
 
 bool overflows(Value value, DType narrow) {
   constexpr float kLargestHalf = 65504;

@@ -7,6 +7,7 @@
 
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
+#include "passes/readers.h"
 #include "passes/weight_recipe.h"
 
 namespace graphc {
@@ -20,11 +21,7 @@ class GateMerger {
       : function_(function),
         rewriter_(function),
         builder_(rewriter_.builder()),
-        readers_(function.nodes().size()) {
-    for (const auto& node : function.nodes()) {
-      if (rewriter_.uses(*node) == 0) continue;
-      for (const Value operand : node->operands) readers_[operand.node->id].push_back(node->id);
-    }
+        readers_(function, rewriter_) {
     std::unordered_map<Value, const Node*> waiting;  // by the value that it projects
     for (const auto& node : function.nodes()) {
       if (!is_projection(*node)) continue;
@@ -59,13 +56,12 @@ class GateMerger {
     if (first.type() != second.type() || first.device != second.device) return false;
     std::set<int> front = {first.id, second.id};
     for (int steps = 0; front.size() > 1 && steps < kLongestGate; ++steps) {
-      const int id = front.extract(front.begin()).value();
-      if (rewriter_.uses(*function_.nodes()[id]) != std::ssize(readers_[id])) return false;
-      for (const int next : readers_[id]) {
-        const Node& reader = *function_.nodes()[next];
-        const bool keeps_places = reader.kind() == OpKind::kElementwise || is_reshape(reader);
-        if (!keeps_places || reader.device != first.device) return false;
-        front.insert(next);
+      const Node& node = *function_.nodes()[front.extract(front.begin()).value()];
+      if (!readers_.are_all_uses(node)) return false;
+      for (const Node* reader : readers_.of(node)) {
+        const bool keeps_places = reader->kind() == OpKind::kElementwise || is_reshape(*reader);
+        if (!keeps_places || reader->device != first.device) return false;
+        front.insert(reader->id);
       }
     }
     return front.size() == 1;
@@ -98,7 +94,7 @@ class GateMerger {
   const Function& function_;
   Rewriter rewriter_;
   Builder& builder_;
-  std::vector<std::vector<int>> readers_;
+  Readers readers_;
   std::unordered_map<const Node*, const Node*> partners_;  // by the earlier matmul
   std::unordered_map<const Node*, Value> seconds_;         // the merged one, by the later
 };

@@ -5,6 +5,7 @@
 
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
+#include "passes/readers.h"
 #include "passes/weight_recipe.h"
 
 namespace graphc {
@@ -30,11 +31,7 @@ struct Family {
 class SiblingMerger {
  public:
   explicit SiblingMerger(const Function& function)
-      : rewriter_(function), builder_(rewriter_.builder()), readers_(function.nodes().size()) {
-    for (const auto& node : function.nodes()) {
-      if (rewriter_.uses(*node) == 0) continue;
-      for (const Value operand : node->operands) readers_[operand.node->id].push_back(node.get());
-    }
+      : rewriter_(function), builder_(rewriter_.builder()), readers_(function, rewriter_) {
     for (const auto& node : function.nodes()) {
       const auto projection = as_projection(*node);
       if (!projection) continue;
@@ -69,8 +66,8 @@ class SiblingMerger {
   // The one node that reads the value, past any reshapes, or null.
   const Node* only_reader(const Node* node) const {
     do {
-      if (rewriter_.uses(*node) != 1 || readers_[node->id].empty()) return nullptr;
-      node = readers_[node->id][0];
+      if (rewriter_.uses(*node) != 1 || readers_.of(*node).empty()) return nullptr;
+      node = readers_.of(*node)[0];
     } while (is_reshape(*node));
     return node;
   }
@@ -98,8 +95,8 @@ class SiblingMerger {
     while (!pending.empty()) {
       const Node& value = *pending.back();
       pending.pop_back();
-      if (rewriter_.uses(value) != std::ssize(readers_[value.id])) return false;
-      for (const Node* reader : readers_[value.id]) {
+      if (!readers_.are_all_uses(value)) return false;
+      for (const Node* reader : readers_.of(value)) {
         if (reader->kind() >= OpKind::kStandalone || reader->device != node.device) return false;
         if (is_reshape(*reader)) pending.push_back(reader);
       }
@@ -153,7 +150,7 @@ class SiblingMerger {
 
   Rewriter rewriter_;
   Builder& builder_;
-  std::vector<std::vector<const Node*>> readers_;
+  Readers readers_;
   std::unordered_map<Value, Family> families_;  // by the value that they project
   std::unordered_map<const Node*, Family*> by_end_;
 };

@@ -5,6 +5,7 @@
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
 #include "passes/pack_quantized.h"
+#include "passes/readers.h"
 #include "passes/weight_recipe.h"
 
 namespace graphc {
@@ -47,12 +48,7 @@ bool is_plain_transpose(Value value) {
 class Packer {
  public:
   explicit Packer(const Function& function)
-      : rewriter_(function), builder_(rewriter_.builder()), readers_(function.nodes().size()) {
-    for (const auto& node : function.nodes()) {
-      if (rewriter_.uses(*node) == 0) continue;
-      for (const Value operand : node->operands) readers_[operand.node->id].push_back(node.get());
-    }
-  }
+      : rewriter_(function), builder_(rewriter_.builder()), readers_(function, rewriter_) {}
 
   FunctionRef run() {
     return rewriter_.run([&](const Node& node) -> std::optional<Value> {
@@ -72,15 +68,11 @@ class Packer {
   }
 
  private:
-  static const Node& constant_under(Value weight) {
-    return *(weight.is(Op::kView) ? weight.node->operands[0] : weight).node;
-  }
-
   // A slice or a broadcast of a weight would be stored beside the weight, or many times over.
   static bool is_packable(const Node& matmul) {
     const Value weight = matmul.operands[1];
     return is_weight(weight) && weight.type().element_count() != 0 &&
-           weight.type().element_count() == constant_under(weight).type().element_count();
+           weight.type().element_count() == under_view(weight).type().element_count();
   }
 
   // Whether another layout would make a second copy.
@@ -96,8 +88,7 @@ class Packer {
 
   template <typename Test>
   bool is_read_only_by(const Node& node, const Test& test) const {
-    const std::vector<const Node*>& readers = readers_[node.id];
-    return rewriter_.uses(node) == std::ssize(readers) && std::ranges::all_of(readers, test);
+    return readers_.are_all_uses(node) && std::ranges::all_of(readers_.of(node), test);
   }
 
   Value pack(const Node& matmul) {
@@ -132,7 +123,7 @@ class Packer {
 
   Rewriter rewriter_;
   Builder& builder_;
-  std::vector<std::vector<const Node*>> readers_;
+  Readers readers_;
 };
 
 }  // namespace

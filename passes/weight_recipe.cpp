@@ -72,6 +72,10 @@ Value stored(Builder& builder, Value work_on_weights) {
   return builder.constant(std::move(constant.tensor), std::move(constant.name));
 }
 
+Value under_view(Value value) {
+  return value.is(Op::kView) ? value.node->operands[0] : value;
+}
+
 bool is_weight(Value value) {
   if (!value.is(Op::kView)) return value.is(Op::kConstant);
   const auto is_coordinate = [](Size symbol) { return symbol.index_extent().has_value(); };

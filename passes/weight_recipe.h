@@ -14,6 +14,9 @@ Tensor evaluate_later(const Node& node, std::vector<Tensor> operands);
 // A constant with the value of a few nodes over constants, which later views then do not undo.
 Value stored(Builder& builder, Value work_on_weights);
 
+// What a view reads, or else the value itself.
+Value under_view(Value value);
+
 // A constant, or a view of one whose sizes are fixed.
 bool is_weight(Value value);
 // The same, and nothing else reads it, so that a changed copy takes its place.
