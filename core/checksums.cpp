@@ -13,6 +13,7 @@
 
 #include "core/error.h"
 #include "core/manifest_json.h"
+#include "core/sync.h"
 
 namespace graphc {
 namespace {
@@ -57,12 +58,15 @@ void Checksums::write(const fs::path& folder) {
   std::map<std::string, std::string> sums;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
     const std::string path = entry.path().lexically_relative(folder);
+    // The list vouches only for what is on the disk, and a copied file may not be yet.
+    if (entry.is_regular_file() || entry.is_directory()) sync_to_disk(entry.path());
     if (!entry.is_regular_file() || path == kFile) continue;
     sums[path] = checksum(map_file(entry.path()).bytes, Pages::kRelease);
   }
   std::string lines;
   for (const auto& [path, sum] : sums) lines += fmt::format("{} {}\n", sum, path);
   write_file_atomically(folder / kFile, lines);
+  sync_to_disk(folder);
 }
 
 Checksums::Checksums(fs::path folder) : folder_(std::move(folder)) {

@@ -16,6 +16,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/sync.h"
 
 namespace graphc {
 namespace {
@@ -154,6 +155,8 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
 }
 
 void AtomicFile::commit() {
+  // Or after a power cut the name could be there without the data.
+  if (!temporary_.empty()) sync_to_disk(descriptor_, path_);
   if (close(std::exchange(descriptor_, -1)) != 0) throw_file_error("write", path_, errno);
   if (temporary_.empty()) return;
   if (rename(temporary_.c_str(), target_.c_str()) != 0) throw_file_error("write", path_, errno);
