@@ -7,15 +7,13 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "core/manifest_steps.h"
 
 namespace graphc {
 namespace {
 
 using manifest::Storage;
-
-// Calls multiply, so a small manifest could otherwise ask for any amount of memory.
-constexpr size_t kMaxInlinedItems = 50'000'000;
 
 class Flattener {
  public:
@@ -75,10 +73,7 @@ class Flattener {
 
   Frame make_frame(const manifest::Function& function, const std::vector<int>& arguments) {
     inlined_items_ += 1 + function.buffers.size() + function.steps.size();
-    if (inlined_items_ > kMaxInlinedItems) {
-      throw InputError("the model has more than {} steps once its calls are expanded",
-                       kMaxInlinedItems);
-    }
+    limits::kSteps.check(inlined_items_);
     Frame frame;
     for (const manifest::Buffer& buffer : function.buffers) {
       frame.push_back(buffer.storage == Storage::kParameter ? arguments[buffer.index]

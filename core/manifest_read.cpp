@@ -7,9 +7,10 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "core/json_text.h"
+#include "core/limits.h"
 #include "core/manifest_fields.h"
 #include "core/manifest_json.h"
-#include "core/manifest_steps.h"
 
 namespace graphc::manifest {
 namespace {
@@ -180,7 +181,7 @@ class Reader {
     if constexpr (kKind == kStepKeys.size()) {
       throw InputError("a step is of no known kind");
     } else if (json.contains(kStepKeys[kKind])) {
-      expect(++depth_ <= kMaxNesting, "steps that nest less deeply");
+      limits::kStepNesting.check(++depth_);
       parse(json, step.action.emplace<kKind>());
       --depth_;
     } else {
@@ -216,6 +217,7 @@ class Reader {
 }  // namespace
 
 Manifest from_json(std::string_view text) {
+  check_json_limits(text);
   const Json root = Json::parse(text.begin(), text.end(), nullptr, /*allow_exceptions=*/false);
   if (root.is_discarded()) throw InputError("it is not JSON; it may be cut short or damaged");
   Manifest manifest = Reader().read(root);

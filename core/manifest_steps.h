@@ -7,9 +7,6 @@
 
 namespace graphc::manifest {
 
-// How deep calls, branches and loops may nest, taken together.
-inline constexpr int kMaxNesting = 500;
-
 struct NestedStep {
   const Step* step;
   int depth;  // how many branches and loops enclose it

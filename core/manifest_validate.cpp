@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "core/manifest_json.h"
 #include "core/manifest_steps.h"
 
@@ -147,9 +148,9 @@ void check_nesting(const Manifest& manifest) {
     for (const auto& [function, entered_at] : level) {
       for (const NestedStep& nested : all_steps(manifest.functions[function].steps)) {
         const int depth = entered_at + nested.depth;
-        if (depth > kMaxNesting) {
+        if (!limits::kStepNesting.allows(depth)) {
           throw InputError("the function {} calls itself, or steps nest more than {} deep",
-                           manifest.functions[function].name, kMaxNesting);
+                           manifest.functions[function].name, limits::kStepNesting.most);
         }
         if (const auto* call = std::get_if<Call>(&nested.step->action)) {
           next[call->function] = std::max(next[call->function], depth + 1);

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/half.h"
+#include "core/limits.h"
 #include "core/tensor_files.h"
 #include "core/zip.h"
 
@@ -68,6 +69,7 @@ std::vector<int64_t> parse_shape(std::string_view text) {
     const auto parsed =
         std::from_chars(text.data(), text.data() + text.size(), shape.emplace_back());
     if (parsed.ec != std::errc()) throw InputError("the .npy header's shape is damaged");
+    limits::kRank.check(shape.size());
     text = skip(text.substr(parsed.ptr - text.data()), "L, ");  // Python 2 wrote 3L
   }
   return shape;
@@ -129,7 +131,6 @@ std::string make_header(const Tensor& tensor) {
   const size_t unpadded = kMagic.size() + 4 + text.size() + 1;
   text += std::string((kHeaderAlignment - unpadded % kHeaderAlignment) % kHeaderAlignment, ' ');
   text += '\n';
-  if (text.size() > 0xffff) throw InputError("a .npy file cannot hold so many dimensions");
   const std::string version_and_length = {1, 0, static_cast<char>(text.size() & 0xff),
                                           static_cast<char>(text.size() >> 8)};
   return std::string(kMagic) + version_and_length + text;

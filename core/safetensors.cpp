@@ -107,11 +107,6 @@ std::string header_entry(const NamedTensor& named, size_t offset) {
 
 }  // namespace
 
-// Defined here because this file has the JSON library's escaping at hand.
-std::string json_string(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
-
 bool looks_like_safetensors(const SharedBytes& data) {
   // No header is 4 GB long, so the upper half of the length is zero.
   return data.size() > kLengthWidth && data.text().substr(4, 5) == std::string_view("\0\0\0\0{", 5);

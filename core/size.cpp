@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/hash.h"
+#include "core/limits.h"
 #include "core/size_terms.h"
 
 size_t std::hash<graphc::Size>::operator()(const graphc::Size& size) const noexcept {
@@ -176,6 +177,7 @@ Size operator*(Size a, Size b) {
   if (a.is_constant() && b.is_constant()) return checked_multiply(a.value(), b.value());
   if (a == 0 || b == 1) return a;
   if (b == 0 || a == 1) return b;
+  limits::kSizeLength.check(terms_of(a).size() * terms_of(b).size());
   std::vector<SizeTerm> terms;
   const std::vector<SizeTerm> right = all_terms(b);
   for (const SizeTerm& x : all_terms(a)) {

@@ -278,14 +278,14 @@ bool provably_less_equal(Size a, Size b) {
   if (a == b || a.range().max <= b.range().min) return true;
   if (a.range().min > b.range().max) return false;
   if (holds_huge_constant(a) || holds_huge_constant(b)) return false;
-  const Size difference = b - a;
-  if (difference.range().min >= 0) return true;
   try {
+    const Size difference = b - a;
+    if (difference.range().min >= 0) return true;
     const auto lowest = without_indices(difference, Side::kLower);
     int budget = 32;
     return lowest && provably_nonnegative(*lowest, budget);
   } catch (const InputError&) {
-    return false;  // a step of the proof overflowed, which the sizes themselves need not
+    return false;  // a step of the proof overflowed or passed a limit, which the sizes need not
   }
 }
 

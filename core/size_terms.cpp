@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "core/hash.h"
+#include "core/limits.h"
 
 namespace graphc {
 namespace {
@@ -64,6 +65,40 @@ struct PolynomialIdentity {
   }
 };
 
+// A polynomial's operands are shared, so as a tree it can be far larger than its memory. Printing
+// and evaluating walk that tree.
+struct Bulk {
+  int64_t operations = 0;
+  int depth = 0;
+};
+
+// Every polynomial is one of these.
+struct MeasuredPolynomial : SizePolynomial {
+  Bulk bulk;
+};
+
+Bulk bulk_of(Size size) {
+  if (size.is_constant()) return {};
+  return static_cast<const MeasuredPolynomial*>(SizeAccess::polynomial(size))->bulk;
+}
+
+Bulk checked_bulk(std::span<const SizeTerm> terms) {
+  limits::kSizeTerms.check(terms.size());
+  Bulk bulk;
+  for (const SizeTerm& term : terms) {
+    limits::kSizeFactors.check(term.factors.size());
+    for (const SizeAtom* factor : term.factors) {
+      const Bulk a = bulk_of(factor->a);
+      const Bulk b = bulk_of(factor->b);
+      bulk.operations += 1 + a.operations + b.operations;
+      bulk.depth = std::max({bulk.depth, a.depth + 1, b.depth + 1});
+    }
+  }
+  limits::kSizeNesting.check(bulk.depth);
+  limits::kSizeLength.check(bulk.operations);
+  return bulk;
+}
+
 class Interner {
  public:
   static Interner& instance() {
@@ -80,8 +115,8 @@ class Interner {
     const std::lock_guard lock(mutex_);
     if (const auto found = atom_set_.find(&wanted); found != atom_set_.end()) return (*found)->self;
     SizeAtom& atom = atoms_.emplace_back(std::move(wanted));
-    atom_set_.insert(&atom);
     SizePolynomial* alone = intern({SizeTerm{1, {&atom}}});
+    atom_set_.insert(&atom);  // only now, since a limit may have refused it
     atom.self = SizeAccess::make(alone, 0);
     if (atom.kind == AtomKind::kSymbol) alone->symbols = {atom.self};
     return atom.self;
@@ -93,7 +128,9 @@ class Interner {
     if (const auto found = polynomial_set_.find(&wanted); found != polynomial_set_.end()) {
       return *found;
     }
-    SizePolynomial& polynomial = polynomials_.emplace_back(std::move(wanted));
+    const Bulk bulk = checked_bulk(wanted.terms);
+    SizePolynomial& polynomial =
+        polynomials_.emplace_back(MeasuredPolynomial{std::move(wanted), bulk});
     polynomial_set_.insert(&polynomial);
     summarize(polynomial);
     return &polynomial;
@@ -115,7 +152,7 @@ class Interner {
 
   std::mutex mutex_;
   std::deque<SizeAtom> atoms_;
-  std::deque<SizePolynomial> polynomials_;
+  std::deque<MeasuredPolynomial> polynomials_;
   std::unordered_set<SizeAtom*, AtomIdentity, AtomIdentity> atom_set_;
   std::unordered_set<SizePolynomial*, PolynomialIdentity, PolynomialIdentity> polynomial_set_;
 };

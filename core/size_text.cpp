@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "core/size_terms.h"
 
 namespace graphc {
@@ -77,8 +78,8 @@ class Parser {
   }
 
   Size factor() {
-    constexpr int kDeepest = 200;
-    if (++depth_ > kDeepest) throw InputError("a size is nested over {} levels deep", kDeepest);
+    // One level of a size prints as up to three here, as in -((a + b)//2).
+    limits::kSizeNesting.check(depth_++ / 3);
     const Size size = primary();
     --depth_;
     return size;

@@ -9,6 +9,7 @@
 #include "core/error.h"
 #include "core/files.h"
 #include "core/hash.h"
+#include "core/limits.h"
 
 namespace graphc {
 namespace {
@@ -43,13 +44,16 @@ struct Tensor::Deferred {
 };
 
 int64_t byte_count(DType dtype, std::span<const int64_t> shape) {
+  limits::kRank.check(shape.size());
+  // The strides of an empty tensor must fit too, so a size of 0 hides no overflow.
   int64_t bytes = byte_width(dtype);
   for (const int64_t size : shape) {
-    if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes)) {
-      throw InputError("{} is not a possible tensor type", describe(dtype, shape));
+    if (size < 0 || __builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes)) {
+      throw InputError("{} is not a possible tensor type: {}", describe(dtype, shape),
+                       size < 0 ? "a size is negative" : "its bytes do not fit in 64 bits");
     }
   }
-  return bytes;
+  return std::ranges::count(shape, 0) > 0 ? 0 : bytes;
 }
 
 Tensor Tensor::zeros(DType dtype, std::vector<int64_t> shape) {

@@ -4,6 +4,7 @@
 
 #include "core/checksums.h"
 #include "core/error.h"
+#include "core/json_text.h"
 #include "core/names.h"
 
 namespace graphc::tuning {
@@ -78,7 +79,9 @@ std::vector<Choice> read_choices(const std::filesystem::path& folder) {
   if (!exists(folder, ignored)) return {};
   const std::filesystem::path path = folder / kChoicesFile;
   try {
-    const Json json = Json::parse(Checksums(folder).map(kChoicesFile).text());
+    const SharedBytes file = Checksums(folder).map(kChoicesFile);
+    check_json_limits(file.text());
+    const Json json = Json::parse(file.text());
     if (json.at("format_version") > kFormatVersion) {
       throw InputError("{} is from a newer graphc", path.string());
     }

@@ -9,6 +9,7 @@
 #include <map>
 
 #include "core/error.h"
+#include "core/limits.h"
 
 namespace graphc {
 namespace {
@@ -24,6 +25,23 @@ struct ZipError {
   ZipError() { zip_error_init(&value); }
   ~ZipError() { zip_error_fini(&value); }
   zip_error_t value;
+};
+
+// The recorded sizes of a file's entries, which no read exceeds. Entries may overlap, so even
+// stored ones count.
+class Expansion {
+ public:
+  explicit Expansion(size_t file_bytes)
+      : limit_(limits::expansion_of(file_bytes, "save it without compression")) {}
+
+  void add(uint64_t bytes, std::string_view archive, std::string_view entry) {
+    if (!__builtin_add_overflow(total_, bytes, &total_) && limit_.allows(total_)) return;
+    throw InputError("{}, entry {}: {}", archive, entry, limit_.refusal());
+  }
+
+ private:
+  limits::Limit limit_;
+  uint64_t total_ = 0;
 };
 
 // What libzip reads from, or writes to.
@@ -141,9 +159,14 @@ struct ZipArchive::State {
   ArchiveHandle archive{nullptr, zip_discard};
   std::vector<std::string> names;
   std::map<std::string, zip_uint64_t, std::less<>> indices;
+  std::shared_ptr<Expansion> expansion;
 };
 
-ZipArchive::ZipArchive(SharedBytes data, std::string label) : state_(std::make_unique<State>()) {
+ZipArchive::ZipArchive(SharedBytes data, std::string label)
+    : ZipArchive(std::move(data), std::move(label), nullptr) {}
+
+ZipArchive::ZipArchive(SharedBytes data, std::string label, const State* outer)
+    : state_(std::make_unique<State>()) {
   State& state = *state_;
   state.data = std::move(data);
   state.label = std::move(label);
@@ -151,11 +174,16 @@ ZipArchive::ZipArchive(SharedBytes data, std::string label) : state_(std::make_u
   state.stream.input = state.data.bytes;
   state.stream.size = state.data.size();
   state.archive = open_archive(state.stream, ZIP_RDONLY, state.label);
+  state.expansion = outer ? outer->expansion : std::make_shared<Expansion>(state.data.size());
   const zip_int64_t count = zip_get_num_entries(state.archive.get(), 0);
   for (zip_int64_t index = 0; index < count; ++index) {
     const char* name = zip_get_name(state.archive.get(), index, ZIP_FL_ENC_GUESS);
     if (name == nullptr || std::string_view(name).ends_with('/')) continue;
     if (state.indices.insert_or_assign(name, index).second) state.names.emplace_back(name);
+    zip_stat_t status;
+    if (zip_stat_index(state.archive.get(), index, 0, &status) == 0) {
+      state.expansion->add(status.size, state.label, name);
+    }
   }
 }
 
@@ -169,6 +197,14 @@ const std::vector<std::string>& ZipArchive::names() const {
 
 bool ZipArchive::contains(std::string_view name) const {
   return state_->indices.contains(name);
+}
+
+bool ZipArchive::is_empty(std::string_view name) const {
+  const auto found = state_->indices.find(name);
+  zip_stat_t status;
+  return found == state_->indices.end() ||
+         (zip_stat_index(state_->archive.get(), found->second, 0, &status) == 0 &&
+          status.size == 0);
 }
 
 SharedBytes ZipArchive::read(std::string_view name) const {
@@ -222,6 +258,10 @@ SharedBytes ZipArchive::read_checked(std::string_view name) const {
   while (count > 0) count = zip_fread(entry.get(), chunk.data(), chunk.size());
   if (count < 0) throw InputError("{}: the entry {} is damaged", state_->label, name);
   return contents;
+}
+
+ZipArchive ZipArchive::open(std::string_view name) const {
+  return {read(name), std::string(name), state_.get()};
 }
 
 void write_zip(const std::filesystem::path& path, const std::vector<ZipEntry>& entries) {

@@ -18,7 +18,7 @@ bool looks_like_zip(const SharedBytes& data);
 // Not safe to share between threads. A damaged archive throws InputError.
 class ZipArchive {
  public:
-  // `data` is a mapped file or an entry of another archive. `label` names it in messages.
+  // `label` names it in messages. An archive that expands too far is refused here.
   ZipArchive(SharedBytes data, std::string label);
   ~ZipArchive();
   ZipArchive(ZipArchive&&) noexcept;
@@ -27,14 +27,19 @@ class ZipArchive {
   // In the archive's order, without folders.
   const std::vector<std::string>& names() const;
   bool contains(std::string_view name) const;
+  bool is_empty(std::string_view name) const;  // or missing
   // A stored entry points into `data`; a compressed one is inflated. The result may outlive the
   // archive.
   SharedBytes read(std::string_view name) const;
   // read() checks the CRC only of a compressed entry. This checks that of a stored one too.
   SharedBytes read_checked(std::string_view name) const;
+  // An entry that is an archive itself. It shares this one's limit on expansion.
+  ZipArchive open(std::string_view name) const;
 
  private:
   struct State;
+  ZipArchive(SharedBytes data, std::string label, const State* outer);
+
   std::unique_ptr<State> state_;
 };
 

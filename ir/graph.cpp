@@ -4,8 +4,23 @@
 #include <iterator>
 
 #include "core/error.h"
+#include "core/limits.h"
 
 namespace graphc {
+namespace {
+
+// No product of some of the fixed sizes may overflow, so a size of 0 counts as 1.
+void check_type(const Type& type) {
+  limits::kRank.check(type.rank());
+  int64_t bytes = byte_width(type.dtype);
+  for (const Size size : type.shape) {
+    if (__builtin_mul_overflow(bytes, std::max<int64_t>(size.constant().value_or(1), 1), &bytes)) {
+      throw InputError("the bytes of {} do not fit in 64 bits", type.to_string());
+    }
+  }
+}
+
+}  // namespace
 
 std::string Type::to_string() const {
   return std::string(graphc::to_string(dtype)) + graphc::to_string(shape);
@@ -32,6 +47,8 @@ void merge_into(Origins& origins, const Origins& more) {
 }
 
 const Node& Function::append(Node node) {
+  limits::kPrimitives.check(nodes_.size() + 1);
+  for (const Type& type : node.types) check_type(type);
   node.id = static_cast<int>(nodes_.size());
   Node& added = *nodes_.emplace_back(std::make_unique<Node>(std::move(node)));
   if (added.op == Op::kParameter) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/limits.h"
+
 namespace graphc {
 namespace {
 
@@ -38,6 +40,7 @@ std::vector<Size> with_coalescing_strides(const Shape& shape, std::vector<Size> 
 }  // namespace
 
 std::vector<Size> coordinates(const Shape& shape) {
+  limits::kRank.check(shape.size());
   std::vector<Size> result;
   result.reserve(shape.size());
   for (const Size extent : shape) {

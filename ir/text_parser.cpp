@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/index_map.h"
 #include "ir/text.h"
 #include "ir/text_scanner.h"
@@ -140,16 +141,21 @@ class Parser {
   Tensor tensor(const Type& type) {
     const std::optional<std::vector<int64_t>> shape = constant_sizes(type.shape);
     if (!shape) throw InputError("data needs fixed sizes, which {} lacks", type.to_string());
-    Tensor data = Tensor::zeros(type.dtype, *shape);
-    if (in_.accept("{...}")) return data;
-    int64_t count = 0;
-    list("{", "}", [&] {
-      const Scalar value = read_scalar(in_.number(), type.dtype);
-      if (count < data.element_count()) data.set(count, value);
-      ++count;
-    });
-    if (count == data.element_count()) return data;
-    throw InputError("{} has {} elements, not {}", type.to_string(), data.element_count(), count);
+    // The type alone takes no memory, however large it is.
+    const auto zeros = [dtype = type.dtype, sizes = *shape](std::span<const Tensor>) {
+      return Tensor::zeros(dtype, sizes);
+    };
+    Tensor unknown = Tensor::deferred(type.dtype, *shape, {"zeros", {}, zeros});
+    if (in_.accept("{...}")) return unknown;
+    std::vector<Scalar> values;
+    list("{", "}", [&] { values.push_back(read_scalar(in_.number(), type.dtype)); });
+    if (std::ssize(values) != unknown.element_count()) {
+      throw InputError("{} has {} elements, not {}", type.to_string(), unknown.element_count(),
+                       values.size());
+    }
+    Tensor data = zeros({});
+    for (int64_t i = 0; i < std::ssize(values); ++i) data.set(i, values[i]);
+    return data;
   }
 
   Op op() {
@@ -163,7 +169,9 @@ class Parser {
     const std::string name = in_.name();
     const auto found = functions_.find(name);
     if (found == functions_.end()) throw InputError("no function {} is defined above", name);
-    return found->second;
+    depth_ = std::max(depth_, found->second.depth + 1);
+    limits::kStepNesting.check(depth_);
+    return found->second.function;
   }
 
   // %0 and %"0" are different values, so a value's key is its spelling.
@@ -368,6 +376,7 @@ class Parser {
     if (functions_.contains(name)) throw InputError("the function {} is defined twice", name);
     const auto function = std::make_shared<Function>(name);
     values_.clear();
+    depth_ = 0;
     module_.inputs.clear();
     module_.states.clear();
     module_.outputs.clear();
@@ -376,14 +385,22 @@ class Parser {
     while (!in_.accept("return")) statement(*function);
     function->set_results(results());
     in_.expect("}");
-    module_.main = functions_[name] = function;
+    module_.main = function;
+    functions_[name] = {function, depth_};
   }
+
+  struct Defined {
+    FunctionRef function;
+    int depth = 0;  // of the calls under it
+  };
 
   TextScanner in_;
   Module module_;
   std::map<std::string, Size, std::less<>> symbols_;
-  std::unordered_map<std::string, FunctionRef> functions_;
-  std::unordered_map<std::string, Value> values_;  // of the function being read
+  std::unordered_map<std::string, Defined> functions_;
+  // Of the function being read.
+  std::unordered_map<std::string, Value> values_;
+  int depth_ = 0;
 };
 
 }  // namespace

@@ -3,13 +3,12 @@
 #include <array>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/builder/state.h"
 #include "ir/copier.h"
 
 namespace graphc {
 namespace {
-
-constexpr size_t kDeepestNesting = 64;
 
 std::vector<Value> results_of(const Node& node) {
   std::vector<Value> values;
@@ -42,9 +41,7 @@ void require_outer_sizes(const Shape& shape, const Function& body, Size counter)
 class Builder::Entered {
  public:
   Entered(Builder& builder, Scope& scope) : builder_(builder), site_(builder.site_) {
-    if (builder.scopes_.size() > kDeepestNesting) {
-      throw InputError("control flow is nested over {} levels deep", kDeepestNesting);
-    }
+    limits::kNesting.check(builder.scopes_.size());
     builder.facts_->nested.push_back(scope.function);
     builder.scopes_.push_back(&scope);
   }

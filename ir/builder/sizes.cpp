@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/builder/state.h"
 #include "ir/index_map.h"
 
@@ -217,6 +218,7 @@ std::vector<Size> Builder::read_sizes(Value x, Range range) {
         "--shape or --dim",
         x.type().to_string());
   }
+  limits::kListItems.check(*count);
   std::vector<Size> sizes = known_sizes(x).value_or(std::vector<Size>());
   while (static_cast<int64_t>(sizes.size()) < *count) {
     sizes.push_back(read_element(x, static_cast<int64_t>(sizes.size()), range));

@@ -58,7 +58,9 @@ bool is_exact(const Trace& trace) {
 
 void use_common_denominator(std::span<Trace> traces) {
   int64_t common = 1;
-  for (const Trace& trace : traces) common = std::lcm(common, trace.denominator);
+  for (const Trace& trace : traces) {
+    common = (Size(common / std::gcd(common, trace.denominator)) * trace.denominator).value();
+  }
   for (Trace& trace : traces) {
     for (Size& size : trace.numerators) size *= common / trace.denominator;
     trace.denominator = common;

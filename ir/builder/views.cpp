@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/builder/state.h"
 #include "ir/index_map.h"
 
@@ -73,6 +74,7 @@ Value Builder::with_sizes(Value x, const Shape& shape) {
 }
 
 Value Builder::reshape(Value x, Shape shape) {
+  limits::kRank.check(shape.size());
   for (const Size size : shape) {
     if (std::find(x.shape().begin(), x.shape().end(), size) != x.shape().end()) continue;
     if (const Size valid = is_less_equal(0, size); valid != 1) {

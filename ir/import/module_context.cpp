@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/copier.h"
 
 namespace graphc {
@@ -16,11 +17,6 @@ FunctionRef with_parameter_order(const FunctionRef& function, const std::vector<
   for (const Value parameter : order) copier.copy(*parameter.node);
   copier.copy_rest();
   return copier.finish();
-}
-
-// "add" and "aten.add" both name aten.add.Tensor.
-bool names_operator(const std::string& entry, const std::string& op) {
-  return ("." + op + ".").find("." + entry + ".") != std::string::npos;
 }
 
 std::vector<std::string> with_unique_names(std::vector<std::string> names) {
@@ -64,7 +60,8 @@ ModuleContext::ModuleContext(const ImportOptions& options, size_t graph_count)
     : options_(options),
       graph_count_(graph_count),
       plugins_(options.plugins),
-      dimensions_(builder_, options.dims) {
+      dimensions_(builder_, options.dims),
+      host_ops_(options.host_ops) {
   std::set<std::string> described;
   const auto describe = [&](const std::string& input) {
     if (!described.insert(input).second) {
@@ -78,7 +75,6 @@ ModuleContext::ModuleContext(const ImportOptions& options, size_t graph_count)
     const LinkOption& link = links_.emplace_back(parse_link_option(text, graph_count));
     describe(fmt::format("{}.{}", link.to_graph, link.input));
   }
-  for (const std::string& entry : options.host_ops) host_entries_[entry] = false;
 }
 
 void ModuleContext::begin_graph() {
@@ -133,10 +129,7 @@ void ModuleContext::check_options_used() const {
     fmt::print(stderr, "notice: no --link reads graph {}, and the outputs are graph {}'s alone\n",
                graph, graph_count_ - 1);
   }
-  for (const std::string& entry : options_.host_ops) {
-    if (host_entries_.at(entry)) continue;
-    fmt::print(stderr, "notice: --host-ops {} names no operator or node of the model\n", entry);
-  }
+  host_ops_.note_unused();
 }
 
 Size ModuleContext::dimension(std::string_view name, Range range) {
@@ -225,6 +218,9 @@ Size ModuleContext::declared_size(const std::string& input, size_t axis,
 
 void ModuleContext::declare_input(const std::string& name, const std::vector<DeclaredSize>& shape) {
   if (!declared_inputs_.insert(name).second) return;
+  if (!limits::kRank.allows(shape.size())) {
+    throw InputError("input '{}': {}", name, limits::kRank.refusal());
+  }
   const std::optional<Shape> described = described_shape(name);
   if (!described) return;
   const LinkOption* link = link_for(name);
@@ -304,28 +300,13 @@ void ModuleContext::update_state(const std::string& name, Value value) {
   next_states_[position] = value;
 }
 
-bool ModuleContext::is_host_node(const std::string& name, const std::string& op) {
-  if (host_entries_.empty()) return false;
-  const auto [verdict, is_new] = host_operators_.try_emplace(op, false);
-  if (is_new) {
-    for (auto& [entry, matched] : host_entries_) {
-      if (names_operator(entry, op)) matched = verdict->second = true;
-    }
-  }
-  bool on_host = verdict->second;
-  for (const std::string& spelling : {name, name.substr(prefix_.size())}) {
-    const auto entry = host_entries_.find(spelling);
-    if (entry != host_entries_.end()) on_host = entry->second = true;
-  }
-  return on_host;
-}
-
 void ModuleContext::begin_node(std::string_view name, std::string_view op) {
   SourceNode& source = module_.sources.emplace_back();
   source.name = prefix_ + std::string(name);
   source.op = op;
+  limits::kNameBytes.check(name_bytes_ += source.name.size() + op.size());
   source.region = region_depth_ > 0 ? static_cast<int>(module_.regions.size()) - 1 : -1;
-  source.on_host = is_host_node(source.name, source.op);
+  source.on_host = host_ops_.selects(source.name, prefix_.size(), source.op);
 
   BuildSite& site = builder_.site();
   site.origins.assign(1, static_cast<int>(module_.sources.size()) - 1);

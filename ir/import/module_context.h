@@ -11,6 +11,7 @@
 #include "core/plugin_library.h"
 #include "ir/import/context.h"
 #include "ir/import/dimensions.h"
+#include "ir/import/host_ops.h"
 #include "ir/import/option_syntax.h"
 
 namespace graphc {
@@ -59,7 +60,6 @@ class ModuleContext final : public ImportContext {
   Value linked_value(const LinkOption& link) const;
   Size declared_size(const std::string& input, size_t axis, const DeclaredSize& declared);
   std::optional<Shape> described_shape(const std::string& name);
-  bool is_host_node(const std::string& name, const std::string& op);
   void check_options_used() const;
 
   const ImportOptions& options_;
@@ -69,6 +69,7 @@ class ModuleContext final : public ImportContext {
   PluginSet plugins_;
   Builder builder_;
   Dimensions dimensions_;
+  HostOps host_ops_;
   Module module_;
 
   std::vector<std::vector<NamedValue>> outputs_;  // of each graph so far
@@ -82,9 +83,8 @@ class ModuleContext final : public ImportContext {
   std::vector<Value> next_states_;
   std::unordered_map<std::string, size_t> state_positions_;
 
-  std::unordered_map<std::string, bool> host_entries_;  // --host-ops, and whether each matched
-  std::unordered_map<std::string, bool> host_operators_;
   int region_depth_ = 0;
+  size_t name_bytes_ = 0;
 };
 
 }  // namespace graphc

@@ -209,7 +209,7 @@ Value eye(Builder& b, Size rows, Size columns, Size diagonal, DType dtype) {
 
 Value depth_to_space(Builder& b, Value x, int64_t block, bool channels_major) {
   expect_blocks(x, block);
-  const Size channels = floor_div(x.size(1), block * block);
+  const Size channels = floor_div(x.size(1), Size(block) * block);
   const Shape depth =
       channels_major ? Shape{channels, block, block} : Shape{block, block, channels};
   const Value blocks = b.reshape(x, joined(joined({x.size(0)}, depth), {x.size(2), x.size(3)}));

@@ -4,7 +4,6 @@ import io
 import json
 import re
 import tempfile
-import zipfile
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from support.archives import entries_of
 from support.tool import ROOT, Graphc
 
 FX_CASES = ROOT / "test/ir/fx/cases"
@@ -25,21 +25,16 @@ def onnx_models() -> Iterator[bytes]:
     return (path.read_bytes() for path in paths if "expanded" not in path.parent.name)
 
 
-def entries(archive: bytes) -> Iterator[tuple[str, bytes]]:
-    with zipfile.ZipFile(io.BytesIO(archive)) as opened:
-        yield from ((name, opened.read(name)) for name in opened.namelist())
-
-
 def archives() -> Iterator[bytes]:
     """In the form that targets.cpp zips."""
     for path in sorted(FX_CASES.glob("*/model.pt2")):
-        parts = entries(path.read_bytes())
+        parts = entries_of(path).items()
         yield b"".join(f"\n=== {name}\n".encode() + data for name, data in parts)
 
 
 def pickles() -> Iterator[bytes]:
     for path in sorted(FX_CASES.glob("*/weights.pt")):
-        yield from (data for name, data in entries(path.read_bytes()) if name.endswith(".pkl"))
+        yield from (data for name, data in entries_of(path).items() if name.endswith(".pkl"))
 
 
 def dumps() -> Iterator[bytes]:

@@ -10,10 +10,7 @@ namespace {
 constexpr std::string_view kFlatProgram = "serialized_exported_program.json";
 
 StateDict read_nested_checkpoint(const ZipArchive& archive, const std::string& entry) {
-  if (!archive.contains(entry)) return {};
-  const SharedBytes data = archive.read(entry);
-  if (data.size() == 0) return {};
-  return read_checkpoint(ZipArchive(data, entry));
+  return archive.is_empty(entry) ? StateDict() : read_checkpoint(archive.open(entry));
 }
 
 // `stem` is such as "archive/data/weights/model".

@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/import/fx/pickle.h"
 
 namespace graphc::fx {
@@ -28,6 +29,7 @@ const Item& element(const Item* sequence, size_t position, std::optional<Kind> k
 }
 
 std::vector<int64_t> integers(const Item& sequence) {
+  limits::kRank.check(sequence.items.size());
   std::vector<int64_t> values(sequence.items.size());
   for (size_t i = 0; i < values.size(); ++i) {
     values[i] = element(&sequence, i, Kind::kInteger).integer;

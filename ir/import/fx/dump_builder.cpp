@@ -3,13 +3,9 @@
 #include <set>
 
 #include "core/error.h"
+#include "core/limits.h"
 
 namespace graphc::fx {
-namespace {
-
-constexpr int64_t kMaxTupleItems = 100'000;
-
-}  // namespace
 
 void DumpBuilder::begin_graph(const std::string& path) {
   std::unique_ptr<Graph>& graph = graphs_[path];
@@ -35,15 +31,18 @@ void DumpBuilder::add_parameter(Record record) {
 }
 
 void DumpBuilder::add_node(Node node) {
+  limits::kNodes.check(++nodes_);
   if (node.target == kGetItem && node.arguments.size() == 2 && node.results.size() == 1) {
     const auto* tuple = node.arguments[0].value.get<Name>();
     const auto* index = node.arguments[1].value.get<Size>();
     const auto producer = tuple ? producers_.find(tuple->text) : producers_.end();
     if (producer != producers_.end() && producer->second && index &&
-        Range{0, kMaxTupleItems}.contains(index->value())) {
+        Range{0, limits::kListItems.most}.contains(index->value())) {
       graph_->nodes[*producer->second].is_indexed = true;
       std::vector<Record>& items = graph_->nodes[*producer->second].results;
-      items.resize(std::max<size_t>(items.size(), index->value() + 1));
+      const size_t count = std::max<size_t>(items.size(), index->value() + 1);
+      limits::kBoundItems.check(tuple_items_ += count - items.size());
+      items.resize(count);
       items[index->value()] = node.results.front();
       items[index->value()].name.clear();
     }

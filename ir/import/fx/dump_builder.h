@@ -41,6 +41,8 @@ class DumpBuilder {
   std::vector<ProgramInput> inputs_;
   std::map<std::string, std::unique_ptr<Graph>> graphs_;
   std::vector<AttributeUse> attribute_uses_;
+  size_t nodes_ = 0;
+  size_t tuple_items_ = 0;
 
   std::string path_;
   Graph* graph_ = nullptr;

@@ -1,4 +1,5 @@
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/import/fx/dump_parsers.h"
 #include "ir/import/fx/python_syntax.h"
 
@@ -121,7 +122,7 @@ class NodeListParser {
   }
 
   Object value(std::string_view text, bool bare_names = false, int depth = 0) const {
-    if (depth > kMaxNesting) fail(text, "the lists nest too deeply");
+    if (!limits::kNesting.allows(depth)) fail(text, limits::kNesting.refusal());
     if (is_bracketed(text)) {
       List items;
       for (const std::string_view item : split_items(text.substr(1, text.size() - 2))) {

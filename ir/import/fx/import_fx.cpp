@@ -74,8 +74,7 @@ class ProgramImporter {
 
   void store(const std::string& target, Value value) {
     const auto declared = std::ranges::find_if(inputs_.tensors, [&](const DeclaredTensor& tensor) {
-      return (tensor.input->target.empty() ? tensor.input->record.name : tensor.input->target) ==
-             target;
+      return tensor.input->model_name() == target;
     });
     if (declared == inputs_.tensors.end()) {
       throw InputError("the signature changes '{}', which is no input", target);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/records.h"
 
@@ -15,6 +16,33 @@ using Role = ProgramInput::Role;
 
 std::string axis_of(const ProgramInput& input, size_t axis) {
   return fmt::format("axis {} of '{}'", axis, input.user_name());
+}
+
+template <typename Step>
+void for_each_weight(const std::vector<const ProgramInput*>& weights, const Step& step) {
+  for (const ProgramInput* input : weights) {
+    try {
+      step(*input);
+    } catch (Error& error) {
+      error.add_context(fmt::format("weight '{}'", input->model_name()));
+      throw;
+    }
+  }
+}
+
+// A stride of 0, or windows that overlap, let a few stored bytes stand for any number.
+void check_expansion(const std::vector<const ProgramInput*>& weights) {
+  std::set<const std::byte*> storages;
+  uint64_t stored = 0;
+  for (const ProgramInput* input : weights) {
+    const SharedBytes& storage = input->stored->storage;
+    if (storages.insert(storage.bytes.data()).second) stored += storage.size();
+  }
+  const limits::Limit limit = limits::expansion_of(stored, "expand it inside forward()");
+  uint64_t copied = 0;
+  for_each_weight(weights, [&](const ProgramInput& input) {
+    limit.check(copied += input.stored->copied_bytes());
+  });
 }
 
 class InputDeclarer {
@@ -30,15 +58,18 @@ class InputDeclarer {
 
   DeclaredInputs declare() {
     std::vector<const ProgramInput*> data;
+    std::vector<const ProgramInput*> weights;
     for (const ProgramInput& input : program_.inputs) {
       if (input.role == Role::kConstant) {
         result_.values[input.record.name] = input.value;
-      } else if (input.stored) {
-        declare_weight(input);
-      } else {
+      } else if (!input.stored) {
         data.push_back(&input);
+      } else if (survey_.used_inputs.contains(input.record.name) || is_written(input)) {
+        weights.push_back(&input);
       }
     }
+    check_expansion(weights);
+    for_each_weight(weights, [&](const ProgramInput& input) { declare_weight(input); });
     check_overlaps();
     find_solvable_symbols(data);
     for (const ProgramInput* input : data) {
@@ -58,17 +89,11 @@ class InputDeclarer {
   }
 
   void declare_weight(const ProgramInput& input) {
-    const std::string& name = input.target.empty() ? input.record.name : input.target;
-    if (!survey_.used_inputs.contains(input.record.name) && !is_written(input)) return;
-    try {
-      const Tensor tensor = input.stored->load();
-      if (input.record.dtype.is<ComplexType>()) return add_complex_weight(input, name, tensor);
-      check_weight(input, input.record, tensor);
-      add_weight(input, name, tensor);
-    } catch (Error& error) {
-      error.add_context(fmt::format("weight '{}'", name));
-      throw;
-    }
+    const std::string& name = input.model_name();
+    const Tensor tensor = input.stored->load();
+    if (input.record.dtype.is<ComplexType>()) return add_complex_weight(input, name, tensor);
+    check_weight(input, input.record, tensor);
+    add_weight(input, name, tensor);
   }
 
   void add_complex_weight(const ProgramInput& input, const std::string& name,

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/json_text.h"
+#include "core/limits.h"
 #include "ir/import/fx/aten/complex.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/records.h"
@@ -18,6 +19,16 @@ using Form = OperatorTable::Form;
 const Record& record_at(const Node& node, size_t position) {
   static const Record unknown;
   return position < node.results.size() ? node.results[position] : unknown;
+}
+
+// Lists are values, so `b = [a, a]` doubles one, and can do so on every line.
+int64_t count_items(const Object& object, int depth = 0) {
+  const auto* items = object.get<List>();
+  if (!items) return 0;
+  limits::kNesting.check(depth + 1);
+  int64_t count = std::ssize(*items);
+  for (const Object& item : *items) count += count_items(item, depth + 1);
+  return count;
 }
 
 bool contradicts_records(const List& results, const Node& node) {
@@ -128,6 +139,7 @@ Object Interpreter::run_nodes(const Graph& graph, Frame& frame) {
   for (const Node& node : graph.nodes) {
     try {
       Object result = run_node(node, frame);
+      limits::kBoundItems.check(bound_items_ += count_items(result));
       const auto* items = result.get<List>();
       frame.values[node.name] = result;
       for (size_t i = 0; i < node.results.size(); ++i) {
@@ -144,10 +156,11 @@ Object Interpreter::run_nodes(const Graph& graph, Frame& frame) {
       throw;
     }
   }
-  return resolve(graph.result, frame);
+  int64_t items = 0;
+  return resolve(graph.result, frame, items);
 }
 
-Object Interpreter::resolve(const Object& object, const Frame& frame) const {
+Object Interpreter::resolve(const Object& object, const Frame& frame, int64_t& items) const {
   if (const auto* name = object.get<Name>()) {
     const Bindings& scope = name->text.starts_with("self.") ? *attributes_ : frame.values;
     const auto found = scope.find(name->text);
@@ -155,20 +168,22 @@ Object Interpreter::resolve(const Object& object, const Frame& frame) const {
     if (const auto* unusable = found->second.get<Unusable>()) {
       throw InputError("'{}': {}", name->text, unusable->reason);
     }
+    limits::kListItems.check(items += count_items(found->second));
     return found->second;
   }
   if (const auto* unusable = object.get<Unusable>()) throw InputError("{}", unusable->reason);
   if (!object.is<List>()) return object;
-  List items;
-  for (const Object& item : *object.get<List>()) items.push_back(resolve(item, frame));
-  return items;
+  List list;
+  for (const Object& item : *object.get<List>()) list.push_back(resolve(item, frame, items));
+  return list;
 }
 
 Object Interpreter::run_node(const Node& node, Frame& frame) {
   std::vector<Argument> arguments;
   List values;
+  int64_t items = 0;
   for (const Argument& argument : node.arguments) {
-    values.push_back(resolve(argument.value, frame));
+    values.push_back(resolve(argument.value, frame, items));
     arguments.push_back({argument.keyword, values.back()});
   }
   if (node.target == kIdentity) return values.at(0);

@@ -53,7 +53,8 @@ class Interpreter {
 
   Object run_nodes(const Graph& graph, Frame& frame);
   Object run_node(const Node& node, Frame& frame);
-  Object resolve(const Object& object, const Frame& frame) const;
+  // `items` counts what has been copied.
+  Object resolve(const Object& object, const Frame& frame, int64_t& items) const;
   Object run_number_function(const Node& node, const List& arguments);
   Object run_operator(const Node& node, const Setting& setting, OperatorTable::Entry entry,
                       const std::vector<Argument>& arguments);
@@ -83,6 +84,7 @@ class Interpreter {
   Symbols& symbols_;
   Value random_state_;
   uint64_t random_streams_ = 0;
+  int64_t bound_items_ = 0;
   const Bindings* attributes_ = nullptr;
   bool records_went_stale_ = false;
   bool error_is_located_ = false;

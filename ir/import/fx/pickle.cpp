@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "core/error.h"
+#include "core/limits.h"
 
 namespace graphc::fx {
 namespace {
@@ -63,7 +64,9 @@ class Pickle::Reader {
   Reader(Pickle& pickle, std::string_view bytes) : pickle_(pickle), bytes_(bytes) {}
 
   const Item* read() {
+    int64_t steps = 0;
     for (auto opcode = number(1); opcode != kStop; opcode = number(1)) {
+      limits::kPickleSteps.check(++steps);
       if (!read_literal(opcode) && !read_container(opcode) && !read_bookkeeping(opcode)) {
         throw InputError("the pickle has opcode {:#04x} at byte {}, which tensors never need",
                          opcode, position_ - 1);

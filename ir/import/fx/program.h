@@ -18,9 +18,6 @@ inline constexpr std::string_view kGetItem = "operator.getitem";
 // Runs its first argument, a subgraph, on the others.
 inline constexpr std::string_view kCallModule = "call_module";
 
-// Subgraphs, lists and expressions nest no deeper than this.
-inline constexpr int kMaxNesting = 100;
-
 // What the file says of a value. Sizes are the text of SymPy or Python expressions.
 struct Record {
   enum class Kind : uint8_t { kUnknown, kTensor, kNumber };
@@ -70,6 +67,7 @@ struct ProgramInput {
   bool is_attribute = false;
 
   const std::string& user_name() const { return is_attribute ? target : record.name; }
+  const std::string& model_name() const { return target.empty() ? record.name : target; }
 };
 
 struct Program {

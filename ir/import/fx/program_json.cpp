@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "core/json_text.h"
+#include "core/limits.h"
 
 namespace graphc::fx {
 namespace {
@@ -12,30 +14,27 @@ using Json = nlohmann::json;
 
 constexpr int kSchemaMajor = 8;
 
-size_t end_of_string(std::string_view text, size_t quote) {
-  size_t end = quote + 1;
-  while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;
-  return std::min(end + 1, text.size());
-}
-
 // The end of the flat object that starts at `open`, if one does.
 std::optional<size_t> end_of_object(std::string_view text, size_t open) {
   if (open >= text.size() || text[open] != '{') return std::nullopt;
   for (size_t i = open + 1; i < text.size() && text[i] != '{';) {
     if (text[i] == '}') return i + 1;
-    i = text[i] == '"' ? end_of_string(text, i) : i + 1;
+    i = text[i] == '"' ? end_of_json_string(text, i) : i + 1;
   }
   return std::nullopt;
 }
 
 // Quotes the bare Infinity and NaN of PyTorch 2.6, which are no JSON. Also drops the stack traces
-// under "metadata", which are most of the text.
+// under "metadata", which are most of the text, and counts the nodes while that is cheap.
 std::string strict_and_lean(std::string_view text) {
+  check_json_limits(text);
   std::string json;
+  int64_t nodes = 0;
   for (size_t i = 0; i < text.size();) {
     size_t end = i + 1;
     if (text[i] == '"') {
-      end = end_of_string(text, i);
+      end = end_of_json_string(text, i);
+      if (text.substr(i).starts_with("\"target\":")) limits::kNodes.check(++nodes);
       if (text.substr(i).starts_with("\"metadata\": ")) {
         if (const auto skipped = end_of_object(text, end + 2)) {
           json += "\"metadata\":0";
@@ -193,7 +192,7 @@ class ProgramReader {
   }
 
   Object argument(const std::string& kind, const Json& value) {
-    if (++depth_ > kMaxNesting) throw InputError("subgraphs or lists nest too deeply");
+    limits::kNesting.check(++depth_);
     Object object = value.is_array() ? list(kind, value) : single(kind, value);
     --depth_;
     return object;
@@ -331,6 +330,7 @@ Program parse_program_json(std::string_view text) {
 }
 
 std::vector<PayloadEntry> parse_payload_config(std::string_view text) {
+  check_json_limits(text);
   try {
     const Json json = Json::parse(text);
     std::vector<PayloadEntry> entries;

@@ -7,15 +7,13 @@
 #include <span>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/import/fx/program.h"
 
 namespace graphc::fx {
 namespace {
 
 using Kind = Expression::Kind;
-
-// A long sum is a tall tree, though it nests no brackets.
-constexpr int kMaxHeight = 1000;
 
 struct Infix {
   std::string_view token;
@@ -142,13 +140,20 @@ std::string PythonParser::string() {
 Expression PythonParser::combine(Kind kind, std::string_view callee, std::vector<Expression> parts,
                                  size_t offset) const {
   int height = 0;
-  for (const Expression& part : parts) height = std::max(height, part.height + 1);
-  if (height > kMaxHeight) fail(offset, "the expression is too long");
+  int64_t count = 1;
+  for (const Expression& part : parts) {
+    height = std::max(height, part.height + 1);
+    count += part.count;
+  }
+  // A long sum is a tall tree, though it nests no brackets, and `a < b < c` holds b twice.
+  if (!limits::kOperatorChain.allows(height)) fail(offset, limits::kOperatorChain.refusal());
+  if (!limits::kExpressionParts.allows(count)) fail(offset, limits::kExpressionParts.refusal());
   return {.kind = kind,
           .text = std::string(callee),
           .parts = std::move(parts),
           .offset = offset,
-          .height = height};
+          .height = height,
+          .count = count};
 }
 
 Expression PythonParser::call(std::string_view callee, Expression first,
@@ -160,8 +165,13 @@ Expression PythonParser::call(std::string_view callee, Expression first,
   return combine(Kind::kCall, callee, std::move(parts), start);
 }
 
+// A bracket passes through both expression() and unary().
+void PythonParser::descend() {
+  if (!limits::kNesting.allows(depth_++ / 2)) fail(offset(), limits::kNesting.refusal());
+}
+
 Expression PythonParser::expression() {
-  if (++depth_ > kMaxNesting) fail(offset(), "the expression nests too deeply");
+  descend();
   Expression value = boolean(0);
   if (accept("if")) {
     const size_t start = value.offset;
@@ -218,7 +228,7 @@ Expression PythonParser::arithmetic(size_t level) {
 
 Expression PythonParser::unary() {
   const size_t start = offset();
-  if (++depth_ > kMaxNesting) fail(start, "the expression nests too deeply");
+  descend();
   Expression value;
   if (accept("-9223372036854775808")) {
     value = literal(Size(std::numeric_limits<int64_t>::min()), start);
@@ -321,6 +331,7 @@ std::vector<Expression> PythonParser::items(std::string_view closer, bool* had_c
       item.keyword = std::move(keyword);
     }
     parts.push_back(std::move(item));
+    if (!limits::kListItems.allows(parts.size())) fail(offset(), limits::kListItems.refusal());
     if (next_is(closer)) continue;
     if (!accept(",")) fail(offset(), fmt::format("expected ',' or '{}'", closer));
     if (had_comma) *had_comma = true;

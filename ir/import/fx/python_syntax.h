@@ -23,6 +23,7 @@ struct Expression {
   std::string keyword;            // if this is a keyword argument
   size_t offset = 0;
   int height = 0;
+  int64_t count = 1;  // of the expressions in this tree
 
   bool calls(std::string_view callee) const { return kind == Kind::kCall && text == callee; }
 };
@@ -64,6 +65,7 @@ class PythonParser {
   Expression call(std::string_view callee, Expression first,
                   std::optional<Expression> second = std::nullopt) const;
   char peek();
+  void descend();
 
   std::string_view text_;
   size_t position_;

@@ -9,9 +9,6 @@
 namespace graphc::fx {
 namespace {
 
-// A stride of 0 lets a few stored bytes stand for any number.
-constexpr int64_t kMaxExpansionBytes = int64_t{1} << 30;
-
 std::vector<int64_t> row_major_strides(const std::vector<int64_t>& sizes) {
   std::vector<int64_t> strides(sizes.size(), 1);
   for (size_t axis = sizes.size(); axis > 1; --axis) {
@@ -84,11 +81,12 @@ Tensor StoredTensor::load() const {
   const std::span<const std::byte> bytes = covered_bytes(*this);
   if (bytes.empty()) return Tensor::zeros(dtype, sizes);
   if (is_row_major(*this)) return Tensor::borrow(dtype, sizes, bytes, storage.owner);
-  if (byte_count(dtype, sizes) - static_cast<int64_t>(bytes.size()) > kMaxExpansionBytes) {
-    throw InputError("it repeats {} stored bytes to more than 1 GiB; expand it inside forward()",
-                     bytes.size());
-  }
   return gather_elements(*this, bytes.data());
+}
+
+int64_t StoredTensor::copied_bytes() const {
+  const bool is_borrowed = !problem.empty() || covered_bytes(*this).empty() || is_row_major(*this);
+  return is_borrowed ? 0 : byte_count(dtype, sizes);
 }
 
 StoredTensor StoredTensor::as_pairs() const {

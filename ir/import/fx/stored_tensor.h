@@ -24,6 +24,7 @@ struct StoredTensor {
   // Row-major data is borrowed; any other layout is copied. Throws InputError if the window does
   // not fit the storage.
   Tensor load() const;
+  int64_t copied_bytes() const;  // by load()
   // For a complex tensor: its real and imaginary parts along a new last axis.
   StoredTensor as_pairs() const;
   bool same_window(const StoredTensor& other) const;

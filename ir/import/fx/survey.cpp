@@ -4,14 +4,13 @@
 #include <unordered_map>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/import/fx/interpreter.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/operators.h"
 
 namespace graphc::fx {
 namespace {
-
-constexpr int64_t kMaxExpandedNodes = 5'000'000;
 
 // The parameters and attributes whose storage a value may share.
 using Roots = std::set<std::string>;
@@ -20,6 +19,7 @@ struct Summary {
   Roots written;
   Roots returned;
   int64_t expanded_nodes = 0;
+  int height = 0;  // of the calls under it
 };
 
 // Many models draw a number for layer dropout, and never look at it when in eval mode.
@@ -57,15 +57,15 @@ class Surveyor {
 
   const Summary& summarize(const Graph& graph, int depth) {
     if (const auto done = summaries_.find(&graph); done != summaries_.end()) return done->second;
-    if (depth > kMaxNesting) throw InputError("subgraphs nest over {} levels deep", kMaxNesting);
+    limits::kNesting.check(depth);
     Scope scope{&graph, depth};
     for (const Node& node : graph.nodes) {
       for (const Argument& argument : node.arguments) note_uses(scope, argument.value);
       const Roots roots = visit(scope, node);
       scope.roots[node.name] = roots;
       for (const Record& result : node.results) scope.roots[result.name] = roots;
-      if (++scope.summary.expanded_nodes > kMaxExpandedNodes) {
-        throw InputError("the calls expand to more than {} nodes", kMaxExpandedNodes);
+      if (!limits::kNodes.allows(++scope.summary.expanded_nodes)) {
+        throw InputError("node '{}': {}", node.name, limits::kNodes.refusal());
       }
     }
     note_uses(scope, graph.result);
@@ -161,6 +161,8 @@ class Surveyor {
     for (const Graph* callee : callees) {
       const Summary& summary = summarize(*callee, scope.depth + 1);
       scope.summary.expanded_nodes += summary.expanded_nodes;
+      scope.summary.height = std::max(scope.summary.height, summary.height + 1);
+      limits::kNesting.check(scope.summary.height);
       const auto to_caller = [&](Roots roots) {
         Roots outer;
         for (size_t i = 0; i < callee->parameters.size(); ++i) {

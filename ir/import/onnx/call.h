@@ -46,7 +46,9 @@ class Walker {
   virtual ~Walker() = default;
 
   // Builds a subgraph in place. A loop gives its `turn`, so that random draws differ between turns.
-  virtual Items run(const Graph& graph, const Items& arguments, Value turn = {}) = 0;
+  // If it will build the subgraph several times, `copies` lets too many be refused in advance.
+  virtual Items run(const Graph& graph, const Items& arguments, Value turn = {},
+                    int64_t copies = 1) = 0;
   // Whether every symbol in `size` occurs in the shape of a value that is in scope. After run(), a
   // size for which this is false may have been read inside the subgraph.
   virtual bool is_in_scope(Size size) const = 0;

@@ -5,13 +5,13 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/import/onnx/attribute_json.h"
 #include "ir/import/onnx/operators.h"
 
 namespace graphc::onnx {
 namespace {
 
-constexpr int kDeepestCall = 100;
 constexpr const char* kRandomState = "random_state";
 
 int opset_of(const NodeRecord& node, const Opsets& opsets) {
@@ -25,12 +25,6 @@ bool may_draw(const NodeRecord& node) {
 }
 
 }  // namespace
-
-const LocalFunction* GraphWalker::find_function(const NodeRecord& node) const {
-  if (model_.functions.empty()) return nullptr;
-  const auto found = model_.functions.find({node.op, node.overload});
-  return found == model_.functions.end() ? nullptr : &found->second;
-}
 
 void GraphWalker::survey() {
   std::vector<std::string> unknown;
@@ -49,7 +43,7 @@ void GraphWalker::survey() {
       }
       may_draw_ = may_draw_ || may_draw(node);
       const int opset = opset_of(node, *opsets);
-      if (const LocalFunction* function = find_function(node)) {
+      if (const LocalFunction* function = model_.function_called_by(node)) {
         if (seen.insert(function).second) pending.emplace_back(&function->body, &function->opsets);
       } else if (!find_operator(node.op, opset)) {
         const bool too_early = find_operator(node.op, kNewestOpset);
@@ -78,11 +72,16 @@ Items GraphWalker::run_main(const Items& arguments) {
   return run(model_.graph, arguments);
 }
 
-Items GraphWalker::run(const Graph& graph, const Items& arguments, Value turn) {
+Items GraphWalker::run(const Graph& graph, const Items& arguments, Value turn, int64_t copies) {
   if (arguments.size() != graph.inputs.size()) {
     throw InputError("a subgraph takes {} inputs, but gets {}", graph.inputs.size(),
                      arguments.size());
   }
+  const Descent outer = descent_;
+  descent_ = {outer.depth + 1, outer.copies * copies};
+  limits::kNesting.check(descent_.depth);
+  limits::kNodes.check(descent_.copies * std::max<int64_t>(std::ssize(graph.nodes), 1));
+  limits::kNodes.check(lowered_nodes_ += std::ssize(graph.nodes));
   const BuildSite site = b_.site();
   const Value outer_state = random_state_;
   if (turn && random_state_) {
@@ -106,7 +105,7 @@ Items GraphWalker::run(const Graph& graph, const Items& arguments, Value turn) {
         scope.items[node.outputs[i]] = std::move(results[i]);
       }
     } catch (Error& error) {
-      error.add_context(fmt::format("node '{}' ({})", node.name, node.op));
+      error.add_context(node.label());
       throw;
     }
   }
@@ -114,6 +113,7 @@ Items GraphWalker::run(const Graph& graph, const Items& arguments, Value turn) {
   Items results;
   for (const ValueInfo& output : graph.outputs) results.push_back(look_up(output.name));
   frame_.scope = scope.outer;
+  descent_ = outer;
   random_state_ = outer_state;
   b_.site() = site;
   return results;
@@ -164,7 +164,7 @@ Items GraphWalker::lower(const NodeRecord& node) {
   for (const std::string_view name : node.inputs) {
     inputs.push_back(name.empty() ? Item() : look_up(name));
   }
-  if (const LocalFunction* function = find_function(node)) {
+  if (const LocalFunction* function = model_.function_called_by(node)) {
     return inline_call(node, *function, inputs);
   }
   context_.begin_node(frame_.prefix + std::string(node.name), node.op);
@@ -181,9 +181,8 @@ Items GraphWalker::lower(const NodeRecord& node) {
 
 Items GraphWalker::inline_call(const NodeRecord& node, const LocalFunction& function,
                                const Items& arguments) {
-  if (frame_.depth >= kDeepestCall) throw InputError("local functions must not be recursive");
   Frame callee{&function.opsets, frame_.prefix + std::string(node.name) + "/",
-               bind_attributes(node), nullptr, frame_.depth + 1};
+               bind_attributes(node)};
   // The first of two equal names wins, so the defaults come last.
   for (const Attribute& fallback : function.defaults) {
     callee.attributes.emplace_back(fallback.name, &fallback);

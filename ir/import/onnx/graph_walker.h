@@ -22,13 +22,20 @@ class GraphWalker : public Walker {
   // An argument that is empty leaves its input to the initializer of the same name.
   Items run_main(const Items& arguments);
 
-  Items run(const Graph& graph, const Items& arguments, Value turn = {}) override;
+  Items run(const Graph& graph, const Items& arguments, Value turn = {},
+            int64_t copies = 1) override;
   bool is_in_scope(Size size) const override;
   Item constant(const StoredTensor& tensor, std::string_view name) override;
   ops::RandomKey random_key(std::optional<double> seed) override;
   uint64_t& random_draws() override { return random_draws_; }
 
  private:
+  // How far the walk has gone into subgraphs and calls.
+  struct Descent {
+    int depth = -1;
+    int64_t copies = 1;  // how often the innermost graph is built
+  };
+
   struct Scope {
     const Graph& graph;
     Scope* outer;
@@ -43,10 +50,8 @@ class GraphWalker : public Walker {
     std::string prefix;  // of node names
     BoundAttributes attributes;
     Scope* scope = nullptr;
-    int depth = 0;
   };
 
-  const LocalFunction* find_function(const NodeRecord& node) const;
   const Item& look_up(std::string_view name) const;
   BoundAttributes bind_attributes(const NodeRecord& node) const;
   Items lower(const NodeRecord& node);
@@ -59,6 +64,8 @@ class GraphWalker : public Walker {
   const Model& model_;
   TensorLoader& tensors_;
   Frame frame_;
+  Descent descent_;
+  int64_t lowered_nodes_ = 0;
   std::unordered_map<std::string_view, Size> input_dimensions_;
   bool may_draw_ = false;
   Value random_state_;

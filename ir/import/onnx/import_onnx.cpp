@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "core/error.h"
+#include "ir/import/onnx/expansion.h"
 #include "ir/import/onnx/graph_walker.h"
 
 namespace graphc {
@@ -74,7 +75,8 @@ Items declare_inputs(ImportContext& context, const Model& model, TensorLoader& t
 
 void import_model(ImportContext& context, const std::filesystem::path& path) {
   const Model model = read_model(path);
-  TensorLoader tensors(path.parent_path(), model.storage);
+  check_expansion(model);
+  TensorLoader tensors(path, model.storage);
   GraphWalker walker(context, model, tensors);
   walker.survey();
   for (const ValueInfo& info : model.graph.outputs) {

@@ -3,6 +3,7 @@
 #include "ir/import/onnx/model.h"
 
 #include <google/protobuf/arena.h>
+#include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/unknown_field_set.h>
 #include <onnx/onnx_pb.h>
 
@@ -11,8 +12,9 @@
 #include <deque>
 
 #include "core/error.h"
-#include "ir/import/onnx/inline_weights.h"
+#include "core/limits.h"
 #include "ir/import/onnx/node_order.h"
+#include "ir/import/onnx/wire_format.h"
 
 namespace graphc::onnx {
 namespace {
@@ -29,6 +31,15 @@ struct Storage {
   protobuf::Arena arena;
   std::deque<std::string> strings;
 };
+
+// Each subgraph is three messages deeper, so protobuf's own limit would stop at 32 of them.
+bool parse_into(protobuf::MessageLite& message, std::string_view encoded) {
+  constexpr int kLeafMessages = 32;
+  protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(encoded.data()),
+                                        static_cast<int>(encoded.size()));
+  stream.SetRecursionLimit(3 * limits::kNesting.most + kLeafMessages);
+  return message.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+}
 
 std::string_view plain_domain(std::string_view domain) {
   return domain == "ai.onnx" ? "" : domain;
@@ -96,7 +107,7 @@ Opsets convert(const protobuf::RepeatedPtrField<proto::OperatorSetIdProto>& impo
   return opsets;
 }
 
-// Recursion follows the nesting of subgraphs, which protobuf's parser has already bounded.
+// Recursion follows the nesting of subgraphs, which check_encoded_size() has bounded.
 class Reader {
  public:
   explicit Reader(Storage& storage) : storage_(storage) {}
@@ -123,7 +134,7 @@ class Reader {
     for (const std::string& name : message.output()) function.body.outputs.push_back({name});
     for (const std::string_view encoded : newer_field(message, kFunctionDefaultsField)) {
       auto* parsed = proto::AttributeProto::default_instance().New(&storage_.arena);
-      if (!parsed->ParseFromArray(encoded.data(), static_cast<int>(encoded.size()))) {
+      if (!parse_into(*parsed, encoded)) {
         throw InputError("function '{}' has a damaged attribute", message.name());
       }
       function.defaults.push_back(attribute(*parsed));
@@ -213,7 +224,7 @@ class Reader {
 
 const proto::ModelProto& parse(std::string_view encoded, protobuf::Arena& arena) {
   proto::ModelProto& message = *proto::ModelProto::default_instance().New(&arena);
-  const bool parsed = message.ParseFromArray(encoded.data(), static_cast<int>(encoded.size()));
+  const bool parsed = parse_into(message, encoded);
   // The opsets follow the graph, so a file without them was cut there, unless it predates them.
   const bool has_opsets = message.opset_import_size() > 0 || message.ir_version() < 3;
   if (parsed && message.has_graph() && has_opsets) return message;
@@ -225,6 +236,16 @@ const proto::ModelProto& parse(std::string_view encoded, protobuf::Arena& arena)
 
 }  // namespace
 
+std::string NodeRecord::label() const {
+  return fmt::format("node '{}' ({})", name, op);
+}
+
+const LocalFunction* Model::function_called_by(const NodeRecord& node) const {
+  if (functions.empty()) return nullptr;
+  const auto found = functions.find({node.op, node.overload});
+  return found == functions.end() ? nullptr : &found->second;
+}
+
 Model read_model(const std::filesystem::path& path) {
   const auto storage = std::make_shared<Storage>();
   const SharedBytes& file = storage->file = map_file(path);
@@ -233,6 +254,7 @@ Model read_model(const std::filesystem::path& path) {
         "an ONNX file cannot be larger than 2 GB; save the model with its weights as external "
         "data");
   }
+  check_encoded_size(file.bytes);
   const std::optional<SeparatedModel> parts = separate_weights(file.bytes);
   const proto::ModelProto& message =
       parse(parts ? std::string_view(parts->structure) : file.text(), storage->arena);

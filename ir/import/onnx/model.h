@@ -39,6 +39,8 @@ struct NodeRecord {
   Names inputs;  // an empty name is an omitted input or output
   Names outputs;
   std::vector<Attribute> attributes;
+
+  std::string label() const;  // for messages: "node 'y' (Add)"
 };
 
 struct Dimension {
@@ -76,6 +78,8 @@ struct Model {
   // By operator and overload.
   std::map<std::pair<std::string, std::string_view>, LocalFunction> functions;
   std::shared_ptr<const void> storage;
+
+  const LocalFunction* function_called_by(const NodeRecord& node) const;  // or null
 };
 
 // The nodes of every graph come back in dependency order.

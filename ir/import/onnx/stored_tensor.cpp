@@ -1,26 +1,14 @@
 #include "ir/import/onnx/stored_tensor.h"
 
-#include <charconv>
 #include <cstring>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/import/onnx/element_type.h"
 #include "ir/ops/movement.h"
 
 namespace graphc::onnx {
 namespace {
-
-std::optional<size_t> external_number(const StoredTensor& stored, std::string_view key) {
-  const auto entry = stored.external.find(key);
-  if (entry == stored.external.end()) return std::nullopt;
-  const char* end = entry->second.data() + entry->second.size();
-  size_t number = 0;
-  const auto parsed = std::from_chars(entry->second.data(), end, number);
-  if (parsed.ec != std::errc() || parsed.ptr != end) {
-    throw InputError("the external data's {} '{}' is not a number", key, entry->second);
-  }
-  return number;
-}
 
 // Rows keep their own bytes where they fill a whole number of them.
 std::vector<int64_t> packed_shape(std::vector<int64_t> shape, int bits) {
@@ -34,37 +22,6 @@ std::vector<int64_t> packed_shape(std::vector<int64_t> shape, int bits) {
 
 }  // namespace
 
-SharedBytes TensorLoader::external_bytes(const StoredTensor& stored, size_t expected) {
-  const auto entry = stored.external.find("location");
-  const std::string_view location = entry == stored.external.end() ? "" : entry->second;
-  // Judged by spelling alone, since a Hugging Face cache links each file to another folder.
-  const auto relative = std::filesystem::path(location).lexically_normal();
-  if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") {
-    throw InputError("external data must lie in the model's folder or below, not at '{}'",
-                     location);
-  }
-  if (!files_.contains(location)) {
-    try {
-      files_[location] = map_file(folder_ / relative);
-    } catch (const InputError& error) {
-      throw InputError("{}; the model keeps its weights there, so put that file beside it",
-                       error.what());
-    }
-  }
-  const SharedBytes& file = files_[location];
-  if (file.text().starts_with("version https://git-lfs")) {
-    throw InputError("'{}' is a Git LFS pointer; run `git lfs pull` to get the weights", location);
-  }
-  const size_t offset = external_number(stored, "offset").value_or(0);
-  size_t length = external_number(stored, "length").value_or(0);
-  if (length == 0) length = expected;
-  if (offset > file.size() || length > file.size() - offset) {
-    throw InputError("'{}' is truncated: it has {} bytes, and the data takes {} from offset {}",
-                     location, file.size(), length, offset);
-  }
-  return file.slice(offset, length);
-}
-
 Tensor TensorLoader::load_dense(const StoredTensor& stored) {
   const ElementType& type = element_type(stored.element_type);
   const DType dtype = type.is_narrow() ? DType::kU8 : type.dtype;
@@ -72,8 +29,8 @@ Tensor TensorLoader::load_dense(const StoredTensor& stored) {
   const size_t width = byte_width(dtype);
   const size_t bytes = byte_count(dtype, shape);
 
-  const SharedBytes source =
-      stored.external.empty() ? SharedBytes{stored.data, storage_} : external_bytes(stored, bytes);
+  const SharedBytes source = stored.external.empty() ? SharedBytes{stored.data, storage_}
+                                                     : external_.read(stored.external, bytes);
   const size_t stride = stored.external.empty() ? std::max(stored.field_width, width) : width;
   if (source.size() % stride != 0 || source.size() / stride != bytes / width) {
     throw InputError("its shape needs {} values, but it holds {}", bytes / width,
@@ -92,6 +49,9 @@ Tensor TensorLoader::load_sparse(const StoredTensor& stored) {
     throw InputError("sparse tensors of packed elements are not supported; store it dense");
   }
   const Tensor values = load_dense(*stored.sparse_values);
+  sparse_bytes_ += values.byte_size();
+  densified_bytes_ += byte_count(values.dtype(), stored.shape);
+  limits::expansion_of(sparse_bytes_, "store it dense, as external data").check(densified_bytes_);
   Tensor tensor = Tensor::zeros(values.dtype(), stored.shape);
   if (values.element_count() == 0) return tensor;
   // Each value has either a row-major position or one coordinate for each axis.
@@ -115,8 +75,9 @@ Tensor TensorLoader::load_sparse(const StoredTensor& stored) {
 }
 
 Tensor TensorLoader::load(const StoredTensor& stored) {
+  if (const auto known = loaded_.find(&stored); known != loaded_.end()) return known->second;
   try {
-    return stored.sparse_values ? load_sparse(stored) : load_dense(stored);
+    return loaded_[&stored] = stored.sparse_values ? load_sparse(stored) : load_dense(stored);
   } catch (Error& error) {
     if (!stored.name.empty()) error.add_context(fmt::format("tensor '{}'", stored.name));
     throw;

@@ -1,32 +1,21 @@
 """The containers: archive layouts, damaged files, and pickles that want to run code."""
 
-import io
 import json
 import os
 import pickle
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
+from support.archives import entries_of, zipped
 from support.cases import evaluator_failures
 from support.fx_cases import CASES
+from support.tool import Graphc
 
 MODEL = CASES / "stored_layouts/model.pt2"
 PROGRAM = "archive/models/model.json"
-
-
-def entries_of(path):
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-def zipped(entries):
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w") as archive:
-        for name, content in entries.items():
-            archive.writestr(name, content)
-    return stream.getvalue()
 
 
 def refusal(graphc, tmp_path, content, *options):
@@ -94,6 +83,26 @@ def test_a_pickle_never_runs(graphc, tmp_path, protocol):
         message = refusal(graphc, tmp_path, MODEL.read_bytes(), "--weights", weights)
         assert "asks to run posix.mkdir" in message
     assert not (tmp_path / "ran").exists()
+
+
+def test_an_archive_names_only_its_own_entries(graphc: Graphc, tmp_path: Path) -> None:
+    entries = entries_of(MODEL)
+    table = "archive/data/weights/model_weights_config.json"
+    config = json.loads(entries[table])
+    weight = next(iter(config["config"].values()))
+    (tmp_path / "outside").write_bytes(entries["archive/data/weights/" + weight["path_name"]])
+    for path in (str(tmp_path / "outside"), "../../../outside"):
+        weight["path_name"] = path
+        changed = zipped({**entries, table: json.dumps(config)})
+        assert "has no entry" in refusal(graphc, tmp_path, changed)
+
+
+def test_an_archive_is_never_unpacked(graphc: Graphc, tmp_path: Path) -> None:
+    (tmp_path / "in").mkdir()
+    escapes = {"../escaped": b"x", str(tmp_path / "escaped"): b"x"}
+    (tmp_path / "in/model").write_bytes(zipped(entries_of(MODEL) | escapes))
+    graphc.compile(tmp_path / "in/model", tmp_path / "out", "--emit-only")
+    assert not list(tmp_path.rglob("escaped"))
 
 
 def test_a_truncated_pickle_is_refused(graphc, tmp_path):

@@ -1,11 +1,17 @@
 """Files as they come, and what graphc says about those it cannot take."""
 
+import os
+from collections.abc import Callable
+from pathlib import Path
+from subprocess import CompletedProcess
+
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper, parser
 
 from support.cases import evaluator_failures, write_case
 from support.onnx_text import ints, model_from, normal
+from support.tool import Array, Graphc
 
 X = normal(2, 3)
 W = normal(2, 3)
@@ -15,10 +21,10 @@ def add_weight(weight=W):
     return model_from("y = Add (x, w)", {"x": X}, {"w": weight})
 
 
-def external(location, offset=0):
+def external(location, offset=0, length=W.nbytes):
     tensor = TensorProto(data_type=TensorProto.FLOAT, dims=W.shape)
     tensor.data_location = TensorProto.EXTERNAL
-    for key, value in {"location": location, "offset": offset, "length": W.nbytes}.items():
+    for key, value in {"location": location, "offset": offset, "length": length}.items():
         tensor.external_data.add(key=key, value=str(value))
     return tensor
 
@@ -42,14 +48,102 @@ def refusal(graphc, tmp_path):
     return message
 
 
-def test_external_data_past_4_gb_behind_a_link(gives, tmp_path):
+def test_external_data_past_4_gb_in_a_hugging_face_cache(gives, tmp_path):
     offset = 2**32 + 2  # misaligned too; the hole takes no disk space
-    with open(tmp_path / "blob", "wb") as blob:
+    (tmp_path / "blobs").mkdir()
+    with open(tmp_path / "blobs/1", "wb") as blob:
         blob.seek(offset)
         blob.write(W.tobytes())
     (tmp_path / "case").mkdir()
-    (tmp_path / "case/weights.data").symlink_to("../blob")
+    (tmp_path / "case/weights.data").symlink_to("../blobs/1")
+    (tmp_path / "case/model.onnx").symlink_to("../blobs/2")
     gives(add_weight(external("weights.data", offset)), X + W)
+
+
+Inspect = Callable[..., CompletedProcess[str]]
+
+
+@pytest.fixture
+def inspect_external(graphc: Graphc, tmp_path: Path) -> Inspect:
+    """Beside the model's folder lies a file that would do as its weights."""
+    for name in ("outside.data", "model-other/w.data", "model/sub/w.data"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(W.tobytes())
+    links = {
+        "model/in.link": "sub/w.data",
+        "model/out.link": "../outside.data",
+        "model/absolute.link": tmp_path / "outside.data",
+        "model/chain.link": "out.link",
+        "model/sibling.link": "../model-other/w.data",
+        "model/up": "..",
+        "model/loop.link": "loop.link",
+        "alias": "model",
+    }
+    for name, target in links.items():
+        (tmp_path / name).symlink_to(target)
+    os.mkfifo(tmp_path / "model/pipe")
+
+    def inspect(
+        tensor: Array | TensorProto, status: int, folder: str = "model"
+    ) -> CompletedProcess[str]:
+        (tmp_path / "model/m.onnx").write_bytes(add_weight(tensor).SerializeToString())
+        return graphc("inspect", tmp_path / folder / "m.onnx", "--ir", status=status)
+
+    return inspect
+
+
+@pytest.mark.parametrize("location", ["./sub/w.data", "sub/../sub/w.data", "in.link"])
+@pytest.mark.parametrize("folder", ["model", "alias"])
+def test_external_data_inside_the_folder_is_read(
+    inspect_external: Inspect, location: str, folder: str
+) -> None:
+    assert inspect_external(external(location), 0, folder).stdout == inspect_external(W, 0).stdout
+
+
+@pytest.mark.parametrize(
+    ("location", "words"),
+    [
+        ("../outside.data", "must lie in the model's folder"),
+        ("sub/../../outside.data", "must lie in the model's folder"),
+        ("{}/outside.data", "must lie in the model's folder"),
+        ("sub/w.data\0", "must lie in the model's folder"),
+        ("", "must lie in the model's folder"),
+        ("out.link", "link out of the model's folder"),
+        ("absolute.link", "link out of the model's folder"),
+        ("chain.link", "link out of the model's folder"),
+        ("sibling.link", "link out of the model's folder"),
+        ("up/outside.data", "link out of the model's folder"),
+        ("up/../outside.data", "put that file beside it"),
+        ("loop.link", "levels of symbolic links"),
+        ("pipe", "is no file"),
+        ("sub", "is no file"),
+    ],
+)
+def test_external_data_cannot_leave_the_folder(
+    inspect_external: Inspect, tmp_path: Path, location: str, words: str
+) -> None:
+    message = inspect_external(external(location.format(tmp_path)), 2).stderr
+    assert "tensor 'w'" in message
+    assert words in message
+
+
+@pytest.mark.parametrize(
+    ("offset", "length", "words"),
+    [
+        (1, 24, "is truncated"),
+        (25, 0, "is truncated"),
+        (0, 25, "is truncated"),
+        (2**64 - 8, 24, "is truncated"),
+        (8, 2**64 - 4, "is truncated"),
+        (2**64, 24, "is not a number"),
+        (-4, 24, "is not a number"),
+        (0, 20, "needs 6 values"),
+    ],
+)
+def test_external_data_cannot_leave_its_file(
+    inspect_external: Inspect, offset: int, length: int, words: str
+) -> None:
+    assert words in inspect_external(external("sub/w.data", offset, length), 2).stderr
 
 
 @pytest.mark.parametrize("indices", [ints(1, 5), ints([0, 1], [1, 2])])
@@ -136,8 +230,6 @@ def test_unknown_operators_are_listed_together(refusal):
     ("model", "words"),
     [
         (add_weight(external("absent.data")), "put that file beside it"),
-        (add_weight(external("../outside.data")), "model's folder"),
-        (add_weight(external("model.onnx", 10**6)), "is truncated"),
         (add_weight(TensorProto(data_type=1, dims=[2, 3], float_data=[1])), "needs 6 values"),
         (add_weight(normal(5)), "node 'y' (Add)"),
         (model_from("y = Add (x, z)", {"x": X}), "provides 'z'"),

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/import/fx/aten/viewer.h"
 #include "ir/import/fx/operators.h"
 #include "ir/ops/reductions.h"
@@ -179,6 +180,7 @@ Object difference(Call& c) {
   const int axis = c.axis("dim", x.rank());
   if (c.has("prepend")) x = c.b.concat({c.operand("prepend", x.dtype()), x}, axis);
   if (c.has("append")) x = c.b.concat({x, c.operand("append", x.dtype())}, axis);
+  limits::kOperatorRepeats.check(c.integer("n"));
   for (int64_t order = c.integer("n"); order > 0 && x.size(axis) != 0; --order) {
     const Size length = max(x.size(axis) - 1, 0);
     x = c.b.binary(x.dtype() == DType::kBool ? Op::kXor : Op::kSub, c.b.narrow(x, axis, 1, length),

@@ -36,9 +36,9 @@ Object layers(Call& c) {
   const std::vector<Value> weights = c.tensors("params");
   const std::vector<Value> states = initial_states(c, kCell);
   const int64_t directions = c.flag("bidirectional") ? 2 : 1;
-  const int64_t count = c.integer("num_layers") * directions;
+  const int64_t count = (Size(c.integer("num_layers")) * directions).value();
   const int64_t plain = c.flag("has_biases") ? 4 : 2;
-  const bool projects = std::ssize(weights) == count * (plain + 1);
+  const bool projects = Size(count) * (plain + 1) == std::ssize(weights);
   if (count < 1 || (!projects && std::ssize(weights) != count * plain)) {
     throw InputError("{} weights do not fit its layers", weights.size());
   }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/import/fx/aten/viewer.h"
 #include "ir/import/fx/operators.h"
 #include "ir/ops/movement.h"
@@ -113,9 +114,9 @@ Object narrow(Call& c) {
 
 // Tracing fixed how many pieces there are.
 int64_t piece_count(Call& c, Size count) {
-  constexpr int64_t kMostPieces = 100'000;
   const int64_t pieces = count.constant().value_or(static_cast<int64_t>(c.result_count));
-  if (pieces < 0 || pieces > kMostPieces) throw InputError("{} pieces are too many", pieces);
+  if (pieces < 0) throw InputError("there cannot be {} pieces", pieces);
+  limits::kListItems.check(pieces);
   c.b.require(is_equal(count, pieces), fmt::format("the graph was traced for {} pieces", pieces));
   return pieces;
 }

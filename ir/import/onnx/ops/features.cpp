@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/reductions.h"
@@ -40,6 +41,7 @@ Value tf_idf_vectorizer(Builder& b, const Call& n) {
     const bool counted =
         length >= n.integer("min_gram_length") && length <= n.integer("max_gram_length");
     const int64_t skips = length == 1 ? 0 : n.integer("max_skip_count");
+    limits::kOperatorRepeats.check(skips);
     for (int64_t skip = 0; counted && skip <= skips; ++skip) {
       counts = b.add(counts, count_grams(b, tokens, grams, skip + 1));
     }

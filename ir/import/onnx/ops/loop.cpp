@@ -70,8 +70,10 @@ class Loop {
     }
     if (!n_.optional(0) && !condition_) throw InputError("the loop never ends");
     const uint64_t draws = n_.walker().random_draws();
+    const bool stacks = carries_sequence() || body_.outputs.size() != initial_.size() + 1;
+    if (stacks) copies_ = 2;
     const Values last = conditional();
-    if (!carries_sequence() && body_.outputs.size() == initial_.size() + 1) {
+    if (!stacks) {
       const Values results = trimmed({last.begin() + 2, last.end()}, turns_of(last[1]));
       return {results.begin(), results.end()};
     }
@@ -98,14 +100,14 @@ class Loop {
   }
 
   // The body's results: the condition, the carried values, and the scan outputs.
-  Items run_body(Value turn, const Items& carried) {
+  Items run_body(Value turn, const Items& carried, int64_t copies) {
     const auto as_declared = [&](Value scalar, const ValueInfo& info) {
       return b_.reshape(scalar, Shape(info.shape ? info.shape->size() : 0, 1));
     };
     Items arguments = {as_declared(turn, body_.inputs[0]),
                        as_declared(b_.fill(DType::kBool, 1), body_.inputs[1])};
     arguments.insert(arguments.end(), carried.begin(), carried.end());
-    return n_.walker().run(body_, arguments, turn);
+    return n_.walker().run(body_, arguments, turn, copies);
   }
 
   // Inside a real loop, a sequence holds only what this turn appends.
@@ -178,7 +180,7 @@ class Loop {
 
   // One turn of a real loop. Gives the body's results, and replaces `carried`.
   Items advance(Values& carried, Value turn, Size turns, Size most_turns) {
-    Items results = run_body(turn, with_empty_tails(trimmed(carried, turns)));
+    Items results = run_body(turn, with_empty_tails(trimmed(carried, turns)), copies_);
     if (growth_.empty()) look_for_growth(next_tensors(results));
     carried = buffered(next_tensors(results), turns + 1, most_turns);
     return results;
@@ -188,7 +190,7 @@ class Loop {
     Items carried = initial_;
     std::vector<Values> scans(body_.outputs.size() - 1 - carried.size());
     for (int64_t turn = 0; turn < turns; ++turn) {
-      const Items results = run_body(b_.size_scalar(turn), carried);
+      const Items results = run_body(b_.size_scalar(turn), carried, turns);
       std::copy_n(results.begin() + 1, carried.size(), carried.begin());
       for (size_t i = 0; i < scans.size(); ++i) {
         scans[i].push_back(results[1 + carried.size() + i].as_tensor());
@@ -278,6 +280,7 @@ class Loop {
   Items initial_;
   Values tensors_;  // the initial values that are not sequences
   Value condition_;
+  int64_t copies_ = 1;         // how often the body of a real loop is built, at least
   std::vector<Shape> growth_;  // of each of `tensors_` in one turn; empty if none grows
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/movement.h"
@@ -139,6 +140,7 @@ Items split_to_sequence(Builder& b, const Call& n) {
   const Size count = ceil_div(x.size(axis), length);
   Sequence sequence;
   if (count.is_constant()) {
+    limits::kListItems.check(count.value());
     for (int64_t i = 0; i < count.value(); ++i) {
       const Value piece = b.slice(x, axis, i * length, (i + 1) * length);
       sequence.tensors.push_back(keeps_axis ? piece : b.squeeze(piece, axis));
@@ -182,13 +184,15 @@ Items sequence_map(Builder& b, const Call& n) {
       argument = element_at(b, sequence_of(argument), position);
     }
     std::vector<Value> results;
-    for (const Item& result : n.walker().run(body, arguments, b.size_scalar(position))) {
+    const int64_t copies = length.constant().value_or(1);
+    for (const Item& result : n.walker().run(body, arguments, b.size_scalar(position), copies)) {
       results.push_back(result.as_tensor());
     }
     return results;
   };
   std::vector<Sequence> sequences(body.outputs.size());
   if (length.is_constant()) {
+    limits::kListItems.check(length.value());
     for (int64_t position = 0; position < length.value(); ++position) {
       const std::vector<Value> results = turn(position, {});
       for (size_t i = 0; i < results.size(); ++i) sequences[i].tensors.push_back(results[i]);

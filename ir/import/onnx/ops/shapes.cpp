@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/axis_list.h"
 #include "ir/import/onnx/ops/shared.h"
@@ -100,6 +101,7 @@ Value unsqueeze(Builder& b, const Call& n) {
   const Size added =
       n.optional(1) ? n.input(1).type().element_count() : std::ssize(required_list(n, "axes", 1));
   if (!added.is_constant()) throw InputError("the number of axes must be known when compiling");
+  limits::kRank.check(added.value());
   const int rank = x.rank() + static_cast<int>(added.value());
   return ops::reinterpret(b, x, AxisList::of(b, n, 1, rank)->inserted_into(x.shape()));
 }

@@ -1,9 +1,10 @@
-#include "ir/import/onnx/inline_weights.h"
+#include "ir/import/onnx/wire_format.h"
 
 #include <array>
 #include <cstdint>
 
 #include "core/files.h"
+#include "core/limits.h"
 
 namespace graphc::onnx {
 namespace {
@@ -70,7 +71,41 @@ bool copy_fields(Bytes message, size_t depth, std::string& out, std::vector<Byte
   return true;
 }
 
+enum class Message : uint8_t { kModel, kFunction, kGraph, kNode, kAttribute };
+
+struct Containment {
+  Message outer;
+  uint64_t field;
+  Message inner;
+};
+
+// The fields that lead to nodes.
+constexpr Containment kContainments[] = {
+    {Message::kModel, 7, Message::kGraph},     {Message::kModel, 25, Message::kFunction},
+    {Message::kFunction, 7, Message::kNode},   {Message::kFunction, 11, Message::kAttribute},
+    {Message::kGraph, 1, Message::kNode},      {Message::kNode, 5, Message::kAttribute},
+    {Message::kAttribute, 6, Message::kGraph}, {Message::kAttribute, 11, Message::kGraph}};
+
+// It stops at damage, which protobuf then reports.
+void count_nodes(Bytes bytes, Message message, int depth, int64_t& nodes) {
+  limits::kNesting.check(depth);
+  if (message == Message::kNode) limits::kNodes.check(++nodes);
+  while (const auto tag = take_varint(bytes)) {
+    const auto payload = take_payload(bytes, *tag);
+    if (!payload) return;
+    for (const auto& [outer, field, inner] : kContainments) {
+      if (outer != message || *tag != (field << 3 | kDelimited)) continue;
+      count_nodes(*payload, inner, depth + (outer == Message::kAttribute ? 1 : 0), nodes);
+    }
+  }
+}
+
 }  // namespace
+
+void check_encoded_size(std::span<const std::byte> file) {
+  int64_t nodes = 0;
+  count_nodes(file, Message::kModel, 0, nodes);
+}
 
 std::optional<SeparatedModel> separate_weights(std::span<const std::byte> file) {
   SeparatedModel model;
