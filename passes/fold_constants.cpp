@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/limits.h"
 #include "ir/builder/trace.h"
 #include "ir/rewrite.h"
 #include "passes/weight_recipe.h"
@@ -26,9 +27,21 @@ struct Facts {
   bool mixed = false;     // comes from several weights
 };
 
-// `multiplications` counts the matmuls whose right operand the node is.
+// A small result can still take hours.
+bool takes_too_long(const Node& node) {
+  if (node.op != Op::kMatMul && node.op != Op::kConv) return false;
+  const Value weight = node.operands[1];
+  const int64_t depth = node.op == Op::kMatMul
+                            ? node.operands[0].size(-1).value()
+                            : weight.type().element_count().value() /
+                                  std::max<int64_t>(node.type().shape.back().value(), 1);
+  return depth > 0 && node.type().element_count().value() > limits::kFoldedMultiplications / depth;
+}
+
+// `multiplications` counts the matmuls whose right operand the node is, and `all_weights` the bytes
+// of the function's constants.
 Facts study(const Node& node, const std::vector<Facts>& facts, const Rewriter& rewriter,
-            int multiplications) {
+            int multiplications, int64_t all_weights) {
   if (node.op == Op::kParameter || node.kind() == OpKind::kHostStep ||
       node.kind() == OpKind::kNested) {
     return {};
@@ -40,7 +53,9 @@ Facts study(const Node& node, const std::vector<Facts>& facts, const Rewriter& r
     if (!source.known) return {};
     result.packed |= source.packed;
     result.mixed |= source.mixed || (largest > 0 && source.weight_bytes > 0);
-    result.weight_bytes = std::min(result.weight_bytes + source.weight_bytes, kUnbounded >> 8);
+    // A weight counts each time that it is read, so concat(w, w) could double without end.
+    result.weight_bytes = std::min(result.weight_bytes + source.weight_bytes,
+                                   all_weights + limits::kFoldedGrowthBytes);
     if (source.weight_bytes > largest) result.name = source.name;
     largest = std::max(largest, source.weight_bytes);
   }
@@ -51,7 +66,10 @@ Facts study(const Node& node, const std::vector<Facts>& facts, const Rewriter& r
     const bool packed = byte_width(dtype) < 4 && dtype != DType::kBool;
     return {true, true, packed, bytes, node.get<attr::Constant>().name};
   }
-  if (bytes > kMostExpansion * result.weight_bytes + kLargestTable) return {};
+  if (bytes > kMostExpansion * result.weight_bytes + kLargestTable ||
+      bytes > kMostExpansion * all_weights + limits::kFoldedGrowthBytes || takes_too_long(node)) {
+    return {};
+  }
   if (node.kind() == OpKind::kLeaf) return result;
   // Such as the shifts that unpack 4-bit weights: as a table they would outweigh those.
   if (node.op == Op::kCast && node.operands[0].is(Op::kIndex) &&
@@ -121,13 +139,15 @@ FunctionRef fold_constants(const Function& function) {
   Rewriter rewriter(function);
   std::vector<Facts> facts(function.nodes().size(), {.known = true});  // so the dead are ignored
   std::vector<int> multiplications(facts.size());
+  int64_t all_weights = 0;
   for (const auto& node : function.nodes()) {
-    if (node->op != Op::kMatMul || rewriter.uses(*node) == 0) continue;
-    ++multiplications[node->operands[1].node->id];
+    if (rewriter.uses(*node) == 0) continue;
+    if (node->op == Op::kMatMul) ++multiplications[node->operands[1].node->id];
+    if (node->op == Op::kConstant) all_weights += node->type().bytes().value();
   }
   for (const auto& node : function.nodes()) {
     if (rewriter.uses(*node) == 0) continue;
-    facts[node->id] = study(*node, facts, rewriter, multiplications[node->id]);
+    facts[node->id] = study(*node, facts, rewriter, multiplications[node->id], all_weights);
   }
   std::vector<bool> kept(facts.size());
   const std::vector<std::optional<Tensor>> values = compute(function, facts, kept);
