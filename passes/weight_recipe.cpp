@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/limits.h"
 #include "ir/evaluator.h"
 #include "ir/index_map.h"
 
@@ -80,6 +81,8 @@ bool is_weight(Value value) {
   if (!value.is(Op::kView)) return value.is(Op::kConstant);
   const auto is_coordinate = [](Size symbol) { return symbol.index_extent().has_value(); };
   return value.node->operands[0].is(Op::kConstant) && constant_sizes(value.shape()) &&
+         value.type().bytes().value() <=
+             value.node->operands[0].type().bytes().value() + limits::kFoldedGrowthBytes &&
          std::ranges::all_of(value.node->get<attr::IndexMap>().expression.symbols(), is_coordinate);
 }
 
