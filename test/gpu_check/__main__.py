@@ -97,10 +97,9 @@ def main() -> int:
         )
         ways = [way for way in WAYS if way not in options.skip]
         workers = [
-            Worker(
-                Job(model, options.batches, ways, options.rehearse, scratch, prepared_by, timed_by)
-            )
+            Worker(Job(model, [batch], ways, options.rehearse, scratch, prepared_by, timed_by))
             for model in options.models
+            for batch in options.batches
         ]
         try:
             chosen = [] if "tests" in options.skip else suites.SUITES
