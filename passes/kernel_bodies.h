@@ -1,0 +1,32 @@
+// Makes the body of each fusion node, and names it and its parameters for a reader of the
+// generated code. Equal kernels get one body.
+#pragma once
+
+#include <vector>
+
+#include "core/names.h"
+#include "ir/equality.h"
+#include "ir/graph.h"
+
+namespace graphc {
+
+// The nodes of one kernel, operands first, and the values that it reads from memory.
+struct KernelNodes {
+  std::vector<const Node*> members;
+  std::vector<Value> operands;
+};
+
+// Shared by all the functions of a module.
+class KernelBodies {
+ public:
+  explicit KernelBodies(const Module& module) : module_(module) {}
+
+  FunctionRef body_of(const KernelNodes& kernel, Device device);
+
+ private:
+  const Module& module_;
+  FunctionInterner interner_;
+  UniqueNames names_;
+};
+
+}  // namespace graphc
