@@ -1,14 +1,8 @@
 #include "codegen/lifetimes.h"
 
+#include "passes/views.h"
+
 namespace graphc {
-namespace {
-
-Value under_reshapes(Value value) {
-  while (value.is(Op::kView)) value = value.node->operands[0];
-  return value;
-}
-
-}  // namespace
 
 Lifetimes::Lifetimes(const Function& function) {
   for (const auto& node : function.nodes()) {
@@ -21,7 +15,7 @@ Lifetimes::Lifetimes(const Function& function) {
       outside[callee.parameters()[position]] = owner(node->operands[position]);
     }
     for (int result = 0; result < std::ssize(node->types); ++result) {
-      const Value inner = under_reshapes(callee.results()[result]);
+      const Value inner = under_views(callee.results()[result]);
       owners_[node->value(result)] = outside.try_emplace(inner, node->value(result)).first->second;
     }
   }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/rewrite.h"
+#include "passes/views.h"
 #include "passes/weight_recipe.h"
 
 namespace graphc {

@@ -7,6 +7,7 @@
 
 #include "ir/rewrite.h"
 #include "passes/fusion_plan.h"
+#include "passes/views.h"
 #include "passes/weight_recipe.h"
 
 namespace graphc {
@@ -31,11 +32,15 @@ bool overflows(Value value, DType narrow) {
   return found != 0;
 }
 
+bool is_spared(const Node& node, const std::vector<bool>& spared) {
+  return std::ranges::any_of(node.origins, [&](int source) { return spared[source]; });
+}
+
 bool is_lowered(const Node& node, DType narrow, const std::vector<bool>& spared) {
   if (node.kind() != OpKind::kContraction || node.operands[0].dtype() != DType::kF32) return false;
   // An outer product gains nothing, and is how positions meet rotary frequencies.
   if (node.op == Op::kMatMul && node.operands[0].size(-1) == 1) return false;
-  return std::none_of(node.origins.begin(), node.origins.end(), [&](int s) { return spared[s]; }) &&
+  return !is_spared(node, spared) &&
          std::none_of(node.operands.begin(), node.operands.end(),
                       [&](Value operand) { return overflows(under_view(operand), narrow); });
 }
@@ -53,15 +58,14 @@ FunctionRef lower_precision(const Function& function, DType narrow,
   for (const auto& node : function.nodes()) {
     if (rewriter.uses(*node) == 0) continue;
     lowered[node->id] = is_lowered(*node, narrow, spared);
-    const bool is_spared =
-        std::any_of(node->origins.begin(), node->origins.end(), [&](int s) { return spared[s]; });
-    if (is_spared || node->kind() == OpKind::kLeaf || node->kind() == OpKind::kNested) {
+    const bool keeps_f32 = is_spared(*node, spared);
+    if (keeps_f32 || node->kind() == OpKind::kLeaf || node->kind() == OpKind::kNested) {
       stays_exact[node->id] = true;
     }
     for (const Value operand : node->operands) {
       const int source = under_view(operand).node->id;
       if (lowered[node->id]) feeds_lowered[source] = true;
-      if (is_spared) stays_exact[source] = true;
+      if (keeps_f32) stays_exact[source] = true;
     }
   }
 

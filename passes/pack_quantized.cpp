@@ -4,6 +4,7 @@
 
 #include "ir/index_map.h"
 #include "ir/ops/quantization.h"
+#include "passes/views.h"
 #include "passes/weight_recipe.h"
 
 namespace graphc {
@@ -19,10 +20,7 @@ bool is_byte(DType dtype) {
 
 bool is_made_of_constants(Value value, int depth = kLongestChain) {
   if (depth == 0 || !constant_sizes(value.shape())) return false;
-  if (const auto* map = std::get_if<attr::IndexMap>(&value.node->attributes)) {
-    const auto is_coordinate = [](Size symbol) { return symbol.index_extent().has_value(); };
-    if (!std::ranges::all_of(map->expression.symbols(), is_coordinate)) return false;
-  } else if (value.node->kind() != OpKind::kElementwise) {
+  if (!has_fixed_map(*value.node) && value.node->kind() != OpKind::kElementwise) {
     return value.is(Op::kConstant) || value.is(Op::kFill);
   }
   return std::ranges::all_of(value.node->operands, [&](Value operand) {
@@ -32,7 +30,7 @@ bool is_made_of_constants(Value value, int depth = kLongestChain) {
 
 // Whether it is the last step of ops::unpack_bits, which leaves four bits of each byte.
 bool is_nibbles(Value value) {
-  while (value.is(Op::kView)) value = value.node->operands[0];
+  value = under_views(value);
   if (!value.is(Op::kShiftRight)) return false;
   const Value count = value.node->operands[1];
   return count.is(Op::kFill) && count.node->get<attr::Fill>().value.as_int() == 4;

@@ -6,6 +6,7 @@
 #include "ir/rewrite.h"
 #include "passes/pack_quantized.h"
 #include "passes/readers.h"
+#include "passes/views.h"
 #include "passes/weight_recipe.h"
 
 namespace graphc {

@@ -73,17 +73,18 @@ Value stored(Builder& builder, Value work_on_weights) {
   return builder.constant(std::move(constant.tensor), std::move(constant.name));
 }
 
-Value under_view(Value value) {
-  return value.is(Op::kView) ? value.node->operands[0] : value;
+bool has_fixed_map(const Node& node) {
+  const auto* map = std::get_if<attr::IndexMap>(&node.attributes);
+  const auto is_coordinate = [](Size symbol) { return symbol.index_extent().has_value(); };
+  return map != nullptr && constant_sizes(node.type().shape) &&
+         std::ranges::all_of(map->expression.symbols(), is_coordinate);
 }
 
 bool is_weight(Value value) {
   if (!value.is(Op::kView)) return value.is(Op::kConstant);
-  const auto is_coordinate = [](Size symbol) { return symbol.index_extent().has_value(); };
-  return value.node->operands[0].is(Op::kConstant) && constant_sizes(value.shape()) &&
-         value.type().bytes().value() <=
-             value.node->operands[0].type().bytes().value() + limits::kFoldedGrowthBytes &&
-         std::ranges::all_of(value.node->get<attr::IndexMap>().expression.symbols(), is_coordinate);
+  const Value source = value.node->operands[0];
+  return source.is(Op::kConstant) && has_fixed_map(*value.node) &&
+         value.type().bytes().value() <= source.type().bytes().value() + limits::kFoldedGrowthBytes;
 }
 
 bool is_own_weight(const Rewriter& rewriter, Value value) {

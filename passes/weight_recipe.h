@@ -14,8 +14,8 @@ Tensor evaluate_later(const Node& node, std::vector<Tensor> operands);
 // A constant with the value of a few nodes over constants, which later views then do not undo.
 Value stored(Builder& builder, Value work_on_weights);
 
-// What a view reads, or else the value itself.
-Value under_view(Value value);
+// Whether the node is a view or an index tensor that no run-time size has a say in.
+bool has_fixed_map(const Node& node);
 
 // A constant, or a view of one whose sizes are fixed.
 bool is_weight(Value value);

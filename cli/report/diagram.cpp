@@ -6,16 +6,12 @@
 #include <unordered_map>
 
 #include "core/error.h"
+#include "passes/views.h"
 
 namespace graphc::cli {
 namespace {
 
 using Kind = Box::Kind;
-
-Value under_reshapes(Value value) {
-  while (value.is(Op::kView)) value = value.node->operands[0];
-  return value;
-}
 
 template <typename T>
 void add_once(std::vector<T>& list, const T& item) {
@@ -73,7 +69,7 @@ class Drawer {
   }
 
   std::string weight_of(Value operand) const {
-    const Node& node = *under_reshapes(operand).node;
+    const Node& node = *under_views(operand).node;
     if (const auto* constant = std::get_if<attr::Constant>(&node.attributes)) {
       return fmt::format("{}: {}", constant->name.empty() ? "constant" : constant->name,
                          node.type().to_string());
@@ -87,7 +83,7 @@ class Drawer {
   }
 
   void connect(Box& box, Value operand) const {
-    const int source = box_of_[under_reshapes(operand).node->id];
+    const int source = box_of_[under_views(operand).node->id];
     if (source >= 0) add_once(box.reads, source);
     if (std::string weight = weight_of(operand); !weight.empty()) add_once(box.weights, weight);
   }
@@ -132,7 +128,7 @@ class Drawer {
     Box& box = boxes_.back();
     const int position = static_cast<int>(boxes_.size()) - 1;
     for (const Value operand : node.operands) {
-      if (box_of_[under_reshapes(operand).node->id] != position) connect(box, operand);
+      if (box_of_[under_views(operand).node->id] != position) connect(box, operand);
     }
     box_of_[node.id] = position;
     if (module().sources.empty() || box.kind == Kind::kCopy) return box;

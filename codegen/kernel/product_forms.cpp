@@ -7,6 +7,7 @@
 #include "ir/index_map.h"
 #include "passes/pack_weights.h"
 #include "passes/rows.h"
+#include "passes/views.h"
 
 namespace graphc::kernel {
 namespace {
@@ -189,8 +190,7 @@ EpilogueForm lower_output(const Function& body, const Node& source, const Produc
 }
 
 int buffer_of(Value value) {
-  if (value.is(Op::kView)) value = value.node->operands[0];
-  return value.node->get<attr::Parameter>().position;
+  return under_view(value).node->get<attr::Parameter>().position;
 }
 
 }  // namespace
