@@ -3,30 +3,11 @@
 #include <unordered_map>
 
 #include "core/error.h"
+#include "ir/copier.h"
 #include "ir/nesting.h"
 
 namespace graphc {
 namespace {
-
-// Copies a function's nodes in order. `add` appends what stands for a node, whose operands are
-// already those of the copy.
-template <typename Add>
-std::shared_ptr<Function> copy_nodes(const Function& function, const Add& add) {
-  auto copy = std::make_shared<Function>(function.name());
-  std::vector<const Node*> copies;
-  copies.reserve(function.nodes().size());
-  const auto translate = [&](std::vector<Value> values) {
-    for (Value& value : values) value.node = copies[value.node->id];
-    return values;
-  };
-  for (const auto& original : function.nodes()) {
-    Node node = *original;
-    node.operands = translate(std::move(node.operands));
-    copies.push_back(&add(*copy, std::move(node)));
-  }
-  copy->set_results(translate(function.results()));
-  return copy;
-}
 
 const Node& append_cast(Function& function, Value value, DType dtype) {
   return function.append({Op::kCast, {value}, {{dtype, value.shape()}}});
@@ -56,27 +37,31 @@ const Node& append_widened(Function& function, Node node) {
 }  // namespace
 
 void expose_kernel_results(Module& module) {
+  const Function& main = *module.main;
   std::vector<Value> results;
-  const auto main = copy_nodes(*module.main, [&](Function& copy, Node node) -> const Node& {
-    const Node& added = copy.append(std::move(node));
-    if (added.kind() != OpKind::kNested) return added;
-    for (int i = 0; i < std::ssize(added.types); ++i) results.push_back(added.value(i));
-    return added;
-  });
+  for (const auto& node : main.nodes()) {
+    if (node->kind() != OpKind::kNested) continue;
+    for (int i = 0; i < std::ssize(node->types); ++i) results.push_back(node->value(i));
+  }
   module.outputs.clear();
   for (size_t i = 0; i < results.size(); ++i) module.outputs.push_back(fmt::format("probe{}", i));
-  results.insert(results.end(), main->results().end() - std::ssize(module.states),
-                 main->results().end());
-  main->set_results(std::move(results));
-  module.main = main;
+  results.insert(results.end(), main.results().end() - std::ssize(module.states),
+                 main.results().end());
+  FunctionCopier copier(main);
+  copier.copy_rest();
+  FunctionRef copy = copier.finish();
+  copier.target().set_results(copier.copies_of(std::move(results)));
+  module.main = std::move(copy);
 }
 
 FunctionRef widen_to_f32(const FunctionRef& main) {
   std::unordered_map<const Function*, FunctionRef> widened;
   for (const Function* function : callees_first(*main)) {
-    size_t next = 0;
-    widened[function] = copy_nodes(*function, [&](Function& copy, Node node) -> const Node& {
-      const Node& original = *function->nodes()[next++];
+    FunctionCopier copier(*function);
+    const auto append = [&](const Node& original) -> const Node& {
+      Function& copy = copier.target();
+      Node node = original;
+      node.operands = copier.copies_of(original.operands);
       if (node.op == Op::kBitcast) {
         return append_between_casts(copy, std::move(node), original.operands[0].dtype());
       }
@@ -85,7 +70,9 @@ FunctionRef widen_to_f32(const FunctionRef& main) {
       }
       for (FunctionRef* callee : functions_in(node.attributes)) *callee = widened.at(callee->get());
       return append_widened(copy, std::move(node));
-    });
+    };
+    for (const auto& node : function->nodes()) copier.redirect(*node, append(*node).value());
+    widened[function] = copier.finish();
   }
   return widened.at(main.get());
 }
