@@ -169,13 +169,11 @@ class Matcher {
 };
 
 void require_same_sources(const fs::path& folder, const Artifact& fresh) {
-  std::map<std::string_view, std::string_view> templates;
   for (const SourceFile& file : fresh.files) {
     if (std::ranges::count(fresh.manifest.kernels, file.path, &Kernel::source) == 0) continue;
     require_same_code(folder, file.path, file.text);
-    for (const Template& used : included_templates(file.text)) templates[used.name] = used.text;
   }
-  for (const auto& [name, text] : templates) {
+  for (const auto& [name, text] : included_templates(fresh.files)) {
     if (map_file(folder / "kernels" / name).text() == text) continue;
     throw InputError("{} is from another version of graphc; compile the new model instead",
                      folder.string());

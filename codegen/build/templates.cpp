@@ -23,12 +23,9 @@ std::string definitions_of(std::string_view header) {
   return header.ends_with(".h") ? std::string(header.substr(0, header.size() - 1)) + "cpp" : "";
 }
 
-}  // namespace
-
-std::vector<Template> included_templates(std::string_view source) {
+std::vector<Template> templates_behind(std::vector<std::string_view> unread) {
   const std::span<const Template> known = all_templates();
   std::vector<Template> found;
-  std::vector<std::string_view> unread = {source};
   while (!unread.empty()) {
     const std::string_view text = unread.back();
     unread.pop_back();
@@ -46,6 +43,18 @@ std::vector<Template> included_templates(std::string_view source) {
   }
   std::ranges::sort(found, {}, &Template::name);
   return found;
+}
+
+}  // namespace
+
+std::vector<Template> included_templates(std::string_view source) {
+  return templates_behind({source});
+}
+
+std::vector<Template> included_templates(std::span<const SourceFile> sources) {
+  std::vector<std::string_view> texts;
+  for (const SourceFile& source : sources) texts.emplace_back(source.text);
+  return templates_behind(std::move(texts));
 }
 
 }  // namespace graphc

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "codegen/artifact.h"
+
 namespace graphc {
 
 // Both strings end in a NUL.
@@ -19,5 +21,6 @@ std::span<const Template> all_templates();
 // The templates that `source` includes, directly or not, sorted by name. A header brings the
 // .cpp file of its name, which must then be linked.
 std::vector<Template> included_templates(std::string_view source);
+std::vector<Template> included_templates(std::span<const SourceFile> sources);
 
 }  // namespace graphc

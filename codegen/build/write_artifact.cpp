@@ -89,12 +89,10 @@ std::vector<const SourceFile*> kernel_sources(const Artifact& artifact, Device d
 }
 
 void write_sources(const std::vector<SourceFile>& files, const fs::path& folder) {
-  std::map<std::string_view, std::string_view> templates;
-  for (const SourceFile& file : files) {
-    write_inside(folder, file.path, file.text);
-    for (const Template& used : included_templates(file.text)) templates[used.name] = used.text;
+  for (const SourceFile& file : files) write_inside(folder, file.path, file.text);
+  for (const auto& [name, text] : included_templates(files)) {
+    write_inside(folder / kKernelsFolder, name, text);
   }
-  for (const auto& [name, text] : templates) write_inside(folder / kKernelsFolder, name, text);
 }
 
 // Named by content, as the host library is, which also keeps equal file names apart.

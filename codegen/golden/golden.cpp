@@ -50,10 +50,8 @@ std::string list_hashes(const Artifact& artifact) {
     hashes[fmt::format("weight {} {}", on_one_line(name), tensor.type_string())] =
         content_hash({reinterpret_cast<const char*>(loaded.bytes().data()), loaded.bytes().size()});
   }
-  for (const SourceFile& file : artifact.files) {
-    for (const Template& used : included_templates(file.text)) {
-      hashes[fmt::format("template {}", used.name)] = content_hash(used.text);
-    }
+  for (const Template& used : included_templates(artifact.files)) {
+    hashes[fmt::format("template {}", used.name)] = content_hash(used.text);
   }
   std::string text(kHashesHeading);
   for (const auto& [what, hash] : hashes) text += fmt::format("{}  {}\n", hash, what);
