@@ -5,21 +5,20 @@
 
 #include "ir/rewrite.h"
 #include "passes/pack_weights.h"
+#include "passes/winograd_points.h"
 
 namespace graphc {
 namespace {
 
-// The limits of codegen/host/templates/winograd.cpp.
-constexpr int64_t kFewestChannels = 16;
-constexpr int64_t kMostChannels = 1024;
+using winograd::kFar;
+using winograd::kNear;
 
 using Factors = std::array<double, 3>;
 
-// Row i evaluates three taps, as a polynomial, at point i, and the last row at infinity. The points
-// are the template's. These for 4x4 lose fewer digits than 1 and 2 would.
+// Row i evaluates three taps, as a polynomial, at point i, and the last row at infinity.
 std::vector<Factors> tap_transform(int tile) {
   const std::vector<double> points =
-      tile == 2 ? std::vector{0., 1., -1.} : std::vector{0., .625, -.625, 1.5, -1.5};
+      tile == 2 ? std::vector{0., 1., -1.} : std::vector<double>{0, kNear, -kNear, kFar, -kFar};
   std::vector<Factors> rows;
   for (const double point : points) {
     double scale = 1;
@@ -85,8 +84,8 @@ bool is_eligible(const Node& node) {
   return taps.is(Op::kConstant) && taps.dtype() == DType::kF32 &&
          node.type().dtype == DType::kF32 && conv.groups == 1 && conv.strides == ones &&
          conv.dilations == ones && taps.size(1) == 3 && taps.size(2) == 3 &&
-         std::min(taps.size(0).value(), taps.size(3).value()) >= kFewestChannels &&
-         taps.size(3).value() <= kMostChannels;
+         std::min(taps.size(0).value(), taps.size(3).value()) >= winograd::kFewestChannels &&
+         taps.size(3).value() <= winograd::kMostChannels;
 }
 
 // In multiplications for each pair of channels. A tile of 1 stands for the direct method.

@@ -1,5 +1,4 @@
 #include <cstdlib>
-#include <map>
 #include <sstream>
 
 #include "codegen/build/kernel_builds.h"
@@ -23,8 +22,7 @@ Words operator+(Words left, const Words& right) {
 Words compile_flags(const Words& features) {
   Words flags = {"-std=c++20",         "-O2",     "-ftree-vectorize",     "-fPIC",
                  "-fopenmp",           "-fwrapv", "-fno-math-errno",      "-fno-trapping-math",
-                 "-ffp-contract=fast", "-pipe",   "-fno-strict-aliasing", "-fno-exceptions",
-                 "-Ikernels"};
+                 "-ffp-contract=fast", "-pipe",   "-fno-strict-aliasing", "-Ikernels"};
   for (const std::string& feature : features) {
     flags.push_back("-m" + feature);
     if (feature == "avx512f") flags.emplace_back("-mprefer-vector-width=512");
@@ -116,18 +114,15 @@ class HostCompiler {
 
 // The templates' own source files come first, since they take longest.
 std::vector<SourceFile> all_sources(const KernelBuild& build) {
-  std::map<std::string_view, std::string_view> algorithms;
-  for (const SourceFile* source : build.sources) {
-    for (const Template& used : included_templates(source->text)) {
-      if (used.name.ends_with(".cpp")) algorithms[used.name] = used.text;
-    }
-  }
+  std::vector<SourceFile> generated;
+  generated.reserve(build.sources.size());
+  for (const SourceFile* source : build.sources) generated.push_back(*source);
   std::vector<SourceFile> sources;
-  sources.reserve(algorithms.size() + build.sources.size());
-  for (const auto& [name, text] : algorithms) {
-    sources.push_back({fmt::format("kernels/{}", name), std::string(text)});
+  for (const auto& [name, text] : included_templates(generated)) {
+    if (name.ends_with(".cpp"))
+      sources.push_back({fmt::format("kernels/{}", name), std::string(text)});
   }
-  for (const SourceFile* source : build.sources) sources.push_back(*source);
+  sources.insert(sources.end(), generated.begin(), generated.end());
   return sources;
 }
 

@@ -3,6 +3,7 @@
 import json
 import math
 import platform
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import onnx
 import pytest
 
 from support.onnx_text import model_from, normal, reseed
-from support.tool import assert_close, reference_outputs
+from support.tool import Graphc, assert_close, reference_outputs
 
 LEVELS = {"portable": "", "avx2": "avx2", "avx512": "avx512vl"}
 
@@ -147,3 +148,12 @@ def test_vector_math_is_accurate_everywhere(graphc, tmp_path, cpu):
             wanted = function(x.astype(np.float64)).astype(np.float32)
         np.testing.assert_allclose(got, wanted, rtol=5e-7, atol=2e-45)
         np.testing.assert_array_equal(np.signbit(got[:4]), np.signbit(wanted[:4]))
+
+
+def test_a_lack_of_memory_for_workspaces_is_an_error(graphc: Graphc, tmp_path: Path) -> None:
+    x = normal(256, 256)
+    _, artifact = build(graphc, tmp_path, "native", "y = MatMul(x, x)", {"x": x})
+    capped = replace(graphc, prefix=["prlimit", f"--as={3 << 30}"])
+    capped("run", artifact, "--threads", 2)
+    # Each thread has 4 MiB.
+    assert "out of host memory" in capped("run", artifact, "--threads", 1024, status=3).stderr

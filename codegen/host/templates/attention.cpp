@@ -2,7 +2,9 @@
 // into each query's running softmax.
 #include "graphc/attention.h"
 
-#include "graphc/tiles.h"
+#include <omp.h>
+
+#include "graphc/threads.h"
 
 namespace graphc::host {
 namespace {
@@ -40,8 +42,8 @@ float larger(float a, float b) {
 
 class QueryBlock {
  public:
-  QueryBlock(const Attention& job, i64 batch, Span queries)
-      : job_(job), batch_(batch), queries_(queries) {}
+  QueryBlock(const Attention& job, void* workspace, i64 batch, Span queries)
+      : job_(job), batch_(batch), queries_(queries), space_(laid_out_as<Workspace>(workspace)) {}
 
   void solve() const {
     job_.q.locate(job_.problem, batch_, queries_, {0, job_.depth}, space_.queries,
@@ -141,7 +143,7 @@ class QueryBlock {
   i64 batch_;
   Span queries_;
   i64 stride_ = round_up(job_.value_depth, kLanes);
-  Workspace& space_ = workspace<Workspace>();
+  Workspace& space_;
 };
 
 }  // namespace
@@ -154,9 +156,12 @@ void solve(const Attention& job) {
   const i64 length = even_length(
       job.queries, op::min(shared, kMostQueries / kScoredQueries * kScoredQueries), kScoredQueries);
   const i64 blocks = divide_up(job.queries, length);
+  const Workspaces workspaces(threads == 1 ? 1 : omp_get_max_threads());
 #pragma omp parallel for schedule(dynamic) if (threads > 1)
   for (i64 task = 0; task < job.batches * blocks; ++task) {
-    QueryBlock(job, task / blocks, span_at(task % blocks * length, length, job.queries)).solve();
+    QueryBlock(job, workspaces.of(omp_get_thread_num()), task / blocks,
+               span_at(task % blocks * length, length, job.queries))
+        .solve();
   }
 }
 

@@ -1,7 +1,7 @@
 // A block of A and a group of B's columns stay in the level 2 cache, while the next group arrives.
 #include "graphc/matmul.h"
 
-#include "graphc/tiles.h"
+#include "graphc/threads.h"
 
 namespace graphc::host {
 namespace {
@@ -37,8 +37,13 @@ Extent smallest_piece(const void* erased, Extent region) {
 
 class Region {
  public:
-  Region(const Matmul& job, i64 batch, Span rows, Span columns)
-      : job_(job), batch_(batch), rows_(rows), columns_(columns), b_stays_(stays_cached(job)) {
+  Region(const Matmul& job, void* workspace, i64 batch, Span rows, Span columns)
+      : job_(job),
+        space_(laid_out_as<Workspace>(workspace)),
+        batch_(batch),
+        rows_(rows),
+        columns_(columns),
+        b_stays_(stays_cached(job)) {
     const i64 cached = level2_cache_bytes() / sizeof(float);
     height_ = even_length(rows.count, b_stays_ ? kStreamedRows : kMostRows, b_stays_ ? 6 : 1);
     const i64 fitting = op::max<i64>(cached * 5 / 8 / (height_ + 2 * kGroup), 128);
@@ -109,20 +114,21 @@ class Region {
   }
 
   const Matmul& job_;
+  Workspace& space_;
   i64 batch_;
   Span rows_;
   Span columns_;
   bool b_stays_;
   i64 height_;
   i64 length_;
-  Workspace& space_ = workspace<Workspace>();
 };
 
 }  // namespace
 
 void solve(const Matmul& matmul) {
-  const auto solve_region = [](const void* job, i64 batch, Span rows, Span columns) {
-    Region(*static_cast<const Matmul*>(job), batch, rows, columns).solve();
+  const auto solve_region = [](const void* job, void* workspace, i64 batch, Span rows,
+                               Span columns) {
+    Region(*static_cast<const Matmul*>(job), workspace, batch, rows, columns).solve();
   };
   share_out({&matmul, matmul.batches, matmul.rows, matmul.columns, matmul.depth, smallest_piece,
              solve_region});

@@ -1,4 +1,4 @@
-// What matmul, convolution and attention share on the host: the register tile, and how work is cut.
+// What matmul, convolution and attention share on the host: the register tile and its operands.
 //
 // A is read in place, through a pointer for each row. B is in panels: for each 16 columns, a cache
 // line for each step of the depth. Each sum is taken in order, so neither the blocking nor the
@@ -92,36 +92,6 @@ void multiply(const Product& product, const Destination* destination = nullptr);
 // Each of `lines` is a column of B if `along_depth`, and otherwise a row.
 Panels pack_panels(const float* const* lines, bool along_depth, i64 columns, i64 depth, float* to);
 
-struct Extent {
-  i64 rows;
-  i64 columns;
-};
-
-struct Work {
-  const void* job;
-  i64 batches, rows, columns, depth;
-  // The smallest part of a region that wastes little when it is solved alone.
-  Extent (*smallest_piece)(const void* job, Extent region);
-  void (*solve)(const void* job, i64 batch, Span rows, Span columns);  // whole groups of them
-};
-
-// Gives each thread a region of the results, or several equal ones. A thread that finishes early
-// takes pieces of its neighbours', since cores are seldom equally fast.
-void share_out(const Work& work);
-
-// The threads that this many multiplications are worth.
-int threads_for(double products);
-
 i64 level2_cache_bytes();
-
-// This thread's own.
-inline constexpr i64 kWorkspaceBytes = 4 << 20;
-void* workspace_memory();
-
-template <typename Layout>
-Layout& workspace() {
-  static_assert(sizeof(Layout) <= kWorkspaceBytes);
-  return *static_cast<Layout*>(workspace_memory());
-}
 
 }  // namespace graphc::host

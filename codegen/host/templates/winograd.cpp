@@ -1,11 +1,12 @@
 // A block of tiles is transformed, multiplied at each position of a tile, and transformed back,
-// without leaving the cache. The points are those of passes/winograd.cpp.
+// without leaving the cache.
 //
 // The transforms would spread an infinity or a NaN over a whole tile, so a tile with a result that
 // is not finite is computed again directly.
 #include "graphc/winograd.h"
 
-#include "graphc/tiles.h"
+#include "graphc/threads.h"
+#include "graphc/winograd_points.h"
 
 namespace graphc::host {
 namespace {
@@ -13,7 +14,10 @@ namespace {
 constexpr i64 kMostTiles = 64;
 constexpr i64 kStreamedTiles = 12;  // when the taps stay in the cache
 constexpr i64 kInputFloats = 400 << 10;
-constexpr float kNear = 0.625f, kFar = 1.5f;
+
+using winograd::kFar;
+using winograd::kNear;
+static_assert(kLanes <= winograd::kFewestChannels && winograd::kMostChannels <= kLongestLine);
 
 struct Workspace {
   float inputs[kInputFloats];
@@ -98,7 +102,8 @@ Extent smallest_piece(const void* job, Extent region) {
 template <int Tile>
 class Region {
  public:
-  explicit Region(const Winograd& job) : job_(job) {}
+  Region(const Winograd& job, void* workspace)
+      : job_(job), space_(laid_out_as<Workspace>(workspace)) {}
 
   void solve(Span tiles, Span columns) const {
     const bool taps_stay = stays_cached(job_, columns.count);
@@ -234,12 +239,12 @@ class Region {
   const Winograd job_;
   const i64 line_ = round_up(job_.channels, kLanes);
   const i64 input_stride_ = kPositions * line_ + kPanel;  // no power of two, for the cache's sake
-  Workspace& space_ = workspace<Workspace>();
+  Workspace& space_;
 };
 
 template <int Tile>
-void solve_region(const void* job, i64 /*batch*/, Span tiles, Span columns) {
-  Region<Tile>(*static_cast<const Winograd*>(job)).solve(tiles, columns);
+void solve_region(const void* job, void* workspace, i64 /*batch*/, Span tiles, Span columns) {
+  Region<Tile>(*static_cast<const Winograd*>(job), workspace).solve(tiles, columns);
 }
 
 }  // namespace

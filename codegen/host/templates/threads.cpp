@@ -1,0 +1,131 @@
+#include "graphc/threads.h"
+
+#include <omp.h>
+
+#include <cstdlib>
+#include <new>
+
+namespace graphc::host {
+namespace {
+
+struct Memory {
+  void* start = nullptr;
+  int threads = 0;
+  ~Memory() { std::free(start); }
+};
+
+// Part `index` of `parts` that differ by one at most.
+Span part_of(i64 total, i64 parts, i64 index) {
+  const i64 first = total * index / parts;
+  return {first, total * (index + 1) / parts - first};
+}
+
+constexpr i64 kMostSharedRegions = 128;
+constexpr i64 kMostRegionsHelped = 64;
+constexpr i64 kMostPieces = 16;
+
+// Each batch's results as equal regions, and each region as equal pieces.
+class Grid {
+ public:
+  Grid(const Work& work, int threads) : work_(work) {
+    double least = op::infinity();
+    for (i64 down = 1; down <= op::min<i64>(threads, work.rows); ++down) {
+      for (i64 across = 1; across <= op::min(threads / down, groups_); ++across) {
+        // For each step of the depth: two vectors of products a cycle, and a cycle for each
+        // operand.
+        const auto [rows, columns] = region_of(down, across);
+        const double cycles = divide_up(work.batches * down * across, threads) *
+                              (1.0 * rows * columns / (2 * kLanes) + rows + columns);
+        if (cycles < least) least = cycles, regions_ = {down, across};
+      }
+    }
+    const Extent region = region_of(regions_.rows, regions_.columns);
+    const Extent piece = work.smallest_piece(work.job, region);
+    const auto cuts = [](i64 count) { return op::min(op::max<i64>(count, 1), kMostPieces); };
+    pieces_ = {cuts(region.rows / piece.rows), cuts(region.columns / piece.columns)};
+  }
+
+  i64 regions() const { return work_.batches * regions_.rows * regions_.columns; }
+  i64 pieces() const { return pieces_.rows * pieces_.columns; }
+
+  void solve(void* workspace, i64 region, i64 piece) const {
+    const i64 down =
+        region / regions_.columns % regions_.rows * pieces_.rows + piece / pieces_.columns;
+    const i64 across = region % regions_.columns * pieces_.columns + piece % pieces_.columns;
+    const Span rows = part_of(work_.rows, regions_.rows * pieces_.rows, down);
+    const Span groups = part_of(groups_, regions_.columns * pieces_.columns, across);
+    if (rows.count == 0 || groups.count == 0) return;
+    work_.solve(work_.job, workspace, region / regions_.columns / regions_.rows, rows,
+                groups_at(groups.first * kGroup, groups.count * kGroup, work_.columns));
+  }
+
+ private:
+  Extent region_of(i64 down, i64 across) const {
+    return {divide_up(work_.rows, down),
+            op::min(divide_up(groups_, across) * kGroup, work_.columns)};
+  }
+
+  const Work& work_;
+  i64 groups_ = op::max<i64>(divide_up(work_.columns - kLanes, kGroup), 1);
+  Extent regions_ = {1, 1};
+  Extent pieces_ = {1, 1};
+};
+
+}  // namespace
+
+Workspaces::Workspaces(int threads) {
+  static thread_local Memory memory;
+  if (memory.threads < threads) {
+    void* larger = std::aligned_alloc(4096, threads * kBytes);
+    if (larger == nullptr) throw std::bad_alloc();
+    std::free(memory.start);
+    memory.start = larger;
+    memory.threads = threads;
+  }
+  start_ = static_cast<char*>(memory.start);
+}
+
+int threads_for(double products) {
+  constexpr double kProductsWorthAThread = 1 << 16;
+  return static_cast<int>(
+      op::min<double>(omp_get_max_threads(), 1 + products / kProductsWorthAThread));
+}
+
+void share_out(const Work& work) {
+  if (work.batches == 0 || work.rows == 0 || work.columns == 0) return;
+  // Few rows wait for B as long as several would.
+  const int threads =
+      threads_for(1.0 * work.batches * op::max<i64>(work.rows, 8) * work.columns * work.depth);
+  const Workspaces workspaces(threads == 1 ? 1 : omp_get_max_threads());
+  if (threads == 1) {
+    for (i64 batch = 0; batch < work.batches; ++batch) {
+      work.solve(work.job, workspaces.of(0), batch, {0, work.rows}, {0, work.columns});
+    }
+    return;
+  }
+  const Grid grid(work, threads);
+  if (grid.regions() > kMostSharedRegions) {
+#pragma omp parallel for schedule(guided)
+    for (i64 piece = 0; piece < grid.regions() * grid.pieces(); ++piece) {
+      grid.solve(workspaces.of(omp_get_thread_num()), piece / grid.pieces(), piece % grid.pieces());
+    }
+    return;
+  }
+  struct alignas(64) Counter {
+    int taken;
+  } counters[kMostSharedRegions];
+  for (i64 region = 0; region < grid.regions(); ++region) counters[region].taken = 0;
+#pragma omp parallel
+  {
+    const Span own = part_of(grid.regions(), omp_get_num_threads(), omp_get_thread_num());
+    for (i64 next = own.first; next < own.end() + op::min(own.count, kMostRegionsHelped); ++next) {
+      const i64 region = next % grid.regions();
+      for (int piece; (piece = __atomic_fetch_add(&counters[region].taken, 1, __ATOMIC_RELAXED)) <
+                      grid.pieces();) {
+        grid.solve(workspaces.of(omp_get_thread_num()), region, piece);
+      }
+    }
+  }
+}
+
+}  // namespace graphc::host

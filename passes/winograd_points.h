@@ -1,0 +1,15 @@
+// What the Winograd pass, which transforms the weights, and the host's template, which transforms
+// the rest, must agree on. It is also embedded as a template, so it includes nothing.
+#pragma once
+
+namespace graphc::winograd {
+
+// Tiles of 2x2 results use the points 0, 1 and -1. Tiles of 4x4 use 0 and these two with either
+// sign, which lose fewer digits than 1 and 2 would.
+inline constexpr float kNear = 0.625f;
+inline constexpr float kFar = 1.5f;
+
+inline constexpr int kFewestChannels = 16;
+inline constexpr int kMostChannels = 1024;
+
+}  // namespace graphc::winograd
