@@ -32,18 +32,21 @@ bool is_linear_in(const kernel::Program& program, std::string_view index) {
   });
 }
 
-// Tries each number of last axes as the inner loop. The widest vectors win, and then the longest
-// run in which addresses only step.
+// Picks the number of last axes that make the inner loop. The widest vectors win, and then the
+// longest run in which addresses only step, or else the shortest run.
 template <typename Lower>
-auto with_best_sweep(int rank, std::string_view index, const Lower& lower) {
+auto with_best_sweep(const Shape& shape, int most_lanes, std::string_view index,
+                     const Lower& lower) {
   const auto merit = [&](const auto& form) {
     return std::pair(form.program.lanes, is_linear_in(form.program, index));
   };
-  auto best = lower(1);
-  for (int axes = 2; axes <= rank; ++axes) {
+  const int rank = static_cast<int>(shape.size());
+  auto best = lower(kernel::kAllAxes);
+  for (int axes = rank - 1; axes >= 1 && merit(best) != std::pair(most_lanes, true); --axes) {
+    if (shape[rank - 1 - axes] == 1) continue;  // the same runs as before
     auto form = lower(axes);
     const bool gains =
-        merit(form) > merit(best) || (merit(form) == merit(best) && merit(form).second);
+        merit(form) > merit(best) || (merit(form) == merit(best) && !merit(form).second);
     if (gains) best = std::move(form);
   }
   return best;
@@ -118,9 +121,9 @@ class HostEmitter {
   }
 
   void emit_map() {
-    const kernel::MapForm form = with_best_sweep(body_.results()[0].rank(), "item", [&](int axes) {
-      return kernel::lower_map(body_, vectors_, axes);
-    });
+    const kernel::MapForm form =
+        with_best_sweep(body_.results()[0].shape(), vectors_.lanes, "item",
+                        [&](int axes) { return kernel::lower_map(body_, vectors_, axes); });
     variant_.schedule = fmt::format("elementwise, {} at a time", form.program.lanes);
     print_sweep(form.sweep, "item", 1, [&] {
       Printer(form.program, signature_, out_).print_into_output(form.block, form.output_offset);
@@ -175,9 +178,9 @@ class HostEmitter {
   }
 
   void emit_side_by_side_rows(const Node& anchor) {
-    const kernel::RowForm form = with_best_sweep(anchor.type().rank(), "row", [&](int axes) {
-      return kernel::lower_side_by_side_rows(body_, vectors_, axes);
-    });
+    const kernel::RowForm form = with_best_sweep(
+        anchor.type().shape, vectors_.lanes, "row",
+        [&](int axes) { return kernel::lower_side_by_side_rows(body_, vectors_, axes); });
     variant_.schedule = fmt::format("rows, {} side by side", form.program.lanes);
     Printer printer(form.program, signature_, out_);
     print_sweep(*form.side_by_side, "row", form.width, [&] {
@@ -202,21 +205,16 @@ class HostEmitter {
     const int lanes = in_strips ? vectors_.lanes : form.program.lanes;
     const bool long_sum = pass.combiner == Op::kAdd && total.dtype == DType::kF32 &&
                           form.columns.range().max > kLongestFloatSum;
-    const std::string_view type = kernel::type_name(total.dtype);
-    const std::string_view kept = long_sum ? "double" : type;
-    const std::string combiner = fmt::format("op::{}<{}>", info(pass.combiner).name, kept);
+    const kernel::Accumulator partial{total.name + "_lanes", long_sum ? DType::kF64 : total.dtype,
+                                      lanes};
     printer.print(pass.block.outer);
-    out_.line("auto {}_lanes = splat<{}, {}>({});", total.name, lanes, kept,
-              kernel::literal_text(identity_of(pass.combiner, total.dtype)));
+    printer.declare_total(pass, partial);
     if (form.side_by_side && form.columns.is_constant() && form.columns.value() <= kLargestWindow) {
       out_.line("#pragma GCC unroll {}", kLargestWindow);
     }
     const auto accumulate = [&](std::string_view lane) {
       name_step();
-      printer.print_loop_body(pass.block, [&] {
-        return fmt::format("{0}_lanes[{1}] = {2}({0}_lanes[{1}], {3});", total.name, lane, combiner,
-                           printer.read(pass.block.result, total.dtype));
-      });
+      printer.print_loop_body(pass.block, [&] { return printer.accumulate(pass, partial, lane); });
       out_.close();
     };
     if (in_strips) {
@@ -234,10 +232,12 @@ class HostEmitter {
       open_loop("column", form.columns);
       accumulate(lanes > 1 ? "lane" : "0");
     }
+    const std::string_view type = kernel::type_name(total.dtype);
     if (total.is_vector) {
-      out_.line("const auto {0} = converted<{1}>({0}_lanes);", total.name, type);
+      out_.line("const auto {} = converted<{}>({});", total.name, type, partial.name);
     } else {
-      out_.line("const {1} {0} = reduce_lanes<{2}>({0}_lanes);", total.name, type, combiner);
+      out_.line("const {} {} = reduce_lanes<{}>({});", type, total.name,
+                Printer::combiner_of(pass, partial), partial.name);
     }
   }
 

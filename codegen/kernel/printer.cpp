@@ -175,13 +175,6 @@ void Printer::print_into_output(const Block& block, Size offset) {
   });
 }
 
-void Printer::declare_total(const RowPass& pass) {
-  const Variable& total = program_.variables[pass.total];
-  std::string start = literal_text(identity_of(pass.combiner, total.dtype));
-  if (total.is_vector) start = fmt::format("splat<{}>({})", program_.lanes, start);
-  out_.line("{} {} = {};", declared_type(total), total.name, start);
-}
-
 std::string Printer::source(VariableId id) {
   const auto& definition = program_.variables[id].definition;
   if (const auto* load = std::get_if<Load>(&definition)) {
@@ -194,17 +187,28 @@ std::string Printer::source(VariableId id) {
   return fmt::format("{} ? {} : {}", read(choice[0], DType::kBool), first, source(choice[2]));
 }
 
-std::string Printer::accumulate(const RowPass& pass) const {
+Accumulator Printer::total_of(const RowPass& pass) const {
   const Variable& total = program_.variables[pass.total];
-  const std::vector<std::string> operands = {reference(total),
-                                             read(pass.block.result, total.dtype)};
-  return fmt::format("{} = {};", reference(total),
-                     apply_operator(pass.combiner, total.dtype, operands));
+  return {total.name, total.dtype, total.is_vector ? program_.lanes : 0};
 }
 
-std::string Printer::combiner_of(const RowPass& pass) const {
-  return fmt::format("op::{}<{}>", info(pass.combiner).name,
-                     type_name(program_.variables[pass.total].dtype));
+void Printer::declare_total(const RowPass& pass, const Accumulator& total) {
+  const std::string_view type = type_name(total.dtype);
+  const std::string start = literal_text(identity_of(pass.combiner, total.dtype));
+  if (total.lanes == 0) return out_.line("{} {} = {};", type, total.name, start);
+  out_.line("Vec<{0}, {1}> {2} = splat<{1}>({3});", type, total.lanes, total.name, start);
+}
+
+std::string Printer::accumulate(const RowPass& pass, const Accumulator& total,
+                                std::string_view lane) const {
+  const std::string target =
+      total.lanes == 0 ? total.name : fmt::format("{}[{}]", total.name, lane);
+  const std::vector<std::string> operands = {target, read(pass.block.result, total.dtype)};
+  return fmt::format("{} = {};", target, apply_operator(pass.combiner, total.dtype, operands));
+}
+
+std::string Printer::combiner_of(const RowPass& pass, const Accumulator& total) {
+  return fmt::format("op::{}<{}>", info(pass.combiner).name, type_name(total.dtype));
 }
 
 std::string sort_row_call(const Node& sort, Signature& signature) {

@@ -10,6 +10,13 @@
 
 namespace graphc::kernel {
 
+// Where a pass adds up: its own total, or one that an emitter later folds into that.
+struct Accumulator {
+  std::string name;
+  DType dtype;
+  int lanes = 0;  // 0 for a scalar
+};
+
 class Printer {
  public:
   Printer(const Program& program, Signature& signature, SourceWriter& out)
@@ -30,12 +37,19 @@ class Printer {
   // Where a load, or a choice among loads, would read.
   std::string source(VariableId id);
   // Declares a pass's total, and gives the statement that adds one element to it.
-  void declare_total(const RowPass& pass);
-  std::string accumulate(const RowPass& pass) const;
+  void declare_total(const RowPass& pass) { declare_total(pass, total_of(pass)); }
+  void declare_total(const RowPass& pass, const Accumulator& total);
+  std::string accumulate(const RowPass& pass) const {
+    return accumulate(pass, total_of(pass), "lane");
+  }
+  std::string accumulate(const RowPass& pass, const Accumulator& total,
+                         std::string_view lane) const;
   // Such as "op::add<float>".
-  std::string combiner_of(const RowPass& pass) const;
+  std::string combiner_of(const RowPass& pass) const { return combiner_of(pass, total_of(pass)); }
+  static std::string combiner_of(const RowPass& pass, const Accumulator& total);
 
  private:
+  Accumulator total_of(const RowPass& pass) const;
   std::string reference(const Variable& variable) const;
   std::string definition(const Variable& variable);
   std::string load(const Variable& variable, const Load& load);
