@@ -1,5 +1,6 @@
 // Generated kernels against the reference evaluator, on the simulator and on the host.
 // GRAPHC_TEST_SEEDS asks for more random graphs.
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <limits>
@@ -221,13 +222,29 @@ TEST_CASE("colliding scatters combine") {
 }
 
 TEST_CASE("an index out of range fails the run") {
-  const Module module = parse_module(R"(func main(%x: f32[n], %i: i64[2]) {
-    %y: f32[2] = gather %x, %i axes [*]
-    return %y })");
-  Compiled compiled(module, {.target = GENERATE(Device::kCuda, Device::kHost)});
-  CHECK_THROWS_WITH(compiled.run({pattern({3}), integers({0, 3})}), ContainsSubstring("range"));
-  CHECK_THROWS_WITH(compiled.run({pattern({0}), integers({0, 0})}), ContainsSubstring("range"));
-  CHECK(compiled.run({pattern({3}), integers({-3, 2})})[0].at(1) == pattern({3}).at(2));
+  const std::string work = GENERATE(
+      "%y: f32[2] = gather %x, %i axes [*]",
+      "%g: f32[2] = gather %x, %i axes [*]  %y: f32[] = reduce %g by add",
+      "%y = scatter %x, %u, %i axes [*]", "%y = scatter %x, %u, %i axes [*] by add",
+      "%y = scatter %x, %u, %i axes [*] by max",
+      // In a matmul's epilogue.
+      R"(%a: f32[2, 2] = view %u [i1]  %p: f32[2, 2] = matmul %a, %a
+         %j: i64[2, 2] = view %i [i1]  %g: f32[2, 2] = gather %x, %j axes [*]  %y = add %p, %g)");
+  const Device target = GENERATE(Device::kCuda, Device::kHost);
+  CAPTURE(work, to_string(target));
+  const Module module =
+      parse_module("func main(%x: f32[n], %u: f32[2], %i: i64[2]) { " + work + " return %y }");
+  Compiled compiled(module, {.target = target});
+  const auto arguments = [](int64_t length, int64_t index) {
+    return Tensors{pattern({length}), pattern({2}), integers({0, index})};
+  };
+  // The last three would be in range if they were cut to 32 bits.
+  for (const int64_t index : {int64_t{3}, int64_t{-4}, INT64_MAX, INT64_MIN, int64_t{1} << 32}) {
+    CHECK_THROWS_WITH(compiled.run(arguments(3, index)), ContainsSubstring("out of range"));
+  }
+  CHECK_THROWS_WITH(compiled.run(arguments(0, 0)), ContainsSubstring("out of range"));
+  const Tensor expected = evaluate(*module.main, arguments(3, -1))[0];
+  CHECK(compare_tensors(compiled.run(arguments(3, -1))[0], expected, 1e-6).matches);
 }
 
 TEST_CASE("states are updated in place, and swapped safely") {
@@ -283,6 +300,69 @@ TEST_CASE("32-bit indices are checked at launch, and widen where sizes call for 
   CHECK(is_wide(body, true));
   CHECK_THROWS_WITH(Compiled(parse_module(body), {}).run({pattern({2048})}),
                     ContainsSubstring("--wide-index"));
+}
+
+// 2^31 + 2^20 bytes, all 0 but for the ends of its rows, so that few pages are ever touched.
+Tensor past_2_to_31() {
+  constexpr int64_t kRows = 2049;
+  constexpr int64_t kWidth = 1 << 20;
+  Tensor tensor = Tensor::zeros(DType::kU8, {kRows, kWidth});
+  auto* bytes = tensor.mutable_data<uint8_t>();
+  for (int64_t row = 0; row < kRows; ++row) {
+    for (int64_t column = 0; column < 64; ++column) {
+      bytes[row * kWidth + column] = 1 + (row * 7 + column) % 199;
+    }
+  }
+  bytes[kRows * kWidth - 1] = 255;
+  return tensor;
+}
+
+TEST_CASE("kernels address a tensor past 2^31 elements") {
+  const std::string rows = GENERATE("2049", "n");
+  const Module module = parse_module(fmt::format(R"(symbol n [2049..]
+    func main(%x: u8[{0}, 1048576], %r: i64[3], %c: i64[3], %u: u8[3]) {{
+      %heads: u8[{0}, 16] = view %x [1048576*i0 + i1]
+      %mapped = not %heads
+      %rows: u8[{0}] = reduce %heads by max
+      %scanned = scan %heads by add
+      %gathered: u8[3] = gather %x, %r, %c axes [*, *]
+      %bytes: u8[33, 64] = view %x [67108864*i0 + i1]
+      %a: f32[33, 64] = cast %bytes
+      %b: f32[64, 33] = view %a [i0 + 64*i1]
+      %product: f32[33, 33] = matmul %a, %b
+      %updated = scatter %x, %u, %r, %c axes [*, *] by add
+      %scattered: u8[{0}, 16] = view %updated [1048576*i0 + i1]
+      return %mapped, %rows, %scanned, %gathered, %product, %scattered }})",
+                                                 rows));
+  const Tensors arguments = {past_2_to_31(), integers({2048, -1, 5}), integers({3, -1, 9}),
+                             Tensor::from_vector<uint8_t>(DType::kU8, {3}, {10, 20, 30})};
+  for (const Device target : {Device::kCuda, Device::kHost}) {
+    check_against_evaluator(module, {arguments}, {.target = target, .wide_index = rows == "n"});
+  }
+}
+
+TEST_CASE("loops run past 2^31 elements") {
+  const Module module = parse_module(R"(func main(%x: u8[2049, 1048576]) {
+    %inverted = not %x
+    %top: u8[] = reduce %x by max axes 2
+    return %inverted, %top })");
+  const Device target = GENERATE(Device::kCuda, Device::kHost);
+  // It would take the simulator minutes.
+  if (target == Device::kCuda && test::device_under_test() != DeviceChoice::kCuda) return;
+  const Tensor x = past_2_to_31();
+  const Tensors results = Compiled(module, {.target = target}).run({x});
+  const auto is_inverse = [](std::byte a, std::byte b) { return a == ~b; };
+  CHECK(std::ranges::equal(results[0].bytes().last(3 << 20), x.bytes().last(3 << 20), is_inverse));
+  CHECK(results[1].at(0).as_int() == 255);
+}
+
+TEST_CASE("an index tensor's values pass 2^31 within one vector") {
+  const Module module = parse_module(R"(symbol n [1..4]
+    func main(%x: i64[n, 16]) {
+      %steps: i64[n, 16] = index [i0 + 2147483647*i1]
+      %y = add %x, %steps
+      return %y })");
+  check_on_both(module, {{pattern({2, 16}, DType::kI64)}});
 }
 
 TEST_CASE("random graphs compile to the same results") {
