@@ -17,6 +17,26 @@ Options options_of(CompileOptions& target) {
   return options;
 }
 
+// A line that starts with a space continues the one before it, since a name may hold line breaks.
+std::string line_for(const Option& option, std::string_view value) {
+  std::string line = option.names + " ";
+  for (const char character : value) line += character == '\n' ? "\n " : std::string(1, character);
+  return line + "\n";
+}
+
+std::vector<std::string> joined_lines(const std::string& text) {
+  std::vector<std::string> lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) {
+    if (line.starts_with(' ') && !lines.empty()) {
+      lines.back() += "\n" + line.substr(1);
+    } else {
+      lines.push_back(line);
+    }
+  }
+  return lines;
+}
+
 void set_option(const Options& options, const std::string& line) {
   const size_t space = line.find(' ');
   const std::string value = space != line.npos ? line.substr(space + 1) : "";
@@ -45,10 +65,10 @@ SourceFile record_options(CompileOptions options) {
     if (bool* const* flag = std::get_if<bool*>(&option.target)) {
       if (**flag) lines += option.names + "\n";
     } else if (std::string* const* text = std::get_if<std::string*>(&option.target)) {
-      lines += fmt::format("{} {}\n", option.names, **text);
+      lines += line_for(option, **text);
     } else {
       for (const std::string& value : *std::get<std::vector<std::string>*>(option.target)) {
-        lines += fmt::format("{} {}\n", option.names, value);
+        lines += line_for(option, value);
       }
     }
   }
@@ -63,8 +83,9 @@ CompileOptions recorded_options(const std::filesystem::path& artifact,
                                 const manifest::Manifest& manifest) {
   CompileOptions recorded;
   const Options options = options_of(recorded);
-  std::istringstream lines(read_options_file(artifact).text);
-  for (std::string line; std::getline(lines, line);) set_option(options, line);
+  for (const std::string& line : joined_lines(read_options_file(artifact).text)) {
+    set_option(options, line);
+  }
   for (const std::string& plugin : manifest.plugins) recorded.plugins.push_back(artifact / plugin);
   // "native" meant the machine of the compile.
   const auto cpu =
