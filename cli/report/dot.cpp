@@ -10,8 +10,9 @@ namespace {
 
 // Graphviz reads escapes and HTML entities even inside quotes.
 std::string escaped(std::string_view text) {
+  constexpr size_t kLongest = 160;  // It refuses very long strings and very wide boxes.
   std::string result;
-  for (const char character : printable(text)) {
+  for (const char character : printable(shorten(std::string(text), kLongest))) {
     if (character == '"' || character == '\\') result += '\\';
     result += character == '&' ? "&amp;" : std::string(1, character);
   }
@@ -20,8 +21,11 @@ std::string escaped(std::string_view text) {
 
 std::string wrapped(std::string_view text) {
   constexpr size_t kWidth = 48;
+  constexpr int kMostLines = 12;
   std::string result;
-  for (size_t end = text.find(' ', kWidth); end != text.npos; end = text.find(' ', kWidth)) {
+  for (int line = 1; line < kMostLines; ++line) {
+    const size_t end = text.find(' ', kWidth);
+    if (end == text.npos) break;
     result += escaped(text.substr(0, end)) + "\\l";
     text.remove_prefix(end + 1);
   }
