@@ -19,6 +19,7 @@
 #include <variant>
 #include <vector>
 
+#include "cli/terminal.h"
 #include "core/error.h"
 
 namespace graphc::cli {
@@ -82,8 +83,5 @@ struct Registration {
                      []() -> std::unique_ptr<Command> { return std::make_unique<CommandType>(); });
   }
 };
-
-// Prints "graphc: <message>" to stderr, with control characters made harmless.
-void notice(const std::string& message);
 
 }  // namespace graphc::cli

@@ -1,6 +1,4 @@
 // graphc compile: models in, an artifact out.
-#include <cstdio>
-
 #include "cli/command.h"
 #include "cli/compile_options.h"
 #include "cli/table.h"
@@ -87,8 +85,7 @@ class Compile : public Command {
       notice(fmt::format("updated {} in {}", changed, golden_));
       return ExitStatus::kSuccess;
     }
-    std::fwrite(diff.text.data(), 1, diff.text.size(), stdout);
-    std::fflush(stdout);
+    print_exactly(diff.text);
     notice(fmt::format("{} in {} would change; add --update to accept that", changed, golden_));
     return ExitStatus::kMismatch;
   }

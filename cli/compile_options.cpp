@@ -1,7 +1,5 @@
 #include "cli/compile_options.h"
 
-#include <cstdio>
-
 #include "cli/recorded_options.h"
 #include "cli/table.h"
 #include "codegen/host/cpu_target.h"
@@ -75,34 +73,6 @@ BuildOptions CompileOptions::for_build() const {
   return {.architectures = architectures,
           .plugins = {plugins.begin(), plugins.end()},
           .use_cache = !no_cache};
-}
-
-void StepTimer::finished(std::string_view step) {
-  progress_.clear();
-  report(step, std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(),
-         "");
-}
-
-void StepTimer::observe(PassOptions& options) {
-  options.observer = [this, earlier = options.observer](std::string_view pass, const Module& module,
-                                                        double seconds) {
-    if (earlier) earlier(pass, module, seconds);
-    const std::string nodes = count_of(module.main->nodes().size(), "node");
-    report(pass, seconds, "  " + nodes);
-    if (!enabled_) progress_.show(fmt::format("optimizing {} ({})", nodes, pass));
-  };
-}
-
-void StepTimer::observe(BuildOptions& options) {
-  options.on_progress = [this](size_t built, size_t all) {
-    progress_.show(built < all ? fmt::format("building kernels, {} of {}", built, all)
-                               : "writing the artifact");
-  };
-}
-
-void StepTimer::report(std::string_view step, double seconds, const std::string& note) {
-  if (enabled_) fmt::print(stderr, "{:<24}{:>10.1f} ms{}\n", step, seconds * 1000, note);
-  start_ = std::chrono::steady_clock::now();
 }
 
 Artifact generate_artifact(Module module, const CompileOptions& options, StepTimer& timer) {

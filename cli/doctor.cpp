@@ -1,5 +1,4 @@
 // graphc doctor: what this machine has, what that allows, and how to get the rest.
-#include <cstdio>
 #include <functional>
 
 #include "cli/command.h"
@@ -73,7 +72,7 @@ class Doctor : public Command {
     can("compile for the CPU", has_compiler);
     can("run on a GPU", has_gpu);
     can("run on the simulator", has_simulator);
-    std::fputs((parts_.render() + "\n" + abilities.render()).c_str(), stdout);
+    print_text(parts_.render() + "\n" + abilities.render());
     const bool works = has_compiler || (has_nvrtc && (has_gpu || has_simulator));
     return works ? ExitStatus::kSuccess : ExitStatus::kEnvironment;
   }

@@ -1,6 +1,5 @@
 // graphc inspect: what the compiler makes of a model, or what an artifact holds.
 #include <algorithm>
-#include <cstdio>
 #include <set>
 
 #include "cli/command.h"
@@ -9,49 +8,11 @@
 #include "cli/table.h"
 #include "core/files.h"
 #include "core/manifest_json.h"
-#include "core/size_binding.h"
-#include "ir/import/option_syntax.h"
 #include "ir/nesting.h"
 #include "ir/text.h"
 
 namespace graphc::cli {
 namespace {
-
-void bind_dim(const manifest::Manifest& manifest, const DimOption& dim, SizeBindings& sizes) {
-  if (dim.range.min != dim.range.max) {
-    throw InputError("--dim {}: an artifact's ranges are settled, so give one size", dim.text);
-  }
-  std::vector<std::string> names;
-  for (const manifest::TensorSpec& input : manifest.inputs) {
-    for (const Size size : input.shape) {
-      for (const Size symbol : size.symbols()) {
-        if (symbol.name() == dim.name) return bind_symbol(symbol, dim.range.min, dim.name, sizes);
-        if (std::count(names.begin(), names.end(), symbol.name()) == 0)
-          names.push_back(symbol.name());
-      }
-    }
-  }
-  throw InputError("--dim {}: the artifact has no such dimension{}", dim.text,
-                   names.empty() ? "" : ", only " + list_names(names));
-}
-
-void bind_shape(const manifest::Manifest& manifest, const ShapeOption& shape, SizeBindings& sizes) {
-  const auto input = std::find_if(manifest.inputs.begin(), manifest.inputs.end(),
-                                  [&](const auto& spec) { return spec.name == shape.input; });
-  if (input == manifest.inputs.end()) {
-    throw InputError("--shape {}: the artifact has no such input", shape.text);
-  }
-  bool fits = input->shape.size() == shape.sizes.size();
-  for (size_t axis = 0; fits && axis < shape.sizes.size(); ++axis) {
-    const std::optional<int64_t> given = parse_count(shape.sizes[axis]);
-    if (given) solve_for_symbol(input->shape[axis], *given, sizes);
-    const Size bound = input->shape[axis].substitute({sizes.begin(), sizes.end()});
-    fits = given && bound.constant().value_or(*given) == *given;
-  }
-  if (!fits) {
-    throw InputError("--shape {}: give numbers that fit {}", shape.text, to_string(input->shape));
-  }
-}
 
 // Asked of the imported graph, since `compile` refuses even an unknown node that is dead.
 std::set<std::string> unknown_operators(const Module& module) {
@@ -92,12 +53,11 @@ class Inspect : public Command {
     inspection.subject = summarize(model_.models, Table::kNoLimit);
     if (!html_.empty()) write_file_atomically(html_, to_html(inspection));
     if (!dot_.empty()) write_file_atomically(dot_, to_dot(inspection));
-    const std::string text =
-        json_ ? to_json(inspection, sections_) : to_tables(inspection, sections_, in_full_);
-    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) {
-      throw EnvironmentError("cannot write to the standard output");
+    if (json_) {
+      print_json(to_json(inspection, sections_));
+    } else {
+      print_text(to_tables(inspection, sections_, in_full_));
     }
-    std::fflush(stdout);
     warn_of_unknown(inspection.manifest.report);
     return ExitStatus::kSuccess;
   }
@@ -118,11 +78,7 @@ class Inspect : public Command {
     inspection.built = !manifest.host_library.empty() ||
                        std::any_of(manifest.kernels.begin(), manifest.kernels.end(),
                                    [](const auto& kernel) { return !kernel.ptx.empty(); });
-    SizeBindings sizes;
-    for (const std::string& dim : model_.dims) bind_dim(manifest, parse_dim_option(dim), sizes);
-    for (const std::string& shape : model_.shapes) {
-      bind_shape(manifest, parse_shape_option(shape), sizes);
-    }
+    const SizeBindings sizes = bind_sizes(manifest, model_.dims, model_.shapes);
     if (sections_.memory) measure_memory(inspection, sizes);
     if (sections_.ir) inspection.ir = map_file(folder / "graph.ir").text();
     if (!draws()) return inspection;

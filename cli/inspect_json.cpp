@@ -29,19 +29,15 @@ std::string subgraphs(const Report& report) {
   });
 }
 
-std::string number_or_text(Size size) {
-  return size.is_constant() ? size.to_string() : json(size.to_string());
-}
-
 std::string variants(const manifest::Kernel& kernel) {
-  std::string text;
+  Texts items;
+  items.reserve(kernel.variants.size());
   for (const manifest::Variant& variant : kernel.variants) {
-    text += fmt::format(R"({}{{"schedule": {}, "condition": {}, "blocks": {}, "threads": {}}})",
-                        text.empty() ? "" : ", ", json(variant.schedule),
-                        number_or_text(variant.condition), number_or_text(variant.blocks),
-                        variant.threads);
+    items.push_back(fmt::format(
+        R"({{"schedule": {}, "condition": {}, "blocks": {}, "threads": {}}})",
+        json(variant.schedule), json(variant.condition), json(variant.blocks), variant.threads));
   }
-  return "[" + text + "]";
+  return "[" + join(items) + "]";
 }
 
 std::string kernels(const Inspection& inspection) {
@@ -77,17 +73,14 @@ std::string operators(const Report& report) {
 }  // namespace
 
 std::string to_json(const Inspection& inspection, const Sections& sections) {
-  std::string text = "{";
-  const auto add = [&](std::string_view key, const std::string& value) {
-    text += fmt::format("{}\n  \"{}\": {}", text.size() > 1 ? "," : "", key, value);
-  };
-  if (sections.partitions) add("partitions", partitions(inspection));
-  if (sections.subgraphs) add("subgraphs", subgraphs(inspection.manifest.report));
-  if (sections.kernels) add("kernels", kernels(inspection));
-  if (sections.memory) add("memory", memory(inspection));
-  if (sections.ops) add("ops", operators(inspection.manifest.report));
-  if (sections.ir) add("ir", json(inspection.ir));
-  return text + "\n}\n";
+  JsonObject object;
+  if (sections.partitions) object.add("partitions", partitions(inspection));
+  if (sections.subgraphs) object.add("subgraphs", subgraphs(inspection.manifest.report));
+  if (sections.kernels) object.add("kernels", kernels(inspection));
+  if (sections.memory) object.add("memory", memory(inspection));
+  if (sections.ops) object.add("ops", operators(inspection.manifest.report));
+  if (sections.ir) object.add("ir", json(inspection.ir));
+  return object.text();
 }
 
 }  // namespace graphc::cli

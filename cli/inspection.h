@@ -67,6 +67,9 @@ struct Inspection {
   MemoryTimeline timeline;
 };
 
+// From the texts of --dim and --shape.
+SizeBindings bind_sizes(const manifest::Manifest& manifest, const std::vector<std::string>& dims,
+                        const std::vector<std::string>& shapes);
 // `sizes` may leave symbols unbound. Sets `memory`, or else `largest_memory` if it can.
 void measure_memory(Inspection& inspection, SizeBindings sizes);
 // Gives each symbol that `sizes` leaves unbound an example value.

@@ -1,6 +1,10 @@
-// The pieces from which `inspect` puts its JSON together.
+// The pieces from which the commands put their JSON together.
 #pragma once
 
+#include <fmt/core.h>
+
+#include <cmath>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,6 +12,14 @@
 #include "core/size.h"
 
 namespace graphc::cli {
+
+using Texts = std::vector<std::string>;
+
+inline std::string join(const Texts& items, std::string_view separator = ", ") {
+  std::string text;
+  for (const std::string& item : items) text.append(text.empty() ? "" : separator).append(item);
+  return text;
+}
 
 inline std::string json(const std::string& text) {
   return json_string(text);
@@ -26,19 +38,45 @@ inline std::string number_if(bool known, int64_t number) {
   return known ? std::to_string(number) : "null";
 }
 
+inline std::string json_number(std::optional<double> value) {
+  if (!value || !std::isfinite(*value)) return "null";
+  const std::string text = fmt::format("{}", *value);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
+// On one line.
 template <typename Item>
 std::string json(const std::vector<Item>& items) {
-  std::string text = "[";
-  for (const Item& item : items) text += (text.size() > 1 ? ", " : "") + json(item);
-  return text + "]";
+  Texts texts;
+  texts.reserve(items.size());
+  for (const Item& item : items) texts.push_back(json(item));
+  return "[" + join(texts) + "]";
+}
+
+// With a line for each item, as a member of a JsonObject.
+inline std::string json_list(const Texts& items) {
+  return items.empty() ? "[]" : "[\n    " + join(items, ",\n    ") + "\n  ]";
 }
 
 template <typename Item, typename Fields>
 std::string objects(const std::vector<Item>& items, const Fields& fields) {
-  std::string text = "[";
-  for (const Item& item : items)
-    text += (text.size() > 1 ? ",\n    {" : "\n    {") + fields(item) + "}";
-  return text + (items.empty() ? "]" : "\n  ]");
+  Texts texts;
+  texts.reserve(items.size());
+  for (const Item& item : items) texts.push_back("{" + fields(item) + "}");
+  return json_list(texts);
 }
+
+// A whole document, with a line for each member.
+class JsonObject {
+ public:
+  template <typename Value>
+  void add(std::string_view key, const Value& value) {
+    members_.push_back(fmt::format("\n  \"{}\": {}", key, value));
+  }
+  std::string text() const { return "{" + join(members_, ",") + "\n}\n"; }
+
+ private:
+  Texts members_;
+};
 
 }  // namespace graphc::cli

@@ -113,7 +113,6 @@ ExitStatus dispatch(int argc, char** argv) {
 }
 
 ExitStatus report(ExitStatus status, const std::string& message) {
-  std::fflush(stdout);
   notice(status == ExitStatus::kBug
              ? "internal error: " + message + "\nThis is a bug in graphc; please report it."
              : "error: " + message);
@@ -140,17 +139,6 @@ ExitStatus run_guarded(int argc, char** argv) {
 
 void register_command(const CommandInfo& info, std::unique_ptr<Command> (*make)()) noexcept {
   registry().push_back({info, make});
-}
-
-void notice(const std::string& message) {
-  // Messages quote names from models, which must not be able to steer the terminal.
-  std::string text = "graphc: ";
-  for (const unsigned char character : message) {
-    const bool harmless = std::iscntrl(character) == 0 || character == '\n' || character == '\t';
-    text += harmless ? std::string(1, static_cast<char>(character))
-                     : fmt::format("\\x{:02x}", character);
-  }
-  std::fputs((text + "\n").c_str(), stderr);
 }
 
 }  // namespace graphc::cli

@@ -1,8 +1,6 @@
 // graphc operators: the names that the importers know.
 #include "ir/import/onnx/operators.h"
 
-#include <cstdio>
-
 #include "cli/command.h"
 #include "cli/json_output.h"
 #include "ir/import/fx/import_fx.h"
@@ -18,11 +16,13 @@ class Operators : public Command {
     for (const onnx::Operator* entry : onnx::all_operators()) onnx_names.emplace_back(entry->name);
     const std::vector<std::string> pytorch_names = aten_operator_names();
     if (json_) {
-      fmt::print("{{\n  \"onnx\": {},\n  \"pytorch\": {}\n}}\n", json(onnx_names),
-                 json(pytorch_names));
+      print_json(fmt::format("{{\n  \"onnx\": {},\n  \"pytorch\": {}\n}}\n", json(onnx_names),
+                             json(pytorch_names)));
     } else {
-      for (const std::string& name : onnx_names) fmt::print("onnx     {}\n", name);
-      for (const std::string& name : pytorch_names) fmt::print("pytorch  {}\n", name);
+      std::string text;
+      for (const std::string& name : onnx_names) text += "onnx     " + name + "\n";
+      for (const std::string& name : pytorch_names) text += "pytorch  " + name + "\n";
+      print_text(text);
     }
     return ExitStatus::kSuccess;
   }

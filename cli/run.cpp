@@ -1,7 +1,6 @@
 // graphc run: runs an artifact.
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
 
 #include "cli/command.h"
 #include "cli/device_option.h"
@@ -60,7 +59,7 @@ class Run : public Command {
       if (profile_) report.profile = std::move(launches);
     }
     const bool matches = compare(model->manifest(), expected, report);
-    std::fputs((json_ ? render_json(*model, report) : render_text(*model, report)).c_str(), stdout);
+    json_ ? print_json(render_json(*model, report)) : print_text(render_text(*model, report));
     return matches ? ExitStatus::kSuccess : ExitStatus::kMismatch;
   }
 

@@ -1,31 +1,13 @@
-// Pieces of the JSON that `run` and `tune` print.
+// The JSON that `run` and `tune` print.
 #pragma once
 
-#include <fmt/core.h>
-
-#include <cmath>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "core/json_text.h"
+#include "cli/json_output.h"
 #include "runtime/run_stats.h"
 
 namespace graphc::cli {
-
-using Texts = std::vector<std::string>;
-
-inline std::string join(const Texts& items, std::string_view separator = ", ") {
-  std::string text;
-  for (const std::string& item : items) text.append(text.empty() ? "" : separator).append(item);
-  return text;
-}
-
-inline std::string json_number(std::optional<double> value) {
-  if (!value || !std::isfinite(*value)) return "null";
-  const std::string text = fmt::format("{}", *value);
-  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
-}
 
 inline std::string simulated_json(const std::optional<SimulatedCounts>& counts) {
   if (!counts) return "null";
@@ -36,10 +18,6 @@ inline std::string simulated_json(const std::optional<SimulatedCounts>& counts) 
                      counts->tensor_core_flops, counts->scalar_flops,
                      json_number(counts->sector_efficiency()),
                      json_number(counts->bank_conflict_factor()));
-}
-
-inline std::string json_list(const Texts& items) {
-  return items.empty() ? "[]" : "[\n    " + join(items, ",\n    ") + "\n  ]";
 }
 
 }  // namespace graphc::cli

@@ -65,12 +65,10 @@ Texts timed_cells(const Total& total, double whole_run) {
 
 // The members that the profile and the trace have in common.
 std::string figures_json(const manifest::Kernel& kernel, const LaunchProfile& launch) {
-  Texts nodes;
-  for (const std::string& node : kernel.nodes) nodes.push_back(json_string(node));
   return fmt::format(
-      R"("schedule": {}, "bytes": {}, "operations": {}, "simulated": {}, "nodes": [{}])",
+      R"("schedule": {}, "bytes": {}, "operations": {}, "simulated": {}, "nodes": {})",
       json_string(kernel.variants[launch.variant].schedule), launch.bytes, launch.operations,
-      simulated_json(launch.simulated), join(nodes));
+      simulated_json(launch.simulated), json(kernel.nodes));
 }
 
 std::string trace_label(std::string_view what, int track, std::string_view name) {

@@ -85,22 +85,19 @@ std::string render_text(const Model& model, const RunReport& report) {
 }
 
 std::string render_json(const Model& model, const RunReport& report) {
-  Texts members;
-  const auto add = [&](std::string_view key, const auto& value) {
-    members.push_back(fmt::format("  \"{}\": {}", key, value));
-  };
-  add("device", json_string(model.device_name()));
-  add("latency_ms", json_number(report.latency_ms));
-  add("kernel_launches", report.stats.kernel_launches);
-  add("graph_launches", report.stats.graph_launches);
-  add("synchronizations", report.stats.synchronizations);
-  add("allocations", report.stats.allocations);
-  add("host_to_device_bytes", report.stats.host_to_device_bytes);
-  add("device_to_host_bytes", report.stats.device_to_host_bytes);
-  add("simulated", simulated_json(report.stats.simulated));
-  if (!report.comparisons.empty()) add("comparisons", comparisons_json(report));
-  if (report.profile) add("profile", profile_json(model, *report.profile));
-  return "{\n" + join(members, ",\n") + "\n}\n";
+  JsonObject object;
+  object.add("device", json_string(model.device_name()));
+  object.add("latency_ms", json_number(report.latency_ms));
+  object.add("kernel_launches", report.stats.kernel_launches);
+  object.add("graph_launches", report.stats.graph_launches);
+  object.add("synchronizations", report.stats.synchronizations);
+  object.add("allocations", report.stats.allocations);
+  object.add("host_to_device_bytes", report.stats.host_to_device_bytes);
+  object.add("device_to_host_bytes", report.stats.device_to_host_bytes);
+  object.add("simulated", simulated_json(report.stats.simulated));
+  if (!report.comparisons.empty()) object.add("comparisons", comparisons_json(report));
+  if (report.profile) object.add("profile", profile_json(model, *report.profile));
+  return object.text();
 }
 
 }  // namespace graphc::cli

@@ -10,6 +10,8 @@ namespace {
 
 constexpr std::string_view kGap = "  ";
 constexpr size_t kLabelWidth = 9;
+// A longer cell sticks out, and does not widen every row.
+constexpr size_t kWidestColumn = 120;
 
 bool continues_character(char byte) {
   return (static_cast<unsigned char>(byte) & 0xc0) == 0x80;
@@ -19,31 +21,7 @@ size_t columns(std::string_view text) {
   return text.size() - std::count_if(text.begin(), text.end(), continues_character);
 }
 
-// Generated names differ at their ends, so the start goes.
-std::string shorten(const std::string& name, size_t width) {
-  if (name.size() <= width) return name;
-  size_t start = name.size() - width;
-  while (start < name.size() && continues_character(name[start])) ++start;
-  return "..." + name.substr(start);
-}
-
 }  // namespace
-
-std::string printable(std::string_view text) {
-  std::string shown;
-  for (size_t i = 0; i < text.size(); ++i) {
-    auto code = static_cast<unsigned char>(text[i]);
-    const auto next = static_cast<unsigned char>(i + 1 < text.size() ? text[i + 1] : 0);
-    const bool high_control = code == 0xc2 && next >= 0x80 && next < 0xa0;  // U+0080 to U+009F
-    if (high_control) code = text[++i];
-    if (high_control || code < 0x20 || code == 0x7f) {
-      shown += fmt::format("\\x{:02x}", code);
-    } else {
-      shown += text[i];
-    }
-  }
-  return shown;
-}
 
 std::string format_count(int64_t count) {
   std::string text = std::to_string(count);
@@ -64,6 +42,13 @@ std::string format_bytes(Size bytes) {
   size_t unit = 0;
   for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit) amount /= 1024;
   return fmt::format("{:.1f} {}", amount, kUnits[unit]);
+}
+
+std::string shorten(const std::string& name, size_t width) {
+  if (name.size() <= width) return name;
+  size_t start = name.size() - width;
+  while (start < name.size() && continues_character(name[start])) ++start;
+  return "..." + name.substr(start);
 }
 
 std::string summarize(const std::vector<std::string>& names, size_t width) {
@@ -99,7 +84,7 @@ std::string Table::render_row(const Row& row, const std::vector<size_t>& widths)
   for (size_t column = 0; column < widths.size(); ++column) {
     if (widths[column] == 0) continue;
     const std::string& cell = row.cells[column];
-    const std::string padding(widths[column] - columns(cell), ' ');
+    const std::string padding(widths[column] - std::min(widths[column], columns(cell)), ' ');
     text += kGap;
     text += aligns_right_[column] ? padding + cell : cell + padding;
   }
@@ -122,7 +107,7 @@ std::string Table::render(size_t most_rows) const {
   std::vector<size_t> widths(aligns_right_.size());
   for (const Row* row : shown) {
     for (size_t column = 0; column < widths.size(); ++column) {
-      widths[column] = std::max(widths[column], columns(row->cells[column]));
+      widths[column] = std::clamp(columns(row->cells[column]), widths[column], kWidestColumn);
     }
   }
   std::string text;

@@ -7,17 +7,17 @@
 #include <utility>
 #include <vector>
 
+#include "cli/terminal.h"
 #include "core/size.h"
 
 namespace graphc::cli {
-
-// Control characters become \xNN.
-std::string printable(std::string_view text);
 
 std::string format_count(int64_t count);                     // "12,345"
 std::string count_of(int64_t count, std::string_view noun);  // "1 kernel", "2 kernels"
 std::string format_bytes(Size bytes);                        // "1.5 MiB", or "64*n B"
 
+// The last `width` bytes or so, since generated names differ at their ends.
+std::string shorten(const std::string& name, size_t width);
 // "a, b, c and 7 more", within about `width` columns.
 std::string summarize(const std::vector<std::string>& names, size_t width);
 

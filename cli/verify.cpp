@@ -1,6 +1,4 @@
 // graphc verify: does the compiled model compute what the model means?
-#include <cstdio>
-
 #include "cli/command.h"
 #include "cli/table.h"
 #include "cli/verification.h"
@@ -58,7 +56,7 @@ class Verify : public Command {
     } else {
       text += "No kernel and no pass is beyond the tolerance on its own.\n";
     }
-    std::fputs(text.c_str(), stdout);
+    print_text(text);
     return verification.matches ? ExitStatus::kSuccess : ExitStatus::kMismatch;
   }
 
