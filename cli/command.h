@@ -19,8 +19,8 @@
 #include <variant>
 #include <vector>
 
-#include "cli/terminal.h"
 #include "core/error.h"
+#include "core/terminal.h"
 
 namespace graphc::cli {
 

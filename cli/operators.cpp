@@ -16,8 +16,10 @@ class Operators : public Command {
     for (const onnx::Operator* entry : onnx::all_operators()) onnx_names.emplace_back(entry->name);
     const std::vector<std::string> pytorch_names = aten_operator_names();
     if (json_) {
-      print_json(fmt::format("{{\n  \"onnx\": {},\n  \"pytorch\": {}\n}}\n", json(onnx_names),
-                             json(pytorch_names)));
+      JsonObject object;
+      object.add("onnx", json(onnx_names));
+      object.add("pytorch", json(pytorch_names));
+      print_json(object.text());
     } else {
       std::string text;
       for (const std::string& name : onnx_names) text += "onnx     " + name + "\n";

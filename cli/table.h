@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "cli/terminal.h"
 #include "core/size.h"
+#include "core/terminal.h"
 
 namespace graphc::cli {
 

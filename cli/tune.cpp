@@ -1,6 +1,4 @@
 // graphc tune: times each kernel's schedules on this GPU, and keeps the fastest.
-#include <cstdio>
-
 #include "cli/command.h"
 #include "cli/run_json.h"
 #include "cli/tuner.h"
@@ -40,8 +38,7 @@ std::string render_text(const Tuning& tuning) {
   return table.render() +
          (tuning.simulated
               ? "\nThe figures are warp instructions on the simulator. They are not times, and the "
-                "choices "
-                "apply to no GPU.\n"
+                "choices apply to no GPU.\n"
               : fmt::format("\nThe figures are microseconds on {}, with cold caches.\n",
                             printable(tuning.gpu)));
 }
@@ -64,9 +61,11 @@ std::string render_json(const Tuning& tuning) {
         R"({{"name": {}, "sizes": {{{}}}, "launches": {}, "winner": {}, "trials": [{}]}})",
         json_string(kernel.name), join(sizes), kernel.site.launches, kernel.winner, join(trials)));
   }
-  return fmt::format("{{\n  \"gpu\": {},\n  \"unit\": \"{}\",\n  \"kernels\": {}\n}}\n",
-                     json_string(tuning.gpu),
-                     tuning.simulated ? "warp_instructions" : "milliseconds", json_list(kernels));
+  JsonObject object;
+  object.add("gpu", json_string(tuning.gpu));
+  object.add("unit", json_string(tuning.simulated ? "warp_instructions" : "milliseconds"));
+  object.add("kernels", json_list(kernels));
+  return object.text();
 }
 
 class Tune : public Command {
@@ -81,7 +80,7 @@ class Tune : public Command {
   ExitStatus run() override {
     if (options_.candidates < 0) throw InputError("--candidates cannot be negative");
     const Tuning tuning = tune_artifact(options_);
-    std::fputs((json_ ? render_json(tuning) : render_text(tuning)).c_str(), stdout);
+    json_ ? print_json(render_json(tuning)) : print_text(render_text(tuning));
     notice("wrote " + tuning.folder.string());
     return ExitStatus::kSuccess;
   }

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <cstdio>
+#include "core/terminal.h"
 
 namespace graphc {
 namespace {
@@ -37,7 +37,7 @@ bool HostOps::selects(const std::string& name, size_t prefix_length, const std::
 void HostOps::note_unused() const {
   for (const std::string& entry : entries_) {
     if (matched_.at(entry)) continue;
-    fmt::print(stderr, "notice: --host-ops {} names no operator or node of the model\n", entry);
+    notice(fmt::format("--host-ops {} names no operator or node of the model", entry));
   }
 }
 

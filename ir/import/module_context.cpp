@@ -1,10 +1,10 @@
 #include "ir/import/module_context.h"
 
 #include <algorithm>
-#include <cstdio>
 
 #include "core/error.h"
 #include "core/limits.h"
+#include "core/terminal.h"
 #include "ir/copier.h"
 
 namespace graphc {
@@ -126,8 +126,8 @@ void ModuleContext::check_options_used() const {
   dimensions_.check_options_used();
   for (size_t graph = 0; graph + 1 < graph_count_; ++graph) {
     if (std::ranges::count(links_, graph, &LinkOption::from_graph) > 0) continue;
-    fmt::print(stderr, "notice: no --link reads graph {}, and the outputs are graph {}'s alone\n",
-               graph, graph_count_ - 1);
+    notice(fmt::format("no --link reads graph {}, and the outputs are graph {}'s alone", graph,
+                       graph_count_ - 1));
   }
   host_ops_.note_unused();
 }
@@ -271,10 +271,10 @@ void ModuleContext::update_input(const std::string& name, Value value) {
     outputs_[link->from_graph][linked_position(*link)].value = value;
     return;
   }
-  fmt::print(stderr,
-             "notice: the model writes to its input '{}', and graphc leaves the caller's tensor as "
-             "it is; return the new value, or make the tensor a buffer, to keep it\n",
-             prefix_ + name);
+  notice(
+      fmt::format("the model writes to its input '{}', and graphc leaves the caller's tensor as "
+                  "it is; return the new value, or make the tensor a buffer, to keep it",
+                  prefix_ + name));
 }
 
 void ModuleContext::output(const std::string& name, Value value) {

@@ -129,6 +129,14 @@ def test_names_stay_text_in_messages(graphc: Graphc, tmp_path: Path, name: str) 
         assert all(line.startswith(" ") for line in message.splitlines()[1:])
 
 
+def test_names_stay_text_in_an_importers_notices(graphc: Graphc, tmp_path: Path) -> None:
+    model = tmp_path / "model.onnx"
+    onnx.save(named_model(), model)
+    notice = graphc("inspect", model, "--host-ops", NAMES["terminal"].decode()).stderr
+    assert "\\x1b[2J" in notice
+    assert_harmless(notice)
+
+
 def test_a_name_in_an_option_is_recorded_as_one_option(graphc: Graphc, tmp_path: Path) -> None:
     name = "\n--precision fp16"
     model = save_with_name(named_model(), name.encode(), tmp_path / "model.onnx")

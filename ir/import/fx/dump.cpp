@@ -1,10 +1,10 @@
 #include "ir/import/fx/dump.h"
 
 #include <algorithm>
-#include <cstdio>
 #include <utility>
 
 #include "core/error.h"
+#include "core/terminal.h"
 #include "ir/import/fx/dump_parsers.h"
 
 namespace graphc::fx {
@@ -125,8 +125,8 @@ class DumpScanner {
       programs_.push_back(std::move(program));
       return;
     }
-    fmt::print(stderr, "notice: the log compiles frame {} again as [{}]; using the later graph\n",
-               frame, compile_id_);
+    notice(fmt::format("the log compiles frame {} again as [{}]; using the later graph", frame,
+                       compile_id_));
     programs_[latest_] = std::move(program);
   }
 

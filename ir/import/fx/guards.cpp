@@ -1,9 +1,9 @@
 #include "ir/import/fx/guards.h"
 
 #include <algorithm>
-#include <cstdio>
 
 #include "core/error.h"
+#include "core/terminal.h"
 #include "ir/import/fx/weight_files.h"
 #include "ir/import/option_syntax.h"
 
@@ -124,7 +124,7 @@ void require_guards(Builder& b, Memory& memory, Symbols& symbols, const Program&
     } else if (guard.find(".stride()") == std::string::npos &&
                guard.find(".storage_offset()") == std::string::npos) {
       // Guards on strides are moot, since graphc lays out every tensor itself.
-      fmt::print(stderr, "notice: graphc cannot check the guard {}\n", guard);
+      notice(fmt::format("cannot check the guard {}", guard));
     }
   }
 }

@@ -1,9 +1,9 @@
 #include "ir/import/fx/import_fx.h"
 
 #include <algorithm>
-#include <cstdio>
 
 #include "core/error.h"
+#include "core/terminal.h"
 #include "ir/import/fx/guards.h"
 #include "ir/import/fx/inputs.h"
 #include "ir/import/fx/numbers.h"
@@ -14,8 +14,8 @@ namespace {
 
 Value advancing_random_state(ImportContext& context, const std::string& drawing_node) {
   const bool is_dropout = drawing_node.find("dropout") != std::string::npos;
-  fmt::print(stderr, "notice: node {} draws random numbers{}\n", drawing_node,
-             is_dropout ? "; for inference, call model.eval() before exporting" : "");
+  notice(fmt::format("node {} draws random numbers{}", drawing_node,
+                     is_dropout ? "; for inference, call model.eval() before exporting" : ""));
   const std::string name = "random_state";
   const Value state = context.state(name, Tensor::zeros(DType::kU64, {}));
   context.begin_node(name, "seed");

@@ -1,10 +1,10 @@
 #include "ir/import/fx/weight_files.h"
 
 #include <cctype>
-#include <cstdio>
 
 #include "core/error.h"
 #include "core/tensor_files.h"
+#include "core/terminal.h"
 #include "ir/import/option_syntax.h"
 
 namespace graphc::fx {
@@ -90,8 +90,7 @@ void WeightFiles::attach(Program& program, const std::string& prefix) {
     }
   }
   if (used_ && !missing.empty()) {
-    fmt::print(stderr, "notice: these are not in --weights, and stay inputs: {}\n",
-               list_names(missing));
+    notice(fmt::format("these are not in --weights, and stay inputs: {}", list_names(missing)));
   }
 }
 

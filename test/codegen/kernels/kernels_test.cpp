@@ -222,13 +222,13 @@ TEST_CASE("colliding scatters combine") {
 }
 
 TEST_CASE("an index out of range fails the run") {
-  const std::string work = GENERATE(
-      "%y: f32[2] = gather %x, %i axes [*]",
-      "%g: f32[2] = gather %x, %i axes [*]  %y: f32[] = reduce %g by add",
-      "%y = scatter %x, %u, %i axes [*]", "%y = scatter %x, %u, %i axes [*] by add",
-      "%y = scatter %x, %u, %i axes [*] by max",
-      // In a matmul's epilogue.
-      R"(%a: f32[2, 2] = view %u [i1]  %p: f32[2, 2] = matmul %a, %a
+  const std::string work =
+      GENERATE("%y: f32[2] = gather %x, %i axes [*]",
+               "%g: f32[2] = gather %x, %i axes [*]  %y: f32[] = reduce %g by add",
+               "%y = scatter %x, %u, %i axes [*]", "%y = scatter %x, %u, %i axes [*] by add",
+               "%y = scatter %x, %u, %i axes [*] by max",
+               // In a matmul's epilogue.
+               R"(%a: f32[2, 2] = view %u [i1]  %p: f32[2, 2] = matmul %a, %a
          %j: i64[2, 2] = view %i [i1]  %g: f32[2, 2] = gather %x, %j axes [*]  %y = add %p, %g)");
   const Device target = GENERATE(Device::kCuda, Device::kHost);
   CAPTURE(work, to_string(target));

@@ -1,11 +1,11 @@
-// Everything that the commands print. It may quote names from a model, which must not be able to
+// Everything that the compiler prints. It may quote names from a model, which must not be able to
 // steer the terminal.
 #pragma once
 
 #include <string>
 #include <string_view>
 
-namespace graphc::cli {
+namespace graphc {
 
 // For one line. Control characters, those that reorder text, and bytes that are not UTF-8 become
 // \xNN.
@@ -21,4 +21,4 @@ void print_exactly(std::string_view text);
 // "graphc: <message>" to stderr. Further lines are indented, so none can pass for another message.
 void notice(const std::string& message);
 
-}  // namespace graphc::cli
+}  // namespace graphc

@@ -1,4 +1,4 @@
-#include "cli/terminal.h"
+#include "core/terminal.h"
 
 #include <unistd.h>
 
@@ -9,7 +9,7 @@
 
 #include "core/error.h"
 
-namespace graphc::cli {
+namespace graphc {
 namespace {
 
 struct Character {
@@ -101,4 +101,4 @@ void notice(const std::string& message) {
   std::fputs((text + "\n").c_str(), stderr);
 }
 
-}  // namespace graphc::cli
+}  // namespace graphc
