@@ -141,7 +141,7 @@ std::optional<Size> without_indices(Size size, Side side) {
       bound += coefficient;
       continue;
     }
-    const Range sign = coefficient.range();
+    const Range sign = sign_beside(coefficient, size);
     if (sign.min < 0 && sign.max > 0) return std::nullopt;
     const Side opposite = side == Side::kUpper ? Side::kLower : Side::kUpper;
     const std::vector<const SizeAtom*>& factors = terms_of(indices)[0].factors;
@@ -267,6 +267,15 @@ Range range_of(std::span<const SizeTerm> terms) {
   };
   if (std::ranges::any_of(terms, has_extremum)) narrow(Distances(true));
   return range;
+}
+
+Range sign_beside(Size size, Size position) {
+  for (const Size symbol : position.symbols()) {
+    if (size.range().min >= 0 || size.range().max <= 0) break;
+    const std::optional<Size> extent = symbol.index_extent();
+    if (extent && extent->range().min < 0) size = exact_quotient(size, *extent).value_or(size);
+  }
+  return size.range();
 }
 
 std::optional<Size> upper_bound(Size size) {

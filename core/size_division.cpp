@@ -55,7 +55,7 @@ Division long_division(Size dividend, Size divisor) {
   return result;
 }
 
-// Takes out the whole multiples of a positive divisor.
+// Takes out the whole multiples of a divisor, which must be positive if it is a constant.
 Division split(Size dividend, Size divisor) {
   if (divisor.is_constant()) {
     Division result = divide_by_constant(dividend, divisor.value());
@@ -126,9 +126,9 @@ std::optional<CommonFactor> find_common_factor(Size dividend, Size divisor) {
   }
   candidates.push_back(shared);
   for (const Size factor : candidates) {
-    if (factor == 1 || factor == divisor || factor.range().min < 0) continue;
+    if (factor == 1 || factor == divisor || sign_beside(factor, dividend).min < 0) continue;
     const auto rest = exact_quotient(divisor, factor);
-    if (!rest || rest->range().min < 0) continue;
+    if (!rest || sign_beside(*rest, dividend).min < 0) continue;
     const auto [high, low] = split(dividend, factor);
     if (provably_within(low, factor)) return CommonFactor{factor, high, low, *rest};
   }
@@ -165,7 +165,7 @@ std::optional<Size> join(Size size, const SizeAtom& remainder) {
 std::optional<Size> join_any(Size size) {
   for (const SizeTerm& term : terms_of(size)) {
     for (const SizeAtom* atom : term.factors) {
-      if (as_positive_division(atom->self, AtomKind::kMod) == nullptr) continue;
+      if (atom->kind != AtomKind::kMod || (atom->b.range().min < 0 && !atom->has_index)) continue;
       if (const auto joined = join(size, *atom)) return joined;
     }
   }
@@ -187,13 +187,15 @@ Size floor_div(Size a, Size b) {
   if (b == 1) return a;
   if (const auto quotient = exact_quotient(a, b)) return *quotient;
   if (b.range().max <= 0) return floor_div(-a, -b);
-  if (b.range().min < 0) return make_atom(AtomKind::kFloorDiv, a, b);
+  const bool may_be_negative = b.range().min < 0;
+  if (may_be_negative && !has_index(a)) return make_atom(AtomKind::kFloorDiv, a, b);
 
   const auto [quotient, remainder] = split(a, b);
   if (provably_within(remainder, b)) return quotient;
   if (const auto common = find_common_factor(remainder, b)) {
     return quotient + floor_div(common->high, common->rest);
   }
+  if (may_be_negative) return quotient + make_atom(AtomKind::kFloorDiv, remainder, b);
   const int64_t shift = constant_term(remainder);
   if (const SizeAtom* inner = as_positive_division(remainder - shift, AtomKind::kFloorDiv)) {
     return quotient + floor_div(inner->a + shift * inner->b, inner->b * b);
@@ -210,7 +212,7 @@ Size mod(Size a, Size b) {
   if (a.is_constant() && b.is_constant()) return floor_remainder(a.value(), b.value());
   if (b == 0 || exact_quotient(a, b)) return 0;
   if (b.range().max <= 0) return -mod(-a, -b);
-  if (b.range().min < 0) return make_atom(AtomKind::kMod, a, b);
+  if (b.range().min < 0 && !has_index(a)) return make_atom(AtomKind::kMod, a, b);
 
   const Size remainder = split(a, b).remainder;
   if (provably_within(remainder, b)) return remainder;

@@ -157,11 +157,6 @@ class Interner {
   std::unordered_set<SizePolynomial*, PolynomialIdentity, PolynomialIdentity> polynomial_set_;
 };
 
-bool has_index(Size size) {
-  return std::any_of(size.symbols().begin(), size.symbols().end(),
-                     [](Size symbol) { return as_atom(symbol)->has_index; });
-}
-
 void sort_factors(std::vector<const SizeAtom*>& factors) {
   std::sort(factors.begin(), factors.end(),
             [](const SizeAtom* x, const SizeAtom* y) { return compare_atoms(x, y) < 0; });
@@ -186,6 +181,11 @@ Size Size::index(std::string_view name, Size extent) {
                                     .extent = extent,
                                     .range = {0, most == kUnbounded ? most : most - 1},
                                     .has_index = true});
+}
+
+bool has_index(Size size) {
+  return std::any_of(size.symbols().begin(), size.symbols().end(),
+                     [](Size symbol) { return as_atom(symbol)->has_index; });
 }
 
 Size make_atom(AtomKind kind, Size a, Size b) {

@@ -55,6 +55,7 @@ inline int64_t constant_term(Size size) {
 }
 Size sum_of(std::vector<SizeTerm> terms, int64_t constant = 0);
 
+bool has_index(Size size);
 // The atom that the size is, if it is exactly one.
 const SizeAtom* as_atom(Size size);
 // Interns an operation as it is, with no simplification.
@@ -75,6 +76,10 @@ struct IndexGroup {
   Size coefficient;
 };
 std::vector<IndexGroup> group_by_indices(Size size);
+
+// A range with the sign that `size` has wherever the index symbols of `position` have values. Their
+// extents are positive there, even if one such as n - 2 has no known sign.
+Range sign_beside(Size size, Size position);
 
 // A size free of index symbols that is at least `size` for all their values, if one is known.
 std::optional<Size> upper_bound(Size size);

@@ -6,9 +6,25 @@
 
 #include "core/error.h"
 #include "core/hash.h"
+#include "core/size_terms.h"
 #include "ir/index_map.h"
 
 namespace graphc::kernel {
+namespace {
+
+// What holds no index is one argument of the kernel.
+int64_t printed_operations(Size size) {
+  int64_t count = 0;
+  for (const SizeTerm& term : terms_of(size)) {
+    for (const SizeAtom* atom : term.factors) {
+      count +=
+          1 + (atom->has_index ? printed_operations(atom->a) + printed_operations(atom->b) : 0);
+    }
+  }
+  return count;
+}
+
+}  // namespace
 
 size_t Lowering::RequestHash::operator()(const Request& request) const {
   return hash_combine(0, request.node, request.position, request.guard);
@@ -109,9 +125,22 @@ VariableId Lowering::lower(const Request& request) {
     if (found->second < first_of_block_ && variable.level != Level::kOuter) variable.kept = true;
     return found->second;
   }
-  const VariableId result = lower_node(request);
+  const VariableId result = lower_node(with_short_position(request));
   lowered_.emplace(request, result);
   return result;
+}
+
+// Taking a position apart repeats it for each axis. Where nothing cancels, a few views and pads
+// would grow it to megabytes, so a long one becomes a variable first.
+Lowering::Request Lowering::with_short_position(Request request) {
+  constexpr int64_t kLongest = 128;
+  const Node& node = *request.node;
+  const bool takes_apart = node.kind() == OpKind::kMovement || node.op == Op::kIndex;
+  if (!takes_apart || printed_operations(request.position) <= kLongest) return request;
+  const VariableId position = add("position", {"", DType::kI64, level_of(request.position), false,
+                                               false, Coordinate{request.position}});
+  request.position = symbol_for(position, node.type().element_count());
+  return request;
 }
 
 VariableId Lowering::lower_node(const Request& request) {

@@ -92,6 +92,7 @@ class Lowering {
   };
 
   VariableId lower(const Request& request);
+  Request with_short_position(Request request);
   VariableId lower_node(const Request& request);
   VariableId lower_load(const Request& request);
   VariableId lower_elementwise(const Request& request);

@@ -98,9 +98,7 @@ AtomText Signature::print_atom(const SizeAtom& atom) {
   // A divisor of 0 belongs to an empty tensor, whose quotient goes unused; only a CPU traps on it.
   const bool plain = divides && atom.b.range().min >= (device_ == Device::kHost ? 1 : 0) &&
                      provably_less_equal(0, atom.a);
-  const auto is_index = [](Size symbol) { return symbol.index_extent().has_value(); };
-  if (plain && !wide_index_ && !atom.b.is_constant() &&
-      std::ranges::none_of(atom.b.symbols(), is_index)) {
+  if (plain && !wide_index_ && !atom.b.is_constant() && !has_index(atom.b)) {
     const std::string dividend = index(atom.a);
     const std::string by = divisor(atom.b);
     if (atom.kind == AtomKind::kFloorDiv) return {fmt::format("quotient({}, {})", dividend, by)};

@@ -83,6 +83,21 @@ TEST_CASE("positions in a cropped or sliced image come apart too") {
   CHECK(mod(position, width) == x);
 }
 
+TEST_CASE("positions come apart where the extents have no known sign") {
+  const Size height = Size::symbol("h") - 2;
+  const Size width = Size::symbol("w") - Size::symbol("cropped");
+  const Size c = Size::index("c", 24);
+  const Size y = Size::index("y", height);
+  const Size x = Size::index("x", width);
+  const Size position = (c * height + y) * width + x;
+  CHECK(floor_div(position, height * width) == c);
+  CHECK(floor_div(position, 4 * height * width) == floor_div(c, 4));
+  CHECK(mod(floor_div(position, width), height) == y);
+  CHECK(mod(position, width) == x);
+  const Size flat = Size::index("flat", height * width);
+  CHECK(recombine(floor_div(flat, width) * width + mod(flat, width)) == flat);
+}
+
 TEST_CASE("size arithmetic refuses to overflow") {
   CHECK_THROWS_AS(Size(kUnbounded) + 1, InputError);
   const Size n = Size::symbol("n");
@@ -100,18 +115,22 @@ TEST_CASE("sizes print and parse") {
 TEST_CASE("simplification keeps values, and proofs are true") {
   std::mt19937 random(1);
   const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };
-  for (int trial = 0; trial < 4000; ++trial) {
+  for (int trial = 0; trial < 6000; ++trial) {
     const Sample n{Size::symbol("n"), 1 + below(9)};
     const Sample m{Size::symbol("m", {2, 6}), 2 + below(5)};
+    const Sample u{Size::symbol("u", {}), below(9) - 4};
+    const Sample unsure{u.size + 5, u.value + 5};  // an extent of no known sign
     std::vector<Sample> pool = {n,
                                 m,
                                 {Size::symbol("z"), below(3)},
-                                {Size::symbol("u", {}), below(9) - 4},
+                                u,
+                                {Size::index("x", unsure.size), below(unsure.value)},
                                 {Size::index("i", n.size * m.size), below(n.value * m.value)},
                                 {Size::index("j", n.size), below(n.value)},
                                 {Size::index("k", 4), below(4)}};
     SizeBindings bindings;
     for (const Sample& symbol : pool) bindings[symbol.size] = symbol.value;
+    pool.push_back(unsure);
     for (const int64_t constant : {1, 2, 4, 12, -3}) pool.push_back({constant, constant});
     const auto pick = [&](int64_t recent) { return pool[pool.size() - 1 - below(recent)]; };
     for (int step = 0; step < 7; ++step) {
