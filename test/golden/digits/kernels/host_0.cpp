@@ -14,24 +14,24 @@ extern "C" void fused_softmax(void* const* buffers, const int64_t* sizes, int* f
   for (i64 row = 0; row < n_batch; ++row) {
     Vec<float, 2> x_1[5];
     Vec<float, 2> exp_3[5];
-    auto row_max1_lanes = splat<2, float>(-op::infinity());
+    Vec<float, 2> row_max1_lanes = splat<2>(-op::infinity());
     for (i64 column = 0; column < 5; ++column) {
       const i64 step = column;
       x_1[step] = load<2>(in_x + (2 * column + 10 * row));
 #pragma omp simd
       for (int lane = 0; lane < 2; ++lane) {
-        row_max1_lanes[lane] = op::max<float>(row_max1_lanes[lane], x_1[step][lane]);
+        row_max1_lanes[lane] = op::max(row_max1_lanes[lane], x_1[step][lane]);
       }
     }
     const float row_max1 = reduce_lanes<op::max<float>>(row_max1_lanes);
-    auto row_sum2_lanes = splat<2, float>(0.0f);
+    Vec<float, 2> row_sum2_lanes = splat<2>(0.0f);
     for (i64 column = 0; column < 5; ++column) {
       const i64 step = column;
 #pragma omp simd
       for (int lane = 0; lane < 2; ++lane) {
         const float sub_2 = x_1[step][lane] - row_max1;
         exp_3[step][lane] = op::exp(sub_2);
-        row_sum2_lanes[lane] = op::add<float>(row_sum2_lanes[lane], exp_3[step][lane]);
+        row_sum2_lanes[lane] = row_sum2_lanes[lane] + exp_3[step][lane];
       }
     }
     const float row_sum2 = reduce_lanes<op::add<float>>(row_sum2_lanes);
