@@ -11,6 +11,10 @@ std::string json_string(std::string_view text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
+std::string as_utf8(std::string_view text) {
+  return nlohmann::json::parse(json_string(text)).get<std::string>();
+}
+
 size_t end_of_json_string(std::string_view text, size_t quote) {
   size_t end = quote + 1;
   while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;

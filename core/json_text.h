@@ -9,6 +9,9 @@ namespace graphc {
 // `text` as a JSON string, quotes included. Bytes that are not UTF-8 become U+FFFD.
 std::string json_string(std::string_view text);
 
+// `text` as it reads back from JSON.
+std::string as_utf8(std::string_view text);
+
 // The position after the string that opens at `quote`, or the text's end.
 size_t end_of_json_string(std::string_view text, size_t quote);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/json_text.h"
 #include "core/limits.h"
 #include "core/terminal.h"
 #include "ir/copier.h"
@@ -30,6 +31,16 @@ std::vector<std::string> with_unique_names(std::vector<std::string> names) {
     } while (!taken.insert(name).second);
   }
   return names;
+}
+
+// JSON holds only UTF-8, and names that differ in other bytes must stay apart.
+template <typename Named>
+void spell_as_in_manifest(std::vector<Named>& items) {
+  std::vector<std::string> names;
+  names.reserve(items.size());
+  for (const Named& item : items) names.push_back(as_utf8(item.name));
+  names = with_unique_names(std::move(names));
+  for (size_t i = 0; i < items.size(); ++i) items[i].name = std::move(names[i]);
 }
 
 std::vector<Type> infer_types(const PluginOperator& plugin, const std::string& attributes,
@@ -102,9 +113,11 @@ Module ModuleContext::finish() {
   std::vector<std::string> names;
   for (const NamedValue& output : outputs_.back()) {
     if (!output.value) continue;
-    names.push_back(output.name);
+    names.push_back(as_utf8(output.name));
     results.push_back(output.value);
   }
+  spell_as_in_manifest(module_.inputs);
+  spell_as_in_manifest(module_.states);
   module_.outputs = with_unique_names(std::move(names));
   results.insert(results.end(), next_states_.begin(), next_states_.end());
 
