@@ -24,6 +24,13 @@ int64_t printed_operations(Size size) {
   return count;
 }
 
+// A variable must not hide an argument, whose name has one of Signature's prefixes.
+std::string stem_of_load(const std::string& buffer) {
+  const bool may_hide =
+      buffer.starts_with("in_") || buffer.starts_with("n_") || buffer.starts_with("by_");
+  return may_hide ? "x_" + buffer : buffer;
+}
+
 }  // namespace
 
 size_t Lowering::RequestHash::operator()(const Request& request) const {
@@ -183,8 +190,9 @@ VariableId Lowering::lower_load(const Request& request) {
     }
   }
   const Level level = std::max({level_of(offset), level_of(request.guard), load_level_});
-  return add(parameter.name, {"", request.node->type().dtype, level, is_vector, false,
-                              Load{parameter.position, offset, request.guard, sharing}});
+  return add(stem_of_load(parameter.name),
+             {"", request.node->type().dtype, level, is_vector, false,
+              Load{parameter.position, offset, request.guard, sharing}});
 }
 
 VariableId Lowering::lower_elementwise(const Request& request) {

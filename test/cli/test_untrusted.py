@@ -129,6 +129,18 @@ def test_names_stay_text_in_messages(graphc: Graphc, tmp_path: Path, name: str) 
         assert all(line.startswith(" ") for line in message.splitlines()[1:])
 
 
+def test_inputs_that_differ_in_bytes_that_are_not_utf8_stay_apart(
+    graphc: Graphc, tmp_path: Path
+) -> None:
+    a, b = normal(4), normal(4)
+    model = model_from('y = Sub("x@", "x#")', {"x@": a, "x#": b}).SerializeToString()
+    (tmp_path / "model.onnx").write_bytes(model.replace(b"x@", b"x\xfe").replace(b"x#", b"x\xff"))
+    artifact = graphc.compile(tmp_path / "model.onnx", tmp_path / "out")
+    inputs = json.loads((artifact / "manifest.json").read_text())["inputs"]
+    named = {spec["name"]: value for spec, value in zip(inputs, (a, b), strict=True)}
+    assert_close(graphc.run(artifact, named).outputs, [a - b], 0)
+
+
 def test_names_stay_text_in_an_importers_notices(graphc: Graphc, tmp_path: Path) -> None:
     model = tmp_path / "model.onnx"
     onnx.save(named_model(), model)
@@ -149,8 +161,8 @@ def test_a_name_in_an_option_is_recorded_as_one_option(graphc: Graphc, tmp_path:
 @pytest.mark.parametrize("target", ["cuda", "cpu"])
 def test_names_cannot_shadow_a_kernels_own(graphc: Graphc, tmp_path: Path, target: str) -> None:
     """A kernel calls its buffers in_NAME, its sizes n_NAME, and what it loads NAME_1 and so on."""
-    inputs = {name: normal(3, 5) for name in ("n_rows", "in_x", "x_1", "x_2", "out", "int")}
-    nodes = """a = Sub(n_rows, in_x)  b = Mul(a, x_2)  c = Add(b, x_1)  t = Transpose(out)
+    inputs = {name: normal(3, 5) for name in ("n_rows", "in_x", "x_1", "x_2", "by_rows", "int")}
+    nodes = """a = Sub(n_rows, in_x)  b = Mul(a, x_2)  c = Add(b, x_1)  t = Transpose(by_rows)
         u = Transpose(t)  d = Add(c, u)  e = Add(d, "int")  y = Transpose(e)"""
     shapes = {name: ["rows_1", "rows_2"] for name in inputs}
     model = model_from(nodes, inputs, dynamic=shapes)
