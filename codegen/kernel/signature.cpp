@@ -91,6 +91,8 @@ AtomText Signature::print_atom(const SizeAtom& atom) {
     must_hold(atom.self);
     return {size_name(position)};
   }
+  // Alone among the indices, a vector's lane is always an int.
+  if (atom.name == "lane" && wide_index_) return {"i64(lane)"};
   if (atom.kind == AtomKind::kSymbol) return {atom.name};
   must_hold(atom.a);
   must_hold(atom.b);
