@@ -4,6 +4,7 @@
 
 #include "core/limits.h"
 #include "ir/builder/trace.h"
+#include "ir/nesting.h"
 #include "ir/rewrite.h"
 #include "passes/weight_recipe.h"
 
@@ -38,10 +39,9 @@ bool takes_too_long(const Node& node) {
   return depth > 0 && node.type().element_count().value() > limits::kFoldedMultiplications / depth;
 }
 
-// `multiplications` counts the matmuls whose right operand the node is, and `all_weights` the bytes
-// of the function's constants.
+// `multiplications` counts the matmuls whose right operand the node is.
 Facts study(const Node& node, const std::vector<Facts>& facts, const Rewriter& rewriter,
-            int multiplications, int64_t all_weights) {
+            int multiplications, int64_t model_bytes) {
   if (node.op == Op::kParameter || node.kind() == OpKind::kHostStep ||
       node.kind() == OpKind::kNested) {
     return {};
@@ -55,7 +55,7 @@ Facts study(const Node& node, const std::vector<Facts>& facts, const Rewriter& r
     result.mixed |= source.mixed || (largest > 0 && source.weight_bytes > 0);
     // A weight counts each time that it is read, so concat(w, w) could double without end.
     result.weight_bytes = std::min(result.weight_bytes + source.weight_bytes,
-                                   all_weights + limits::kFoldedGrowthBytes);
+                                   model_bytes + limits::kFoldedGrowthBytes);
     if (source.weight_bytes > largest) result.name = source.name;
     largest = std::max(largest, source.weight_bytes);
   }
@@ -67,7 +67,7 @@ Facts study(const Node& node, const std::vector<Facts>& facts, const Rewriter& r
     return {true, true, packed, bytes, node.get<attr::Constant>().name};
   }
   if (bytes > kMostExpansion * result.weight_bytes + kLargestTable ||
-      bytes > kMostExpansion * all_weights + limits::kFoldedGrowthBytes || takes_too_long(node)) {
+      bytes > kMostExpansion * model_bytes + limits::kFoldedGrowthBytes || takes_too_long(node)) {
     return {};
   }
   if (node.kind() == OpKind::kLeaf) return result;
@@ -135,19 +135,27 @@ std::vector<std::optional<Tensor>> compute(const Function& function,
 
 }  // namespace
 
-FunctionRef fold_constants(const Function& function) {
+int64_t weight_bytes(const Function& main) {
+  int64_t bytes = 0;
+  for (const Function* function : callees_first(main)) {
+    for (const auto& node : function->nodes()) {
+      if (node->op == Op::kConstant) bytes += node->type().bytes().value();
+    }
+  }
+  return bytes;
+}
+
+FunctionRef fold_constants(const Function& function, int64_t model_bytes) {
   Rewriter rewriter(function);
   std::vector<Facts> facts(function.nodes().size(), {.known = true});  // so the dead are ignored
   std::vector<int> multiplications(facts.size());
-  int64_t all_weights = 0;
   for (const auto& node : function.nodes()) {
     if (rewriter.uses(*node) == 0) continue;
     if (node->op == Op::kMatMul) ++multiplications[node->operands[1].node->id];
-    if (node->op == Op::kConstant) all_weights += node->type().bytes().value();
   }
   for (const auto& node : function.nodes()) {
     if (rewriter.uses(*node) == 0) continue;
-    facts[node->id] = study(*node, facts, rewriter, multiplications[node->id], all_weights);
+    facts[node->id] = study(*node, facts, rewriter, multiplications[node->id], model_bytes);
   }
   std::vector<bool> kept(facts.size());
   const std::vector<std::optional<Tensor>> values = compute(function, facts, kept);

@@ -6,6 +6,11 @@
 
 namespace graphc {
 
-FunctionRef fold_constants(const Function& function);
+// Of the constants in `main` and in all that it calls.
+int64_t weight_bytes(const Function& main);
+
+// `model_bytes` is weight_bytes() before any fold, so that one fold's results cannot raise the next
+// one's allowance.
+FunctionRef fold_constants(const Function& function, int64_t model_bytes);
 
 }  // namespace graphc

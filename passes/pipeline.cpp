@@ -40,14 +40,14 @@ class Pipeline {
     on_functions("simplify", simplify);
     on_functions("cse", merge_common_subexpressions);
     if (has_any({Op::kView})) on_functions("layout", sink_views);
-    if (has_any({Op::kConstant, Op::kIndex})) on_functions("fold", fold_constants);
+    if (has_any({Op::kConstant, Op::kIndex})) fold();
     if (has_any({Op::kConv})) on_functions("norms", fold_norms);
     if (has_any({Op::kMatMul})) {
       on_functions("scales", hoist_scales);
       on_functions("order", order_nodes);  // so that equal layers join their weights alike
       on_functions("gates", merge_gates);
       on_functions("siblings", merge_siblings);
-      on_functions("fold", fold_constants);
+      fold();
     }
     if (options_.precision >= Precision::kFp16) lower_to_16_bits();
     if (has_any({Op::kConv})) on_functions("winograd", prepare_winograd);
@@ -56,7 +56,7 @@ class Pipeline {
     }
     // What the passes above did to weights, and did alike in several places.
     if (has_any({Op::kConstant})) {
-      on_functions("fold", fold_constants);
+      fold();
       on_functions("cse", merge_common_subexpressions);
       on_functions("pack", pack_weights);
     }
@@ -83,6 +83,11 @@ class Pipeline {
       return std::find(ops.begin(), ops.end(), node->op) != ops.end() ||
              node->kind() == OpKind::kNested;
     });
+  }
+
+  void fold() {
+    on_functions("fold",
+                 [&](const Function& function) { return fold_constants(function, model_bytes_); });
   }
 
   void lower_to_16_bits() {
@@ -122,6 +127,7 @@ class Pipeline {
 
   Module& module_;
   const PassOptions& options_;
+  int64_t model_bytes_ = weight_bytes(*module_.main);
   std::weak_ptr<const Function> verified_;
 };
 

@@ -74,7 +74,8 @@ TEST_CASE("only identities that hold for every float are used") {
 }
 
 TEST_CASE("work on weights is folded, unless it expands them") {
-  check_pass(fold_constants, R"(func main(%x: f32[2, 2]) {
+  const auto fold = [](const Function& main) { return fold_constants(main, weight_bytes(main)); };
+  check_pass(fold, R"(func main(%x: f32[2, 2]) {
     %w: f32[2, 2] = constant "w" {1, 2, 3, 4}
     %t: f32[2, 2] = view %w [i0 + 2*i1]
     %n = neg %t
