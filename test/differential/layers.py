@@ -296,7 +296,7 @@ def product(g: Graph) -> Value:
     width = g.size(*ROWS)
     require(x.elements * largest(width) <= MOST_PRODUCTS)
     match g.random.randrange(4):
-        case 0:
+        case 0 if smallest(x.shape[-1]) > 0:  # ONNX Runtime leaves such an empty sum unwritten
             y = g.op("MatMul", x, g.input(x.shape[-1:]))
         case 1 if min(map(smallest, x.shape)) > 0:  # an empty Einsum crashes ONNX Runtime
             other = g.input([*x.shape[:-2], width, x.shape[-1]])

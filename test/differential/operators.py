@@ -142,6 +142,7 @@ def rank_elements(g: Graph) -> Value:
     if g.chance(0.5):
         index = g.op(g.one_of("ArgMax", "ArgMin"), x, axis=axis, select_last_index=g.one_of(0, 1))
     else:
+        require(min(map(smallest, x.shape)) > 0)  # an empty TopK can crash ONNX Runtime
         count = g.integers(g.random.randint(1, min(8, smallest(x.shape[axis]))))
         index = g.results("TopK", 2, x, count, axis=axis, largest=g.one_of(0, 1))[1]
     if g.chance(0.5):
