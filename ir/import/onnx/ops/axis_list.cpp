@@ -5,6 +5,9 @@
 namespace graphc::onnx {
 
 AxisList::AxisList(Builder& b, const Shape& axes, int rank) : b_(b), rank_(rank) {
+  if (std::ssize(axes) > rank) {
+    throw InputError("{} axes are listed for a tensor that has {}", axes.size(), rank);
+  }
   for (const Size axis : axes) {
     const Size from_front =
         axis.is_constant() ? normalize_axis(axis.value(), rank) : mod(axis, rank);
