@@ -108,7 +108,8 @@ class Tuner {
 
   void gather_contenders(const Model& model) {
     const CandidateSource source(folder_,
-                                 recorded_options(folder_, model.manifest()).for_generate());
+                                 recorded_options(folder_, model.manifest()).for_generate(),
+                                 model.gpu()->is_hopper());
     std::string why_not;
     const bool has_library = CublasLt::find(*model.gpu(), why_not) != nullptr;
     if (!has_library) notice("cuBLASLt is no candidate: " + why_not);

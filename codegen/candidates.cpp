@@ -38,11 +38,12 @@ SizeBindings bind_by_name(const Function& body, const tuning::Sizes& sizes) {
 }  // namespace
 
 CandidateSource::CandidateSource(const std::filesystem::path& artifact,
-                                 const GenerateOptions& options)
+                                 const GenerateOptions& options, bool on_hopper)
     : artifact_(artifact),
       module_(parse_module(map_file(artifact / "graph.ir").text())),
       precision_(options.precision),
-      options_(cuda_options(module_, options)) {
+      options_(cuda_options(module_, options)),
+      on_hopper_(on_hopper) {
   for (const Function* function : callees_first(*module_.main))
     bodies_[function->name()] = function;
 }
@@ -53,7 +54,7 @@ Candidates CandidateSource::for_kernel(const manifest::Kernel& kernel, const tun
   if (found == bodies_.end()) throw InputError("graph.ir has no function {}", kernel.name);
   const Function& body = *found->second;
   const SizeBindings bindings = bind_by_name(body, sizes);
-  const std::vector<std::string> names = candidate_schedules(body, options_, bindings);
+  const std::vector<std::string> names = candidate_schedules(body, options_, bindings, on_hopper_);
   if (names.empty()) return {};
 
   kernel::Emitted own = emit_cuda(body, kernel.nodes, options_);
@@ -73,9 +74,10 @@ Candidates CandidateSource::for_kernel(const manifest::Kernel& kernel, const tun
     candidates.tolerance = std::max(candidates.tolerance, kShareOfOneKernel * whole);
   }
 
-  const auto launched = std::ranges::find_if(own.kernel.variants, [&](const auto& variant) {
-    return variant.condition.evaluate(bindings) != 0;
-  });
+  const bool has_own_ladder = on_hopper_ && !own.kernel.hopper_variants.empty();
+  const auto& ladder = has_own_ladder ? own.kernel.hopper_variants : own.kernel.variants;
+  const auto launched = std::ranges::find_if(
+      ladder, [&](const auto& variant) { return variant.condition.evaluate(bindings) != 0; });
   for (const std::string& name : names) {
     if (candidates.schedules.size() == most) break;
     if (name == launched->schedule) continue;

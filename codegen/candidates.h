@@ -30,7 +30,8 @@ struct Candidates {
 class CandidateSource {
  public:
   // `options` are those that the artifact was generated with.
-  CandidateSource(const std::filesystem::path& artifact, const GenerateOptions& options);
+  CandidateSource(const std::filesystem::path& artifact, const GenerateOptions& options,
+                  bool on_hopper);
 
   // At most `most` schedules, which are right at `sizes`. Throws InputError if this graphc would
   // not have written `kernel` from the IR.
@@ -43,6 +44,7 @@ class CandidateSource {
   std::map<std::string, const Function*> bodies_;
   Precision precision_;
   CudaOptions options_;
+  bool on_hopper_;
 };
 
 }  // namespace graphc

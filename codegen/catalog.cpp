@@ -31,7 +31,7 @@ SourceFile source_file(std::string path, std::span<kernel::Emitted* const> kerne
 
 CudaOptions cuda_options(const Module& module, const GenerateOptions& options) {
   CudaOptions cuda{options.precision == Precision::kTf32, options.wide_index,
-                   gpu_model(options.architectures)};
+                   gpu_model(options.architectures), hopper_model(options.architectures)};
   std::unordered_set<const Function*> bodies;
   for (const Function* function : callees_first(*module.main)) {
     for (const auto& node : function->nodes()) {

@@ -43,12 +43,13 @@ void require_same_code(const fs::path& folder, const std::string& path, std::str
 
 bool same_launch(const Kernel& a, const Kernel& b) {
   const auto same_variant = [](const manifest::Variant& x, const manifest::Variant& y) {
-    return std::tie(x.entry, x.condition, x.blocks, x.threads, x.shared_bytes) ==
-           std::tie(y.entry, y.condition, y.blocks, y.threads, y.shared_bytes);
+    return std::tie(x.entry, x.condition, x.blocks, x.threads, x.shared_bytes, x.tensor_maps) ==
+           std::tie(y.entry, y.condition, y.blocks, y.threads, y.shared_bytes, y.tensor_maps);
   };
   return std::tie(a.source, a.sizes, a.divisors, a.scratch_bytes) ==
              std::tie(b.source, b.sizes, b.divisors, b.scratch_bytes) &&
-         std::ranges::equal(a.variants, b.variants, same_variant);
+         std::ranges::equal(a.variants, b.variants, same_variant) &&
+         std::ranges::equal(a.hopper_variants, b.hopper_variants, same_variant);
 }
 
 // Walks two programs in step, and pairs their buffers as it meets them.

@@ -49,8 +49,23 @@ struct KernelParameter {
   bool written = false;
 };
 
-// One way to launch a kernel. All variants of a kernel take the same arguments, and live in its one
-// source file. Grid and block are one-dimensional.
+// A matrix of 16-bit elements in a parameter's buffer, for the copy engine of sm_90. That copies
+// boxes of `box_lines` lines by kBoxLength elements. All sizes count elements.
+struct TensorMap {
+  static constexpr int kBoxLength = 64;
+
+  int parameter = 0;
+  Size offset;
+  Size lines;
+  Size length;  // of a line
+  Size pitch;   // from one line to the next
+  int box_lines = 0;
+
+  bool operator==(const TensorMap&) const = default;
+};
+
+// One way to launch a kernel. All variants of a kernel take the same arguments, then their own
+// `tensor_maps`, and live in its one source file. Grid and block are one-dimensional.
 struct Variant {
   std::string entry;   // the function's name
   Size condition = 1;  // the first variant whose condition is not 0 is launched; the last's is 1
@@ -58,7 +73,13 @@ struct Variant {
   int threads = 0;
   int shared_bytes = 0;  // dynamic shared memory
   std::string schedule;  // for reports, such as "matmul 128x128x32, 3 stages"
+  // Fewer blocks can do the work of `blocks`, so it gets at most one for each multiprocessor.
+  bool persistent = false;
+  std::vector<TensorMap> tensor_maps;
 };
+
+// The cubin that may use what only Hopper GPUs have. It has a kernel's `hopper_variants` alone.
+inline constexpr const char* kHopperArchitecture = "sm_90a";
 
 // A kernel's scratch starts with this many bytes of counters. They are zero at every launch, and
 // the kernel leaves them so. The rest holds nothing from one launch to the next.
@@ -79,10 +100,14 @@ struct Kernel {
   std::string fault_message;
   int64_t scratch_bytes = 0;  // counters included; aligned to 128 bytes, and this launch's alone
   std::vector<Variant> variants;
+  std::vector<Variant> hopper_variants;
+  // Its cubins for sm_90 and later wait by themselves for the kernel before them.
+  bool may_start_early = false;
 
   // Paths inside the artifact.
   std::string source;
   std::string ptx;
+  std::string hopper_ptx;                     // of `hopper_variants`, for the simulator
   std::map<std::string, std::string> cubins;  // by architecture, such as "sm_80"
 
   // For reports.

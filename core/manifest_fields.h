@@ -44,6 +44,15 @@ void fields(auto& io, KernelParameter& parameter) {
   io.optional("written", parameter.written);
 }
 
+void fields(auto& io, TensorMap& map) {
+  io.field("parameter", map.parameter);
+  io.optional("offset", map.offset);
+  io.field("lines", map.lines);
+  io.field("length", map.length);
+  io.field("pitch", map.pitch);
+  io.field("box_lines", map.box_lines);
+}
+
 void fields(auto& io, Variant& variant) {
   io.field("entry", variant.entry);
   io.optional("condition", variant.condition, Size(1));
@@ -51,6 +60,8 @@ void fields(auto& io, Variant& variant) {
   io.optional("threads", variant.threads);
   io.optional("shared_bytes", variant.shared_bytes);
   io.optional("schedule", variant.schedule);
+  io.optional("persistent", variant.persistent);
+  io.optional("tensor_maps", variant.tensor_maps);
 }
 
 void fields(auto& io, Kernel& kernel) {
@@ -63,8 +74,11 @@ void fields(auto& io, Kernel& kernel) {
   io.optional("fault_message", kernel.fault_message);
   io.optional("scratch_bytes", kernel.scratch_bytes);
   io.field("variants", kernel.variants);
+  io.optional("hopper_variants", kernel.hopper_variants);
+  io.optional("may_start_early", kernel.may_start_early);
   io.optional("source", kernel.source);
   io.optional("ptx", kernel.ptx);
+  io.optional("hopper_ptx", kernel.hopper_ptx);
   io.optional("cubins", kernel.cubins);
   io.optional("nodes", kernel.nodes);
   io.optional("fusion_stop", kernel.fusion_stop);

@@ -23,13 +23,28 @@ void check_path(const std::filesystem::path& path) {
   }
 }
 
+void check_variants(const Kernel& kernel, const std::vector<Variant>& variants) {
+  if (variants.empty() || variants.back().condition != 1) {
+    throw InputError("the kernel {} does not end with a variant for all sizes", kernel.name);
+  }
+  for (const Variant& variant : variants) {
+    if (kernel.device == Device::kCuda && (variant.threads < 1 || variant.shared_bytes < 0)) {
+      throw InputError("the kernel {} has {} threads and {} bytes of shared memory", variant.entry,
+                       variant.threads, variant.shared_bytes);
+    }
+    for (const TensorMap& map : variant.tensor_maps) {
+      element(kernel.parameters, map.parameter, "parameter");
+    }
+  }
+}
+
 void check_kernel(const Manifest& manifest, const Kernel& kernel) {
   check_path(kernel.source);
   check_path(kernel.ptx);
+  check_path(kernel.hopper_ptx);
   for (const auto& [architecture, path] : kernel.cubins) check_path(path);
-  if (kernel.variants.empty() || kernel.variants.back().condition != 1) {
-    throw InputError("the kernel {} does not end with a variant for all sizes", kernel.name);
-  }
+  check_variants(kernel, kernel.variants);
+  if (!kernel.hopper_variants.empty()) check_variants(kernel, kernel.hopper_variants);
   if (kernel.device != Device::kCuda) {
     if (kernel.divisors.empty() && kernel.scratch_bytes == 0) return;
     throw InputError("the host kernel {} cannot take divisors or scratch", kernel.name);
@@ -39,11 +54,6 @@ void check_kernel(const Manifest& manifest, const Kernel& kernel) {
   if (kernel.scratch_bytes != 0 && kernel.scratch_bytes < kScratchCounterBytes) {
     throw InputError("the kernel {} has {} bytes of scratch, too few for its counters", kernel.name,
                      kernel.scratch_bytes);
-  }
-  for (const Variant& variant : kernel.variants) {
-    if (variant.threads >= 1 && variant.shared_bytes >= 0) continue;
-    throw InputError("the kernel {} has {} threads and {} bytes of shared memory", variant.entry,
-                     variant.threads, variant.shared_bytes);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/capturer.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace graphc {
 
@@ -53,10 +54,13 @@ void Capturer::enqueue(const Operations& operations, const std::vector<LanePlace
   };
   for (int lane = 1; lane < lanes; ++lane) wait(lane, mark(0));
   std::vector<CUevent> finished(operations.size());
+  std::vector<const Operation*> latest(lanes);
   for (size_t index = 0; index < operations.size(); ++index) {
     const LanePlace& place = places[index];
     for (const int earlier : place.waits) wait(place.lane, finished[earlier]);
-    launcher_.enqueue(operations[index], streams_[place.lane].get(), place.lane);
+    const Operation* before = std::exchange(latest[place.lane], &operations[index]);
+    launcher_.enqueue(operations[index], streams_[place.lane].get(), place.lane,
+                      place.waits.empty() ? before : nullptr);
     if (place.is_awaited) finished[index] = mark(place.lane);
   }
   for (int lane = 1; lane < lanes; ++lane) wait(0, mark(lane));

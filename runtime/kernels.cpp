@@ -9,6 +9,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr int kFirstToStartEarly = 90;
+
 bool cpu_has([[maybe_unused]] std::string_view feature) {
 #if defined(__x86_64__)
 #define GRAPHC_FEATURE(name) \
@@ -55,6 +57,16 @@ CUfunction find_function(const Driver& driver, CUmodule module, const manifest::
   return function;
 }
 
+bool runs_hopper_code(const Gpu& gpu, const manifest::Kernel& kernel) {
+  return gpu.is_hopper() && !kernel.hopper_variants.empty() &&
+         kernel.cubins.contains(manifest::kHopperArchitecture);
+}
+
+const std::string& code_for(const Gpu& gpu, const manifest::Kernel& kernel) {
+  if (!gpu.driver().is_simulator()) return choose_code(kernel, gpu.capability());
+  return runs_hopper_code(gpu, kernel) ? kernel.hopper_ptx : kernel.ptx;
+}
+
 }  // namespace
 
 const std::string& choose_code(const manifest::Kernel& kernel, int capability) {
@@ -63,6 +75,12 @@ const std::string& choose_code(const manifest::Kernel& kernel, int capability) {
     found = kernel.cubins.find(fmt::format("sm_{}{}", capability / 10, minor));
   }
   return found != kernel.cubins.end() ? found->second : kernel.ptx;
+}
+
+void adapt_to(const Gpu& gpu, manifest::Kernel& kernel) {
+  if (runs_hopper_code(gpu, kernel)) std::swap(kernel.variants, kernel.hopper_variants);
+  kernel.may_start_early &=
+      gpu.capability() >= kFirstToStartEarly && code_for(gpu, kernel) != kernel.ptx;
 }
 
 Kernels::Kernels(const manifest::Manifest& manifest, const Checksums& artifact,
@@ -80,8 +98,7 @@ void Kernels::load_cuda(const manifest::Manifest& manifest, const Checksums& art
     const manifest::Kernel& kernel = manifest.kernels[index];
     if (kernel.device != Device::kCuda || stand_ins.library_matmul(index) != nullptr) continue;
     const Checksums& files = stand_ins.contains(index) ? stand_ins.files() : artifact;
-    const std::string& path =
-        driver.is_simulator() ? kernel.ptx : choose_code(kernel, gpu.capability());
+    const std::string& path = code_for(gpu, kernel);
     require_built(path, files.folder());
     CUmodule& module = loaded[files.folder() / path];
     if (module == nullptr) module = modules_.emplace_back(load_module(gpu, files, path)).get();

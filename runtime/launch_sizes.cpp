@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "runtime/binding.h"
+#include "runtime/cuda/tensor_map.h"
 #include "runtime/divisor.h"
 
 namespace graphc {
@@ -30,6 +31,12 @@ void size_launch(const manifest::Kernel& kernel, const SizeBindings& bindings, O
     const int64_t value = std::max<int64_t>(divisor.evaluate(bindings), 1);
     require_32_bits(divisor, value);
     launch.sizes.push_back(std::bit_cast<int64_t>(divisor_for(static_cast<int32_t>(value))));
+  }
+  for (const manifest::TensorMap& map : kernel.variants[launch.variant].tensor_maps) {
+    for (const Size extent : {map.lines, map.length}) {
+      require_32_bits(extent, extent.evaluate(bindings));
+    }
+    for (const Size size : sizes_of(map)) launch.sizes.push_back(size.evaluate(bindings));
   }
 }
 

@@ -1,9 +1,11 @@
 #include "runtime/launcher.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "core/error.h"
+#include "runtime/cuda/tensor_map.h"
 
 namespace graphc {
 namespace {
@@ -45,10 +47,17 @@ void Launcher::run_on_host(const Operation& operation) {
       arguments_.data(), operation.sizes.data(), workspace_.fault_on_host(operation.kernel));
 }
 
-void Launcher::enqueue(const Operation& operation, CUstream stream, int lane) {
+bool Launcher::overlaps(const Operation* operation) const {
+  return operation != nullptr && operation->kind == Kind::kLaunch &&
+         model_.manifest().kernels[operation->kernel].may_start_early;
+}
+
+void Launcher::enqueue(const Operation& operation, CUstream stream, int lane,
+                       const Operation* before) {
   const std::vector<MemoryRegion>& regions = operation.regions;
   switch (operation.kind) {
-    case Kind::kLaunch: return enqueue_launch(operation, stream, lane);
+    case Kind::kLaunch:
+      return enqueue_launch(operation, stream, lane, overlaps(before) && overlaps(&operation));
     case Kind::kCopy: return enqueue_copy(regions[0], regions[1], stream);
     case Kind::kPlugin: return call_plugin(operation, stream);
     case Kind::kMarkUninitialized:
@@ -73,26 +82,54 @@ void Launcher::call_library(const Operation& launch, CUstream stream, int lane) 
                                         stream);
 }
 
-void Launcher::enqueue_launch(const Operation& launch, CUstream stream, int lane) {
+void Launcher::gather_arguments(const Operation& launch, int lane) {
+  const manifest::Kernel& kernel = model_.manifest().kernels[launch.kernel];
+  const std::vector<manifest::TensorMap>& maps = kernel.variants[launch.variant].tensor_maps;
+  const std::span<const int64_t> sizes(launch.sizes);
+  std::span<const int64_t> map_sizes = sizes.last(maps.size() * kSizesOfTensorMap);
+  // On a little-endian host, a 32-bit parameter is the start of its 64-bit value.
+  values_.clear();
+  for (const MemoryRegion& region : launch.regions) values_.push_back(region.address);
+  values_.insert(values_.end(), sizes.begin(), sizes.end() - std::ssize(map_sizes));
+  if (!kernel.fault_message.empty()) values_.push_back(workspace_.fault_on_device(launch.kernel));
+  if (kernel.scratch_bytes != 0) values_.push_back(scratch_.address(lane));
+  tensor_maps_.clear();
+  for (const manifest::TensorMap& map : maps) {
+    tensor_maps_.push_back(
+        encode_tensor_map(driver(), map, launch.regions[map.parameter].address, map_sizes));
+    map_sizes = map_sizes.subspan(kSizesOfTensorMap);
+  }
+  arguments_.clear();
+  for (uint64_t& value : values_) arguments_.push_back(&value);
+  for (CUtensorMap& map : tensor_maps_) arguments_.push_back(&map);
+}
+
+void Launcher::enqueue_launch(const Operation& launch, CUstream stream, int lane,
+                              bool starts_early) {
   if (model_.stand_ins().library_matmul(launch.kernel) != nullptr) {
     return call_library(launch, stream, lane);
   }
   const manifest::Kernel& kernel = model_.manifest().kernels[launch.kernel];
   const manifest::Variant& variant = kernel.variants[launch.variant];
-  // On a little-endian host, a 32-bit parameter is the start of its 64-bit value.
-  values_.clear();
-  for (const MemoryRegion& region : launch.regions) values_.push_back(region.address);
-  values_.insert(values_.end(), launch.sizes.begin(), launch.sizes.end());
-  if (!kernel.fault_message.empty()) values_.push_back(workspace_.fault_on_device(launch.kernel));
-  if (kernel.scratch_bytes != 0) values_.push_back(scratch_.address(lane));
-  arguments_.clear();
-  for (uint64_t& value : values_) arguments_.push_back(&value);
-
-  if (driver().is_simulator()) confine_on_simulator(launch, stream, lane);
+  const int64_t most_blocks = variant.persistent ? model_.gpu()->multiprocessors() : launch.blocks;
+  CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+  early.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config = {
+      .gridDimX = static_cast<unsigned>(std::min(launch.blocks, most_blocks)),
+      .gridDimY = 1,
+      .gridDimZ = 1,
+      .blockDimX = static_cast<unsigned>(variant.threads),
+      .blockDimY = 1,
+      .blockDimZ = 1,
+      .sharedMemBytes = static_cast<unsigned>(variant.shared_bytes),
+      .hStream = stream,
+      .attrs = &early,
+      .numAttrs = starts_early ? 1U : 0U};
   try {
-    GRAPHC_CUDA(driver(), cuLaunchKernel, model_.kernels().cuda(launch.kernel, launch.variant),
-                launch.blocks, 1, 1, variant.threads, 1, 1, variant.shared_bytes, stream,
-                arguments_.data(), nullptr);
+    gather_arguments(launch, lane);
+    if (driver().is_simulator()) confine_on_simulator(launch, stream, lane);
+    GRAPHC_CUDA(driver(), cuLaunchKernelEx, &config,
+                model_.kernels().cuda(launch.kernel, launch.variant), arguments_.data(), nullptr);
   } catch (Error& error) {
     error.add_context("kernel " + kernel.name);
     throw;

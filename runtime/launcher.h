@@ -18,7 +18,9 @@ class Launcher {
   Launcher(const Model& model, const Workspace& workspace);
 
   void run_on_host(const Operation& operation);
-  void enqueue(const Operation& operation, CUstream stream, int lane = 0);
+  // `before` is the last thing in the stream, if that is known and an operation.
+  void enqueue(const Operation& operation, CUstream stream, int lane = 0,
+               const Operation* before = nullptr);
   void enqueue_copy(const MemoryRegion& from, const MemoryRegion& to, CUstream stream) const;
 
   // Allocates what enqueue() will need for this lane.
@@ -27,7 +29,9 @@ class Launcher {
 
  private:
   const Driver& driver() const { return model_.gpu()->driver(); }
-  void enqueue_launch(const Operation& launch, CUstream stream, int lane);
+  bool overlaps(const Operation* operation) const;
+  void gather_arguments(const Operation& launch, int lane);
+  void enqueue_launch(const Operation& launch, CUstream stream, int lane, bool starts_early);
   void call_library(const Operation& launch, CUstream stream, int lane);
   void confine_on_simulator(const Operation& launch, CUstream stream, int lane) const;
   void mark_uninitialized(Address address, int64_t bytes, CUstream stream) const;
@@ -41,6 +45,7 @@ class Launcher {
   std::map<int, std::shared_ptr<CublasLt::Matmul>> library_matmuls_;  // by kernel
   // Kept, so that a launch does not allocate them.
   std::vector<uint64_t> values_;
+  std::vector<CUtensorMap> tensor_maps_;
   std::vector<void*> arguments_;
 };
 

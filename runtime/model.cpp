@@ -66,6 +66,7 @@ Model::Model(const std::filesystem::path& folder, const ModelOptions& options)
     gpu_ = Gpu::open(options.device, options.ordinal);
     const auto tuned = options.tuning.value_or(tuning::folder_for(folder, gpu_->name()));
     stand_ins_ = StandIns(manifest_, checksums_, tuned, *gpu_);
+    for (manifest::Kernel& kernel : manifest_.kernels) adapt_to(*gpu_, kernel);
   }
   in_context(gpu(), [&] {
     kernels_ = Kernels(manifest_, checksums_, stand_ins_, gpu());

@@ -43,7 +43,8 @@ struct Operation {
   int variant = 0;
   int64_t blocks = 0;
   std::vector<MemoryRegion> regions;
-  // A kernel's sizes and then its divisors, or the shapes of a plugin's tensors in a row.
+  // A kernel's sizes, its divisors and the sizes of its tensor maps, or the shapes of a plugin's
+  // tensors in a row.
   std::vector<int64_t> sizes;
   // Of a launch, in a run that is stepped through.
   std::shared_ptr<const SizeBindings> bindings;

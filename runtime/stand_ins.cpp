@@ -50,8 +50,10 @@ std::vector<Size> symbols_of(const Kernel& kernel) {
   std::vector<Size> sizes = kernel.sizes;
   sizes.insert(sizes.end(), kernel.divisors.begin(), kernel.divisors.end());
   sizes.push_back(kernel.operations);
-  for (const manifest::Variant& variant : kernel.variants) {
-    sizes.insert(sizes.end(), {variant.condition, variant.blocks});
+  for (const auto* variants : {&kernel.variants, &kernel.hopper_variants}) {
+    for (const manifest::Variant& variant : *variants) {
+      sizes.insert(sizes.end(), {variant.condition, variant.blocks});
+    }
   }
   std::vector<Size> symbols;
   for (const Size size : sizes) {

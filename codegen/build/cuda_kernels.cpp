@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <charconv>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "codegen/build/architectures.h"
 #include "codegen/build/kernel_builds.h"
@@ -11,13 +12,16 @@
 namespace graphc {
 namespace {
 
+constexpr int kFirstToStartEarly = 90;
+
 // One source for one architecture.
 struct Job {
   const SourceFile* source = nullptr;
   std::string architecture;
-  // Paths inside the artifact. One job for each source provides the PTX.
+  // Paths inside the artifact, or empty. One job for each source provides the PTX.
   std::string ptx;
   std::string cubin;
+  std::string hopper_ptx;
   std::string log;
 };
 
@@ -30,8 +34,10 @@ int number_before(std::string_view log, std::string_view unit) {
   return number;
 }
 
-void record_resources(std::string_view log, manifest::Kernel& kernel) {
-  for (const manifest::Variant& variant : kernel.variants) {
+void record_resources(const Job& job, manifest::Kernel& kernel) {
+  const std::string_view log = job.log;
+  const bool is_hopper = job.architecture == manifest::kHopperArchitecture;
+  for (const manifest::Variant& variant : is_hopper ? kernel.hopper_variants : kernel.variants) {
     const size_t start = log.find(fmt::format("Function properties for {}\n", variant.entry));
     GRAPHC_CHECK(start != log.npos, "{} defines no kernel {}", kernel.source, variant.entry);
     const std::string_view own = log.substr(start);
@@ -44,16 +50,31 @@ std::string oldest_architecture() {
   return fmt::format("sm_{}", kOldestCapability);
 }
 
+// The code for later GPUs differs from the oldest's before ptxas sees it, since it can start early.
+bool builds_from_oldest_ptx(const std::string& architecture) {
+  return std::stoi(architecture.substr(architecture.find('_') + 1)) < kFirstToStartEarly;
+}
+
 std::vector<Job> plan_jobs(const std::vector<const SourceFile*>& sources,
-                           const std::vector<std::string>& architectures) {
-  const bool has_oldest = std::ranges::count(architectures, oldest_architecture()) > 0;
-  const std::string gives_ptx = has_oldest ? oldest_architecture() : architectures.front();
+                           const std::vector<std::string>& architectures,
+                           const std::vector<manifest::Kernel>& kernels) {
+  std::unordered_set<std::string_view> with_hopper_code;
+  for (const manifest::Kernel& kernel : kernels) {
+    if (!kernel.hopper_variants.empty()) with_hopper_code.insert(kernel.source);
+  }
+  const auto gives_ptx = std::ranges::find_if(architectures, builds_from_oldest_ptx);
   std::vector<Job> jobs;
   for (const SourceFile* source : sources) {
     const std::string stem = kBuiltFolder / std::filesystem::path(source->path).stem();
-    for (const std::string& architecture : architectures) {
-      jobs.push_back({source, architecture, architecture == gives_ptx ? stem + ".ptx" : "",
-                      fmt::format("{}.{}.cubin", stem, architecture)});
+    for (auto each = architectures.begin(); each != architectures.end(); ++each) {
+      const bool is_hopper = *each == "sm_90" && with_hopper_code.contains(source->path);
+      const std::string architecture = is_hopper ? manifest::kHopperArchitecture : *each;
+      jobs.push_back({source, architecture, each == gives_ptx ? stem + ".ptx" : "",
+                      fmt::format("{}.{}.cubin", stem, architecture),
+                      is_hopper ? fmt::format("{}.{}.ptx", stem, architecture) : ""});
+    }
+    if (gives_ptx == architectures.end()) {
+      jobs.push_back({source, fmt::format("compute_{}", kOldestCapability), stem + ".ptx"});
     }
   }
   // Matmuls take longest. Starting them first keeps every thread busy to the end.
@@ -75,6 +96,10 @@ BuildCache::Entry compile(const KernelBuild& build, const Nvrtc& nvrtc, const So
 }
 
 void run_job(const KernelBuild& build, const Nvrtc& nvrtc, Job& job) {
+  if (job.cubin.empty()) {
+    const auto entry = compile(build, nvrtc, *job.source, nvrtc.options_for(job.architecture));
+    return write_file_atomically(build.folder / job.ptx, entry.at(0));
+  }
   BuildCache::Entry entry;
   if (!job.ptx.empty()) {
     // As with nvcc's `-gencode arch=compute_80,code=sm_90`, one compile gives both the oldest PTX
@@ -90,6 +115,7 @@ void run_job(const KernelBuild& build, const Nvrtc& nvrtc, Job& job) {
     entry = compile(build, nvrtc, *job.source, nvrtc.options_for(job.architecture));
   }
   write_file_atomically(build.folder / job.cubin, entry.at(1));
+  if (!job.hopper_ptx.empty()) write_file_atomically(build.folder / job.hopper_ptx, entry.at(0));
   job.log = entry.at(2);
 }
 
@@ -98,7 +124,8 @@ void run_job(const KernelBuild& build, const Nvrtc& nvrtc, Job& job) {
 void build_cuda_kernels(const KernelBuild& build, manifest::Manifest& manifest) {
   const Nvrtc& nvrtc = Nvrtc::instance();
   std::vector<Job> jobs = plan_jobs(
-      build.sources, choose_architectures(build.options.architectures, nvrtc.capabilities()));
+      build.sources, choose_architectures(build.options.architectures, nvrtc.capabilities()),
+      manifest.kernels);
   build.run(jobs.size(), [&](size_t index) { run_job(build, nvrtc, jobs[index]); });
 
   std::unordered_map<std::string_view, std::vector<const Job*>> jobs_by_source;
@@ -106,8 +133,10 @@ void build_cuda_kernels(const KernelBuild& build, manifest::Manifest& manifest) 
   for (manifest::Kernel& kernel : manifest.kernels) {
     for (const Job* job : jobs_by_source[kernel.source]) {
       if (!job->ptx.empty()) kernel.ptx = job->ptx;
+      if (!job->hopper_ptx.empty()) kernel.hopper_ptx = job->hopper_ptx;
+      if (job->cubin.empty()) continue;
       kernel.cubins[job->architecture] = job->cubin;
-      record_resources(job->log, kernel);
+      record_resources(*job, kernel);
     }
   }
 }

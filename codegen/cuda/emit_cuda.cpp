@@ -38,7 +38,7 @@ class CudaEmitter {
  public:
   CudaEmitter(const Function& body, const CudaOptions& options)
       : body_(body), options_(options), signature_(body, Device::kCuda, options.wide_index) {
-    emitted_.includes = {"graphc/scalar.h", "graphc/vector.cuh"};
+    emitted_.includes = {"graphc/overlap.cuh", "graphc/scalar.h", "graphc/vector.cuh"};
   }
 
   kernel::Emitted run(const std::vector<std::string>& source_nodes) {
@@ -58,6 +58,9 @@ class CudaEmitter {
     if (entries_.empty()) entries_.push_back({variant_, out_});
     signature_.describe(emitted_.kernel);
     for (const Entry& entry : entries_) emitted_.kernel.variants.push_back(entry.variant);
+    for (const Entry& entry : hopper_entries_)
+      emitted_.kernel.hopper_variants.push_back(entry.variant);
+    emitted_.kernel.may_start_early = true;
     emitted_.read_operands = signature_.read_operands();
     emitted_.code = assemble(source_nodes);
     return std::move(emitted_);
@@ -69,7 +72,8 @@ class CudaEmitter {
   struct Entry {
     manifest::Variant variant;
     kernel::SourceWriter code;
-    bool takes_all_registers = false;  // rather than spill to fit more blocks
+    bool takes_all_registers = false;      // rather than spill to fit more blocks
+    std::vector<std::string> tensor_maps;  // the names of the variant's
   };
 
   // Four lanes of f32, or eight if every tensor of the result's size is narrower.
@@ -91,6 +95,7 @@ class CudaEmitter {
     variant_.threads = block_threads;
     variant_.blocks = ceil_div(count, each_block);
     signature_.must_hold(count);
+    out_.line("await_earlier_kernels();");
     const std::string_view index = signature_.index_type();
     if (each_block == 1) {
       out_.line("const {} {} = blockIdx.x;", index, name);
@@ -238,23 +243,38 @@ class CudaEmitter {
 
   void emit_product(const Node& matmul) {
     const auto calls = ProductKernel(body_, matmul, options_).print(signature_, preamble_);
-    for (const auto& [schedule, statement] : calls) {
+    entries_ = entries_for(calls.portable);
+    hopper_entries_ = entries_for(calls.hopper);
+  }
+
+  std::vector<Entry> entries_for(const std::vector<ProductKernel::Call>& calls) {
+    std::vector<Entry> entries;
+    for (const auto& [schedule, statement, tensor_maps] : calls) {
       const std::string name =
-          calls.size() == 1 ? body_.name() : fmt::format("{}_v{}", body_.name(), entries_.size());
-      entries_.push_back({{name, schedule.condition, schedule.blocks(), schedule.threads,
-                           schedule.shared_bytes, schedule.name},
-                          kernel::SourceWriter(1),
-                          true});
-      entries_.back().code.line("{}", statement);
+          calls.size() == 1 ? body_.name() : fmt::format("{}_v{}", body_.name(), entries.size());
+      Entry entry{{name, schedule.condition, schedule.blocks(), schedule.threads,
+                   schedule.shared_bytes, schedule.name, schedule.warpgroups.has_value()},
+                  kernel::SourceWriter(1),
+                  true};
+      entry.code.line("{}", statement);
+      for (const auto& [parameter, map] : tensor_maps) {
+        entry.tensor_maps.push_back(parameter);
+        entry.variant.tensor_maps.push_back(map);
+      }
+      entries.push_back(std::move(entry));
       emitted_.kernel.tensor_cores |= schedule.tensor_cores;
       emitted_.includes.insert(schedule.header);
     }
+    return entries;
   }
 
   void print_entry(const Entry& entry, kernel::SourceWriter& file) const {
     file.line("extern \"C\" __global__ void __launch_bounds__({}{}) {}(", entry.variant.threads,
               entry.takes_all_registers ? ", 1" : "", entry.variant.entry);
-    const std::vector<kernel::Parameter> parameters = signature_.parameters();
+    std::vector<kernel::Parameter> parameters = signature_.parameters();
+    for (const std::string& name : entry.tensor_maps) {
+      parameters.push_back({"const __grid_constant__ TensorMap", name});
+    }
     for (const kernel::Parameter& parameter : parameters) {
       // Other blocks write the scratch memory, which `__restrict__` would deny.
       const bool is_private = parameter.type.ends_with('*') && parameter.type != "void*";
@@ -269,15 +289,27 @@ class CudaEmitter {
     file.line("}}");
   }
 
+  void print_entries(const std::vector<Entry>& entries,
+                     const std::vector<std::string>& source_nodes,
+                     kernel::SourceWriter& file) const {
+    for (const Entry& entry : entries) {
+      const bool is_first = &entry == &entries.front();
+      if (!is_first) file.blank();
+      file.line("// Schedule: {}", entry.variant.schedule);
+      if (&entry == &entries_.front()) file.list_comment("Source nodes:", source_nodes);
+      print_entry(entry, file);
+    }
+  }
+
   std::string assemble(const std::vector<std::string>& source_nodes) const {
     kernel::SourceWriter file;
     file.append(preamble_);
-    for (const Entry& entry : entries_) {
-      const bool is_first = &entry == &entries_.front();
-      if (!is_first) file.blank();
-      file.line("// Schedule: {}", entry.variant.schedule);
-      if (is_first) file.list_comment("Source nodes:", source_nodes);
-      print_entry(entry, file);
+    if (!hopper_entries_.empty()) file.line("#ifndef __CUDA_ARCH_FEAT_SM90_ALL");
+    print_entries(entries_, source_nodes, file);
+    if (!hopper_entries_.empty()) {
+      file.line("#else  // for Hopper GPUs");
+      print_entries(hopper_entries_, source_nodes, file);
+      file.line("#endif");
     }
     return file.text();
   }
@@ -288,6 +320,7 @@ class CudaEmitter {
   kernel::Emitted emitted_;
   kernel::SourceWriter preamble_;
   std::vector<Entry> entries_;
+  std::vector<Entry> hopper_entries_;
   // The only entry of a kernel without a product.
   manifest::Variant variant_{body_.name()};
   kernel::SourceWriter out_{1};
@@ -352,11 +385,11 @@ double least_gain_for(const std::vector<const Function*>& bodies, const CudaOpti
 }
 
 std::vector<std::string> candidate_schedules(const Function& body, const CudaOptions& options,
-                                             const SizeBindings& sizes) {
+                                             const SizeBindings& sizes, bool on_hopper) {
   const Node* anchor = kernel::anchor_of(body);
   std::vector<std::string> names;
   if (anchor == nullptr || anchor->op != Op::kMatMul) return names;
-  for (Schedule& schedule : ProductKernel(body, *anchor, options).candidates(sizes)) {
+  for (Schedule& schedule : ProductKernel(body, *anchor, options).candidates(sizes, on_hopper)) {
     names.push_back(std::move(schedule.name));
   }
   return names;

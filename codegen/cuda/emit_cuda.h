@@ -18,6 +18,7 @@ struct CudaOptions {
   bool tf32 = false;
   bool wide_index = false;  // otherwise only where sizes are known to need it
   GpuModel gpu;
+  std::optional<GpuModel> hopper;  // for the kernels' `hopper_variants`
   // They become the first variants, in order. The compiler's own follow, unless the condition of
   // one of these is 1. A name that is not among the kernel's candidates is an InputError.
   std::vector<ForcedSchedule> forced;
@@ -34,6 +35,6 @@ kernel::Emitted emit_cuda(const Function& body, const std::vector<std::string>& 
 // The names of the schedules that differ at these sizes, the most promising first. `sizes` binds
 // every symbol of the body. Only kernels with a matmul or attention have any.
 std::vector<std::string> candidate_schedules(const Function& body, const CudaOptions& options,
-                                             const SizeBindings& sizes);
+                                             const SizeBindings& sizes, bool on_hopper = false);
 
 }  // namespace graphc

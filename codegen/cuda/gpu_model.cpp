@@ -51,4 +51,12 @@ GpuModel gpu_model(const std::vector<std::string>& architectures) {
   return largest;
 }
 
+std::optional<GpuModel> hopper_model(const std::vector<std::string>& architectures) {
+  if (!architectures.empty() && std::ranges::count(architectures, "sm_90") == 0)
+    return std::nullopt;
+  GpuModel model = model_of("sm_90");
+  model.is_hopper = true;
+  return model;
+}
+
 }  // namespace graphc

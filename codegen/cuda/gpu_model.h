@@ -1,8 +1,9 @@
-// What schedules assume of the GPU. It only decides which is fastest: each of them is right on
-// every GPU from sm_80 on.
+// What schedules assume of the GPU. But for `is_hopper`, it only decides which is fastest: each of
+// them is right on every GPU from sm_80 on.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@ struct GpuModel {
   int shared_bytes = 164 * 1024;
   int tensor_products_per_clock = 1280;  // of 16-bit floats, through mma.sync
   int float_products_per_clock = 128;
+  bool is_hopper = false;  // so the schedules may be ones that no other GPU runs
 
   // Fewer blocks than this leave much of it idle.
   int64_t blocks_to_fill() const { return multiprocessors * 8 / 11; }
@@ -25,5 +27,7 @@ struct GpuModel {
 // For architectures such as "sm_80": the largest GPU among them, with the least shared memory.
 // None stands for sm_80 and sm_90, so that the sources do not depend on the machine that made them.
 GpuModel gpu_model(const std::vector<std::string>& architectures);
+// If sm_90 is among them.
+std::optional<GpuModel> hopper_model(const std::vector<std::string>& architectures);
 
 }  // namespace graphc

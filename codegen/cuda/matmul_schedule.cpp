@@ -5,8 +5,10 @@
 #include <set>
 #include <span>
 #include <utility>
+#include <variant>
 
 #include "codegen/cuda/matmul_plan.h"
+#include "codegen/cuda/warpgroup_plan.h"
 #include "core/error.h"
 
 namespace graphc {
@@ -112,13 +114,17 @@ void add_few_rows_plans(const MatmulShape& shape, const GpuModel& gpu,
   }
 }
 
-std::vector<MatmulPlan> all_plans(const MatmulShape& shape, const GpuModel& gpu) {
+using Plan = std::variant<MatmulPlan, WarpgroupPlan>;
+
+std::vector<Plan> all_plans(const MatmulShape& shape, const GpuModel& gpu) {
   GRAPHC_CHECK(shape.dtype == DType::kF32 || is_half(shape.dtype), "no matmul template takes {}",
                to_string(shape.dtype));
   std::vector<MatmulPlan> plans;
   add_tiled_plans(shape, gpu, plans);
   add_few_rows_plans(shape, gpu, plans);
-  return plans;
+  std::vector<Plan> all(plans.begin(), plans.end());
+  for (const WarpgroupPlan& plan : warpgroup_plans(shape, gpu)) all.emplace_back(plan);
+  return all;
 }
 
 Schedule schedule_of(const MatmulPlan& plan, const MatmulShape& shape) {
@@ -149,6 +155,14 @@ Schedule schedule_of(const MatmulPlan& plan, const MatmulShape& shape) {
   return schedule;
 }
 
+Schedule schedule_for(const Plan& plan, const MatmulShape& shape) {
+  return std::visit([&](const auto& each) { return schedule_of(each, shape); }, plan);
+}
+
+double clocks_for(const Plan& plan, const MatmulShape& shape, const GpuModel& gpu) {
+  return std::visit([&](const auto& each) { return estimated_clocks(each, shape, gpu); }, plan);
+}
+
 MatmulShape at_sizes(MatmulShape shape, const SizeBindings& sizes) {
   for (Size* size : {&shape.batch, &shape.rows, &shape.columns, &shape.depth}) {
     *size = std::max<int64_t>(size->evaluate(sizes), 1);
@@ -166,7 +180,7 @@ Size ladder_key(const MatmulShape& shape) {
 }
 
 struct Survey {
-  std::vector<MatmulPlan> plans;
+  std::vector<Plan> plans;
   std::vector<int64_t> keys;  // of each sample
   std::vector<Ladder> ladders;
 };
@@ -181,7 +195,7 @@ Survey survey(const MatmulShape& shape, const GpuModel& gpu) {
     return std::max(results, static_cast<double>(fixed.depth.value())) >= kSaturatingResults;
   };
   const Size key = ladder_key(shape);
-  std::vector<MatmulPlan> plans = all_plans(shape, gpu);
+  std::vector<Plan> plans = all_plans(shape, gpu);
   std::vector<int64_t> keys;
   std::vector<std::vector<double>> costs(plans.size());
   for (const SizeBindings& sizes : growing_sizes({{key, shape.depth}}, saturates)) {
@@ -189,7 +203,7 @@ Survey survey(const MatmulShape& shape, const GpuModel& gpu) {
     keys.push_back(key.evaluate(sizes));
     const MatmulShape fixed = at_sizes(shape, sizes);
     for (size_t plan = 0; plan < plans.size(); ++plan) {
-      costs[plan].push_back(estimated_clocks(plans[plan], fixed, gpu));
+      costs[plan].push_back(clocks_for(plans[plan], fixed, gpu));
     }
   }
   return {std::move(plans), std::move(keys), best_ladders(costs)};
@@ -210,7 +224,7 @@ std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const Gp
   while (ladders.back().gain <= least_gain) ladders.pop_back();
   std::vector<Schedule> schedules;
   for (const Rung& rung : ladders.back().rungs) {
-    Schedule& schedule = schedules.emplace_back(schedule_of(plans[rung.candidate], shape));
+    Schedule& schedule = schedules.emplace_back(schedule_for(plans[rung.candidate], shape));
     if (rung.last_sample + 1 < keys.size()) {
       schedule.condition = is_less_equal(ladder_key(shape), keys[rung.last_sample]);
     }
@@ -221,8 +235,8 @@ std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const Gp
 std::vector<Schedule> all_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu) {
   std::vector<Schedule> schedules;
   std::set<std::string> names;
-  for (const MatmulPlan& plan : all_plans(shape, gpu)) {
-    Schedule schedule = schedule_of(plan, shape);
+  for (const Plan& plan : all_plans(shape, gpu)) {
+    Schedule schedule = schedule_for(plan, shape);
     if (names.insert(schedule.name).second) schedules.push_back(std::move(schedule));
   }
   return schedules;
@@ -231,17 +245,17 @@ std::vector<Schedule> all_matmul_schedules(const MatmulShape& shape, const GpuMo
 std::vector<Schedule> rank_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu,
                                             const SizeBindings& sizes) {
   const MatmulShape fixed = at_sizes(shape, sizes);
-  std::vector<std::pair<double, MatmulPlan>> ranked;
-  for (const MatmulPlan& plan : all_plans(shape, gpu)) {
-    const double clocks = estimated_clocks(plan, fixed, gpu);
+  std::vector<std::pair<double, Plan>> ranked;
+  for (const Plan& plan : all_plans(shape, gpu)) {
+    const double clocks = clocks_for(plan, fixed, gpu);
     if (std::isfinite(clocks)) ranked.emplace_back(clocks, plan);
   }
   std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });
   std::vector<Schedule> schedules;
   std::set<std::pair<std::string, int64_t>> launches;
   for (const auto& [clocks, plan] : ranked) {
-    Schedule schedule = schedule_of(plan, shape);
-    if (launches.emplace(schedule.function, plan.parts(fixed).value()).second) {
+    Schedule schedule = schedule_for(plan, shape);
+    if (launches.emplace(schedule.function, schedule.parts.evaluate(sizes)).second) {
       schedules.push_back(std::move(schedule));
     }
   }

@@ -21,6 +21,10 @@ struct MatmulShape {
   // If both operands lie along k, the elements of B that its widest loads give. Otherwise 0.
   int b_run = 0;
   bool in_memory = true;  // both operands, rather than computed
+  // Both operands lie along k, in memory, in vectors that cp.async can move.
+  bool suits_warpgroups = false;
+  bool a_is_matrix = false;  // that a manifest::TensorMap describes
+  bool b_is_matrix = false;
 };
 
 // The first whose condition holds is launched. Fixed sizes get one, and others up to two more, each

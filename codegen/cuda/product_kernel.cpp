@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/cuda/operand_matrix.h"
 #include "core/error.h"
 
 namespace graphc {
@@ -39,6 +40,15 @@ ProductKernel::Matmul ProductKernel::lower(const Function& body, const Node& mat
   const auto& [batch, rows, columns, depth] = form.sizes;
   product.shape = {form.dtype, tf32, batch, rows, columns, depth};
   product.shape.in_memory = form.a.in_memory && form.b.in_memory;
+  product.shape.suits_warpgroups = is_half(form.dtype) && product.shape.in_memory &&
+                                   form.a.along_depth && form.b.along_depth &&
+                                   std::min(form.a.program.lanes, form.b.program.lanes) > 1;
+  if (product.shape.suits_warpgroups) {
+    product.a_matrix = as_matrix(form.a, rows, depth);
+    product.b_matrix = as_matrix(form.b, columns, depth);
+    product.shape.a_is_matrix = product.a_matrix.has_value();
+    product.shape.b_is_matrix = product.b_matrix.has_value();
+  }
   if (!form.a.along_depth || !form.b.along_depth || form.b.program.lanes < lanes) return product;
 
   product.shape.b_run = lanes;
@@ -73,9 +83,10 @@ ProductKernel::Attention ProductKernel::lower(const Function& body,
   return {std::move(form), shape};
 }
 
-std::vector<Schedule> ProductKernel::candidates(const SizeBindings& sizes) const {
+std::vector<Schedule> ProductKernel::candidates(const SizeBindings& sizes, bool on_hopper) const {
   if (const auto* matmul = std::get_if<Matmul>(&product_)) {
-    return rank_matmul_schedules(matmul->shape, options_.gpu, sizes);
+    return rank_matmul_schedules(
+        matmul->shape, on_hopper ? options_.hopper.value_or(options_.gpu) : options_.gpu, sizes);
   }
   std::vector<Schedule> all =
       all_attention_schedules(std::get<Attention>(product_).shape, options_.gpu);
@@ -91,31 +102,72 @@ std::vector<double> ProductKernel::variant_gains() const {
                            : std::vector<double>{};
 }
 
-std::vector<Schedule> ProductKernel::schedules() const {
+std::optional<Schedule> ProductKernel::find_schedule(const std::string& name,
+                                                     const GpuModel& gpu) const {
   const auto* matmul = std::get_if<Matmul>(&product_);
-  const auto* attention = std::get_if<Attention>(&product_);
-  const GpuModel& gpu = options_.gpu;
+  const std::vector<Schedule> all =
+      matmul != nullptr ? all_matmul_schedules(matmul->shape, gpu)
+                        : all_attention_schedules(std::get<Attention>(product_).shape, gpu);
+  const auto found = std::ranges::find(all, name, &Schedule::name);
+  return found != all.end() ? std::optional(*found) : std::nullopt;
+}
+
+std::vector<Schedule> ProductKernel::schedules(const GpuModel& gpu) const {
   std::vector<Schedule> schedules;
   for (const ForcedSchedule& forced : options_.forced) {
-    const std::vector<Schedule> all = matmul != nullptr
-                                          ? all_matmul_schedules(matmul->shape, gpu)
-                                          : all_attention_schedules(attention->shape, gpu);
-    const auto found = std::ranges::find(all, forced.name, &Schedule::name);
-    if (found == all.end()) throw InputError("there is no schedule '{}'", forced.name);
-    schedules.push_back(*found);
-    schedules.back().condition = forced.condition;
+    std::optional<Schedule> found = find_schedule(forced.name, options_.gpu);
+    if (!found && options_.hopper) {
+      found = find_schedule(forced.name, *options_.hopper);
+      if (found && found->warpgroups && !gpu.is_hopper) continue;
+    }
+    if (!found) throw InputError("there is no schedule '{}'", forced.name);
+    schedules.emplace_back(*found).condition = forced.condition;
     if (forced.condition == 1) return schedules;
   }
+  const auto* matmul = std::get_if<Matmul>(&product_);
   for (Schedule& own : matmul != nullptr
                            ? choose_matmul_schedules(matmul->shape, gpu, options_.least_gain)
-                           : choose_attention_schedules(attention->shape, gpu)) {
+                           : choose_attention_schedules(std::get<Attention>(product_).shape, gpu)) {
     schedules.push_back(std::move(own));
   }
   return schedules;
 }
 
-std::vector<ProductKernel::Call> ProductKernel::print(kernel::Signature& signature,
-                                                      kernel::SourceWriter& file) const {
+std::vector<Schedule> ProductKernel::hopper_schedules() const {
+  const auto* matmul = std::get_if<Matmul>(&product_);
+  if (!options_.hopper || matmul == nullptr || !matmul->shape.suits_warpgroups) return {};
+  std::vector<Schedule> own = schedules(*options_.hopper);
+  const auto is_portable = [](const Schedule& schedule) { return !schedule.warpgroups; };
+  return std::ranges::all_of(own, is_portable) ? std::vector<Schedule>{} : own;
+}
+
+// What this adds to the signature is no member of a Problem, so it comes after all of them.
+void ProductKernel::complete(Call& call, kernel::Signature& signature) const {
+  const Schedule& schedule = call.schedule;
+  if (schedule.scratch_bytes > 0) {
+    const std::string parts = signature.index(schedule.parts);
+    call.statement +=
+        fmt::format(", Split({}, {})", parts, signature.scratch(schedule.scratch_bytes));
+  }
+  const auto add_operand = [&](const std::string& name, std::optional<manifest::TensorMap> map,
+                               int box_lines) {
+    call.statement += ", " + (map ? name : "Gathered{}");
+    if (!map) return;
+    const std::vector<int>& read = signature.read_operands();
+    map->parameter = static_cast<int>(std::ranges::find(read, map->parameter) - read.begin());
+    map->box_lines = box_lines;
+    call.tensor_maps[name] = *map;
+  };
+  if (schedule.warpgroups) {
+    call.statement += ", " + signature.index(schedule.tiles);
+    add_operand("a_map", std::get<Matmul>(product_).a_matrix, schedule.warpgroups->rows);
+    add_operand("b_map", std::get<Matmul>(product_).b_matrix, schedule.warpgroups->columns);
+  }
+  call.statement = fmt::format("{}({});", schedule.function, call.statement);
+}
+
+ProductKernel::Calls ProductKernel::print(kernel::Signature& signature,
+                                          kernel::SourceWriter& file) const {
   const auto* matmul = std::get_if<Matmul>(&product_);
   std::string plain;
   std::string wide;
@@ -133,16 +185,13 @@ std::vector<ProductKernel::Call> ProductKernel::print(kernel::Signature& signatu
     return plain;
   };
 
-  std::vector<Call> calls;
-  for (const Schedule& schedule : schedules()) calls.push_back({schedule, problem_for(schedule)});
-  // What splitting adds to the signature is no member of a Problem, so it comes after them.
-  for (auto& [schedule, statement] : calls) {
-    if (schedule.scratch_bytes > 0) {
-      const std::string parts = signature.index(schedule.parts);
-      statement += fmt::format(", Split({}, {})", parts, signature.scratch(schedule.scratch_bytes));
-    }
-    statement = fmt::format("{}({});", schedule.function, statement);
+  Calls calls;
+  for (const Schedule& each : schedules(options_.gpu)) {
+    calls.portable.push_back({each, problem_for(each)});
   }
+  for (const Schedule& each : hopper_schedules()) calls.hopper.push_back({each, problem_for(each)});
+  for (Call& call : calls.portable) complete(call, signature);
+  for (Call& call : calls.hopper) complete(call, signature);
   return calls;
 }
 

@@ -2,6 +2,7 @@
 // on it for each schedule.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <variant>
 
@@ -17,22 +18,30 @@ class ProductKernel {
   struct Call {
     Schedule schedule;
     std::string statement;
+    std::map<std::string, manifest::TensorMap> tensor_maps;  // by their parameters' names
+  };
+  // One for each variant.
+  struct Calls {
+    std::vector<Call> portable;
+    std::vector<Call> hopper;  // empty if those serve there too
   };
 
   // `matmul` is the body's last.
   ProductKernel(const Function& body, const Node& matmul, const CudaOptions& options);
 
-  std::vector<Schedule> candidates(const SizeBindings& sizes) const;
+  std::vector<Schedule> candidates(const SizeBindings& sizes, bool on_hopper) const;
   // Of each variant that a matmul could have beyond its first.
   std::vector<double> variant_gains() const;
-  // Writes the structs to `file`, and gives a call for each variant.
-  std::vector<Call> print(kernel::Signature& signature, kernel::SourceWriter& file) const;
+  // Writes the structs to `file`.
+  Calls print(kernel::Signature& signature, kernel::SourceWriter& file) const;
 
  private:
   struct Matmul {
     kernel::MatmulForm form;
     std::optional<kernel::OperandForm> wide_b;  // for few rows: what 16 quantized bytes expand to
     MatmulShape shape;
+    std::optional<manifest::TensorMap> a_matrix;
+    std::optional<manifest::TensorMap> b_matrix;
   };
   struct Attention {
     kernel::AttentionForm form;
@@ -41,7 +50,10 @@ class ProductKernel {
 
   static Matmul lower(const Function& body, const Node& matmul, bool tf32);
   static Attention lower(const Function& body, const AttentionPattern& pattern);
-  std::vector<Schedule> schedules() const;
+  std::optional<Schedule> find_schedule(const std::string& name, const GpuModel& gpu) const;
+  std::vector<Schedule> schedules(const GpuModel& gpu) const;
+  std::vector<Schedule> hopper_schedules() const;
+  void complete(Call& call, kernel::Signature& signature) const;
 
   const CudaOptions& options_;
   std::variant<Matmul, Attention> product_;

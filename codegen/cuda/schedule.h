@@ -1,6 +1,7 @@
 // One way to run a matmul or an attention kernel: a template, its tile, and the launch.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "core/size.h"
@@ -22,6 +23,12 @@ struct Schedule {
   int64_t scratch_bytes = 0;  // counters included
   bool tensor_cores = false;
   bool streams_b = false;  // B bypasses shared memory, so its vectors may exceed 16 bytes
+  // Of templates/matmul_warpgroups.cuh, which only Hopper runs and which takes other arguments.
+  struct Warpgroups {
+    int rows = 0;  // of a tile
+    int columns = 0;
+  };
+  std::optional<Warpgroups> warpgroups;
 
   Size blocks() const { return tiles * parts; }
 };

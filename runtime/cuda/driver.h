@@ -27,7 +27,8 @@
   X(cuModuleUnload)                \
   X(cuModuleGetFunction)           \
   X(cuFuncSetAttribute)            \
-  X(cuLaunchKernel)                \
+  X(cuLaunchKernelEx)              \
+  X(cuTensorMapEncodeTiled)        \
   X(cuMemAlloc)                    \
   X(cuMemFree)                     \
   X(cuMemHostAlloc)                \

@@ -40,6 +40,7 @@ Gpu::Gpu(Driver driver, int ordinal) : driver_(std::move(driver)), ordinal_(ordi
   name_ = name.data();
   capability_ = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                 attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  multiprocessors_ = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   size_t memory = 0;
   GRAPHC_CUDA(driver_, cuDeviceTotalMem, &memory, device_);
   memory_bytes_ = static_cast<int64_t>(memory);

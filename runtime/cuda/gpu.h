@@ -25,6 +25,8 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   const Driver& driver() const { return driver_; }
   const std::string& name() const { return name_; }
   int capability() const { return capability_; }  // such as 86
+  bool is_hopper() const { return capability_ == 90; }
+  int multiprocessors() const { return multiprocessors_; }
   int64_t memory_bytes() const { return memory_bytes_; }
   int ordinal() const { return ordinal_; }
   int attribute(CUdevice_attribute which) const;
@@ -79,6 +81,7 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   CUcontext context_ = nullptr;
   std::string name_;
   int capability_ = 0;
+  int multiprocessors_ = 0;
   int64_t memory_bytes_ = 0;
   int device_count_ = 0;
   std::string fallback_reason_;

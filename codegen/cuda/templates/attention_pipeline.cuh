@@ -336,6 +336,7 @@ __device__ inline void pipelined_attention(const Problem& problem, const Sharing
   const AttentionOperand<Tile, Problem, Role::kValue> v{problem, batch};
   AttentionThread<Tile, Products, Problem, Sharing> thread(problem, batch, first_row);
 
+  await_earlier_kernels();
   const Index keys = keys_seen(problem, batch, first_row, Tile::kRows);
   const auto [first, steps] = sharing.share_of((keys + Tile::kKeys - 1) / Tile::kKeys);
   if (steps > 0) q.template copy<KeyLines>(first_row, Memory::kQueries);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graphc/matmul_tile.cuh"
+#include "graphc/overlap.cuh"
 #include "graphc/split.cuh"
 
 namespace graphc {
@@ -83,6 +84,28 @@ __device__ inline auto tile_origin(const Problem& problem, unsigned number) {
   return TileOrigin<Index>{static_cast<Index>(batch),
                            static_cast<Index>(band_top + in_band % height) * Tile::kRows,
                            static_cast<Index>(in_band / height) * Tile::kColumns};
+}
+
+// Asks the L2 cache for the columns of B that a tile will read from `first_k` to `end_k`, which are
+// as a rule weights that no earlier kernel has touched. `threads` neighbours share the work, and so
+// do the tiles that have these columns.
+template <typename Tile, typename Problem, typename Index>
+__device__ inline void prefetch_columns(const Problem& problem, unsigned tile, Index first_k,
+                                        Index end_k, unsigned threads) {
+  if constexpr (kStartsEarly && Problem::kBInMemory && Problem::kBAlongK) {
+    constexpr int kLine = kBankBytes / sizeof(typename Problem::Element);
+    const TileOrigin<Index> origin = tile_origin<Tile>(problem, tile);
+    const Index down = (problem.rows() - 1) / Tile::kRows + 1;
+    if (end_k > problem.depth()) end_k = problem.depth();
+    const unsigned lines = (end_k - first_k + kLine - 1) / kLine;
+#pragma unroll 1
+    for (unsigned i = origin.row / Tile::kRows * threads + threadIdx.x % threads;
+         i < lines * Tile::kColumns; i += down * threads) {
+      const Index n = origin.column + i % Tile::kColumns;
+      const auto from = problem.b_source(origin.batch, first_k + i / Tile::kColumns * kLine, n);
+      if (in_range<Tile::kColumns>(n, problem.columns()) && from.inside) prefetch(from.address);
+    }
+  }
 }
 
 // Deals a tile's results to the block in vectors, with neighbouring threads on neighbouring

@@ -137,6 +137,9 @@ __device__ inline void stream_columns(const Problem& problem, const Sharing& sha
   const int lane = threadIdx.x % 32;
   const StepRange<Index> steps = sharing.share_of((problem.depth() + kStepDepth - 1) / kStepDepth);
   Sums sums[kGroups];
+  if (X_PREFETCH) prefetch_columns<Tile>(problem, sharing.tile(), steps.first * kStepDepth,
+                         (steps.first + steps.count) * kStepDepth, Tile::kThreads);
+  await_earlier_kernels();
 
 #pragma unroll 1
   for (Index step = steps.first; step < steps.first + steps.count; ++step) {

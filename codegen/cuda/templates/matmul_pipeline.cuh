@@ -179,6 +179,9 @@ __device__ inline void pipelined_matmul(const Problem& problem, const Sharing& s
 
   const StepRange<Index> steps =
       sharing.share_of((problem.depth() + Tile::kDepth - 1) / Tile::kDepth);
+  if (X_PREFETCH) prefetch_columns<Tile>(problem, sharing.tile(), steps.first * Tile::kDepth,
+                         (steps.first + steps.count) * Tile::kDepth, Tile::kThreads);
+  await_earlier_kernels();
 #pragma unroll 1
   for (int step = 0; step < kLookahead && steps.count > 0; ++step) {
     load_step<false>(a, b, (steps.first + step) * Tile::kDepth, step * kStageBytes,

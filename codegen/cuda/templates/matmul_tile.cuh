@@ -111,7 +111,7 @@ __device__ inline void add_to(Vec<float, Width>& sum, const Vec<float, Width>& t
 }
 
 __device__ inline char* shared_memory() {
-  extern __shared__ __align__(128) char matmul_memory[];
+  extern __shared__ __align__(1024) char matmul_memory[];
   return matmul_memory;
 }
 

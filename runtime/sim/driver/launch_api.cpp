@@ -210,6 +210,23 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned int grid_x, unsigned int gri
   });
 }
 
+// Letting a kernel start early is a permission, which the simulator does not use.
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void** parameters,
+                          void** extra) {
+  return cuLaunchKernel(handle, config->gridDimX, config->gridDimY, config->gridDimZ,
+                        config->blockDimX, config->blockDimY, config->blockDimZ,
+                        config->sharedMemBytes, config->hStream, parameters, extra);
+}
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap*, CUtensorMapDataType, cuuint32_t, void*,
+                                const cuuint64_t*, const cuuint64_t*, const cuuint32_t*,
+                                const cuuint32_t*, CUtensorMapInterleave, CUtensorMapSwizzle,
+                                CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+  return driver_call(__func__, [](Device&) {
+    throw Failure(CUDA_ERROR_NOT_SUPPORTED, "sm_80 has no copy engine");
+  });
+}
+
 void graphcSimSetLaunchRegions(const GraphcSimRegion* regions, uint64_t count) {
   std::vector<DeclaredRegion>& declared = next_launch_regions().emplace();
   for (const GraphcSimRegion* region = regions; region != regions + count; ++region) {

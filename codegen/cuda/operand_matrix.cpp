@@ -1,0 +1,36 @@
+#include "codegen/cuda/operand_matrix.h"
+
+namespace graphc {
+
+std::optional<manifest::TensorMap> as_matrix(const kernel::OperandForm& operand, Size lines,
+                                             Size depth) {
+  constexpr int kAlignment = 8;  // elements
+  const kernel::Program& program = operand.program;
+  if (!operand.in_memory || !operand.along_depth || program.lanes != kAlignment)
+    return std::nullopt;
+  const auto* load = std::get_if<kernel::Load>(&program.variables[operand.block.result].definition);
+  // The engine takes no matrix without elements.
+  if (load == nullptr || load->guard != kernel::kNone || depth.range().min < 1) return std::nullopt;
+
+  SizeSubstitution origin;
+  Size line = 0;
+  Size vector = 0;
+  for (const Size symbol : load->offset.symbols()) {
+    if (!symbol.index_extent()) continue;
+    origin[symbol] = 0;
+    if (symbol.name() == "m" || symbol.name() == "n") line = symbol;
+    if (symbol.name() == "vector") vector = symbol;
+  }
+  const Size offset = load->offset.substitute(origin);
+  origin[line] = 1;
+  const Size pitch = line == 0 ? depth : load->offset.substitute(origin) - offset;
+  const bool is_plain = load->offset == offset + pitch * line + kAlignment * vector &&
+                        (line != 0 || lines == 1) && (vector != 0 || depth == kAlignment);
+  if (!is_plain || !exact_quotient(offset, kAlignment) || !exact_quotient(pitch, kAlignment) ||
+      !provably_less_equal(depth, pitch)) {
+    return std::nullopt;
+  }
+  return manifest::TensorMap{load->buffer, offset, lines, depth, pitch};
+}
+
+}  // namespace graphc

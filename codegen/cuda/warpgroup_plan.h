@@ -1,0 +1,30 @@
+// The parameters of templates/matmul_warpgroups.cuh, and an estimate of the time that they lead to.
+#pragma once
+
+#include "codegen/cuda/matmul_schedule.h"
+
+namespace graphc {
+
+// A WarpgroupTile.
+struct WarpgroupPlan {
+  static constexpr int kDepth = 64;  // of one step
+
+  int rows = 0;
+  int columns = 0;
+  int groups = 1;
+  int teams = 1;
+  int stages = 0;
+
+  int shared_bytes() const;
+  Size tiles(const MatmulShape& shape) const;
+};
+
+// None unless the GPU is Hopper and the operands suit it.
+std::vector<WarpgroupPlan> warpgroup_plans(const MatmulShape& shape, const GpuModel& gpu);
+
+Schedule schedule_of(const WarpgroupPlan& plan, const MatmulShape& shape);
+
+// As for a MatmulPlan, and on the same scale.
+double estimated_clocks(const WarpgroupPlan& plan, const MatmulShape& shape, const GpuModel& gpu);
+
+}  // namespace graphc
