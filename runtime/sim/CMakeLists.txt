@@ -34,4 +34,5 @@ if(GRAPHC_SIM_AVX2)
 endif()
 
 set_source_files_properties(${interpreter_sources} PROPERTIES COMPILE_OPTIONS "${interpreter_options}")
-set_property(SOURCE instructions/tensor_core.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
+set_property(SOURCE instructions/tensor_core.cpp instructions/warpgroup_product.cpp
+  APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast)

@@ -7,6 +7,8 @@ using namespace graphc::sim;
 
 namespace {
 
+constexpr uint32_t kReservedSharedBytes = 1 << 10;
+
 CUcontext primary_context() {
   return reinterpret_cast<CUcontext>(uintptr_t{0x10});
 }
@@ -37,11 +39,11 @@ void push_context(const Device& device, CUcontext context) {
   ++context_depth();
 }
 
-uint32_t attribute_value(CUdevice_attribute attribute) {
+uint32_t attribute_value(const Architecture& architecture, CUdevice_attribute attribute) {
   switch (attribute) {
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return kComputeCapability / 10;
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return kComputeCapability % 10;
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return 108;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return architecture.capability / 10;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return architecture.capability % 10;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return architecture.multiprocessors;
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE: return kLanes;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return kMaxThreadsPerBlock;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: return 2048;
@@ -53,13 +55,15 @@ uint32_t attribute_value(CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y: return kMaxGridSize[1];
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z: return kMaxGridSize[2];
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return kDefaultSharedBytes;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return kMaxSharedBytes;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: return 164 << 10;
-    case CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK: return 1 << 10;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+      return architecture.max_shared_bytes;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
+      return architecture.max_shared_bytes + kReservedSharedBytes;
+    case CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK: return kReservedSharedBytes;
     case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK:
     case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR:
     case CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY: return 64 << 10;
-    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return 40 << 20;
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return architecture.l2_bytes;
     case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
     case CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS: return 1;
     case CU_DEVICE_ATTRIBUTE_INTEGRATED:
@@ -77,6 +81,8 @@ CUresult cuInit(unsigned int flags) {
   return driver_call(__func__, Needs::kNothing, [&](Device& device) {
     if (flags != 0) throw Failure(CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
     check_processor();
+    // A process may try one architecture after the other, but no context sees it change.
+    if (device.context_references == 0) device.architecture = chosen_architecture();
     device.initialized = true;
   });
 }
@@ -100,9 +106,10 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
   });
 }
 
-CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
-  return device_call(__func__, device,
-                     [&](Device&) { out(value) = static_cast<int>(attribute_value(attribute)); });
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice ordinal) {
+  return device_call(__func__, ordinal, [&](Device& device) {
+    out(value) = static_cast<int>(attribute_value(device.architecture, attribute));
+  });
 }
 
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {

@@ -2,18 +2,18 @@
 // that the call is allowed, and turning an exception into a CUresult.
 #pragma once
 
+#include "runtime/sim/driver/architecture.h"
 #include "runtime/sim/driver/streams.h"
 #include "runtime/sim/machine/grid_runner.h"
 #include "runtime/sim/ptx/module.h"
 
 namespace graphc::sim {
 
-// Those of an A100.
+// Those of every architecture.
 constexpr uint32_t kMaxThreadsPerBlock = 1024;
 constexpr Dim3 kMaxBlockSize = {1024, 1024, 64};
 constexpr Dim3 kMaxGridSize = {INT32_MAX, 65535, 65535};
 constexpr uint32_t kDefaultSharedBytes = 48 << 10;
-constexpr uint32_t kMaxSharedBytes = 163 << 10;
 
 struct LoadedFunction {
   std::weak_ptr<const Module> module;
@@ -32,6 +32,7 @@ struct Device {
   size_t object_count();
 
   bool initialized = false;
+  Architecture architecture = kA100;
   int context_references = 0;
   uint64_t calls_until_failure = 0;
   CUresult planned_failure = CUDA_SUCCESS;

@@ -7,19 +7,17 @@
 #include <vector>
 
 #include "runtime/sim/driver/work.h"
+#include "runtime/sim/machine/launch.h"
 
 namespace graphc::sim {
 
 // What a piece of work is known to touch.
 struct Touches {
-  struct Range {
-    uint64_t address;
-    uint64_t bytes;
-    bool written;
-  };
+  using Range = TouchedRange;
 
   std::string name;  // of the work
   std::vector<Range> ranges;
+  bool is_kernel = false;
 };
 
 struct CapturedNode {

@@ -31,7 +31,8 @@ CUresult load_module(const char* name, CUmodule* handle, const void* image) {
     if (is_binary(text)) {
       throw Failure(CUDA_ERROR_NO_BINARY_FOR_GPU, "the simulator runs PTX, not machine code");
     }
-    LoadedModule loaded{std::make_shared<Module>(text, device.memory)};
+    LoadedModule loaded{
+        std::make_shared<Module>(text, device.architecture.capability, device.memory)};
     for (const Kernel& kernel : loaded.module->kernels()) {
       loaded.functions[kernel.name] = device.functions.add(
           {loaded.module, &kernel, kDefaultSharedBytes - kernel.static_shared_bytes});
@@ -99,7 +100,7 @@ std::vector<Region> find_regions(const DeviceMemory& memory, const DeclaredRegio
 // Mapped host memory is left out: any number of kernels may raise one flag there.
 Touches touches_of(const DeviceMemory& memory, const Kernel& kernel,
                    const DeclaredRegions& declared) {
-  Touches touches{"kernel " + kernel.name};
+  Touches touches{.name = "kernel " + kernel.name, .is_kernel = true};
   if (!declared) return touches;
   for (const Region& region : find_regions(memory, declared)) {
     if (memory.find_pinned(region.data, 1) != nullptr) continue;
@@ -117,6 +118,51 @@ void run(Device& device, Launch launch, const std::weak_ptr<const Module>& owner
   launch.regions.insert(launch.regions.end(), module->variables().begin(),
                         module->variables().end());
   device.runner.run(launch, device.counters);
+}
+
+bool may_start_early(const Device& device, const CUlaunchConfig& config) {
+  bool early = false;
+  for (unsigned i = 0; i < config.numAttrs; ++i) {
+    const CUlaunchAttribute& attribute = (&out(config.attrs))[i];
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_IGNORE) continue;
+    if (attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
+      throw Failure(CUDA_ERROR_NOT_SUPPORTED, "the simulator has no launch attribute {}",
+                    static_cast<int>(attribute.id));
+    }
+    early = attribute.value.programmaticStreamSerializationAllowed != 0;
+  }
+  if (early && device.architecture.capability < kH100.capability) {
+    throw Failure(CUDA_ERROR_NOT_SUPPORTED,
+                  "programmatic stream serialization needs sm_90, and the simulator is sm_{}",
+                  device.architecture.capability);
+  }
+  return early;
+}
+
+CUresult launch_kernel(const char* name, const CUlaunchConfig* given, CUfunction handle,
+                       void** parameters, void** extra) {
+  DeclaredRegions declared = std::exchange(next_launch_regions(), std::nullopt);
+  return driver_call(name, [&](Device& device) {
+    const CUlaunchConfig& config = out(given);
+    const LoadedFunction& function = device.functions[handle];
+    if (extra != nullptr) throw Failure(CUDA_ERROR_NOT_SUPPORTED, "pass arguments in kernelParams");
+    Launch launch{function.kernel,
+                  {config.gridDimX, config.gridDimY, config.gridDimZ},
+                  {config.blockDimX, config.blockDimY, config.blockDimZ},
+                  config.sharedMemBytes,
+                  copy_parameters(*function.kernel, parameters)};
+    check_limits(launch, function);
+    if (may_start_early(device, config)) {
+      const Touches& before = device.streams.latest_touches(config.hStream);
+      if (before.is_kernel) launch.contested = before.ranges;
+    }
+    Touches touches = touches_of(device.memory, *function.kernel, declared);
+    device.streams.enqueue(
+        config.hStream,
+        [&device, launch = std::move(launch), module = function.module,
+         declared = std::move(declared)] { run(device, launch, module, declared); },
+        std::move(touches));
+  });
 }
 
 }  // namespace
@@ -157,7 +203,8 @@ CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, i
     if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) {
       throw Failure(CUDA_ERROR_INVALID_VALUE, "attribute {} cannot be set", int{attribute});
     }
-    const uint32_t limit = kMaxSharedBytes - function.kernel->static_shared_bytes;
+    const uint32_t limit =
+        device.architecture.max_shared_bytes - function.kernel->static_shared_bytes;
     if (static_cast<uint32_t>(value) > limit) {
       throw Failure(CUDA_ERROR_INVALID_VALUE,
                     "kernel {} has room for {} bytes of dynamic shared memory, not {}",
@@ -177,7 +224,7 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
         case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: return kernel.static_shared_bytes;
         case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: return kernel.local_bytes;
         case CU_FUNC_ATTRIBUTE_PTX_VERSION:
-        case CU_FUNC_ATTRIBUTE_BINARY_VERSION: return kComputeCapability;
+        case CU_FUNC_ATTRIBUTE_BINARY_VERSION: return device.architecture.capability;
         case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
           return function.max_dynamic_shared_bytes;
         default:
@@ -191,40 +238,14 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned int grid_x, unsigned int gri
                         unsigned int grid_z, unsigned int block_x, unsigned int block_y,
                         unsigned int block_z, unsigned int shared_bytes, CUstream stream,
                         void** parameters, void** extra) {
-  DeclaredRegions declared = std::exchange(next_launch_regions(), std::nullopt);
-  return driver_call(__func__, [&](Device& device) {
-    const LoadedFunction& function = device.functions[handle];
-    if (extra != nullptr) throw Failure(CUDA_ERROR_NOT_SUPPORTED, "pass arguments in kernelParams");
-    Launch launch{function.kernel,
-                  {grid_x, grid_y, grid_z},
-                  {block_x, block_y, block_z},
-                  shared_bytes,
-                  copy_parameters(*function.kernel, parameters)};
-    check_limits(launch, function);
-    Touches touches = touches_of(device.memory, *function.kernel, declared);
-    device.streams.enqueue(
-        stream,
-        [&device, launch = std::move(launch), module = function.module,
-         declared = std::move(declared)] { run(device, launch, module, declared); },
-        std::move(touches));
-  });
+  const CUlaunchConfig config{grid_x,  grid_y,  grid_z,       block_x,
+                              block_y, block_z, shared_bytes, stream};
+  return launch_kernel(__func__, &config, handle, parameters, extra);
 }
 
-// Letting a kernel start early is a permission, which the simulator does not use.
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void** parameters,
                           void** extra) {
-  return cuLaunchKernel(handle, config->gridDimX, config->gridDimY, config->gridDimZ,
-                        config->blockDimX, config->blockDimY, config->blockDimZ,
-                        config->sharedMemBytes, config->hStream, parameters, extra);
-}
-
-CUresult cuTensorMapEncodeTiled(CUtensorMap*, CUtensorMapDataType, cuuint32_t, void*,
-                                const cuuint64_t*, const cuuint64_t*, const cuuint32_t*,
-                                const cuuint32_t*, CUtensorMapInterleave, CUtensorMapSwizzle,
-                                CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
-  return driver_call(__func__, [](Device&) {
-    throw Failure(CUDA_ERROR_NOT_SUPPORTED, "sm_80 has no copy engine");
-  });
+  return launch_kernel(__func__, config, handle, parameters, extra);
 }
 
 void graphcSimSetLaunchRegions(const GraphcSimRegion* regions, uint64_t count) {

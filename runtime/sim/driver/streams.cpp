@@ -59,11 +59,12 @@ void Streams::enqueue(CUstream handle, Action action, Touches touches) {
   if (at.capture) {
     auto& streams = at.capture->streams;
     const size_t stream = streams.try_emplace(handle, streams.size()).first->second;
-    at.capture->nodes.push_back({stream, at.after, std::move(touches)});
+    at.capture->nodes.push_back({stream, at.after, touches});
   }
   WorkGraph& graph = at.capture ? at.capture->work : work_;
   at.after = {graph.add(std::move(action), at.after)};
   at.was_queried = false;
+  at.latest = std::move(touches);
 }
 
 void Streams::finish(std::vector<WorkId> work) {

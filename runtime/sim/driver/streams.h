@@ -18,6 +18,8 @@ class Streams {
   CUstream create_stream(bool blocking);
   void destroy_stream(CUstream handle);
   void enqueue(CUstream handle, Action action, Touches touches = {});
+  // Of the work that was enqueued last.
+  const Touches& latest_touches(CUstream handle) { return stream(handle).position.latest; }
   void synchronize(CUstream handle);
   // Unfinished work is reported so once, and runs when asked about again.
   bool query(CUstream handle);
@@ -62,6 +64,7 @@ class Streams {
     std::vector<WorkId> after;
     std::shared_ptr<Capture> capture;  // whose work that is, if captured
     bool was_queried = false;
+    Touches latest;
   };
   struct Stream {
     bool blocking = true;

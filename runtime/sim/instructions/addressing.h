@@ -22,4 +22,13 @@ inline void set_address(Decoder& decoder, Instruction& instruction, const Addres
   instruction.site = decoder.builder().kernel().site_count++;
 }
 
+// An operand's whole address within shared memory. `space` is the one that the instruction names.
+inline Value shared_address(Decoder& decoder, size_t index, Space space) {
+  const Address address = decoder.address(index, space);
+  if (address.space != Space::kShared && address.space != Space::kGeneric) decoder.refuse();
+  const Value base =
+      address.space == Space::kGeneric ? emit_narrow(decoder, address.base) : address.base;
+  return address.offset == 0 ? base : emit_add(decoder, base, decoder.constant(address.offset));
+}
+
 }  // namespace graphc::sim

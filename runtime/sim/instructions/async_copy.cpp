@@ -57,6 +57,13 @@ void wait_group(Warp& warp, const Instruction& instruction, Mask active) {
   }
   std::erase_if(warp.pending_copies,
                 [](const PendingCopy& copy) { return copy.access.lanes == 0; });
+  std::erase_if(warp.reported_copies, [&](const ReportedCopies& copies) {
+    const bool landed =
+        has_lane(active, copies.lane) && warp.committed_groups[copies.lane] - copies.group >
+                                             static_cast<uint32_t>(instruction.immediate);
+    if (landed) warp.block->shared.async().see_end(copies.operation, warp.index);
+    return landed;
+  });
 }
 
 // The fourth operand is a source size, a predicate that says to ignore the source, or absent.
@@ -82,6 +89,8 @@ void emit_copy(Decoder& decoder, bool has_cache_policy) {
 
 void decode_copy(Decoder& decoder) {
   decoder.require("async");
+  if (decoder.take("bulk")) return decode_tensor_copy(decoder);
+  if (decoder.take("mbarrier")) return decode_arrive_after_copies(decoder);
   const std::string_view control = decoder.take_any({"commit_group", "wait_group", "wait_all"});
   if (!control.empty()) {
     if (control != "wait_group") decoder.emit(commit_group, {}, {});

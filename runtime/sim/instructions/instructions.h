@@ -18,12 +18,18 @@ void add_bit_opcodes(OpcodeTable& table);
 void add_comparison_opcodes(OpcodeTable& table);
 void add_conversion_opcodes(OpcodeTable& table);
 void add_float_opcodes(OpcodeTable& table);
+void add_launch_control_opcodes(OpcodeTable& table);
+void add_mbarrier_opcodes(OpcodeTable& table);
 void add_memory_opcodes(OpcodeTable& table);
 void add_tensor_core_opcodes(OpcodeTable& table);
 void add_warp_opcodes(OpcodeTable& table);
+void add_warpgroup_product_opcodes(OpcodeTable& table);
 
 // The float forms of the opcodes that integers have too.
 void decode_float_arithmetic(Decoder& decoder, Type type);
+// cp.async.mbarrier and cp.async.bulk.
+void decode_arrive_after_copies(Decoder& decoder);
+void decode_tensor_copy(Decoder& decoder);
 
 // Steps that several families use.
 
@@ -36,6 +42,7 @@ void emit_select(Decoder& decoder, Value to, Value condition, Value if_true, Val
 // `operation` is "and", "or" or "xor".
 Value emit_predicate_logic(Decoder& decoder, std::string_view operation, Value first, Value second);
 void emit_trap(Decoder& decoder);
+Value emit_clock(Decoder& decoder);
 
 // Between 32 and 64 bits.
 Value emit_narrow(Decoder& decoder, Value value);

@@ -271,6 +271,7 @@ void decode_is_space(Decoder& decoder) {
 }
 
 void decode_prefetch(Decoder& decoder) {
+  if (decoder.take("tensormap")) decoder.require_target(90);
   decoder.take_space();
   decoder.take_any({"L1", "L2"});
   decoder.take_prefixed("L2::");

@@ -206,6 +206,12 @@ void decode_barrier(Decoder& decoder) {
 }
 
 void decode_fence(Decoder& decoder) {
+  if (decoder.take("proxy")) {
+    decoder.require_target(90);
+    decoder.require("async");
+    decoder.take_any({"global", "shared::cta", "shared::cluster"});
+    return;
+  }
   decoder.take_any({"sc", "acq_rel", "acquire", "release"});
   decoder.take_any({"cta", "gl", "gpu", "sys"});
   decoder.emit(
@@ -220,6 +226,16 @@ void emit_trap(Decoder& decoder) {
     throw LaneFault(first_lane(active), CUDA_ERROR_LAUNCH_FAILED, "trap or failed assertion");
   };
   decoder.emit(trap, {}, {});
+}
+
+// It is no time: it counts the block's readings, so that it only goes forward.
+Value emit_clock(Decoder& decoder) {
+  const Handler read = [](Warp& warp, const Instruction& instruction, Mask active) {
+    uint64_t values[kLanes];
+    std::fill_n(values, kLanes, ++warp.block->clock);
+    warp.set_lanes(instruction.operands[0], values, active);
+  };
+  return decoder.compute(read, Width::k64, {});
 }
 
 void add_warp_opcodes(OpcodeTable& table) {

@@ -7,6 +7,9 @@ namespace {
 
 using Status = WarpScheduler::Status;
 
+// A warp may give up polling and go on, so a few denials prove no deadlock.
+constexpr int kMostIdleRounds = 10'000;
+
 Dim3 coordinates(uint64_t index, const Dim3& size) {
   return {static_cast<uint32_t>(index % size[0]), static_cast<uint32_t>(index / size[0] % size[1]),
           static_cast<uint32_t>(index / size[0] / size[1])};
@@ -113,6 +116,9 @@ void BlockRunner::fill_preset(const Preset& preset, const Warp& warp) const {
 void BlockRunner::run(uint64_t block, const std::atomic<uint64_t>& first_faulty) {
   block_index_ = coordinates(block, state_.launch->grid);
   state_.shared.start_block();
+  state_.mbarriers.start_block();
+  state_.clock = 0;
+  state_.spare_registers = 0;
   std::fill(state_.local.begin(), state_.local.end(), kPoisonByte);
   uint64_t threads_left = volume(state_.launch->block);
   for (WarpScheduler& scheduler : warps_) {
@@ -122,13 +128,20 @@ void BlockRunner::run(uint64_t block, const std::atomic<uint64_t>& first_faulty)
   }
 
   WarpScheduler* current = nullptr;
+  int idle_rounds = 0;
   try {
     while (first_faulty.load(std::memory_order_relaxed) > block) {
+      const uint64_t changes = state_.mbarriers.changes();
       bool can_go_on = false;
+      WarpScheduler* polling = nullptr;
       for (WarpScheduler& scheduler : warps_) {
         current = &scheduler;
         if (scheduler.status() == Status::kRunnable) scheduler.run();
-        can_go_on |= scheduler.status() == Status::kRunnable;
+        if (!scheduler.is_polling()) {
+          can_go_on |= scheduler.status() == Status::kRunnable;
+        } else if (polling == nullptr) {
+          polling = &scheduler;
+        }
       }
       WarpScheduler* stuck = nullptr;
       for (WarpScheduler& scheduler : warps_) {
@@ -137,7 +150,14 @@ void BlockRunner::run(uint64_t block, const std::atomic<uint64_t>& first_faulty)
         can_go_on |= release_barrier(scheduler);
         if (stuck == nullptr) stuck = &scheduler;
       }
+      if (can_go_on || state_.mbarriers.changes() != changes) idle_rounds = 0;
       if (can_go_on) continue;
+      if (polling != nullptr) {
+        if (++idle_rounds < kMostIdleRounds) continue;
+        current = polling;
+        throw LaneFault(polling->point_at_poll(), CUDA_ERROR_LAUNCH_FAILED,
+                        "deadlock: every warp that is left waits{}", describe_polls());
+      }
       if (stuck == nullptr) return;
       current = stuck;
       throw LaneFault(first_lane(stuck->warp().live), CUDA_ERROR_LAUNCH_FAILED,
@@ -190,6 +210,15 @@ bool BlockRunner::release_barrier(WarpScheduler& first) {
     scheduler.leave_barrier();
   });
   return true;
+}
+
+std::string BlockRunner::describe_polls() const {
+  const auto wanting = std::ranges::count_if(
+      warps_, [](const WarpScheduler& scheduler) { return scheduler.warp().wants_registers; });
+  const std::string phases = state_.mbarriers.describe_awaited();
+  if (wanting == 0) return phases;
+  return fmt::format("; {} warps ask setmaxnreg for registers that none gives up{}", wanting,
+                     phases);
 }
 
 Failure BlockRunner::locate(const LaneFault& fault, WarpScheduler& scheduler) const {

@@ -24,6 +24,7 @@ class BlockRunner {
   void fill_preset(const Preset& preset, const Warp& warp) const;
   uint64_t preset_value(const Preset& preset, int thread) const;
   bool release_barrier(WarpScheduler& first);
+  std::string describe_polls() const;
   Failure locate(const LaneFault& fault, WarpScheduler& scheduler) const;
 
   BlockState state_;

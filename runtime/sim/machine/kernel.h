@@ -27,6 +27,7 @@ enum class Flow : uint8_t {
   kNext,
   kBranch,  // to instruction `immediate`
   kExit,
+  kPoll,          // lanes whose result, a predicate, is false let the other warps run
   kCollective,    // waits for the `members` that have not exited
   kWarpBarrier,   // the same, but they may wait at different instructions
   kBlockBarrier,  // operands: result, barrier, thread count or 0, vote
@@ -95,6 +96,7 @@ struct Kernel {
 
   uint64_t max_threads = 0;                  // 0 if the kernel names no bound
   std::array<uint32_t, 3> required_block{};  // likewise
+  int register_count = 0;                    // that each thread starts with; likewise
 };
 
 // Generic addresses: device memory and the windows onto the other spaces. None of them is a valid

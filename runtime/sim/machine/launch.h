@@ -15,6 +15,12 @@ inline uint64_t volume(const Dim3& size) {
   return uint64_t{size[0]} * size[1] * size[2];
 }
 
+struct TouchedRange {
+  uint64_t address;
+  uint64_t bytes;
+  bool written;
+};
+
 struct Launch {
   const Kernel* kernel = nullptr;
   Dim3 grid{};
@@ -22,6 +28,8 @@ struct Launch {
   uint32_t dynamic_shared_bytes = 0;
   std::vector<uint8_t> parameters;
   std::vector<Region> regions;  // all the global memory that it may touch
+  // What the kernel before it touches, if this one may start before that has ended.
+  std::vector<TouchedRange> contested;
 };
 
 }  // namespace graphc::sim

@@ -37,10 +37,9 @@ std::string describe(Use use, uint64_t address, uint32_t size, const Region* reg
                   nearest == nullptr ? ", far from any memory that the kernel may touch" : "");
 }
 
-const Region& find_region(const Warp& warp, const GlobalRequest& request, int lane, Use use,
+const Region& find_region(const Warp& warp, uint32_t site, int lane, Use use, uint64_t address,
                           uint32_t size) {
-  const uint64_t address = request.addresses[lane];
-  const Region*& last = warp.block->last_regions[request.site];
+  const Region*& last = warp.block->last_regions[site];
   if (last != nullptr && last->holds(address, size)) return *last;
   for (const Region& region : warp.block->launch->regions) {
     if (region.holds(address, size) && (region.writable || use == Use::kRead)) {
@@ -66,12 +65,37 @@ void check_written(const Region& region, int lane, Use use, uint64_t address, ui
   }
 }
 
+// For a lane that may be running beside the kernel before.
+void check_uncontested(const Warp& warp, const Region& region, int lane, Use use, uint64_t address,
+                       uint32_t size) {
+  for (const TouchedRange& range : warp.block->launch->contested) {
+    const bool overlaps =
+        std::max(address, range.address) < std::min(address + size, range.address + range.bytes);
+    if (!overlaps || (!range.written && use == Use::kRead)) continue;
+    throw LaneFault(lane, CUDA_ERROR_LAUNCH_FAILED,
+                    "race: {}, which the kernel before may still {}; no griddepcontrol.wait came "
+                    "first",
+                    describe(use, address, size, &region), range.written ? "write" : "read");
+  }
+}
+
+const Region& find_readable(const Warp& warp, uint32_t site, int lane, uint64_t address,
+                            uint32_t count, uint32_t alignment) {
+  const Region& region = find_region(warp, site, lane, Use::kRead, address, count);
+  check_aligned(region, lane, Use::kRead, address, alignment);
+  if (has_lane(warp.early, lane)) check_uncontested(warp, region, lane, Use::kRead, address, count);
+  check_written(region, lane, Use::kRead, address, count);
+  return region;
+}
+
 // Calls `visit(region, lanes)` for each region that the request touches: nearly always one.
 template <typename Visit>
 void for_each_region(Warp& warp, const GlobalRequest& request, Use use, uint32_t size,
                      Visit visit) {
   for (Mask remaining = request.lanes; remaining != 0;) {
-    const Region& region = find_region(warp, request, first_lane(remaining), use, size);
+    const int first = first_lane(remaining);
+    const Region& region =
+        find_region(warp, request.site, first, use, request.addresses[first], size);
     const uint64_t last_offset = region.bytes - size;
     // Regions are far smaller than 2^63 bytes, so a sign bit shows any lane that is outside.
     uint64_t signs = 0;
@@ -88,6 +112,9 @@ void for_each_region(Warp& warp, const GlobalRequest& request, Use use, uint32_t
         check_aligned(region, lane, use, request.addresses[lane], size);
       });
     }
+    for_each_lane(inside & warp.early, [&](int lane) {
+      check_uncontested(warp, region, lane, use, request.addresses[lane], size);
+    });
     visit(region, inside);
     remaining &= ~inside;
   }
@@ -214,15 +241,18 @@ template struct Memory<16>;
 void load_global_bytes(Warp& warp, const GlobalRequest& request, int lane, uint32_t count,
                        uint32_t alignment) {
   const uint64_t address = request.addresses[lane];
-  const Region& region = find_region(warp, request, lane, Use::kRead, count);
-  check_aligned(region, lane, Use::kRead, address, alignment);
-  check_written(region, lane, Use::kRead, address, count);
+  const Region& region = find_readable(warp, request.site, lane, address, count, alignment);
   std::memcpy(warp.block->transfer + lane * alignment, region.data + (address - region.address),
               count);
   GraphcSimCounters& counters = warp.block->counters;
   counters.global_load_bytes += count;
   ++counters.global_sectors;
   ++counters.global_ideal_sectors;
+}
+
+const uint8_t* read_global(Warp& warp, uint32_t site, int lane, uint64_t address, uint32_t count) {
+  const Region& region = find_readable(warp, site, lane, address, count, 1);
+  return region.data + (address - region.address);
 }
 
 void locate_global_update(Warp& warp, const GlobalRequest& request, int size,

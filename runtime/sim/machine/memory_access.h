@@ -70,6 +70,9 @@ inline SharedAccess shared_access(const Warp& warp, const WindowRequest& request
 void load_global_bytes(Warp& warp, const GlobalRequest& request, int lane, uint32_t count,
                        uint32_t alignment);
 
+// Where the host keeps a range that one lane reads. It is checked, but not counted.
+const uint8_t* read_global(Warp& warp, uint32_t site, int lane, uint64_t address, uint32_t count);
+
 // Where the host keeps each active lane's bytes, which an atomic instruction is about to update.
 using LanePointers = std::array<uint8_t*, kLanes>;
 void locate_global_update(Warp& warp, const GlobalRequest& request, int size,

@@ -52,8 +52,8 @@ void RaceDetector::replay_log() {
   log_.clear();
 }
 
-std::optional<RaceDetector::Conflict> RaceDetector::check(const SharedAccess& access, int lane,
-                                                          bool same_value) {
+std::optional<RaceDetector::Conflict> RaceDetector::find_conflict(const SharedAccess& access,
+                                                                  int lane, bool same_value) {
   replay_log();
   const int thread = access.warp * kLanes + lane;
   const auto races = [&](const Stamp& earlier) {
@@ -66,15 +66,21 @@ std::optional<RaceDetector::Conflict> RaceDetector::check(const SharedAccess& ac
     if (races(byte->read)) return Conflict{byte->read.thread, false};
     if (races(byte->other_read)) return Conflict{byte->other_read.thread, false};
   }
-  record(access, lane, now_);
   return std::nullopt;
+}
+
+std::optional<RaceDetector::Conflict> RaceDetector::check(const SharedAccess& access, int lane,
+                                                          bool same_value) {
+  const std::optional<Conflict> conflict = find_conflict(access, lane, same_value);
+  if (!conflict) record(access, lane, now_);
+  return conflict;
 }
 
 void RaceDetector::join(Clocks& clocks, Mask members) {
   // Replaying asks what was ordered at the time, which a barrier among only some would blur.
   replay_log();
   ++now_;
-  std::array<Time, kLanes> joined{};
+  Clock joined{};
   for_each_lane(members, [&](int member) {
     for (int i = 0; i < kLanes; ++i) joined[i] = std::max(joined[i], clocks[member][i]);
   });
@@ -97,6 +103,17 @@ void RaceDetector::synchronize_lanes(int warp, Mask lanes) {
   } else {
     join(lane_clocks_[warp], lanes);
   }
+}
+
+void RaceDetector::release(int warp, Clock& clock) {
+  for (int i = 0; i < kLanes; ++i) clock[i] = std::max(clock[i], warp_clocks_[warp][i]);
+  clock[warp] = ++now_;
+}
+
+void RaceDetector::acquire(int warp, const Clock& clock) {
+  replay_log();
+  Clock& own = warp_clocks_[warp];
+  for (int i = 0; i < kLanes; ++i) own[i] = std::max(own[i], clock[i]);
 }
 
 }  // namespace graphc::sim

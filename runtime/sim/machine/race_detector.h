@@ -23,6 +23,11 @@ struct SharedAccess {
 
 class RaceDetector {
  public:
+  // Time counts barriers.
+  using Time = uint32_t;
+  // For each warp, the time before which all that it did is known.
+  using Clock = std::array<Time, kLanes>;
+
   struct Conflict {
     int thread;
     bool wrote;
@@ -38,18 +43,27 @@ class RaceDetector {
   // Checks and records one lane's access. A write that leaves the bytes as they are does not
   // conflict with the write before it.
   std::optional<Conflict> check(const SharedAccess& access, int lane, bool same_value);
+  // Records nothing.
+  std::optional<Conflict> find_conflict(const SharedAccess& access, int lane, bool same_value);
 
   void synchronize_block();
   void synchronize_warps(Mask warps);
   void synchronize_lanes(int warp, Mask lanes);
+  // The two halves of an mbarrier. Any lane acts for its whole warp.
+  void release(int warp, Clock& clock);
+  void acquire(int warp, const Clock& clock);
+
+  Time now() const { return now_; }
+  // Whether what `earlier` did at `time` comes before what `warp` does now.
+  bool is_warp_ordered(int earlier, Time time, int warp) const {
+    return time < block_barrier_ || time < warp_clocks_[warp][earlier];
+  }
 
  private:
   static constexpr size_t kMaxLogged = 1 << 14;
 
-  // Time counts barriers.
-  using Time = uint32_t;
   // clocks[a][b]: what b did before this time is ordered before what a does now.
-  using Clocks = std::array<std::array<Time, kLanes>, kLanes>;
+  using Clocks = std::array<Clock, kLanes>;
 
   struct Stamp {
     Time time = 0;

@@ -8,7 +8,7 @@
 namespace graphc::sim {
 namespace {
 
-constexpr uint16_t kWholeChunk = 0xffff;
+constexpr uint32_t kMbarrierBytes = 8;
 
 template <int kSize>
 void scatter(const SharedAccess& access, const uint8_t* values, uint8_t* data) {
@@ -20,6 +20,23 @@ void scatter(const SharedAccess& access, const uint8_t* values, uint8_t* data) {
 std::string describe(const SharedAccess& access, int lane) {
   return fmt::format("{} of {} bytes at shared address {}", access.writes ? "write" : "read",
                      access.size, access.offsets[lane]);
+}
+
+SharedAccess access_by(int thread, uint32_t offset, uint32_t size, bool writes) {
+  SharedAccess access{.lanes = kLaneBit[thread % kLanes],
+                      .size = static_cast<uint8_t>(size),
+                      .warp = static_cast<uint8_t>(thread / kLanes),
+                      .writes = writes};
+  std::fill_n(access.offsets, kLanes, offset);
+  return access;
+}
+
+void refuse_conflict(const SharedAccess& access, int lane,
+                     const std::optional<RaceDetector::Conflict>& conflict) {
+  if (!conflict) return;
+  throw LaneFault(lane, CUDA_ERROR_LAUNCH_FAILED,
+                  "race: {}, which thread {} of the block {} with no barrier in between",
+                  describe(access, lane), conflict->thread, conflict->wrote ? "wrote" : "read");
 }
 
 }  // namespace
@@ -42,6 +59,8 @@ void SharedMemory::configure(std::vector<ByteRange> variables) {
 
 void SharedMemory::start_block() {
   lasting_ = initial_;
+  mbarriers_.clear();
+  async_.start_block(initial_.size());
   synchronize_block();
 }
 
@@ -77,17 +96,42 @@ const SharedFootprint& SharedMemory::admit(const SharedAccess& access) {
       origin + footprint.highest_offset >= std::ssize(data_)) [[unlikely]] {
     for_each_lane(access.lanes, [&](int lane) { examine_placement(access, lane); });
   }
+  if (!async_.is_unused()) [[unlikely]] {
+    for_each_lane(access.lanes, [&](int lane) { examine_under_way(access, lane); });
+  }
   counters_.shared_wavefronts += footprint.wavefronts;
   counters_.shared_ideal_wavefronts += footprint.ideal_wavefronts;
   return footprint;
 }
 
-void SharedMemory::examine(const SharedAccess& access, int lane, bool reads, bool same_value) {
+void SharedMemory::examine_under_way(const SharedAccess& access, int lane) const {
+  const uint32_t offset = access.offsets[lane];
+  const uint32_t chunk = offset / kChunkBytes;
+  if (async_.is_being_written(chunk, chunk_bits(offset, access.size), access.warp)) {
+    throw LaneFault(lane, CUDA_ERROR_LAUNCH_FAILED,
+                    "race: {} while a copy to it may be under way; no wait has seen its phase of "
+                    "the mbarrier end",
+                    describe(access, lane));
+  }
+  if (const Mask readers = access.writes ? async_.readers(chunk, access.warp) : 0) {
+    throw LaneFault(lane, CUDA_ERROR_LAUNCH_FAILED,
+                    "race: {} while a wgmma of warp {} may read it; a wgmma.wait_group, or a "
+                    "barrier after that, is missing",
+                    describe(access, lane), first_lane(readers));
+  }
+}
+
+void SharedMemory::examine_lasting(const SharedAccess& access, int lane, bool reads) const {
   const uint32_t offset = access.offsets[lane];
   const uint16_t bits = chunk_bits(offset, access.size);
   const Chunk& lasting = lasting_[offset / kChunkBytes];
   if ((lasting.no_write & bits) != 0) {
     examine_placement(access, lane);
+    for (const uint32_t barrier : mbarriers_) {
+      if (barrier >= offset + access.size || offset >= barrier + kMbarrierBytes) continue;
+      throw LaneFault(lane, CUDA_ERROR_LAUNCH_FAILED, "{}, which holds an mbarrier",
+                      describe(access, lane));
+    }
     throw LaneFault(lane, CUDA_ERROR_LAUNCH_FAILED,
                     "race: {} while a cp.async to it is pending; a cp.async.wait_group is missing "
                     "or lets too many groups pass",
@@ -98,11 +142,20 @@ void SharedMemory::examine(const SharedAccess& access, int lane, bool reads, boo
                     "uninitialized {}: nothing wrote it, or no barrier follows the write",
                     describe(access, lane));
   }
-  if (const auto conflict = races_.check(access, lane, same_value)) {
-    throw LaneFault(lane, CUDA_ERROR_LAUNCH_FAILED,
-                    "race: {}, which thread {} of the block {} with no barrier in between",
-                    describe(access, lane), conflict->thread, conflict->wrote ? "wrote" : "read");
-  }
+}
+
+void SharedMemory::examine(const SharedAccess& access, int lane, bool reads, bool same_value) {
+  examine_lasting(access, lane, reads);
+  refuse_conflict(access, lane, races_.check(access, lane, same_value));
+}
+
+void SharedMemory::examine_async(uint32_t offset, int thread, bool writes) {
+  const SharedAccess access = access_by(thread, offset, kChunkBytes, writes);
+  const int lane = thread % kLanes;
+  examine_placement(access, lane);
+  examine_under_way(access, lane);
+  examine_lasting(access, lane, !writes);
+  refuse_conflict(access, lane, races_.find_conflict(access, lane, false));
 }
 
 void SharedMemory::check_load(const SharedAccess& access) {
@@ -169,6 +222,42 @@ void SharedMemory::finish_copy(const SharedAccess& access) {
   // `current_` has had these bits set since the copy started, as a write now requires.
   set_pending(access, footprints_.of_shared(access), false);
   races_.log(access);
+}
+
+void SharedMemory::hand_over_copy(const SharedAccess& access, Mask lanes,
+                                  AsyncOperation operation) {
+  for_each_lane(lanes, [&](int lane) {
+    const uint32_t chunk = access.offsets[lane] / kChunkBytes;
+    const uint16_t bits = chunk_bits(access.offsets[lane], access.size);
+    lasting_[chunk].no_read &= ~bits;
+    lasting_[chunk].no_write &= ~bits;
+    async_.note_write(chunk, bits, operation);
+  });
+}
+
+void SharedMemory::write_async(uint32_t offset, int thread, AsyncOperation operation,
+                               const uint8_t* values) {
+  const uint32_t chunk = offset / kChunkBytes;
+  const int warp = thread / kLanes;
+  if (chunk >= current_.size() || current_[chunk].no_write != 0 ||
+      async_.is_being_written(chunk, kWholeChunk, warp) || async_.readers(chunk, warp) != 0) {
+    examine_async(offset, thread, true);
+  }
+  // Whatever is ordered after this write is also after all that came before it.
+  lasting_[chunk] = current_[chunk] = {};
+  async_.note_write(chunk, kWholeChunk, operation);
+  std::memcpy(&data_[offset], values, kChunkBytes);
+}
+
+void SharedMemory::place_mbarrier(uint32_t offset, int thread) {
+  const std::array<uint8_t, kLanes * kMbarrierBytes> opaque{};
+  store(access_by(thread, offset, kMbarrierBytes, true), opaque.data(), true);
+  mbarriers_.push_back(offset);
+}
+
+void SharedMemory::check_mbarrier_use(uint32_t offset, int thread) {
+  const SharedAccess access = access_by(thread, offset, kMbarrierBytes, false);
+  refuse_conflict(access, thread % kLanes, races_.find_conflict(access, thread % kLanes, false));
 }
 
 }  // namespace graphc::sim

@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "runtime/sim/machine/async_accesses.h"
 #include "runtime/sim/machine/footprint.h"
 #include "runtime/sim/machine/kernel.h"
 #include "runtime/sim/sim_api.h"
@@ -30,10 +31,33 @@ class SharedMemory {
   void store(const SharedAccess& access, const uint8_t* values, bool stays_pending = false);
   void finish_copy(const SharedAccess& access);
 
+  // Makes some lanes' part of a pending copy part of `operation` instead.
+  void hand_over_copy(const SharedAccess& access, Mask lanes, AsyncOperation operation);
+
+  // These touch one chunk, as part of an operation that `thread` of the block starts.
+  const uint8_t* read_async(uint32_t offset, int thread, AsyncOperation operation) {
+    const uint32_t chunk = offset / kChunkBytes;
+    const int warp = thread / kLanes;
+    if (chunk >= current_.size() || current_[chunk].no_read != 0 ||
+        async_.is_being_written(chunk, kWholeChunk, warp)) [[unlikely]] {
+      examine_async(offset, thread, false);
+    }
+    async_.note_read(chunk, warp, operation);
+    return &data_[offset];
+  }
+  void write_async(uint32_t offset, int thread, AsyncOperation operation, const uint8_t* values);
+
+  // Nothing else may touch an mbarrier's bytes, and its uses must be ordered after its making.
+  void place_mbarrier(uint32_t offset, int thread);
+  void check_mbarrier_use(uint32_t offset, int thread);
+
   void synchronize_block();
   RaceDetector& races() { return races_; }
+  AsyncAccesses& async() { return async_; }
 
  private:
+  static constexpr uint16_t kWholeChunk = 0xffff;
+
   struct Chunk {
     uint16_t no_read;
     uint16_t no_write;
@@ -44,6 +68,9 @@ class SharedMemory {
   // Either way, the bytes count as initialized from then on.
   void set_pending(const SharedAccess& access, const SharedFootprint& footprint, bool pending);
   void examine(const SharedAccess& access, int lane, bool reads, bool same_value);
+  void examine_async(uint32_t offset, int thread, bool writes);
+  void examine_lasting(const SharedAccess& access, int lane, bool reads) const;
+  void examine_under_way(const SharedAccess& access, int lane) const;
   void examine_placement(const SharedAccess& access, int lane) const;
 
   FootprintCache& footprints_;
@@ -51,11 +78,14 @@ class SharedMemory {
   std::vector<ByteRange> variables_;
   std::vector<uint8_t> data_;
   std::vector<Chunk> initial_;
-  // What holds whoever asks: unwritten bytes cannot be read; gaps and pending copies not touched.
+  // What holds whoever asks: unwritten bytes cannot be read; gaps, pending copies and mbarriers
+  // not touched.
   std::vector<Chunk> lasting_;
   // That, and what has been touched since the last block barrier.
   std::vector<Chunk> current_;
+  std::vector<uint32_t> mbarriers_;
   RaceDetector races_;
+  AsyncAccesses async_{races_};
 };
 
 }  // namespace graphc::sim

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "runtime/sim/machine/launch.h"
+#include "runtime/sim/machine/mbarriers.h"
 #include "runtime/sim/machine/shared_memory.h"
 
 namespace graphc::sim {
@@ -13,13 +15,27 @@ struct alignas(64) RegisterSlot {
   uint32_t lanes[kLanes];
 };
 
+// A warp's operands of a wgmma, on their way between its steps.
+struct alignas(64) ProductOperands {
+  static constexpr int kRows = 16;
+  static constexpr int kDepth = 16;
+  static constexpr int kMaxColumns = 256;
+
+  float a[kDepth][kRows];
+  float b[kMaxColumns][kDepth];
+};
+
 struct BlockState {
   // A request's data, lane after lane, on its way between memory and registers.
   alignas(64) uint8_t transfer[kLanes * 16];
+  ProductOperands product;
   const Launch* launch = nullptr;
   GraphcSimCounters counters{};
   FootprintCache footprints;
   SharedMemory shared{footprints, counters};
+  Mbarriers mbarriers{shared};
+  uint64_t clock = 0;
+  int spare_registers = 0;                  // that warps have given up, counted for one lane
   std::vector<uint8_t> local;               // thread after thread
   std::vector<const Region*> last_regions;  // where each site's last access went
 };
@@ -29,6 +45,20 @@ struct PendingCopy {
   std::array<uint32_t, kLanes> group;  // how many groups each lane had committed before it
 };
 
+// cp.async copies that report to an mbarrier. One lane's last group stands for them all.
+struct ReportedCopies {
+  AsyncOperation operation;
+  int lane = 0;
+  uint32_t group = 0;
+};
+
+// A warp's groups of wgmma. An empty one has no operation.
+struct ProductGroups {
+  bool has_fenced = false;
+  std::optional<AsyncOperation> open_group;
+  std::vector<std::optional<AsyncOperation>> committed;  // and not waited for, the oldest first
+};
+
 struct Warp {
   RegisterSlot* registers = nullptr;
   BlockState* block = nullptr;
@@ -36,6 +66,13 @@ struct Warp {
   Mask live = 0;  // the lanes that exist and have not exited
   std::vector<PendingCopy> pending_copies;
   std::array<uint32_t, kLanes> committed_groups{};
+  std::vector<ReportedCopies> reported_copies;
+  ProductGroups products;
+  Mask early = 0;  // the lanes that may be running beside the kernel before
+  int register_count = 0;
+  bool wants_registers = false;
+
+  int thread(int lane) const { return index * kLanes + lane; }
 
   template <typename T = uint32_t>
   T* lanes(Slot slot) const {

@@ -13,10 +13,16 @@ constexpr int kLoopsPerTurn = 4096;
 }  // namespace
 
 void WarpScheduler::start(Mask lanes) {
-  code_ = warp_.block->launch->kernel->code.data();
+  const Launch& launch = *warp_.block->launch;
+  code_ = launch.kernel->code.data();
   warp_.live = lanes;
   warp_.pending_copies.clear();
   warp_.committed_groups = {};
+  warp_.reported_copies.clear();
+  warp_.products = {};
+  warp_.early = launch.contested.empty() ? 0 : lanes;
+  warp_.register_count = launch.kernel->register_count;
+  warp_.wants_registers = false;
   groups_.assign(1, {code_, lanes});
   status_ = Status::kRunnable;
 }
@@ -43,15 +49,28 @@ void WarpScheduler::wake(Group::State state) {
   }
 }
 
+bool WarpScheduler::is_polling() const {
+  return status_ == Status::kRunnable && std::ranges::all_of(groups_, [](const Group& group) {
+           return group.state == Group::State::kPolling || group.state == Group::State::kWaiting;
+         });
+}
+
+int WarpScheduler::point_at_poll() {
+  const Group& group = *std::ranges::find(groups_, Group::State::kPolling, &Group::state);
+  instruction_ = group.next - 1;
+  return first_lane(group.lanes);
+}
+
 void WarpScheduler::run() {
   wake(Group::State::kYielded);
+  wake(Group::State::kPolling);
   while (status_ == Status::kRunnable) {
     const Instruction* const end = code_ + warp_.block->launch->kernel->code.size();
     const Instruction* lowest = end;
     const Instruction* second_lowest = end;
     bool any_yielded = false;
     for (const Group& group : groups_) {
-      any_yielded |= group.state == Group::State::kYielded;
+      any_yielded |= group.state == Group::State::kYielded || group.state == Group::State::kPolling;
       if (group.state != Group::State::kRunnable || group.next == lowest) continue;
       second_lowest = std::min(second_lowest, std::max(lowest, group.next));
       lowest = std::min(lowest, group.next);
@@ -98,6 +117,13 @@ void WarpScheduler::run_group(const Instruction* next, Mask active,
         continue;
       }
       add_group(target, lanes, yields ? Group::State::kYielded : Group::State::kRunnable);
+    } else if (instruction.flow == Flow::kPoll) {
+      instruction.execute(warp_, instruction, lanes);
+      const Mask denied = lanes & ~warp_.predicate(instruction.operands[0]);
+      if (denied == 0) continue;
+      add_group(next, denied, Group::State::kPolling);
+      active &= ~denied;
+      break;
     } else if (instruction.flow == Flow::kExit) {
       warp_.live &= ~lanes;
       wake(Group::State::kWaiting);

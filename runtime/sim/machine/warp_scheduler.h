@@ -15,19 +15,25 @@ class WarpScheduler {
 
   void start(Mask lanes);
 
-  // Runs until the warp ends, reaches a block barrier, or has looped for so long that it may be
-  // waiting for another warp. Throws LaneFault.
+  // Runs until the warp ends, reaches a block barrier, polls in vain, or has looped for so long
+  // that it may be waiting for another warp. Throws LaneFault.
   void run();
   void leave_barrier();
+
+  // Whether all that it can do is to ask again for what it has been denied.
+  bool is_polling() const;
+  // Makes that poll the instruction(), and returns a lane that waits there.
+  int point_at_poll();
 
   Status status() const { return status_; }
   // The barrier that it waits at, or the instruction that faulted.
   const Instruction& instruction() const { return *instruction_; }
   Warp& warp() { return warp_; }
+  const Warp& warp() const { return warp_; }
 
  private:
   struct Group {
-    enum class State : uint8_t { kRunnable, kYielded, kWaiting };
+    enum class State : uint8_t { kRunnable, kYielded, kPolling, kWaiting };
 
     const Instruction* next;
     Mask lanes;

@@ -49,9 +49,12 @@ const OpcodeTable& opcodes() {
     add_comparison_opcodes(all);
     add_conversion_opcodes(all);
     add_float_opcodes(all);
+    add_launch_control_opcodes(all);
+    add_mbarrier_opcodes(all);
     add_memory_opcodes(all);
     add_tensor_core_opcodes(all);
     add_warp_opcodes(all);
+    add_warpgroup_product_opcodes(all);
     all["bra"] = [](Decoder& decoder) { decoder.builder().decode_branch(decoder); };
     all["brx"] = [](Decoder& decoder) { decoder.builder().decode_indexed_branch(decoder); };
     all["call"] = [](Decoder& decoder) { decoder.builder().decode_call(decoder); };
@@ -88,6 +91,18 @@ void Decoder::decode() {
 void Decoder::refuse(std::string_view reason) const {
   throw Failure(CUDA_ERROR_INVALID_PTX, "PTX line {}: the simulator cannot run '{}'{}{}",
                 statement_.line, statement_.name, reason.empty() ? "" : ": ", reason);
+}
+
+void Decoder::require_target(int capability) const {
+  if (builder_.module().target < capability) {
+    refuse(fmt::format("it needs .target sm_{} or later", capability));
+  }
+}
+
+void Decoder::require_specific_target(int capability) const {
+  if (builder_.module().target != capability || !builder_.module().is_specific) {
+    refuse(fmt::format("it needs .target sm_{}a", capability));
+  }
 }
 
 bool Decoder::has(std::string_view modifier) const {
@@ -161,6 +176,7 @@ Value Decoder::named_source(const Operand& operand, Width width) {
       return builder_.draft().preset(special.source, width, special.value);
     }
   }
+  if (operand.name == "%clock64") return emit_clock(*this);
   refuse(fmt::format("'{}' is unknown", operand.name));
 }
 
@@ -201,9 +217,12 @@ Value Decoder::extended_source(size_t index, Type type) {
   return emit_extend(*this, source(index, type), type);
 }
 
-Address Decoder::address(size_t index, Space space) {
+Address Decoder::address(size_t index, Space space, size_t coordinates) {
   const Operand& written = operand(index);
   if (written.kind != Operand::Kind::kAddress) refuse("it needs an address");
+  if (written.items.size() != coordinates) {
+    refuse(fmt::format("its address needs {} coordinates", coordinates));
+  }
   const std::optional<Symbol> symbol = builder_.find_symbol(written.name);
   if (symbol && symbol->space != Space::kRegister) space = symbol->space;
   const Type type = space == Space::kGeneric || space == Space::kGlobal ? Type::kU64 : Type::kU32;

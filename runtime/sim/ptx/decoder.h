@@ -33,6 +33,9 @@ class Decoder {
   std::string_view opcode() const { return opcode_; }
   bool is_guarded() const { return statement_.guard.has_value(); }
   [[noreturn]] void refuse(std::string_view reason = {}) const;
+  // These refuse the instruction unless the module is for sm_N or later, or for sm_Na itself.
+  void require_target(int capability) const;
+  void require_specific_target(int capability) const;
 
   // Modifiers, named without their dot.
   bool has(std::string_view modifier) const;
@@ -58,7 +61,8 @@ class Decoder {
   Value result(size_t index, Type type) { return result(operand(index), type); }
   // An integer source, extended to fill its slot.
   Value extended_source(size_t index, Type type);
-  Address address(size_t index, Space space);
+  // The address of a tensor map comes with `coordinates` items, which are left to the caller.
+  Address address(size_t index, Space space, size_t coordinates = 0);
   // The offset of a kernel parameter that the operand names directly.
   std::optional<uint32_t> parameter_offset(size_t index) const;
 

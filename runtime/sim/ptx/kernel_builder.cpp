@@ -5,6 +5,7 @@
 
 #include "runtime/sim/failure.h"
 #include "runtime/sim/instructions/instructions.h"
+#include "runtime/sim/machine/launch.h"
 
 namespace graphc::sim {
 namespace {
@@ -31,6 +32,16 @@ uint32_t place(const Variable& variable, uint32_t& top, uint32_t limit, std::str
   return offset;
 }
 
+// The most registers for each thread that the kernel's directives allow, or 0 if they do not say.
+int register_limit(const Function& entry) {
+  constexpr uint64_t kMultiprocessorRegisters = 64 << 10;
+  if (entry.max_registers != 0) return static_cast<int>(round_up(entry.max_registers, 8));
+  const uint64_t threads = std::max(entry.max_threads, volume(entry.required_block));
+  if (threads == 0) return 0;
+  const uint64_t share = kMultiprocessorRegisters / round_up(threads, kLanes) / entry.min_blocks;
+  return static_cast<int>(std::min<uint64_t>(share / 8 * 8, 256));
+}
+
 // `%r12` is one of `%r<N>`.
 std::optional<Symbol> find_numbered_register(const Scope& scope, std::string_view name) {
   const size_t digits = name.find_last_not_of("0123456789") + 1;
@@ -54,6 +65,7 @@ Kernel KernelBuilder::build(const Function& entry) && {
   kernel_.name = entry.name;
   kernel_.max_threads = entry.max_threads;
   kernel_.required_block = entry.required_block;
+  kernel_.register_count = register_limit(entry);
   open_scope(&globals_);
   for (const Variable& parameter : entry.parameters) {
     const uint32_t offset =

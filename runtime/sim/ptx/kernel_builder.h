@@ -18,6 +18,7 @@ class KernelBuilder {
   Kernel build(const Function& entry) &&;
 
   // For decoders.
+  const ModuleSyntax& module() const { return module_; }
   Draft& draft() { return draft_; }
   Kernel& kernel() { return kernel_; }
   std::optional<Symbol> find_symbol(std::string_view name) const;

@@ -29,11 +29,12 @@ void initialize(const Variable& variable, const Scope& globals, Allocation& stor
 
 }  // namespace
 
-Module::Module(std::string ptx, DeviceMemory& memory) : ptx_(std::move(ptx)) {
+Module::Module(std::string ptx, int capability, DeviceMemory& memory) : ptx_(std::move(ptx)) {
   const ModuleSyntax syntax = parse_ptx(ptx_);
-  if (syntax.target > kComputeCapability) {
-    throw Failure(CUDA_ERROR_NO_BINARY_FOR_GPU, "the PTX is for sm_{}, and the simulator is sm_{}",
-                  syntax.target, kComputeCapability);
+  if (syntax.target > capability || (syntax.is_specific && syntax.target != capability)) {
+    throw Failure(CUDA_ERROR_NO_BINARY_FOR_GPU,
+                  "the PTX is for sm_{}{}, and the simulator is sm_{}", syntax.target,
+                  syntax.is_specific ? "a" : "", capability);
   }
   Scope globals;
   for (const Variable& variable : syntax.variables) place_variable(variable, memory, globals);

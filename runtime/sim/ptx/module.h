@@ -10,14 +10,13 @@
 
 namespace graphc::sim {
 
-constexpr int kComputeCapability = 80;
-
 struct Scope;
 struct Variable;
 
 class Module {
  public:
-  Module(std::string ptx, DeviceMemory& memory);
+  // `capability` is the device's: 80 for sm_80.
+  Module(std::string ptx, int capability, DeviceMemory& memory);
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
 

@@ -149,6 +149,7 @@ class Parser {
       const std::string_view name = lexer_.next();
       if (name.starts_with("sm_")) {
         std::from_chars(name.data() + 3, name.data() + name.size(), module.target);
+        module.is_specific = name.ends_with('a');
       }
     } while (lexer_.accept(","));
   }
@@ -239,6 +240,10 @@ class Parser {
     if (lexer_.accept("[")) {
       Operand address = parse_scalar();
       address.kind = Operand::Kind::kAddress;
+      if (lexer_.accept(",")) {
+        lexer_.expect("{");
+        address.items = parse_list("}").items;
+      }
       lexer_.expect("]");
       return address;
     }
@@ -328,8 +333,10 @@ class Parser {
         function.max_threads = uint64_t{size[0]} * size[1] * size[2];
       } else if (lexer_.accept(".reqntid")) {
         function.required_block = parse_block_size();
-      } else if (lexer_.accept(".minnctapersm") || lexer_.accept(".maxnreg")) {
-        parse_count();
+      } else if (lexer_.accept(".minnctapersm")) {
+        function.min_blocks = std::max(parse_count(), 1u);
+      } else if (lexer_.accept(".maxnreg")) {
+        function.max_registers = parse_count();
       } else if (!lexer_.accept(".noreturn") && !skip_annotation()) {
         lexer_.fail("a function body");
       }

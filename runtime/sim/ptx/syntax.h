@@ -53,7 +53,7 @@ struct Operand {
     kInteger,  // `bits` is the value
     kFloat32,
     kFloat64,
-    kAddress,  // [name + bits], where the name may be empty
+    kAddress,  // [name + bits], where the name may be empty, or [name, {items}]
     kList,     // {a, b}, (a, b) or a|b
   };
 
@@ -102,11 +102,14 @@ struct Function {
   std::vector<Variable> parameters;
   uint64_t max_threads = 0;                  // .maxntid, or 0
   std::array<uint32_t, 3> required_block{};  // .reqntid, or zeros
+  uint32_t min_blocks = 1;                   // .minnctapersm
+  uint32_t max_registers = 0;                // .maxnreg, or 0
   std::vector<Statement> body;
 };
 
 struct ModuleSyntax {
-  int target = 0;  // 80 for sm_80
+  int target = 0;            // 80 for sm_80
+  bool is_specific = false;  // as sm_90a is: it has more instructions, and no later GPU runs it
   std::vector<Variable> variables;
   std::vector<Function> functions;  // definitions only
 };
