@@ -1,0 +1,165 @@
+// Every warpgroup schedule, on the simulator as an H100 or on a real Hopper GPU. Operands are small
+// integers, so the results are exact in any order of summing.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "codegen/catalog.h"
+#include "codegen/cuda/matmul_schedule.h"
+#include "core/tensor_compare.h"
+#include "ir/nesting.h"
+#include "ir/text.h"
+#include "runtime/session.h"
+#include "test/support/catch.h"
+#include "test/support/device.h"
+#include "test/support/simulated_architecture.h"
+#include "test/support/temporary_folder.h"
+
+namespace graphc {
+namespace {
+
+// The elements between an operand's lines. The copy engine needs a multiple of 8; otherwise threads
+// gather the operand, in vectors as wide as this allows.
+struct Operands {
+  DType dtype;
+  int a_gap;
+  int b_gap;
+
+  bool maps_a() const { return a_gap % 8 == 0; }
+  bool maps_b() const { return b_gap % 8 == 0; }
+};
+
+// The length of `choice` picks the schedule, so that one artifact holds them all.
+Module product_of(const Operands& operands) {
+  Module module =
+      parse_module(fmt::format(R"(
+    symbol m [1..65536] symbol n [1..64] symbol k [1..256] symbol choice [1..64]
+    func main(%a: {0}[m, 8*k + {1}], %b: {0}[8*n, 8*k + {2}], %choice: f32[choice]) {{
+      %left: {0}[m, 8*k] = view %a [(8*k + {1})*i0 + i1]
+      %right: {0}[8*k, 8*n] = view %b [i0 + (8*k + {2})*i1]
+      %y: f32[m, 8*n] = matmul %left, %right
+      return %y }})",
+                               to_string(operands.dtype), operands.a_gap, operands.b_gap));
+  run_passes(module, {});
+  return module;
+}
+
+std::vector<Schedule> warpgroup_schedules(const Operands& operands) {
+  std::vector<Schedule> all = all_matmul_schedules({.dtype = operands.dtype,
+                                                    .rows = Size::symbol("m"),
+                                                    .columns = Size::symbol("n"),
+                                                    .depth = Size::symbol("k"),
+                                                    .suits_warpgroups = true,
+                                                    .a_is_matrix = operands.maps_a(),
+                                                    .b_is_matrix = operands.maps_b()},
+                                                   *hopper_model({}));
+  std::erase_if(all, [](const Schedule& schedule) { return !schedule.warpgroups; });
+  return all;
+}
+
+Artifact with_schedules(const Module& module, const std::vector<Schedule>& schedules) {
+  Artifact artifact = generate(module, {});
+  REQUIRE(artifact.manifest.kernels.size() == 1);
+  manifest::Kernel& kernel = artifact.manifest.kernels[0];
+  const Size choice = module.main->parameters()[2].size(0);
+  CudaOptions options = cuda_options(module, {});
+  for (const Schedule& schedule : schedules) {
+    options.forced.push_back(
+        {schedule.name, is_less_equal(choice, std::ssize(options.forced) + 1)});
+  }
+  options.forced.back().condition = 1;
+  // Other GPUs get a single variant, which keeps the build short.
+  options.forced.push_back({kernel.variants[0].schedule});
+
+  const std::vector<const Function*> functions = callees_first(*module.main);
+  const Function* body = *std::ranges::find(functions, kernel.name, &Function::name);
+  kernel::Emitted emitted = emit_cuda(*body, kernel.nodes, options);
+  *std::ranges::find(artifact.files, kernel.source, &SourceFile::path) =
+      source_file(kernel.source, {{&emitted}});
+  kernel = emitted.kernel;
+  return artifact;
+}
+
+// NaNs fill the gaps, so a read past a line's end shows.
+struct Lines {
+  Lines(DType dtype, int64_t count, int64_t depth, int gap)
+      : values(count * depth),
+        tensor(Tensor::filled(Scalar::from_double(dtype, std::nan("")), {count, depth + gap})) {
+    std::minstd_rand random(count);
+    for (int64_t i = 0; i < count * depth; ++i) {
+      values[i] = static_cast<int>(random() % 9) - 4;
+      tensor.set(i / depth * (depth + gap) + i % depth, Scalar::from_double(dtype, values[i]));
+    }
+  }
+
+  std::vector<int> values;
+  Tensor tensor;
+};
+
+Tensor multiply(const Lines& a, const Lines& b, int64_t rows, int64_t columns, int64_t depth) {
+  std::vector<float> sums;
+  for (int64_t i = 0; i < rows * columns; ++i) {
+    const int* row = &a.values[i / columns * depth];
+    const int* column = &b.values[i % columns * depth];
+    int sum = 0;
+    for (int64_t k = 0; k < depth; ++k) sum += row[k] * column[k];
+    sums.push_back(static_cast<float>(sum));
+  }
+  return Tensor::from_vector(DType::kF32, {rows, columns}, sums);
+}
+
+TEST_CASE("every warpgroup schedule multiplies mapped and gathered operands") {
+  const test::SimulatedArchitecture hopper("sm_90");
+  const std::shared_ptr<const Gpu> gpu = Gpu::open(test::device_under_test(), 0);
+  if (!gpu->driver().is_simulator() && !gpu->is_hopper()) {
+    WARN("warpgroup schedules need a Hopper GPU");
+    return;
+  }
+  const Operands operands = GENERATE(Operands{DType::kF16, 8, 0}, Operands{DType::kBF16, 4, 8},
+                                     Operands{DType::kF16, 2, 4});
+  CAPTURE(to_string(operands.dtype), operands.a_gap, operands.b_gap);
+  const std::vector<Schedule> schedules = warpgroup_schedules(operands);
+  REQUIRE(!schedules.empty());
+  const test::TemporaryFolder folder;
+  write_artifact(with_schedules(product_of(operands), schedules), {.architectures = {"sm_90"}},
+                 folder.path() / "out");
+  Session session(Model::load(folder.path() / "out", {test::device_under_test()}));
+
+  const auto check_all = [&](int64_t rows, int64_t columns, int64_t depth) {
+    const Lines a(operands.dtype, rows, depth, operands.a_gap);
+    const Lines b(operands.dtype, columns, depth, operands.b_gap);
+    const Tensor expected = multiply(a, b, rows, columns, depth);
+    session.set_input("a", a.tensor);
+    session.set_input("b", b.tensor);
+    for (int64_t i = 0; i < std::ssize(schedules); ++i) {
+      CAPTURE(schedules[i].name, rows, columns, depth);
+      session.set_input("choice", Tensor::zeros(DType::kF32, {i + 1}));
+      const std::vector<LaunchProfile> launches = session.profile();
+      REQUIRE(launches.size() == 1);
+      const manifest::Variant& launched =
+          session.model().manifest().kernels[0].variants[launches[0].variant];
+      CHECK(launched.schedule == schedules[i].name);
+      CHECK(std::ssize(launched.tensor_maps) == operands.maps_a() + operands.maps_b());
+      const Comparison comparison = compare_tensors(session.outputs()[0].tensor, expected, 0);
+      INFO(comparison.summary);
+      CHECK(comparison.matches);
+    }
+  };
+  int64_t tallest = 0;
+  int64_t widest = 0;
+  for (const Schedule& schedule : schedules) {
+    tallest = std::max<int64_t>(tallest, schedule.warpgroups->rows);
+    widest = std::max<int64_t>(widest, schedule.warpgroups->columns);
+  }
+  // Less than one tile and one step.
+  check_all(1, 8, 8);
+  // Whole and ragged tiles, and more steps than any ring has stages.
+  check_all(tallest + 21, widest + 24, 13 * 64 + 40);
+  // Some blocks take three tiles, so that the first of two teams has a second turn.
+  check_all(tallest * (2 * gpu->multiprocessors() + 2) + 5, 8, 72);
+}
+
+}  // namespace
+}  // namespace graphc
