@@ -229,8 +229,11 @@ void SharedMemory::hand_over_copy(const SharedAccess& access, Mask lanes,
   for_each_lane(lanes, [&](int lane) {
     const uint32_t chunk = access.offsets[lane] / kChunkBytes;
     const uint16_t bits = chunk_bits(access.offsets[lane], access.size);
-    lasting_[chunk].no_read &= ~bits;
-    lasting_[chunk].no_write &= ~bits;
+    // The operation guards these bytes from here on.
+    for (Chunk* state : {&lasting_[chunk], &current_[chunk]}) {
+      state->no_read &= ~bits;
+      state->no_write &= ~bits;
+    }
     async_.note_write(chunk, bits, operation);
   });
 }

@@ -8,13 +8,14 @@
 
 namespace graphc::sim_test {
 
-std::string compile(const std::string& source, const std::string& file) {
+std::string compile(const std::string& source, const std::string& file, const std::string& target) {
   nvrtcProgram program = nullptr;
   REQUIRE(nvrtcCreateProgram(&program, source.c_str(), file.c_str(), 0, nullptr, nullptr) ==
           NVRTC_SUCCESS);
   // Going on to a cubin has ptxas confirm that the inline assembly is real PTX.
   const bool has_assembly = source.find("asm") != std::string::npos;
-  std::vector<const char*> options = {has_assembly ? "-arch=sm_80" : "-arch=compute_80",
+  const std::string architecture = (has_assembly ? "-arch=sm_" : "-arch=compute_") + target;
+  std::vector<const char*> options = {architecture.c_str(),
                                       "-std=c++17",
                                       "-I.",
                                       "--device-int128",
@@ -56,12 +57,12 @@ Context::~Context() {
   cuDevicePrimaryCtxRelease(0);
 }
 
-const std::string& ptx_of(const std::string& file) {
+const std::string& ptx_of(const std::string& file, const std::string& target) {
   static std::map<std::string, std::string> compiled;
   if (!compiled.contains(file)) {
     std::ifstream stream("test/runtime/sim/" + file);
     REQUIRE(stream);
-    compiled.emplace(file, compile({std::istreambuf_iterator<char>(stream), {}}, file));
+    compiled.emplace(file, compile({std::istreambuf_iterator<char>(stream), {}}, file, target));
   }
   return compiled.at(file);
 }

@@ -22,9 +22,10 @@ class Context {
   ~Context();
 };
 
-std::string compile(const std::string& source, const std::string& file);
+std::string compile(const std::string& source, const std::string& file,
+ const std::string& target = "80");
 // The PTX of a file under test/runtime/sim. Each file is compiled once.
-const std::string& ptx_of(const std::string& file);
+const std::string& ptx_of(const std::string& file, const std::string& target = "80");
 
 GraphcSimCounters counters();
 

@@ -12,7 +12,8 @@ target_include_directories(sim_test SYSTEM PRIVATE ${GRAPHC_CUDA_INCLUDE}/cccl)
 target_link_options(sim_test PRIVATE LINKER:--disable-new-dtags)
 
 if(GRAPHC_CUTLASS_INCLUDE)
-  target_sources(sim_test PRIVATE ${CMAKE_CURRENT_LIST_DIR}/cutlass/cutlass_test.cpp)
+  target_sources(sim_test PRIVATE ${CMAKE_CURRENT_LIST_DIR}/cutlass/cutlass_test.cpp
+    ${CMAKE_CURRENT_LIST_DIR}/cutlass/warpgroup_test.cpp)
   target_include_directories(sim_test SYSTEM PRIVATE ${GRAPHC_CUTLASS_INCLUDE})
 else()
   message(WARNING "GRAPHC_CUTLASS_INCLUDE is not set: the simulator is not checked against CUTLASS")
