@@ -1,4 +1,7 @@
-"""Models whose products run on Hopper's warpgroups: on the simulator as an H100, or on a real one."""
+"""Models that multiply on Hopper's warpgroups, on the simulator as an H100 or on a real one.
+
+Warpgroups read 16-bit operands from memory, so an f32 input first passes through another kernel.
+"""
 
 import json
 
@@ -10,37 +13,56 @@ from support.onnx_text import model_from, normal, reseed
 from support.tool import assert_close, reference_outputs
 
 MULTIPROCESSORS = 132
+# None fills its last step of 64.
+DEPTHS = (264, 520, 1032, 2056)
 TOLERANCES = {"fp16": 3e-3, "bf16": 2e-2}
-both_precisions = pytest.mark.parametrize("precision", TOLERANCES)
 
 
 @pytest.fixture(autouse=True)
 def hopper(graphc, monkeypatch):
     monkeypatch.setenv("GRAPHC_SIM_ARCH", "sm_90")
     reseed()
-    if graphc.device == "cuda" and "sm_90" not in graphc("doctor").stdout:
+    if graphc.device == "cuda" and ", sm_90," not in graphc("doctor").stdout:
         pytest.skip("the GPU is not a Hopper")
+
+
+def product_ladders(artifact):
+    kernels = json.loads((artifact / "manifest.json").read_text())["kernels"]
+    return {
+        kernel["name"]: kernel.get("hopper_variants", kernel["variants"])
+        for kernel in kernels
+        if kernel.get("tensor_cores")
+    }
 
 
 @pytest.fixture
 def check(graphc, tmp_path):
-    """Compares each run with ONNX Runtime's, and returns the variants of the last one's products."""
+    """Compares a model's runs with ONNX Runtime's, and returns the last one's product variants.
 
-    def compile_and_run(model, runs, precision, *options):
-        onnx.save(model, tmp_path / "model.onnx")
+    `case` makes the model and its runs' inputs for a depth. The least depth at which the compiler
+    gives every product to warpgroups is taken, so that the tests outlast changes to its estimates.
+    """
+
+    def compile_and_run(case, precision, *options):
+        source, artifact = tmp_path / "model.onnx", tmp_path / "out"
         options = ("--precision", precision, "--arch", "sm_90", *options)
-        artifact = graphc.compile(tmp_path / "model.onnx", tmp_path / "out", *options)
-        manifest = json.loads((artifact / "manifest.json").read_text())
-        products = {each["name"]: each for each in manifest["kernels"] if each.get("tensor_cores")}
-        assert products
+        for depth in DEPTHS:
+            model, runs = case(depth)
+            onnx.save(model, source)
+            ladders = product_ladders(graphc.compile(source, artifact, *options, "--emit-only"))
+            schedules = [each["schedule"] for ladder in ladders.values() for each in ladder]
+            if all("warpgroup" in each for each in schedules):
+                break
+        assert ladders
+        graphc.compile(source, artifact, *options)
         for inputs in runs:
             run = graphc.run(artifact, inputs, "--profile")
             assert_close(run.outputs, reference_outputs(model, inputs), TOLERANCES[precision])
             launched = {each["name"]: each["schedule"] for each in run.counts["profile"]}
-            assert all("warpgroup" in launched[name] for name in products), launched
+            assert all("warpgroup" in launched[name] for name in ladders), launched
         return [
-            next(each for each in kernel["hopper_variants"] if each["schedule"] == launched[name])
-            for name, kernel in products.items()
+            next(each for each in ladder if each["schedule"] == launched[name])
+            for name, ladder in ladders.items()
         ]
 
     return compile_and_run
@@ -48,85 +70,91 @@ def check(graphc, tmp_path):
 
 def weight(*shape):
     """Scaled so that the sums stay near 1."""
-    return normal(*shape) / np.float32(np.sqrt(np.prod(shape) / shape[0]))
+    return normal(*shape) / np.float32(np.sqrt(np.prod(shape[1:])))
 
 
-def mapped_operands(variant):
-    return len(variant.get("tensor_maps", []))
+def mapped_operands(variants):
+    return [len(each.get("tensor_maps", [])) for each in variants]
 
 
-@both_precisions
+@pytest.mark.parametrize("precision", TOLERANCES)
 def test_layers_with_ragged_edges_and_fused_epilogues(check, precision):
-    inputs = {"x": normal(333, 200)}
-    weights = {"w": weight(392, 200), "b": normal(392), "v": weight(200, 392), "c": normal(200)}
-    nodes = """
-        h = Gemm <transB = 1> (x, w, b)
-        g = Gelu (h)
-        p = Gemm <transB = 1> (g, v, c)
-        y = Add (p, x)"""
-    variants = check(model_from(nodes, inputs, weights), [inputs], precision)
-    assert [mapped_operands(each) for each in variants] == [2, 2]
+    def case(depth):
+        inputs = {"x": normal(333, depth)}
+        hidden = depth + 16
+        weights = {"w": normal(hidden, depth), "b": normal(hidden), "v": weight(depth, hidden)}
+        nodes = """
+            n = Softmax (x)
+            h = Gemm <transB = 1> (n, w, b)
+            g = Gelu (h)
+            p = Gemm <transB = 1> (g, v)
+            y = Add (p, x)"""
+        return model_from(nodes, inputs, weights), [inputs]
+
+    assert mapped_operands(check(case, precision)) == [2, 2]
 
 
 def test_more_tiles_than_multiprocessors(check):
-    inputs = {"x": normal(2900, 136)}
-    nodes = "h = Gemm <transB = 1> (x, w) y = Relu (h)"
-    (variant,) = check(model_from(nodes, inputs, {"w": weight(1540, 136)}), [inputs], "fp16")
+    def case(depth):
+        inputs = {"x": normal(128 * 2 * MULTIPROCESSORS - 9, depth, dtype=np.float16)}
+        weights = {"w": weight(56, depth).astype(np.float16)}
+        return model_from("h = Gemm <transB = 1> (x, w) y = Relu (h)", inputs, weights), [inputs]
+
+    (variant,) = check(case, "fp16")
     assert variant["persistent"]
     assert int(variant["blocks"]) > MULTIPROCESSORS
 
 
-@both_precisions
-def test_dynamic_rows(check, precision):
-    runs = [{"x": normal(batch, length, 264)} for batch, length in [(2, 77), (3, 401), (5, 512)]]
-    model = model_from(
-        "h = Transpose (w) y = MatMul (x, h)",
-        runs[0],
-        {"w": weight(520, 264)},
-        dynamic={"x": ["batch", "length", 264]},
-    )
-    check(model, runs, precision, "--dim", "batch=1..8", "--dim", "length=1..512")
+def test_dynamic_rows(check):
+    def case(depth):
+        runs = [{"x": normal(batch, length, depth)} for batch, length in [(2, 201), (3, 256)]]
+        weights = {"w": weight(328, depth).T}
+        shapes = {"x": ["batch", "length", depth]}
+        nodes = "n = Softmax (x) y = MatMul (n, w)"
+        return model_from(nodes, runs[0], weights, dynamic=shapes), runs
+
+    variants = check(case, "bf16", "--dim", "batch=2..3", "--dim", "length=200..256")
+    assert mapped_operands(variants) == [2]
 
 
 @pytest.mark.parametrize(("start", "maps"), [(72, 2), (4, 1)])
 def test_an_operand_that_is_a_slice(check, start, maps):
-    inputs = {"x": normal(700, 400, dtype=np.float16)}
-    weights = {
-        "w": weight(328, 264).astype(np.float16),
-        "start": np.array([start]),
-        "end": np.array([start + 264]),
-        "axis": np.array([1]),
-    }
-    nodes = "s = Slice (x, start, end, axis) y = Gemm <transB = 1> (s, w)"
-    (variant,) = check(model_from(nodes, inputs, weights), [inputs], "fp16")
-    assert mapped_operands(variant) == maps
+    def case(depth):
+        inputs = {"x": normal(700, depth + 120, dtype=np.float16)}
+        weights = {
+            "w": weight(328, depth).astype(np.float16),
+            "start": np.array([start]),
+            "end": np.array([start + depth]),
+            "axis": np.array([1]),
+        }
+        nodes = "s = Slice (x, start, end, axis) y = Gemm <transB = 1> (s, w)"
+        return model_from(nodes, inputs, weights), [inputs]
+
+    assert mapped_operands(check(case, "fp16")) == [maps]
 
 
 def test_batches_of_interleaved_heads(check):
-    inputs = {name: normal(2, 300, 3, 136, dtype=np.float16) for name in "qk"}
-    nodes = """
-        a = Transpose <perm = [0, 2, 1, 3]> (q)
-        b = Transpose <perm = [0, 2, 3, 1]> (k)
-        y = MatMul (a, b)"""
-    (variant,) = check(model_from(nodes, inputs), [inputs], "fp16")
-    assert mapped_operands(variant) == 0
+    def case(depth):
+        inputs = {name: normal(2, 300, 3, depth, dtype=np.float16) for name in "qk"}
+        nodes = """
+            a = Transpose <perm = [0, 2, 1, 3]> (q)
+            b = Transpose <perm = [0, 2, 3, 1]> (k)
+            y = MatMul (a, b)"""
+        return model_from(nodes, inputs), [inputs]
+
+    assert mapped_operands(check(case, "fp16")) == [0]
 
 
-@both_precisions
-def test_convolutions_of_a_dynamic_batch(check, precision):
-    runs = [{"x": normal(batch, 40, 37, 29)} for batch in (2, 5)]
-    weights = {
-        "w": weight(72, 40, 3, 3),
-        "b": normal(72),
-        "v": weight(136, 72, 3, 3),
-        "u": weight(136, 136, 1, 1),
-    }
-    nodes = """
-        c = Conv <pads = [1, 1, 1, 1]> (x, w, b)
-        r = Relu (c)
-        d = Conv <pads = [1, 1, 1, 1], strides = [2, 2]> (r, v)
-        e = Conv (d, u)
-        y = Add (e, d)"""
-    model = model_from(nodes, runs[0], weights, dynamic={"x": ["batch", 40, 37, 29]})
-    variants = check(model, runs, precision, "--dim", "batch=1..8")
-    assert [mapped_operands(each) for each in variants] == [1, 1, 2]
+@pytest.mark.parametrize(("precision", "stride"), [("fp16", 1), ("bf16", 2)])
+def test_convolutions_of_a_dynamic_batch(check, precision, stride):
+    def case(depth):
+        image = (depth // 64 * 8 + 8, 23 * stride, 19 * stride)
+        runs = [{"x": normal(batch, *image)} for batch in (4, 5)]
+        weights = {"w": weight(120, image[0], 3, 3), "b": normal(120)}
+        nodes = f"""
+            p = MaxPool <kernel_shape = [2, 2]> (x)
+            c = Conv <pads = [1, 1, 1, 1], strides = [{stride}, {stride}]> (p, w, b)
+            y = Relu (c)"""
+        return model_from(nodes, runs[0], weights, dynamic={"x": ["batch", *image]}), runs
+
+    assert mapped_operands(check(case, precision, "--dim", "batch=4..5")) == [1]

@@ -23,7 +23,7 @@ class Context {
 };
 
 std::string compile(const std::string& source, const std::string& file,
- const std::string& target = "80");
+                    const std::string& target = "80");
 // The PTX of a file under test/runtime/sim. Each file is compiled once.
 const std::string& ptx_of(const std::string& file, const std::string& target = "80");
 

@@ -9,11 +9,10 @@ namespace graphc::sim_test {
 
 struct MatrixMap {
   CUresult encode(CUtensorMap* map) const {
-    return cuTensorMapEncodeTiled(map, type, rank, reinterpret_cast<void*>(address), extents.data(),
-                                  &pitch_bytes, box.data(), steps.data(),
-                                  CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-                                  CU_TENSOR_MAP_L2_PROMOTION_NONE,
-                                  CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    return cuTensorMapEncodeTiled(
+        map, type, rank, reinterpret_cast<void*>(address), extents.data(), &pitch_bytes, box.data(),
+        steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_NONE,
+        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   }
   CUtensorMap encoded() const {
     CUtensorMap map;

@@ -8,6 +8,8 @@ graphc_test(sim
 target_compile_definitions(sim_test PRIVATE
   GRAPHC_CUDA_INCLUDE="${GRAPHC_CUDA_INCLUDE}" GRAPHC_CUTLASS_INCLUDE="${GRAPHC_CUTLASS_INCLUDE}")
 target_include_directories(sim_test SYSTEM PRIVATE ${GRAPHC_CUDA_INCLUDE}/cccl)
+# Tensor maps are passed by value, and GCC remarks on their alignment.
+target_compile_options(sim_test PRIVATE -Wno-psabi)
 # NVRTC opens its builtins by name. Only an old-style run path also applies to that.
 target_link_options(sim_test PRIVATE LINKER:--disable-new-dtags)
 

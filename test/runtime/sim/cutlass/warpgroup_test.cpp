@@ -27,7 +27,8 @@ TEST_CASE("CuTe's warpgroup product is exact") {
   }
   const CUdeviceptr c = allocate(expected.size() * sizeof(float));
   Module(ptx_of("cutlass/warpgroup.cu", "90a"))
-      .run("multiply", {.threads = 128}, MatrixMap{upload_halves(a)}.encoded(), upload_halves(b), c);
+      .run("multiply", {.threads = 128}, MatrixMap{upload_halves(a)}.encoded(), upload_halves(b),
+           c);
   CHECK(download<float>(c, expected.size()) == expected);
 }
 

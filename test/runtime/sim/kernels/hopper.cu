@@ -13,13 +13,11 @@ struct Barrier {
   __device__ void initialize(unsigned count) {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address_of(this)), "r"(count));
   }
-  __device__ void arrive() {
-    asm volatile("mbarrier.arrive.b64 _, [%0];" ::"l"(this) : "memory");
-  }
+  __device__ void arrive() { asm volatile("mbarrier.arrive.b64 _, [%0];" ::"l"(this) : "memory"); }
   __device__ void wait(unsigned parity) {
     asm volatile(
-        "{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again; }" ::
-            "r"(address_of(this)),
+        "{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again; "
+        "}" ::"r"(address_of(this)),
         "r"(parity)
         : "memory");
   }
@@ -80,7 +78,8 @@ extern "C" __global__ void __launch_bounds__(384, 1)
     if (bug != Bug::kReadBeforeBarrier) filled.wait(lap);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
     asm volatile(
-        "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, %4, %4, 1, 1, -1, 0, 0;"
+        "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, %4, %4, 1, 1, -1, 0, "
+        "0;"
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
         : "l"(lines));
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
