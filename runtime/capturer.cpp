@@ -1,7 +1,6 @@
 #include "runtime/capturer.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace graphc {
 
@@ -58,9 +57,11 @@ void Capturer::enqueue(const Operations& operations, const std::vector<LanePlace
   for (size_t index = 0; index < operations.size(); ++index) {
     const LanePlace& place = places[index];
     for (const int earlier : place.waits) wait(place.lane, finished[earlier]);
-    const Operation* before = std::exchange(latest[place.lane], &operations[index]);
-    launcher_.enqueue(operations[index], streams_[place.lane].get(), place.lane,
-                      place.waits.empty() ? before : nullptr);
+    const Operation*& before = latest[place.lane];
+    if (!place.waits.empty()) before = nullptr;
+    launcher_.enqueue(operations[index], streams_[place.lane].get(), place.lane, before);
+    // A GPU gets no marks, so they must not keep the simulator's kernels from starting early.
+    if (operations[index].kind != Operation::Kind::kMarkUninitialized) before = &operations[index];
     if (place.is_awaited) finished[index] = mark(place.lane);
   }
   for (int lane = 1; lane < lanes; ++lane) wait(0, mark(lane));
