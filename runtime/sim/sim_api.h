@@ -38,9 +38,9 @@ struct GraphcSimRegion {
   const char* name;  // for messages; copied during the call
 };
 
-// Confines this thread's next launch to `regions`, which may overlap or be empty. A graph
-// captures them with the launch. They must cover all that the kernel touches, mapped host memory
-// included; a module's own variables are exempt. Without this call, allocations are the bounds.
+// Confines this thread's next launch to `regions`, which may overlap or be empty. A graph captures
+// them with the launch. They must cover all that the kernel touches, mapped host memory included;
+// a module's own variables are exempt. Without this call, allocations are the bounds.
 void graphcSimSetLaunchRegions(const GraphcSimRegion* regions, uint64_t count);
 
 // Makes a range read as never written, as a fresh allocation does. Ordered and captured like a

@@ -14,10 +14,11 @@ namespace graphc::sim {
 // What a piece of work is known to touch.
 struct Touches {
   using Range = TouchedRange;
+  enum class Kind : uint8_t { kTransfer, kKernel, kMark };
 
   std::string name;  // of the work
   std::vector<Range> ranges;
-  bool is_kernel = false;
+  Kind kind = Kind::kTransfer;
 };
 
 struct CapturedNode {

@@ -100,7 +100,7 @@ std::vector<Region> find_regions(const DeviceMemory& memory, const DeclaredRegio
 // Mapped host memory is left out: any number of kernels may raise one flag there.
 Touches touches_of(const DeviceMemory& memory, const Kernel& kernel,
                    const DeclaredRegions& declared) {
-  Touches touches{.name = "kernel " + kernel.name, .is_kernel = true};
+  Touches touches{.name = "kernel " + kernel.name, .kind = Touches::Kind::kKernel};
   if (!declared) return touches;
   for (const Region& region : find_regions(memory, declared)) {
     if (memory.find_pinned(region.data, 1) != nullptr) continue;
@@ -154,7 +154,7 @@ CUresult launch_kernel(const char* name, const CUlaunchConfig* given, CUfunction
     check_limits(launch, function);
     if (may_start_early(device, config)) {
       const Touches& before = device.streams.latest_touches(config.hStream);
-      if (before.is_kernel) launch.contested = before.ranges;
+      if (before.kind == Touches::Kind::kKernel) launch.contested = before.ranges;
     }
     Touches touches = touches_of(device.memory, *function.kernel, declared);
     device.streams.enqueue(

@@ -268,8 +268,9 @@ int graphcSimMarkUninitialized(uint64_t address, uint64_t bytes, void* stream) {
   return driver_call(__func__, [&](Device& device) {
     if (bytes == 0) return;
     device.memory.region(address, bytes);
-    device.streams.enqueue(static_cast<CUstream>(stream),
-                           [=, &device] { device.memory.region(address, bytes).mark_unwritten(); },
-                           {"the start of a buffer's life", {{address, bytes, true}}});
+    device.streams.enqueue(
+        static_cast<CUstream>(stream),
+        [=, &device] { device.memory.region(address, bytes).mark_unwritten(); },
+        {"the start of a buffer's life", {{address, bytes, true}}, Touches::Kind::kMark});
   });
 }

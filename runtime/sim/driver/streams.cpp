@@ -64,7 +64,7 @@ void Streams::enqueue(CUstream handle, Action action, Touches touches) {
   WorkGraph& graph = at.capture ? at.capture->work : work_;
   at.after = {graph.add(std::move(action), at.after)};
   at.was_queried = false;
-  at.latest = std::move(touches);
+  if (touches.kind != Touches::Kind::kMark) at.latest = std::move(touches);
 }
 
 void Streams::finish(std::vector<WorkId> work) {

@@ -18,7 +18,7 @@ class Streams {
   CUstream create_stream(bool blocking);
   void destroy_stream(CUstream handle);
   void enqueue(CUstream handle, Action action, Touches touches = {});
-  // Of the work that was enqueued last.
+  // Of the work that was enqueued last. Marks do not count, since a device has none.
   const Touches& latest_touches(CUstream handle) { return stream(handle).position.latest; }
   void synchronize(CUstream handle);
   // Unfinished work is reported so once, and runs when asked about again.

@@ -172,11 +172,13 @@ TEST_CASE("a kernel that starts early must wait before it touches what the one b
   const CUdeviceptr a = upload(std::vector<int>(32, 1));
   const CUdeviceptr b = allocate(128);
   const CUdeviceptr c = allocate(128);
+  const CUdeviceptr unrelated = allocate(4);
   CUfunction add_one = hopper.module["add_one"];
   const auto after_a_to_b = [&](CUdeviceptr to, CUdeviceptr from, bool waits) -> std::string {
     const GraphcSimRegion regions[] = {{a, 128, 0, "a"}, {b, 128, 1, "b"}};
     graphcSimSetLaunchRegions(regions, 2);
     ok(launch(add_one, {}, b, a, true));
+    CHECK(graphcSimMarkUninitialized(unrelated, 4, nullptr) == CUDA_SUCCESS);
     void* arguments[] = {&to, &from, &waits};
     ok(launch_early(add_one, arguments));
     const CUresult result = cuCtxSynchronize();
