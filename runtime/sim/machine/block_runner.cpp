@@ -215,7 +215,7 @@ bool BlockRunner::release_barrier(WarpScheduler& first) {
 std::string BlockRunner::describe_polls() const {
   const auto wanting = std::ranges::count_if(
       warps_, [](const WarpScheduler& scheduler) { return scheduler.warp().wants_registers; });
-  const std::string phases = state_.mbarriers.describe_awaited();
+  std::string phases = state_.mbarriers.describe_awaited();
   if (wanting == 0) return phases;
   return fmt::format("; {} warps ask setmaxnreg for registers that none gives up{}", wanting,
                      phases);
