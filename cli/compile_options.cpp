@@ -19,7 +19,8 @@ void CompileOptions::declare(Options& options, const std::string& model_help) {
   options.value("--target", &target, "", "Where the model runs").one_of({"cuda", "cpu"});
   options
       .value("--arch", &architectures, "sm_80,...",
-             "GPUs to build cubins for; by default the local one, else sm_80 and sm_90")
+             "GPUs to build cubins for; by default the local one, else sm_80 and sm_90. sm_90a "
+             "adds kernels that only Hopper runs")
       .comma_separated();
   std::vector<std::string> processors = {"native"};
   for (const CpuTarget& processor : cpu_targets()) processors.push_back(processor.name);

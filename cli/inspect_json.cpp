@@ -29,10 +29,10 @@ std::string subgraphs(const Report& report) {
   });
 }
 
-std::string variants(const manifest::Kernel& kernel) {
+std::string variants(const std::vector<manifest::Variant>& ladder) {
   Texts items;
-  items.reserve(kernel.variants.size());
-  for (const manifest::Variant& variant : kernel.variants) {
+  items.reserve(ladder.size());
+  for (const manifest::Variant& variant : ladder) {
     items.push_back(fmt::format(
         R"({{"schedule": {}, "condition": {}, "blocks": {}, "threads": {}}})",
         json(variant.schedule), json(variant.condition), json(variant.blocks), variant.threads));
@@ -44,13 +44,14 @@ std::string kernels(const Inspection& inspection) {
   return objects(inspection.manifest.kernels, [&](const manifest::Kernel& kernel) {
     return fmt::format(
         R"("name": {}, "device": "{}", "tensor_cores": {}, "registers": {}, "spill_bytes": {}, )"
-        R"("launches": {}, "schedule": {}, "variants": {}, "source": {}, "fusion_stop": {}, )"
-        R"("nodes": {})",
+        R"("launches": {}, "schedule": {}, "variants": {}, "hopper_variants": {}, )"
+        R"("source": {}, "fusion_stop": {}, "nodes": {})",
         json(kernel.name), to_string(kernel.device), kernel.tensor_cores,
         number_if(inspection.built, kernel.registers),
         number_if(inspection.built, kernel.spill_bytes), kernel.launches,
-        json(kernel.variants[0].schedule), variants(kernel), json(kernel.source),
-        json(kernel.fusion_stop), json(kernel.nodes));
+        json(kernel.variants[0].schedule), variants(kernel.variants),
+        variants(kernel.hopper_variants), json(kernel.source), json(kernel.fusion_stop),
+        json(kernel.nodes));
   });
 }
 

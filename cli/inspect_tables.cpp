@@ -93,6 +93,11 @@ class Tables {
         table.add_detail(is_last ? "else" : "if",
                          (is_last ? "" : variant.condition.to_string() + ": ") + variant.schedule);
       }
+      for (const manifest::Variant& variant : kernel.hopper_variants) {
+        const std::string condition =
+            variant.condition == 1 ? "" : "if " + variant.condition.to_string() + ": ";
+        table.add_detail(manifest::kHopperArchitecture, condition + variant.schedule);
+      }
       table.add_detail("nodes", list(kernel.nodes));
       table.add_detail("ends", kernel.fusion_stop);
     }

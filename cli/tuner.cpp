@@ -22,6 +22,12 @@ struct Contender {
   Candidates::Schedule schedule;
 };
 
+bool uses_hopper_code(const Model& model) {
+  return std::ranges::any_of(model.manifest().kernels, [&](const manifest::Kernel& kernel) {
+    return runs_hopper_code(*model.gpu(), kernel);
+  });
+}
+
 // The folder is an artifact with no steps, so it is built and replaced as any other is.
 void write_tuning(const std::vector<Contender>& contenders, const Model& model,
                   const fs::path& folder) {
@@ -39,8 +45,10 @@ void write_tuning(const std::vector<Contender>& contenders, const Model& model,
     artifact.files.push_back(schedule.source);
   }
   artifact.files.push_back({std::string(tuning::kChoicesFile), tuning::to_json(choices)});
-  write_artifact(artifact, {.architectures = {fmt::format("sm_{}", model.gpu()->capability())}},
-                 folder);
+  const std::string architecture = uses_hopper_code(model)
+                                       ? manifest::kHopperArchitecture
+                                       : fmt::format("sm_{}", model.gpu()->capability());
+  write_artifact(artifact, {.architectures = {architecture}}, folder);
 }
 
 std::vector<Contender> read_tuning(const fs::path& folder) {
@@ -109,7 +117,7 @@ class Tuner {
   void gather_contenders(const Model& model) {
     const CandidateSource source(folder_,
                                  recorded_options(folder_, model.manifest()).for_generate(),
-                                 model.gpu()->is_hopper());
+                                 uses_hopper_code(model));
     std::string why_not;
     const bool has_library = CublasLt::find(*model.gpu(), why_not) != nullptr;
     if (!has_library) notice("cuBLASLt is no candidate: " + why_not);

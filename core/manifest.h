@@ -78,7 +78,8 @@ struct Variant {
   std::vector<TensorMap> tensor_maps;
 };
 
-// The cubin that may use what only Hopper GPUs have. It has a kernel's `hopper_variants` alone.
+// The code that uses what only Hopper GPUs have. It holds a kernel's `hopper_variants`, if it has
+// any, in place of its `variants`. It may start before the kernel ahead of it ends, and then waits.
 inline constexpr const char* kHopperArchitecture = "sm_90a";
 
 // A kernel's scratch starts with this many bytes of counters. They are zero at every launch, and
@@ -101,13 +102,11 @@ struct Kernel {
   int64_t scratch_bytes = 0;  // counters included; aligned to 128 bytes, and this launch's alone
   std::vector<Variant> variants;
   std::vector<Variant> hopper_variants;
-  // Its cubins for sm_90 and later wait by themselves for the kernel before them.
-  bool may_start_early = false;
 
   // Paths inside the artifact.
   std::string source;
   std::string ptx;
-  std::string hopper_ptx;                     // of `hopper_variants`, for the simulator
+  std::string hopper_ptx;                     // of kHopperArchitecture, for the simulator
   std::map<std::string, std::string> cubins;  // by architecture, such as "sm_80"
 
   // For reports.

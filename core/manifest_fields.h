@@ -75,7 +75,6 @@ void fields(auto& io, Kernel& kernel) {
   io.optional("scratch_bytes", kernel.scratch_bytes);
   io.field("variants", kernel.variants);
   io.optional("hopper_variants", kernel.hopper_variants);
-  io.optional("may_start_early", kernel.may_start_early);
   io.optional("source", kernel.source);
   io.optional("ptx", kernel.ptx);
   io.optional("hopper_ptx", kernel.hopper_ptx);

@@ -123,7 +123,8 @@ Value legalize_convolution(Builder& builder, const Node& conv, Value x, Value we
     windows = sliding_windows(builder, conv, x, weight.shape(), 1);
     std::vector<Size> high(weight.rank());
     high.back() = 1;
-    const Value padded = builder.pad(weight, Shape(high.size()), high, Scalar::from_int(x.dtype(), 0));
+    const Value padded =
+        builder.pad(weight, Shape(high.size()), high, Scalar::from_int(x.dtype(), 0));
     weight = is_weight(weight) ? stored(builder, padded) : padded;
   }
   const Shape& shape = conv.type().shape;

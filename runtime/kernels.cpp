@@ -9,8 +9,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kFirstToStartEarly = 90;
-
 bool cpu_has([[maybe_unused]] std::string_view feature) {
 #if defined(__x86_64__)
 #define GRAPHC_FEATURE(name) \
@@ -57,11 +55,6 @@ CUfunction find_function(const Driver& driver, CUmodule module, const manifest::
   return function;
 }
 
-bool runs_hopper_code(const Gpu& gpu, const manifest::Kernel& kernel) {
-  return gpu.is_hopper() && !kernel.hopper_variants.empty() &&
-         kernel.cubins.contains(manifest::kHopperArchitecture);
-}
-
 const std::string& code_for(const Gpu& gpu, const manifest::Kernel& kernel) {
   if (!gpu.driver().is_simulator()) return choose_code(kernel, gpu.capability());
   return runs_hopper_code(gpu, kernel) ? kernel.hopper_ptx : kernel.ptx;
@@ -77,10 +70,8 @@ const std::string& choose_code(const manifest::Kernel& kernel, int capability) {
   return found != kernel.cubins.end() ? found->second : kernel.ptx;
 }
 
-void adapt_to(const Gpu& gpu, manifest::Kernel& kernel) {
-  if (runs_hopper_code(gpu, kernel)) std::swap(kernel.variants, kernel.hopper_variants);
-  kernel.may_start_early &=
-      gpu.capability() >= kFirstToStartEarly && code_for(gpu, kernel) != kernel.ptx;
+bool runs_hopper_code(const Gpu& gpu, const manifest::Kernel& kernel) {
+  return gpu.is_hopper() && kernel.cubins.contains(manifest::kHopperArchitecture);
 }
 
 Kernels::Kernels(const manifest::Manifest& manifest, const Checksums& artifact,

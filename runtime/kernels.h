@@ -17,8 +17,7 @@ using HostKernel = void(void* const* buffers, const int64_t* sizes, int* fault);
 // The path of the newest cubin that a device of this capability (such as 86) runs, else the PTX's.
 const std::string& choose_code(const manifest::Kernel& kernel, int capability);
 
-// Makes `variants` and `may_start_early` true of the code that this device will run.
-void adapt_to(const Gpu& gpu, manifest::Kernel& kernel);
+bool runs_hopper_code(const Gpu& gpu, const manifest::Kernel& kernel);
 
 class Kernels {
  public:

@@ -49,7 +49,7 @@ void Launcher::run_on_host(const Operation& operation) {
 
 bool Launcher::overlaps(const Operation* operation) const {
   return operation != nullptr && operation->kind == Kind::kLaunch &&
-         model_.manifest().kernels[operation->kernel].may_start_early;
+         runs_hopper_code(*model_.gpu(), model_.manifest().kernels[operation->kernel]);
 }
 
 void Launcher::enqueue(const Operation& operation, CUstream stream, int lane,

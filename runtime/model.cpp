@@ -66,7 +66,11 @@ Model::Model(const std::filesystem::path& folder, const ModelOptions& options)
     gpu_ = Gpu::open(options.device, options.ordinal);
     const auto tuned = options.tuning.value_or(tuning::folder_for(folder, gpu_->name()));
     stand_ins_ = StandIns(manifest_, checksums_, tuned, *gpu_);
-    for (manifest::Kernel& kernel : manifest_.kernels) adapt_to(*gpu_, kernel);
+    // From here on, `variants` are those that this device launches.
+    for (manifest::Kernel& kernel : manifest_.kernels) {
+      if (kernel.hopper_variants.empty() || !runs_hopper_code(*gpu_, kernel)) continue;
+      std::swap(kernel.variants, kernel.hopper_variants);
+    }
   }
   in_context(gpu(), [&] {
     kernels_ = Kernels(manifest_, checksums_, stand_ins_, gpu());

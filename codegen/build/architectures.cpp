@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/manifest.h"
 #include "core/shared_library.h"
 
 namespace graphc {
@@ -50,8 +51,9 @@ std::vector<std::string> choose_architectures(std::vector<std::string> requested
   for (const int capability : supported) {
     if (capability < kOldestCapability) continue;
     known.push_back(architecture_name(capability));
-    known_list += (known_list.empty() ? "" : ", ") + known.back();
+    if (known.back() + 'a' == manifest::kHopperArchitecture) known.push_back(known.back() + 'a');
   }
+  for (const std::string& name : known) known_list += (known_list.empty() ? "" : ", ") + name;
   const auto is_known = [&](const std::string& name) {
     return std::ranges::count(known, name) > 0;
   };

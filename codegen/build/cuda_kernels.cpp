@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <charconv>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "codegen/build/architectures.h"
 #include "codegen/build/kernel_builds.h"
@@ -12,13 +11,11 @@
 namespace graphc {
 namespace {
 
-constexpr int kFirstToStartEarly = 90;
-
-// One source for one architecture.
+// One source for one architecture, or for no cubin at all.
 struct Job {
   const SourceFile* source = nullptr;
   std::string architecture;
-  // Paths inside the artifact, or empty. One job for each source provides the PTX.
+  // Paths inside the artifact. One job for each source provides the PTX.
   std::string ptx;
   std::string cubin;
   std::string hopper_ptx;
@@ -36,8 +33,8 @@ int number_before(std::string_view log, std::string_view unit) {
 
 void record_resources(const Job& job, manifest::Kernel& kernel) {
   const std::string_view log = job.log;
-  const bool is_hopper = job.architecture == manifest::kHopperArchitecture;
-  for (const manifest::Variant& variant : is_hopper ? kernel.hopper_variants : kernel.variants) {
+  const bool has_own = !job.hopper_ptx.empty() && !kernel.hopper_variants.empty();
+  for (const manifest::Variant& variant : has_own ? kernel.hopper_variants : kernel.variants) {
     const size_t start = log.find(fmt::format("Function properties for {}\n", variant.entry));
     GRAPHC_CHECK(start != log.npos, "{} defines no kernel {}", kernel.source, variant.entry);
     const std::string_view own = log.substr(start);
@@ -50,28 +47,22 @@ std::string oldest_architecture() {
   return fmt::format("sm_{}", kOldestCapability);
 }
 
-// The code for later GPUs differs from the oldest's before ptxas sees it, since it can start early.
-bool builds_from_oldest_ptx(const std::string& architecture) {
-  return std::stoi(architecture.substr(architecture.find('_') + 1)) < kFirstToStartEarly;
-}
-
 std::vector<Job> plan_jobs(const std::vector<const SourceFile*>& sources,
-                           const std::vector<std::string>& architectures,
-                           const std::vector<manifest::Kernel>& kernels) {
-  std::unordered_set<std::string_view> with_hopper_code;
-  for (const manifest::Kernel& kernel : kernels) {
-    if (!kernel.hopper_variants.empty()) with_hopper_code.insert(kernel.source);
-  }
-  const auto gives_ptx = std::ranges::find_if(architectures, builds_from_oldest_ptx);
+                           const std::vector<std::string>& architectures) {
+  // Hopper's code differs from the others' before ptxas sees it.
+  const auto is_portable = [](const std::string& name) {
+    return name != manifest::kHopperArchitecture;
+  };
+  auto gives_ptx = std::ranges::find(architectures, oldest_architecture());
+  if (gives_ptx == architectures.end())
+    gives_ptx = std::ranges::find_if(architectures, is_portable);
   std::vector<Job> jobs;
   for (const SourceFile* source : sources) {
     const std::string stem = kBuiltFolder / std::filesystem::path(source->path).stem();
     for (auto each = architectures.begin(); each != architectures.end(); ++each) {
-      const bool is_hopper = *each == "sm_90" && with_hopper_code.contains(source->path);
-      const std::string architecture = is_hopper ? manifest::kHopperArchitecture : *each;
-      jobs.push_back({source, architecture, each == gives_ptx ? stem + ".ptx" : "",
-                      fmt::format("{}.{}.cubin", stem, architecture),
-                      is_hopper ? fmt::format("{}.{}.ptx", stem, architecture) : ""});
+      const std::string own_stem = fmt::format("{}.{}", stem, *each);
+      jobs.push_back({source, *each, each == gives_ptx ? stem + ".ptx" : "", own_stem + ".cubin",
+                      is_portable(*each) ? "" : own_stem + ".ptx"});
     }
     if (gives_ptx == architectures.end()) {
       jobs.push_back({source, fmt::format("compute_{}", kOldestCapability), stem + ".ptx"});
@@ -124,8 +115,7 @@ void run_job(const KernelBuild& build, const Nvrtc& nvrtc, Job& job) {
 void build_cuda_kernels(const KernelBuild& build, manifest::Manifest& manifest) {
   const Nvrtc& nvrtc = Nvrtc::instance();
   std::vector<Job> jobs = plan_jobs(
-      build.sources, choose_architectures(build.options.architectures, nvrtc.capabilities()),
-      manifest.kernels);
+      build.sources, choose_architectures(build.options.architectures, nvrtc.capabilities()));
   build.run(jobs.size(), [&](size_t index) { run_job(build, nvrtc, jobs[index]); });
 
   std::unordered_map<std::string_view, std::vector<const Job*>> jobs_by_source;

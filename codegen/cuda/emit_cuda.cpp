@@ -38,7 +38,7 @@ class CudaEmitter {
  public:
   CudaEmitter(const Function& body, const CudaOptions& options)
       : body_(body), options_(options), signature_(body, Device::kCuda, options.wide_index) {
-    emitted_.includes = {"graphc/overlap.cuh", "graphc/scalar.h", "graphc/vector.cuh"};
+    emitted_.includes = {"graphc/scalar.h", "graphc/vector.cuh"};
   }
 
   kernel::Emitted run(const std::vector<std::string>& source_nodes) {
@@ -60,7 +60,6 @@ class CudaEmitter {
     for (const Entry& entry : entries_) emitted_.kernel.variants.push_back(entry.variant);
     for (const Entry& entry : hopper_entries_)
       emitted_.kernel.hopper_variants.push_back(entry.variant);
-    emitted_.kernel.may_start_early = true;
     emitted_.read_operands = signature_.read_operands();
     emitted_.code = assemble(source_nodes);
     return std::move(emitted_);
@@ -95,7 +94,10 @@ class CudaEmitter {
     variant_.threads = block_threads;
     variant_.blocks = ceil_div(count, each_block);
     signature_.must_hold(count);
-    out_.line("await_earlier_kernels();");
+    if (options_.hopper) {
+      emitted_.includes.insert("graphc/overlap.cuh");
+      out_.line("await_earlier_kernels();");
+    }
     const std::string_view index = signature_.index_type();
     if (each_block == 1) {
       out_.line("const {} {} = blockIdx.x;", index, name);

@@ -18,7 +18,7 @@ struct CudaOptions {
   bool tf32 = false;
   bool wide_index = false;  // otherwise only where sizes are known to need it
   GpuModel gpu;
-  std::optional<GpuModel> hopper;  // for the kernels' `hopper_variants`
+  std::optional<GpuModel> hopper;  // if the code is also built for manifest::kHopperArchitecture
   // They become the first variants, in order. The compiler's own follow, unless the condition of
   // one of these is 1. A name that is not among the kernel's candidates is an InputError.
   std::vector<ForcedSchedule> forced;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "core/manifest.h"
+
 namespace graphc {
 namespace {
 
@@ -52,9 +54,8 @@ GpuModel gpu_model(const std::vector<std::string>& architectures) {
 }
 
 std::optional<GpuModel> hopper_model(const std::vector<std::string>& architectures) {
-  if (!architectures.empty() && std::ranges::count(architectures, "sm_90") == 0)
-    return std::nullopt;
-  GpuModel model = model_of("sm_90");
+  if (std::ranges::count(architectures, manifest::kHopperArchitecture) == 0) return std::nullopt;
+  GpuModel model = model_of(manifest::kHopperArchitecture);
   model.is_hopper = true;
   return model;
 }

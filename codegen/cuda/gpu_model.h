@@ -27,7 +27,7 @@ struct GpuModel {
 // For architectures such as "sm_80": the largest GPU among them, with the least shared memory.
 // None stands for sm_80 and sm_90, so that the sources do not depend on the machine that made them.
 GpuModel gpu_model(const std::vector<std::string>& architectures);
-// If sm_90 is among them.
+// If sm_90a is among them.
 std::optional<GpuModel> hopper_model(const std::vector<std::string>& architectures);
 
 }  // namespace graphc

@@ -25,6 +25,7 @@ struct MatmulShape {
   bool suits_warpgroups = false;
   bool a_is_matrix = false;  // that a manifest::TensorMap describes
   bool b_is_matrix = false;
+  int epilogue_instructions = 0;  // roughly, for each result
 };
 
 // The first whose condition holds is launched. Fixed sizes get one, and others up to two more, each

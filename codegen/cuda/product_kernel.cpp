@@ -1,6 +1,7 @@
 #include "codegen/cuda/product_kernel.h"
 
 #include <algorithm>
+#include <array>
 
 #include "codegen/cuda/operand_matrix.h"
 #include "core/error.h"
@@ -19,6 +20,19 @@ bool loads_fit_vectors(const kernel::Program& program) {
     return load == nullptr || !variable.is_vector ||
            program.lanes / load->lanes_sharing * byte_width(variable.dtype) <= kVectorBytes;
   });
+}
+
+int instructions_for_each_product(const kernel::EpilogueForm& epilogue) {
+  constexpr int kLibraryFunction = 20;
+  int count = 0;
+  for (const kernel::VariableId id : epilogue.block.lane) {
+    const auto* compute = std::get_if<kernel::Compute>(&epilogue.program.variables[id].definition);
+    if (compute == nullptr) continue;
+    constexpr std::array kLong = {Op::kDiv, Op::kErf,     Op::kExp, Op::kLog,
+                                  Op::kPow, Op::kSigmoid, Op::kTanh};
+    count += std::ranges::count(kLong, compute->op) > 0 ? kLibraryFunction : 1;
+  }
+  return count * epilogue.program.lanes / epilogue.products;
 }
 
 }  // namespace
@@ -48,6 +62,7 @@ ProductKernel::Matmul ProductKernel::lower(const Function& body, const Node& mat
     product.b_matrix = as_matrix(form.b, columns, depth);
     product.shape.a_is_matrix = product.a_matrix.has_value();
     product.shape.b_is_matrix = product.b_matrix.has_value();
+    product.shape.epilogue_instructions = instructions_for_each_product(form.epilogue);
   }
   if (!form.a.along_depth || !form.b.along_depth || form.b.program.lanes < lanes) return product;
 

@@ -13,9 +13,21 @@ constexpr int kBlockSharedBytes = 227 * 1024;
 // Then the next kernel's block fits beside this one, and can start early.
 constexpr int kHalfOfSharedBytes = 113 * 1024;
 
-constexpr WarpgroupPlan kLargeTiles[] = {{128, 256, 2, 1}, {128, 192, 2, 1}, {128, 128, 2, 1},
-                                         {128, 128, 1, 2}, {128, 128, 2, 2}, {128, 96, 1, 2},
-                                         {128, 64, 2, 2},  {128, 64, 2, 1},  {64, 128, 1, 1}};
+// Of one multiprocessor.
+constexpr double kPortBytesPerClock = 64;
+constexpr double kCacheBytesPerClock = 44;  // its share of the L2 cache, when all of them read
+constexpr double kInstructionsPerClockOfGroup = 1.6;
+constexpr double kInstructionsOfPatches = 4;  // for each result
+
+// In clocks.
+constexpr double kStart = 2000;
+constexpr double kLoad = 900;
+constexpr double kTileChange = 300;
+constexpr double kGatherClocksPerLine = 3;
+
+constexpr WarpgroupPlan kLargeTiles[] = {
+    {128, 256, 2, 1}, {128, 192, 2, 1}, {128, 128, 2, 1}, {128, 128, 1, 2}, {128, 128, 2, 2},
+    {128, 96, 1, 2},  {128, 64, 2, 2},  {128, 64, 2, 1},  {128, 64, 1, 2},  {64, 128, 1, 1}};
 constexpr WarpgroupPlan kSmallTiles[] = {{64, 64}, {64, 32}, {64, 16}};
 
 WarpgroupPlan with_stages_in(int bytes, WarpgroupPlan plan) {
@@ -76,18 +88,24 @@ Schedule schedule_of(const WarpgroupPlan& plan, const MatmulShape& shape) {
 double estimated_clocks(const WarpgroupPlan& plan, const MatmulShape& shape, const GpuModel& gpu) {
   const double tiles = value_of(plan.tiles(shape));
   const double each = std::ceil(tiles / gpu.multiprocessors);
-  const double steps = value_of(ceil_div(shape.depth, WarpgroupPlan::kDepth));
   const double rows = std::min<double>(plan.rows, value_of(shape.rows));
   const double columns = std::min<double>(plan.columns, value_of(shape.columns));
-  const double rate = std::min(64.0, 44 * gpu.multiprocessors * each / tiles);
+
+  // Narrow products wait for their operands in shared memory.
   const double products = plan.rows / 64.0 * std::max(2.0 * plan.columns, 64.0 + plan.columns);
-  const double step =
-      std::max({products, (rows + columns) * kLineBytes / rate, 900.0 / plan.stages});
-  const double epilogue = 300 + 0.15 * plan.rows * plan.columns / plan.groups;
-  const double body = plan.teams > 1
-                          ? each * std::max(steps * step, (steps * step + epilogue) / 2) + epilogue
-                          : each * (steps * step + epilogue);
-  return 2000 + body;
+  const double rate =
+      std::min(kPortBytesPerClock, kCacheBytesPerClock * gpu.multiprocessors * each / tiles);
+  const double loading = (rows + columns) * kLineBytes / rate;
+  const double gathering = kGatherClocksPerLine * ((shape.a_is_matrix ? 0 : plan.rows) +
+                                                   (shape.b_is_matrix ? 0 : plan.columns));
+  const double step = std::max({products, loading, gathering, kLoad / plan.stages});
+  const double loop = value_of(ceil_div(shape.depth, WarpgroupPlan::kDepth)) * step;
+
+  const double instructions =
+      plan.rows * plan.columns / 32.0 * (kInstructionsOfPatches + shape.epilogue_instructions);
+  const double epilogue = kTileChange + instructions / (kInstructionsPerClockOfGroup * plan.groups);
+  const double tile = std::max(loop, (loop + epilogue) / plan.teams);
+  return kStart + loop + epilogue + (each - 1) * tile;
 }
 
 }  // namespace graphc

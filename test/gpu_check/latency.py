@@ -118,9 +118,10 @@ class Contest:
 
     def _graphc(self, batch: Batch) -> Run:
         example = tuple(tensor.cpu() for tensor in batch.inputs)
-        graphc.compile(
-            torch.export.export(self._on_host, example), batch.artifact, precision="fp16"
-        )
+        program = torch.export.export(self._on_host, example)
+        is_hopper = self._device == "cuda" and torch.cuda.get_device_capability() == (9, 0)
+        arch = ["sm_90a"] if is_hopper else []
+        graphc.compile(program, batch.artifact, precision="fp16", arch=arch)
         return self._loaded(batch)
 
     def _tuned(self, batch: Batch) -> Run:

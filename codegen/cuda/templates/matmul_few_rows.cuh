@@ -137,7 +137,7 @@ __device__ inline void stream_columns(const Problem& problem, const Sharing& sha
   const int lane = threadIdx.x % 32;
   const StepRange<Index> steps = sharing.share_of((problem.depth() + kStepDepth - 1) / kStepDepth);
   Sums sums[kGroups];
-  if (X_PREFETCH) prefetch_columns<Tile>(problem, sharing.tile(), steps.first * kStepDepth,
+  prefetch_columns<Tile>(problem, sharing.tile(), steps.first * kStepDepth,
                          (steps.first + steps.count) * kStepDepth, Tile::kThreads);
   await_earlier_kernels();
 

@@ -179,7 +179,7 @@ __device__ inline void pipelined_matmul(const Problem& problem, const Sharing& s
 
   const StepRange<Index> steps =
       sharing.share_of((problem.depth() + Tile::kDepth - 1) / Tile::kDepth);
-  if (X_PREFETCH) prefetch_columns<Tile>(problem, sharing.tile(), steps.first * Tile::kDepth,
+  prefetch_columns<Tile>(problem, sharing.tile(), steps.first * Tile::kDepth,
                          (steps.first + steps.count) * Tile::kDepth, Tile::kThreads);
   await_earlier_kernels();
 #pragma unroll 1

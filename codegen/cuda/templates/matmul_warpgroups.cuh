@@ -11,10 +11,6 @@
 
 namespace graphc {
 
-#ifndef X_FENCE
-#define X_FENCE 1
-#endif
-
 // A team of Groups warpgroups computes Rows x Columns results. Each takes 64 or 128 of the rows.
 template <int Rows, int Columns, int Stages, int Groups, int Teams>
 struct WarpgroupTile {
@@ -190,17 +186,19 @@ class WarpgroupAccumulator {
     for (int column = threadIdx.x % kPerRow * kWidth; column < Tile::kPatchColumns;
          column += kPerRow * kWidth) {
       if (!in_range<Tile::kColumns>(left + column, problem.columns())) return;
-      const auto finish = [&](int row) {
-        problem.finish(batch, top + row, left + column,
-                       load<kWidth>(shared_pointer<float>(patch_ + Patch::offset(row, column))));
+      const auto finish = [&](int down) {
+        const unsigned offset = advance(Patch::offset(first_row, column), Patch::offset(down, 0));
+        problem.finish(batch, top + first_row + down, left + column,
+                       load<kWidth>(shared_pointer<float>(patch_ + offset)));
       };
       // With no test between the rows, their loads of a residual overlap.
       if (in_range<Tile::kRows>(top + 15, problem.rows())) {
 #pragma unroll
-        for (int down = 0; down < 16; down += kRowsPerPass) finish(first_row + down);
+        for (int down = 0; down < 16; down += kRowsPerPass) finish(down);
       } else {
 #pragma unroll 1
-        for (int row = first_row; row < problem.rows() - top; row += kRowsPerPass) finish(row);
+        for (int down = 0; first_row + down < problem.rows() - top; down += kRowsPerPass)
+          finish(down);
       }
     }
   }
@@ -231,7 +229,7 @@ __device__ inline void multiply_stages(const Problem& problem, unsigned tiles, u
 #pragma unroll 1
     do {
       Tile::filled(ring.stage).wait_for_end_of(ring.lap);
-      if constexpr (Gathers && X_FENCE) fence_for_engines();
+      if constexpr (Gathers) fence_for_engines();
       sums.start_multiplying(ring.stage * Tile::kStageBytes, step == 0);
       wait_for_products<1>();
       if (step > 0) arrive_as_warp(Tile::emptied(in_use));
@@ -279,7 +277,7 @@ __device__ inline void matmul_warpgroups(const Problem& problem, unsigned tiles,
   const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
   if (warp < 4) {
     if constexpr (kMovesRegisters) give_up_registers<kFillerRegisters>();
-    if (X_PREFETCH && warp == 3) prefetch_columns<Tile>(problem, blockIdx.x, 0, problem.depth(), 32);
+    if (warp == 3) prefetch_columns<Tile>(problem, blockIdx.x, 0, problem.depth(), 32);
     await_earlier_kernels();
     if (kGathers || threadIdx.x == 0) fill_stages<Tile>(problem, tiles, steps, a_map, b_map);
   } else {

@@ -1,17 +1,10 @@
-// From sm_90 on, a kernel may start while the one before it still runs. That hides its launch, and
-// lets it ask for its weights early. On older GPUs all of this is empty.
+// A kernel built for sm_90a may start while the one before it still runs. That hides its launch,
+// and lets it ask for its weights early. In other builds all of this is empty.
 #pragma once
 
 namespace graphc {
 
-#ifndef X_TRIGGER
-#define X_TRIGGER 1
-#endif
-#ifndef X_PREFETCH
-#define X_PREFETCH 1
-#endif
-
-#if __CUDA_ARCH__ >= 900
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
 constexpr bool kStartsEarly = true;
 #else
 constexpr bool kStartsEarly = false;
@@ -19,13 +12,12 @@ constexpr bool kStartsEarly = false;
 
 // Every thread calls this before it reads or writes global memory, and before it returns.
 __device__ inline void await_earlier_kernels() {
-#if __CUDA_ARCH__ >= 900
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
   // Compilers take what `const __restrict__` points to for constant, and move its loads across the
   // wait. They move none across a branch, so one follows that is never taken.
   long long clock;
-  if (X_TRIGGER == 0) asm volatile("griddepcontrol.launch_dependents;");
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  if (X_TRIGGER == 1) asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.launch_dependents;");
   asm volatile("mov.u64 %0, %%clock64;" : "=l"(clock)::"memory");
   if (clock == -1) __trap();
 #endif
@@ -33,7 +25,7 @@ __device__ inline void await_earlier_kernels() {
 
 // Needs no wait: the L2 cache sees whatever is written later.
 __device__ inline void prefetch(const void* address) {
-  if (X_PREFETCH) asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 }  // namespace graphc

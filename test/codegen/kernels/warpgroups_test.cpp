@@ -54,7 +54,7 @@ std::vector<Schedule> warpgroup_schedules(const Operands& operands) {
                                                     .suits_warpgroups = true,
                                                     .a_is_matrix = operands.maps_a(),
                                                     .b_is_matrix = operands.maps_b()},
-                                                   *hopper_model({}));
+                                                   *hopper_model({"sm_90a"}));
   std::erase_if(all, [](const Schedule& schedule) { return !schedule.warpgroups; });
   return all;
 }
@@ -64,7 +64,7 @@ Artifact with_schedules(const Module& module, const std::vector<Schedule>& sched
   REQUIRE(artifact.manifest.kernels.size() == 1);
   manifest::Kernel& kernel = artifact.manifest.kernels[0];
   const Size choice = module.main->parameters()[2].size(0);
-  CudaOptions options = cuda_options(module, {});
+  CudaOptions options = cuda_options(module, {.architectures = {"sm_90a"}});
   for (const Schedule& schedule : schedules) {
     options.forced.push_back(
         {schedule.name, is_less_equal(choice, std::ssize(options.forced) + 1)});
@@ -123,7 +123,7 @@ TEST_CASE("every warpgroup schedule multiplies mapped and gathered operands") {
   const std::vector<Schedule> schedules = warpgroup_schedules(operands);
   REQUIRE(!schedules.empty());
   const test::TemporaryFolder folder;
-  write_artifact(with_schedules(product_of(operands), schedules), {.architectures = {"sm_90"}},
+  write_artifact(with_schedules(product_of(operands), schedules), {.architectures = {"sm_90a"}},
                  folder.path() / "out");
   Session session(Model::load(folder.path() / "out", {test::device_under_test()}));
 

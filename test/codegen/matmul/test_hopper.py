@@ -45,7 +45,7 @@ def check(graphc, tmp_path):
 
     def compile_and_run(case, precision, *options):
         source, artifact = tmp_path / "model.onnx", tmp_path / "out"
-        options = ("--precision", precision, "--arch", "sm_90", *options)
+        options = ("--precision", precision, "--arch", "sm_90a", *options)
         for depth in DEPTHS:
             model, runs = case(depth)
             onnx.save(model, source)
