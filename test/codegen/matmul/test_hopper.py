@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 from support.onnx_text import model_from, normal, reseed
-from support.tool import assert_close, reference_outputs
+from support.tool import Graphc, assert_close, reference_outputs
 
 MULTIPROCESSORS = 132
 # None fills its last step of 64.
@@ -158,3 +158,45 @@ def test_convolutions_of_a_dynamic_batch(check, precision, stride):
         return model_from(nodes, runs[0], weights, dynamic={"x": ["batch", *image]}), runs
 
     assert mapped_operands(check(case, precision, "--dim", "batch=4..5")) == [1]
+
+
+def layer(path):
+    inputs = {"x": normal(200, 264, dtype=np.float16)}
+    weights = {"w": weight(328, 264).astype(np.float16)}
+    model = model_from("h = Gemm <transB = 1> (x, w) y = Softmax (h)", inputs, weights)
+    onnx.save(model, path)
+    return model, inputs
+
+
+def checked_schedules(graphc, artifact, model, inputs):
+    run = graphc.run(artifact, inputs, "--profile")
+    assert_close(run.outputs, reference_outputs(model, inputs), TOLERANCES["fp16"])
+    return " ".join(each["schedule"] for each in run.counts["profile"])
+
+
+@pytest.mark.parametrize(("built", "simulated"), [("sm_90a", "sm_80"), ("sm_90", "sm_90")])
+def test_hopper_code_needs_both_the_option_and_the_gpu(built, simulated, monkeypatch, tmp_path):
+    monkeypatch.setenv("GRAPHC_SIM_ARCH", simulated)
+    graphc = Graphc("sim")
+    model, inputs = layer(tmp_path / "model.onnx")
+    artifact = graphc.compile(tmp_path / "model.onnx", tmp_path / "out", "--arch", built)
+    product, _ = graphc.inspect(artifact, "--kernels")["kernels"]
+    assert bool(product["hopper_variants"]) == (built == "sm_90a")
+    assert "warpgroup" not in checked_schedules(graphc, artifact, model, inputs)
+
+
+def test_tuning_and_refitting_keep_to_warpgroups(graphc, tmp_path):
+    source = tmp_path / "model.onnx"
+    _, inputs = layer(source)
+    artifact = graphc.compile(source, tmp_path / "out", "--arch", "sm_90a")
+    np.savez(tmp_path / "inputs.npz", **inputs)
+    options = ("--device", graphc.device, "--candidates", 3, "--json")
+    report = json.loads(graphc("tune", artifact, "-i", tmp_path / "inputs.npz", *options).stdout)
+    (kernel,) = report["kernels"]
+    assert not any(trial["rejection"] for trial in kernel["trials"])
+    assert sum("warpgroup" in trial["schedule"] for trial in kernel["trials"]) > 1
+
+    retrained, _ = layer(source)
+    graphc("refit", artifact, source)
+    winner = kernel["trials"][kernel["winner"]]["schedule"]
+    assert winner in checked_schedules(graphc, artifact, retrained, inputs)
