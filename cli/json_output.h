@@ -8,18 +8,13 @@
 #include <string>
 #include <vector>
 
+#include "core/join.h"
 #include "core/json_text.h"
 #include "core/size.h"
 
 namespace graphc::cli {
 
 using Texts = std::vector<std::string>;
-
-inline std::string join(const Texts& items, std::string_view separator = ", ") {
-  std::string text;
-  for (const std::string& item : items) text.append(text.empty() ? "" : separator).append(item);
-  return text;
-}
 
 inline std::string json(const std::string& text) {
   return json_string(text);

@@ -5,6 +5,7 @@
 
 #include "codegen/cuda/product_kernel.h"
 #include "core/error.h"
+#include "core/join.h"
 
 namespace graphc {
 namespace {
@@ -285,7 +286,7 @@ class CudaEmitter {
                 parameter.comment.empty() ? "" : "  // " + parameter.comment);
     }
     if (const auto sizes = signature_.unsigned_sizes(); !sizes.empty()) {
-      file.line("  assume_nonnegative({});", kernel::join(sizes, ", "));
+      file.line("  assume_nonnegative({});", join(sizes));
     }
     file.append(entry.code);
     file.line("}}");

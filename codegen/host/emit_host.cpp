@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/kernel/problem.h"
+#include "core/join.h"
 #include "passes/rows.h"
 #include "passes/winograd.h"
 
@@ -294,7 +295,7 @@ class HostEmitter {
     }
     call_template("winograd", "convolve",
                   kernel::lower_convolution(body_, conv, {vectors_, vectors_}),
-                  "{" + kernel::join(sizes, ", ") + "}");
+                  "{" + join(sizes) + "}");
   }
 
   // `sizes` is printed first, since the Problem holds every size that has been.

@@ -1,6 +1,7 @@
 #include "codegen/kernel/printer.h"
 
 #include "core/error.h"
+#include "core/join.h"
 
 namespace graphc::kernel {
 namespace {
@@ -22,7 +23,7 @@ std::string apply_operator(Op op, DType dtype, const std::vector<std::string>& o
   const OpInfo& row = info(op);
   const bool may_overflow = !is_float(dtype) && row.domain == Domain::kNumber;
   if (row.symbol.empty() || may_overflow) {
-    return fmt::format("op::{}({})", op == Op::kNot ? "invert" : row.name, join(operands, ", "));
+    return fmt::format("op::{}({})", op == Op::kNot ? "invert" : row.name, join(operands));
   }
   if (operands.size() == 1) {
     return fmt::format(fmt::runtime(operands[0][0] == '-' ? "{}({})" : "{}{}"), row.symbol,

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "core/join.h"
+
 namespace graphc::kernel {
 namespace {
 
@@ -94,7 +96,7 @@ class ProblemPrinter {
     file.append(out_);
     file.close(";");
     file.blank();
-    return fmt::format("{}{{{}}}", name, join(members, ", "));
+    return fmt::format("{}{{{}}}", name, join(members));
   }
 
  private:

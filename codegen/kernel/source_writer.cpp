@@ -40,13 +40,4 @@ void SourceWriter::list_comment(std::string_view label, const std::vector<std::s
   add_line(current);
 }
 
-std::string join(const std::vector<std::string>& items, std::string_view separator) {
-  std::string text;
-  for (const std::string& item : items) {
-    if (&item != items.data()) text += separator;
-    text += item;
-  }
-  return text;
-}
-
 }  // namespace graphc::kernel

@@ -38,6 +38,4 @@ class SourceWriter {
   int depth_;
 };
 
-std::string join(const std::vector<std::string>& items, std::string_view separator);
-
 }  // namespace graphc::kernel
