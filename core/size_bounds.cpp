@@ -48,6 +48,8 @@ class Distances {
   }
 
  private:
+  static constexpr size_t kMostFactors = 12;  // each may double the terms
+
   static int64_t origin_of(const SizeAtom* atom) {
     return is_infinite(atom->range.min) ? 0 : atom->range.min;
   }
@@ -63,6 +65,7 @@ class Distances {
   Terms expand(std::span<const SizeTerm> terms) {
     Terms sum;
     for (const SizeTerm& term : terms) {
+      failed_ |= term.factors.size() > kMostFactors;
       Terms product = {{term.coefficient, {}}};
       for (const SizeAtom* factor : term.factors) {
         if (failed_) return {};
@@ -156,10 +159,16 @@ std::optional<Size> without_indices(Size size, Side side) {
   return bound;
 }
 
-bool provably_nonnegative(Size size, int& budget);
+// What a proof may spend before it gives up.
+struct ProofBudget {
+  int steps = 32;
+  int64_t factors = 4096;  // removing an atom rewrites every factor of the size
+};
+
+bool provably_nonnegative(Size size, ProofBudget& budget);
 
 // Tries to prove form.coefficient * atom + form.rest >= 0 by removing the atom.
-bool nonnegative_without(const SizeAtom& atom, const LinearForm& form, int& budget) {
+bool nonnegative_without(const SizeAtom& atom, const LinearForm& form, ProofBudget& budget) {
   const auto holds_at = [&](Size value) {
     return provably_nonnegative(form.coefficient * value + form.rest, budget);
   };
@@ -177,12 +186,16 @@ bool nonnegative_without(const SizeAtom& atom, const LinearForm& form, int& budg
   return provably_nonnegative(form.coefficient * scaled + atom.b * (form.rest + 1) - 1, budget);
 }
 
-bool provably_nonnegative(Size size, int& budget) {
+bool provably_nonnegative(Size size, ProofBudget& budget) {
   const Range range = size.range();
   if (range.min >= 0) return true;
-  if (range.max < 0 || --budget < 0) return false;
+  if (range.max < 0 || --budget.steps < 0) return false;
+  int64_t factors = 0;
+  for (const SizeTerm& term : terms_of(size)) factors += std::ssize(term.factors);
   for (const SizeTerm& term : terms_of(size)) {
     for (const SizeAtom* atom : term.factors) {
+      if (budget.factors < 0) return false;
+      budget.factors -= factors;
       const auto form = linear_in_atom(size, atom);
       if (!form) continue;
       if (atom->kind != AtomKind::kSymbol) {
@@ -291,7 +304,7 @@ bool provably_less_equal(Size a, Size b) {
     const Size difference = b - a;
     if (difference.range().min >= 0) return true;
     const auto lowest = without_indices(difference, Side::kLower);
-    int budget = 32;
+    ProofBudget budget;
     return lowest && provably_nonnegative(*lowest, budget);
   } catch (const InputError&) {
     return false;  // a step of the proof overflowed or passed a limit, which the sizes need not

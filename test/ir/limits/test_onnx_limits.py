@@ -148,6 +148,12 @@ OVER = {
     "size_factors": (lambda: squares(40, {"x": ["n"]}), "256 factors"),
     "size_terms": (lambda: concatenated_inputs(2049), "2048 terms"),
     "index_length": (lambda: shuffles(60), "100000 operations"),
+    "shape_from_data": (
+        lambda: model_from(
+            "y = Reshape (x, s)", {"x": X, "s": ints(*[1] * 64)}
+        ).SerializeToString(),
+        "100000 operations",
+    ),
     "sparse": (lambda: sparse(2**50), "tensor 'w0': over the limit of"),
     "many_sparse": (lambda: sparse(*[2**26] * 100), "bytes once expanded"),
     "element_count": (lambda: squares(40, None), "64 bits"),

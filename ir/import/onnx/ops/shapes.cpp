@@ -60,10 +60,11 @@ Value reshape(Builder& b, const Call& n) {
     if (may_be_code(asked[axis])) inferred[axis] = is_less(asked[axis], 0);
     others *= inferred[axis] == 0 ? shape[axis] : max(shape[axis], -shape[axis]);
   }
+  std::optional<Size> rest;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (inferred[axis] == 0) continue;
-    const Size rest = floor_div(x.type().element_count(), max(others, 1));
-    shape[axis] = max(shape[axis], inferred[axis] * rest);
+    if (!rest) rest = floor_div(x.type().element_count(), max(others, 1));
+    shape[axis] = max(shape[axis], inferred[axis] * *rest);
   }
   return b.reshape(x, shape);
 }
