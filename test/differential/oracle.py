@@ -28,6 +28,8 @@ ORDERING = {"Max", "Min", "ReduceMax", "ReduceMin", "Relu"}
 EXACT = MOVING | ORDERING | {"Cast", "Ceil", "Clip", "Floor", "MaxPool", "Round", "Sign", "TopK"}
 # They round once, so their error is relative to each element.
 ARITHMETIC = {"Add", "Div", "Mul", "Reciprocal", "Sqrt", "Sub"}
+# They subtract a rounded mean, so they magnify their own error even if their operand is exact.
+CENTERING = {"InstanceNormalization", "LayerNormalization"}
 
 # ONNX does not say what the other operators do with NaN or infinity, and runtimes differ.
 TAKES_NAN = MOVING | ARITHMETIC | {"AveragePool", "BatchNormalization", "Conv", "CumSum", "Einsum"}
@@ -113,6 +115,8 @@ class Oracle:
         for samples in operands.values():
             for array in samples.exact:
                 check_operand(node, array)
+        if node.op_type in CENTERING:
+            operands = {**operands, node.input[0]: self._roughen(operands[node.input[0]])}
         inputs = [declare(name, samples.exact[0]) for name, samples in operands.items()]
         outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
         model = make_model(helper.make_graph([node], "node", inputs, outputs), functions)
@@ -131,6 +135,17 @@ class Oracle:
         below = run([samples.below for samples in operands.values()])
         results = zip(exact, above, below, strict=True)
         return [self._disturb(node.op_type, Samples(*result)) for result in results]
+
+    def _roughen(self, x: Samples) -> Samples:
+        """The noise alternates in sign, so that no mean takes it away."""
+
+        def ripple(array: Array, noise: float) -> Array:
+            signs = (-1) ** np.indices(array.shape).sum(axis=0)
+            return np.asarray(array * (1 + noise * signs), array.dtype)
+
+        noise = self._accuracy.noise
+        above, below = [ripple(a, noise) for a in x.above], [ripple(a, -noise) for a in x.below]
+        return Samples(x.exact, above, below)
 
     def _disturb(self, operator: str, result: Samples) -> Samples:
         above, below = list(result.above), list(result.below)

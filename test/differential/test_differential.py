@@ -45,6 +45,13 @@ def test_a_result_that_is_only_rounding_error_is_rejected():
         g.op("Sub", g.op("Log", g.op("Exp", x)), x)
 
 
+def test_normalizing_equal_values_is_rejected():
+    g = Graph(0, 1, FULL, non_finite=False)
+    g.op("LayerNormalization", g.input([96]), g.weight(96), g.weight(96))
+    with pytest.raises(Rejected):
+        g.op("LayerNormalization", g.constant([1.3] * 96), g.weight(96), g.weight(96))
+
+
 def test_a_wrong_result_is_noticed(graphc, tmp_path):
     folder = generate(0).write(tmp_path)
     with np.load(folder / "out0.npz") as expected:
