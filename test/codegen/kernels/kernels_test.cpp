@@ -320,7 +320,7 @@ Tensor past_2_to_31() {
 TEST_CASE("kernels address a tensor past 2^31 elements") {
   const std::string rows = GENERATE("2049", "n");
   const Module module = parse_module(fmt::format(R"(symbol n [2049..]
-    func main(%x: u8[{0}, 1048576], %r: i64[3], %c: i64[3], %u: u8[3]) {{
+    func main(%x: u8[{0}, 1048576], %r: i64[3], %c: i64[3]) {{
       %heads: u8[{0}, 16] = view %x [1048576*i0 + i1]
       %mapped = not %heads
       %rows: u8[{0}] = reduce %heads by max
@@ -330,15 +330,34 @@ TEST_CASE("kernels address a tensor past 2^31 elements") {
       %a: f32[33, 64] = cast %bytes
       %b: f32[64, 33] = view %a [i0 + 64*i1]
       %product: f32[33, 33] = matmul %a, %b
-      %updated = scatter %x, %u, %r, %c axes [*, *] by add
-      %scattered: u8[{0}, 16] = view %updated [1048576*i0 + i1]
-      return %mapped, %rows, %scanned, %gathered, %product, %scattered }})",
+      return %mapped, %rows, %scanned, %gathered, %product }})",
                                                  rows));
-  const Tensors arguments = {past_2_to_31(), integers({2048, -1, 5}), integers({3, -1, 9}),
-                             Tensor::from_vector<uint8_t>(DType::kU8, {3}, {10, 20, 30})};
+  const Tensors arguments = {past_2_to_31(), integers({2048, -1, 5}), integers({3, -1, 9})};
   for (const Device target : {Device::kCuda, Device::kHost}) {
     check_against_evaluator(module, {arguments}, {.target = target, .wide_index = rows == "n"});
   }
+}
+
+void check_scatter_past_2_to_31(Device target) {
+  const std::string rows = GENERATE("2049", "n");
+  const Module module = parse_module(fmt::format(R"(symbol n [2049..]
+    func main(%x: u8[{0}, 1048576], %r: i64[3], %c: i64[3], %u: u8[3]) {{
+      %updated = scatter %x, %u, %r, %c axes [*, *] by add
+      %scattered: u8[{0}, 16] = view %updated [1048576*i0 + i1]
+      return %scattered }})",
+                                                 rows));
+  const Tensors arguments = {past_2_to_31(), integers({2048, -1, 5}), integers({3, -1, 9}),
+                             Tensor::from_vector<uint8_t>(DType::kU8, {3}, {10, 20, 30})};
+  check_against_evaluator(module, {arguments}, {.target = target, .wide_index = rows == "n"});
+}
+
+TEST_CASE("the host scatters past 2^31 elements") {
+  check_scatter_past_2_to_31(Device::kHost);
+}
+
+// A scatter copies its operand, which takes the simulator minutes and over 10 GB.
+TEST_CASE("CUDA scatters past 2^31 elements", "[.][exhaustive]") {
+  check_scatter_past_2_to_31(Device::kCuda);
 }
 
 TEST_CASE("loops run past 2^31 elements") {
