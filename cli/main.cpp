@@ -5,6 +5,10 @@
 #include <filesystem>
 #include <new>
 
+#ifdef GRAPHC_MIMALLOC
+#include <mimalloc.h>
+#endif
+
 #include "cli/command.h"
 
 namespace graphc::cli {
@@ -144,5 +148,9 @@ void register_command(const CommandInfo& info, std::unique_ptr<Command> (*make)(
 }  // namespace graphc::cli
 
 int main(int argc, char** argv) {
+#ifdef GRAPHC_MIMALLOC
+  // Passes read a large graph's nodes in no order, and so miss the TLB with small pages.
+  mi_option_set_default(mi_option_large_os_pages, 1);
+#endif
   return static_cast<int>(graphc::cli::run_guarded(argc, argv));
 }
