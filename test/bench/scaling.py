@@ -1,6 +1,8 @@
 """How the compiler's cost grows with a graph's size and a model's depth."""
 
+import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +13,16 @@ from support import models
 from support.tool import assert_close, reference_outputs
 
 # Short commands are repeated and the quickest counts, since noise only ever adds time.
-REPEATS = 3
+REPEATS = 5
 
 
 def quickest(meter: Meter, *arguments: object) -> Cost:
     costs = []
     for _ in range(REPEATS):
+        start = time.perf_counter()  # GNU time rounds down to 10 ms, too coarse for a ratio
         meter.graphc(*arguments)
-        costs.append(meter.last())
+        seconds = time.perf_counter() - start
+        costs.append(replace(meter.last(), seconds=seconds))
     return min(costs, key=lambda cost: cost.seconds)
 
 
@@ -41,7 +45,7 @@ def partition(folder: Path) -> Iterator[Figure]:
         small, large = costs
         yield duration(f"{name}, 100,000 nodes", large, at_most=2)
         yield Figure(f"{name}, peak memory", round(large.megabytes), "MB", at_most=500)
-        growth = large.seconds / max(small.seconds, 0.01)
+        growth = large.seconds / small.seconds
         yield Figure(f"{name}, time over that of 10,000 nodes", growth, "x", at_most=15)
         meter.graphc.compile(model, artifact, "--emit-only", *on_host)
         yield duration(f"{name}, every pass (compile --emit-only)", meter.last())
