@@ -351,12 +351,13 @@ void check_scatter_past_2_to_31(Device target) {
   check_against_evaluator(module, {arguments}, {.target = target, .wide_index = rows == "n"});
 }
 
-TEST_CASE("the host scatters past 2^31 elements") {
+TEST_CASE("the host and a real GPU scatter past 2^31 elements") {
   check_scatter_past_2_to_31(Device::kHost);
+  if (test::device_under_test() == DeviceChoice::kCuda) check_scatter_past_2_to_31(Device::kCuda);
 }
 
 // A scatter copies its operand, which takes the simulator minutes and over 10 GB.
-TEST_CASE("CUDA scatters past 2^31 elements", "[.][exhaustive]") {
+TEST_CASE("CUDA scatters past 2^31 elements", "[.exhaustive]") {
   check_scatter_past_2_to_31(Device::kCuda);
 }
 
