@@ -115,16 +115,20 @@ struct CommonFactor {
 
 std::optional<CommonFactor> find_common_factor(Size dividend, Size divisor) {
   std::vector<Size> candidates;
+  // Most terms propose the same factor, and each try costs a proof about the whole dividend.
+  const auto propose = [&](Size factor) {
+    if (std::ranges::find(candidates, factor) == candidates.end()) candidates.push_back(factor);
+  };
   Size shared = divisor;
   for (const auto& [indices, coefficient] : group_by_indices(dividend)) {
-    candidates.push_back(coefficient);
+    propose(coefficient);
     for (const SizeTerm& term : terms_of(coefficient)) {
-      candidates.push_back(common_term(sum_of({term}), divisor));
+      propose(common_term(sum_of({term}), divisor));
     }
-    candidates.push_back(common_term(coefficient, divisor));
+    propose(common_term(coefficient, divisor));
     shared = common_term(coefficient, shared);
   }
-  candidates.push_back(shared);
+  propose(shared);
   for (const Size factor : candidates) {
     if (factor == 1 || factor == divisor || sign_beside(factor, dividend).min < 0) continue;
     const auto rest = exact_quotient(divisor, factor);

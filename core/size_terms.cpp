@@ -254,24 +254,32 @@ std::optional<LinearForm> linear_in_atom(Size size, const SizeAtom* atom) {
 }
 
 std::vector<IndexGroup> group_by_indices(Size size) {
+  // Each coefficient is summed once: term by term, a long one would take quadratic time.
   std::vector<IndexGroup> groups;
-  const auto add = [&](Size indices, Size coefficient) {
-    for (IndexGroup& group : groups) {
-      if (group.indices != indices) continue;
-      group.coefficient += coefficient;
-      return;
-    }
-    groups.push_back({indices, coefficient});
+  std::vector<std::vector<SizeTerm>> coefficients;
+  const auto add = [&](Size indices, SizeTerm term) {
+    const auto found = std::ranges::find(groups, indices, &IndexGroup::indices);
+    if (found != groups.end())
+      return coefficients[found - groups.begin()].push_back(std::move(term));
+    groups.push_back({indices, 0});
+    coefficients.push_back({std::move(term)});
   };
   for (const SizeTerm& term : terms_of(size)) {
     Size indices = 1;
-    Size coefficient = term.coefficient;
+    SizeTerm coefficient{term.coefficient, {}};
     for (const SizeAtom* factor : term.factors) {
-      (factor->has_index ? indices : coefficient) *= factor->self;
+      if (factor->has_index) {
+        indices *= factor->self;
+      } else {
+        coefficient.factors.push_back(factor);
+      }
     }
-    add(indices, coefficient);
+    add(indices, std::move(coefficient));
   }
-  if (constant_term(size) != 0) add(1, constant_term(size));
+  if (constant_term(size) != 0) add(1, {constant_term(size), {}});
+  for (size_t group = 0; group < groups.size(); ++group) {
+    groups[group].coefficient = sum_of(std::move(coefficients[group]));
+  }
   return groups;
 }
 
