@@ -29,12 +29,6 @@ int64_t checked_multiply(int64_t a, int64_t b) {
   return a;
 }
 
-std::vector<SizeTerm> all_terms(Size size) {
-  std::vector<SizeTerm> terms(terms_of(size).begin(), terms_of(size).end());
-  if (constant_term(size) != 0) terms.push_back({constant_term(size), {}});
-  return terms;
-}
-
 class Substituter {
  public:
   explicit Substituter(const SizeSubstitution& substitution) : substitution_(substitution) {}

@@ -200,6 +200,12 @@ std::span<const SizeTerm> terms_of(Size size) {
   return SizeAccess::polynomial(size)->terms;
 }
 
+std::vector<SizeTerm> all_terms(Size size) {
+  std::vector<SizeTerm> terms(terms_of(size).begin(), terms_of(size).end());
+  if (constant_term(size) != 0) terms.push_back({constant_term(size), {}});
+  return terms;
+}
+
 Size sum_of(std::vector<SizeTerm> terms, int64_t constant) {
   for (SizeTerm& term : terms) sort_factors(term.factors);
   std::sort(terms.begin(), terms.end(),
@@ -257,14 +263,7 @@ std::vector<IndexGroup> group_by_indices(Size size) {
   // Each coefficient is summed once: term by term, a long one would take quadratic time.
   std::vector<IndexGroup> groups;
   std::vector<std::vector<SizeTerm>> coefficients;
-  const auto add = [&](Size indices, SizeTerm term) {
-    const auto found = std::ranges::find(groups, indices, &IndexGroup::indices);
-    if (found != groups.end())
-      return coefficients[found - groups.begin()].push_back(std::move(term));
-    groups.push_back({indices, 0});
-    coefficients.push_back({std::move(term)});
-  };
-  for (const SizeTerm& term : terms_of(size)) {
+  for (const SizeTerm& term : all_terms(size)) {
     Size indices = 1;
     SizeTerm coefficient{term.coefficient, {}};
     for (const SizeAtom* factor : term.factors) {
@@ -274,9 +273,13 @@ std::vector<IndexGroup> group_by_indices(Size size) {
         coefficient.factors.push_back(factor);
       }
     }
-    add(indices, std::move(coefficient));
+    const auto group = std::ranges::find(groups, indices, &IndexGroup::indices) - groups.begin();
+    if (group == std::ssize(groups)) {
+      groups.push_back({indices, 0});
+      coefficients.emplace_back();
+    }
+    coefficients[group].push_back(std::move(coefficient));
   }
-  if (constant_term(size) != 0) add(1, {constant_term(size), {}});
   for (size_t group = 0; group < groups.size(); ++group) {
     groups[group].coefficient = sum_of(std::move(coefficients[group]));
   }

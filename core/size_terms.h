@@ -53,6 +53,8 @@ std::span<const SizeTerm> terms_of(Size size);
 inline int64_t constant_term(Size size) {
   return SizeAccess::constant_term(size);
 }
+// With the constant, as a last term that has no factors.
+std::vector<SizeTerm> all_terms(Size size);
 Size sum_of(std::vector<SizeTerm> terms, int64_t constant = 0);
 
 bool has_index(Size size);
