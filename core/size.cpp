@@ -34,7 +34,7 @@ class Substituter {
   explicit Substituter(const SizeSubstitution& substitution) : substitution_(substitution) {}
 
   Size operator()(Size size) {
-    std::vector<SizeTerm> terms;
+    SizeSum sum(constant_term(size));
     bool changed = false;
     for (const SizeTerm& term : terms_of(size)) {
       Size product = term.coefficient;
@@ -43,9 +43,9 @@ class Substituter {
         changed |= replacement != factor->self;
         product *= replacement;
       }
-      for (SizeTerm& part : all_terms(product)) terms.push_back(std::move(part));
+      sum += product;
     }
-    return changed ? sum_of(std::move(terms), constant_term(size)) : size;
+    return changed ? sum.total() : size;
   }
 
  private:

@@ -138,7 +138,7 @@ std::optional<Size> atom_without_indices(const SizeAtom& atom, Side side) {
 
 // A bound that holds for every value of the index symbols.
 std::optional<Size> without_indices(Size size, Side side) {
-  Size bound = 0;
+  SizeSum bound;
   for (const auto& [indices, coefficient] : group_by_indices(size)) {
     if (indices == 1) {
       bound += coefficient;
@@ -156,7 +156,7 @@ std::optional<Size> without_indices(Size size, Side side) {
     }
     bound += term;
   }
-  return bound;
+  return bound.total();
 }
 
 // What a proof may spend before it gives up.

@@ -41,18 +41,20 @@ Division divide_by_constant(Size dividend, int64_t divisor) {
 Division long_division(Size dividend, Size divisor) {
   if (divisor.is_constant()) return divide_by_constant(dividend, divisor.value());
   constexpr int kMostSteps = 256;
-  Division result{0, dividend};
+  SizeSum quotient;
+  SizeSum remainder(dividend);
   for (int step = 0; step < kMostSteps; ++step) {
     std::optional<SizeTerm> part;
-    for (const SizeTerm& term : terms_of(result.remainder)) {
+    for (const SizeTerm& term : remainder.terms()) {
       part = divide_terms(term, terms_of(divisor)[0]);
       if (part) break;
     }
     if (!part) break;
-    const Size quotient = sum_of({*part});
-    result = {result.quotient + quotient, result.remainder - quotient * divisor};
+    const Size multiple = sum_of({*part});
+    quotient += multiple;
+    remainder += -multiple * divisor;
   }
-  return result;
+  return {quotient.total(), remainder.total()};
 }
 
 // Takes out the whole multiples of a divisor, which must be positive if it is a constant.
@@ -66,16 +68,17 @@ Division split(Size dividend, Size divisor) {
     }
     return result;
   }
-  Division result{0, 0};
+  SizeSum quotient;
+  SizeSum remainder;
   for (const auto& [indices, coefficient] : group_by_indices(dividend)) {
     Division part = long_division(coefficient, divisor);
     if (part.remainder != 0 && (indices != 1 || part.remainder.range().min < 0)) {
       part = {0, coefficient};
     }
-    result.quotient += part.quotient * indices;
-    result.remainder += part.remainder * indices;
+    quotient += part.quotient * indices;
+    remainder += part.remainder * indices;
   }
-  return result;
+  return {quotient.total(), remainder.total()};
 }
 
 bool provably_within(Size size, Size extent) {
@@ -129,10 +132,14 @@ std::optional<CommonFactor> find_common_factor(Size dividend, Size divisor) {
     shared = common_term(coefficient, shared);
   }
   propose(shared);
+  constexpr int64_t kMostTermsTried = 4096;  // a long dividend gets only a few tries
+  int64_t terms_tried = 0;
   for (const Size factor : candidates) {
     if (factor == 1 || factor == divisor || sign_beside(factor, dividend).min < 0) continue;
     const auto rest = exact_quotient(divisor, factor);
     if (!rest || sign_beside(*rest, dividend).min < 0) continue;
+    terms_tried += std::ssize(terms_of(dividend));
+    if (terms_tried > kMostTermsTried) break;
     const auto [high, low] = split(dividend, factor);
     if (provably_within(low, factor)) return CommonFactor{factor, high, low, *rest};
   }

@@ -40,6 +40,10 @@ int compare_monomials(const SizeTerm& x, const SizeTerm& y) {
   return 0;
 }
 
+bool precedes(const SizeTerm& x, const SizeTerm& y) {
+  return compare_monomials(x, y) < 0;
+}
+
 struct AtomIdentity {
   size_t operator()(const SizeAtom* atom) const {
     return hash_combine(static_cast<size_t>(atom->kind), atom->name, atom->a, atom->b,
@@ -99,6 +103,22 @@ Bulk checked_bulk(std::span<const SizeTerm> terms) {
   return bulk;
 }
 
+std::vector<Size> symbols_in(std::span<const SizeTerm> terms) {
+  std::vector<Size> mentions;
+  for (const SizeTerm& term : terms) {
+    for (const SizeAtom* factor : term.factors) {
+      for (const Size part : {factor->self, factor->a, factor->b}) {
+        mentions.insert(mentions.end(), part.symbols().begin(), part.symbols().end());
+      }
+    }
+  }
+  // Most are repeats, and addresses compare much faster than structure.
+  std::ranges::sort(mentions, {}, SizeAccess::polynomial);
+  std::vector<Size> symbols(mentions.begin(), std::unique(mentions.begin(), mentions.end()));
+  std::ranges::sort(symbols, [](Size a, Size b) { return compare(a, b) < 0; });
+  return symbols;
+}
+
 class Interner {
  public:
   static Interner& instance() {
@@ -129,25 +149,11 @@ class Interner {
       return *found;
     }
     const Bulk bulk = checked_bulk(wanted.terms);
-    SizePolynomial& polynomial =
-        polynomials_.emplace_back(MeasuredPolynomial{std::move(wanted), bulk});
+    // The terms are copied, which leaves their spare capacity behind.
+    SizePolynomial& polynomial = polynomials_.emplace_back(
+        MeasuredPolynomial{{wanted.terms, range_of(wanted.terms), symbols_in(wanted.terms)}, bulk});
     polynomial_set_.insert(&polynomial);
-    summarize(polynomial);
     return &polynomial;
-  }
-
-  static void summarize(SizePolynomial& polynomial) {
-    polynomial.range = range_of(polynomial.terms);
-    std::vector<Size>& symbols = polynomial.symbols;
-    for (const SizeTerm& term : polynomial.terms) {
-      for (const SizeAtom* factor : term.factors) {
-        for (const Size part : {factor->self, factor->a, factor->b}) {
-          symbols.insert(symbols.end(), part.symbols().begin(), part.symbols().end());
-        }
-      }
-    }
-    std::sort(symbols.begin(), symbols.end(), [](Size a, Size b) { return compare(a, b) < 0; });
-    symbols.erase(std::unique(symbols.begin(), symbols.end()), symbols.end());
   }
 
   std::mutex mutex_;
@@ -156,6 +162,12 @@ class Interner {
   std::unordered_set<SizeAtom*, AtomIdentity, AtomIdentity> atom_set_;
   std::unordered_set<SizePolynomial*, PolynomialIdentity, PolynomialIdentity> polynomial_set_;
 };
+
+// The terms must be canonical.
+Size interned(std::vector<SizeTerm> terms, int64_t constant) {
+  if (terms.empty()) return constant;
+  return SizeAccess::make(Interner::instance().polynomial(std::move(terms)), constant);
+}
 
 void sort_factors(std::vector<const SizeAtom*>& factors) {
   std::sort(factors.begin(), factors.end(),
@@ -208,8 +220,7 @@ std::vector<SizeTerm> all_terms(Size size) {
 
 Size sum_of(std::vector<SizeTerm> terms, int64_t constant) {
   for (SizeTerm& term : terms) sort_factors(term.factors);
-  std::sort(terms.begin(), terms.end(),
-            [](const SizeTerm& x, const SizeTerm& y) { return compare_monomials(x, y) < 0; });
+  std::ranges::sort(terms, precedes);
   std::vector<SizeTerm> merged;
   for (SizeTerm& term : terms) {
     if (term.factors.empty()) {
@@ -221,8 +232,27 @@ Size sum_of(std::vector<SizeTerm> terms, int64_t constant) {
     }
   }
   std::erase_if(merged, [](const SizeTerm& term) { return term.coefficient == 0; });
-  if (merged.empty()) return constant;
-  return SizeAccess::make(Interner::instance().polynomial(std::move(merged)), constant);
+  return interned(std::move(merged), constant);
+}
+
+SizeSum& SizeSum::operator+=(Size size) {
+  constant_ += constant_term(size);
+  auto place = terms_.begin();
+  for (const SizeTerm& term : terms_of(size)) {
+    place = std::lower_bound(place, terms_.end(), term, precedes);
+    if (place == terms_.end() || place->factors != term.factors) {
+      place = terms_.insert(place, term);
+      continue;
+    }
+    place->coefficient = (Size(place->coefficient) + term.coefficient).value();
+    if (place->coefficient == 0) place = terms_.erase(place);
+  }
+  limits::kSizeTerms.check(terms_.size());
+  return *this;
+}
+
+Size SizeSum::total() const {
+  return interned(terms_, constant_.value());
 }
 
 const SizeAtom* as_atom(Size size) {

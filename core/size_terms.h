@@ -57,6 +57,21 @@ inline int64_t constant_term(Size size) {
 std::vector<SizeTerm> all_terms(Size size);
 Size sum_of(std::vector<SizeTerm> terms, int64_t constant = 0);
 
+// Adds up many sizes. A loop over `+` would intern each partial sum, and so take quadratic memory.
+class SizeSum {
+ public:
+  explicit SizeSum(Size first = 0) { *this += first; }
+
+  SizeSum& operator+=(Size size);
+  // As terms_of() would give them.
+  std::span<const SizeTerm> terms() const { return terms_; }
+  Size total() const;
+
+ private:
+  std::vector<SizeTerm> terms_;
+  Size constant_;
+};
+
 bool has_index(Size size);
 // The atom that the size is, if it is exactly one.
 const SizeAtom* as_atom(Size size);

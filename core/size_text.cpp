@@ -50,14 +50,14 @@ class Parser {
 
  private:
   Size sum() {
-    Size size = term();
+    SizeSum size(term());
     while (true) {
       if (accept("+")) {
         size += term();
       } else if (accept("-")) {
         size += -term();
       } else {
-        return size;
+        return size.total();
       }
     }
   }
@@ -144,8 +144,7 @@ class Parser {
 
 std::string print_size(Size size, const AtomPrinter& print_atom, std::string_view times) {
   if (size.is_constant()) return std::to_string(size.value());
-  std::vector<SizeTerm> terms(terms_of(size).begin(), terms_of(size).end());
-  if (constant_term(size) != 0) terms.push_back({constant_term(size), {}});
+  std::vector<SizeTerm> terms = all_terms(size);
   std::stable_partition(terms.begin(), terms.end(),
                         [](const SizeTerm& term) { return term.coefficient > 0; });
   std::string text;

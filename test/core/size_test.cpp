@@ -112,6 +112,25 @@ TEST_CASE("sizes print and parse") {
   CHECK_THROWS_AS(parse_size(std::string(10000, '('), resolve), InputError);
 }
 
+TEST_CASE("the longest sizes divide, print and parse") {
+  Size dividend = 1;
+  Size all = 1;
+  SizeBindings point;
+  for (int i = 0; i < 11; ++i) {
+    const Size symbol = resolve("s" + std::to_string(i));
+    dividend *= symbol + 1;
+    all *= symbol;
+    point[symbol] = i + 2;
+  }
+  const int64_t value = dividend.evaluate(point);
+  for (const Size divisor : {all, resolve("s0") + 3, Size(7)}) {
+    const Size quotient = floor_div(dividend, divisor);
+    CHECK(quotient.evaluate(point) == value / divisor.evaluate(point));
+    CHECK(parse_size(quotient.to_string(), resolve) == quotient);
+    CHECK(mod(dividend, divisor).evaluate(point) == value % divisor.evaluate(point));
+  }
+}
+
 TEST_CASE("simplification keeps values, and proofs are true") {
   std::mt19937 random(1);
   const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };

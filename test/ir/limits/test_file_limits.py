@@ -54,15 +54,21 @@ def test_tensor_files(compiled: Path, tmp_path: Path, name: str) -> None:
     assert str(tmp_path / "input") in message
 
 
+LETTERS = "abcdefghijk"
+LONG_PRODUCT = "*".join(f"({letter} + 1)" for letter in LETTERS)  # 2,048 terms
+
+
 @pytest.mark.parametrize(
     ("size", "words"),
     [
         ("(" * 50_000 + "n", "256 levels of nesting in a size"),
         ("n" + "*n" * 300, "256 factors"),
         ("*".join(f"(a{i} + b{i})" for i in range(60)), "2048 terms"),
+        ("+".join(f"a{i}" for i in range(2049)), "2048 terms"),
+        (f"{LONG_PRODUCT}//({'*'.join(LETTERS)}) + n" + "*n" * 300, "256 factors"),
         (f"{2**62}*n*2", "64 bits"),
     ],
-    ids=["brackets", "factors", "terms", "overflow"],
+    ids=["brackets", "factors", "terms", "sum", "after_a_long_division", "overflow"],
 )
 def test_sizes(tmp_path: Path, size: str, words: str) -> None:
     assert words in refusal(tmp_path, MODEL, "--shape", f"x=f32[{size}]")
