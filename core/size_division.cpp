@@ -16,8 +16,8 @@ struct Division {
 };
 
 std::optional<SizeTerm> divide_terms(SizeTerm term, const SizeTerm& divisor) {
-  if (term.coefficient % divisor.coefficient != 0) return std::nullopt;
-  term.coefficient /= divisor.coefficient;
+  if (floor_remainder(term.coefficient, divisor.coefficient) != 0) return std::nullopt;
+  term.coefficient = floor_quotient(term.coefficient, divisor.coefficient);
   for (const SizeAtom* factor : divisor.factors) {
     const auto found = std::find(term.factors.begin(), term.factors.end(), factor);
     if (found == term.factors.end()) return std::nullopt;
@@ -85,12 +85,18 @@ bool provably_within(Size size, Size extent) {
   return provably_less_equal(0, size) && provably_less(size, extent);
 }
 
+// Unsigned, since the lowest integer has no negative.
+uint64_t magnitude(int64_t value) {
+  return value < 0 ? -static_cast<uint64_t>(value) : value;
+}
+
 // The largest single term that divides every term of both sizes.
 Size common_term(Size a, Size b) {
   std::optional<SizeTerm> common;
   const auto narrow = [&](const SizeTerm& term) {
     if (!common) common = term;
-    common->coefficient = std::gcd(common->coefficient, term.coefficient);
+    common->coefficient =
+        static_cast<int64_t>(std::gcd(magnitude(common->coefficient), magnitude(term.coefficient)));
     std::vector<const SizeAtom*> unmatched = term.factors;
     std::vector<const SizeAtom*> shared;
     for (const SizeAtom* factor : common->factors) {

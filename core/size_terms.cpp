@@ -183,6 +183,7 @@ void sort_factors(std::vector<const SizeAtom*>& factors) {
 
 Size Size::symbol(std::string_view name, Range range) {
   if (range.min == range.max) return range.min;
+  range.min = std::max(range.min, -kUnbounded);
   return Interner::instance().atom({.name = std::string(name), .range = range});
 }
 

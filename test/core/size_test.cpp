@@ -104,6 +104,17 @@ TEST_CASE("size arithmetic refuses to overflow") {
   CHECK_THROWS_AS((n * n).evaluate({{n, int64_t{1} << 40}}), InputError);
 }
 
+TEST_CASE("the lowest integer divides like any other, or is refused") {
+  constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
+  const Size n = Size::symbol("n");
+  const Size m = Size::symbol("m", {1, kUnbounded});
+  CHECK_THROWS_AS(floor_div(kLowest * n, -1), InputError);
+  CHECK_THROWS_AS(exact_quotient(kLowest * n * m, -m), InputError);
+  CHECK(floor_div(kLowest * n + 1, 6).evaluate({{n, 1}}) == (kLowest + 1) / 6 - 1);
+  CHECK(mod(n + kLowest, 2 * m).evaluate({{n, 1}, {m, 2}}) == 1);
+  CHECK(Size::symbol("n", {kLowest, 0}) == Size::symbol("n", {-kUnbounded, 0}));
+}
+
 TEST_CASE("sizes print and parse") {
   for (const char* text : {"2*n + 1", "m - n", "3*((n + 1)//2)", "min(n, 512)", "-(n%4)"}) {
     CHECK(parse_size(text, resolve).to_string() == text);

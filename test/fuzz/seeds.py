@@ -56,6 +56,8 @@ def compiled(file: str) -> list[bytes]:
 
 def sizes() -> Iterator[bytes]:
     yield from (b"(4*n + a)//4 - min(n, 3)", b"max(a*b, -p) % (n + 1)", b"(n//2)*2 + n%2")
+    for extreme in (-(2**63), 2**63 - 1):  # mutation seldom finds these
+        yield from (b"(%d*a + n)//6" % extreme, b"min(n + %d, a) %% (2*p)" % extreme)
     for manifest in compiled("manifest.json"):
         yield from set(re.findall(rb'"(?:blocks|bytes)": "([^"]*)"', manifest))
 
