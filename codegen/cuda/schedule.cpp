@@ -8,7 +8,7 @@
 namespace graphc {
 
 Size Splitting::parts(Size tiles, Size useful) const {
-  if (most_parts == 1 || 2 * tiles.range().min > most_blocks) return 1;
+  if (most_parts == 1 || tiles.range().min > most_blocks / 2) return 1;
   return max(1, min(floor_div(most_blocks, max(tiles, 1)), min(useful, most_parts)));
 }
 

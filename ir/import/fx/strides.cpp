@@ -1,6 +1,7 @@
 #include "ir/import/fx/strides.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 namespace graphc::fx {
@@ -35,10 +36,10 @@ AxisOrder order_of(const Shape& shape, const Strides& strides) {
   // Axes that have one element, or that are broadcast, stay where they are.
   std::vector<std::pair<int64_t, int>> ranked;
   for (const int axis : order) {
-    if (shape[axis] != 1 && strides[axis] != 0) ranked.emplace_back(-typical(strides[axis]), axis);
+    if (shape[axis] != 1 && strides[axis] != 0) ranked.emplace_back(typical(strides[axis]), axis);
   }
   auto sorted = ranked;
-  std::ranges::sort(sorted);
+  std::ranges::stable_sort(sorted, std::greater(), &std::pair<int64_t, int>::first);
   for (size_t i = 0; i < ranked.size(); ++i) order[ranked[i].second] = sorted[i].second;
   return order;
 }
