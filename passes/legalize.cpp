@@ -4,6 +4,7 @@
 
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
+#include "passes/bisect.h"
 #include "passes/weight_recipe.h"
 
 namespace graphc {
@@ -38,10 +39,10 @@ std::optional<Value> legalize_matmul(Builder& builder, Value a, Value b, DType r
 
 // A constant amount keeps the padded size a simple expression.
 Size padding_for(Size overhang, Size span) {
-  for (int64_t amount = 0; amount < span.constant().value_or(0); ++amount) {
-    if (provably_less_equal(overhang, amount)) return amount;
-  }
-  return max(overhang, 0);
+  const auto suffices = [&](int64_t amount) { return provably_less_equal(overhang, amount); };
+  if (!span.is_constant() || span.value() < 1 || !suffices(span.value() - 1))
+    return max(overhang, 0);
+  return last_passing(span.value() - 1, -1, suffices);
 }
 
 // [N, output..., kernel..., C]. `more_channels` are zeros.

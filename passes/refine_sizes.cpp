@@ -4,21 +4,12 @@
 #include <numeric>
 
 #include "ir/copier.h"
+#include "passes/bisect.h"
 
 namespace graphc {
 namespace {
 
 constexpr int64_t kLargestBound = int64_t{1} << 32;
-
-// The last value in (low, high) that passes a test which `low` passes and `high` fails.
-template <typename Test>
-int64_t last_passing(int64_t low, int64_t high, const Test& test) {
-  while (std::abs(high - low) > 1) {
-    const int64_t middle = low + (high - low) / 2;
-    (test(middle) ? low : high) = middle;
-  }
-  return low;
-}
 
 // Cuts off the ends of the range on which the condition is provably false.
 Range narrow(Range range, Size symbol, Size condition) {

@@ -193,6 +193,15 @@ def test_inside_a_limit_compiles(graphc: Graphc, tmp_path: Path, name: str) -> N
     assert_close(graphc.run(artifact, inputs).outputs, outputs, 0)
 
 
+def test_a_huge_dilation_compiles(tmp_path: Path) -> None:
+    nodes = f"y = ConvTranspose <dilations = [{2**40}]> (x, w)"
+    (tmp_path / "model").write_bytes(encoded(nodes, {"w": normal(1, 1, 2)}, x=normal(1, 1, 3)))
+    options = ["--target", "cpu", "--emit-only"]
+    capped("compile", tmp_path / "model", "-o", tmp_path / "out", *options, status=0)
+    [output] = json.loads((tmp_path / "out/manifest.json").read_text())["outputs"]
+    assert output["shape"] == [1, 1, 2**40 + 3]
+
+
 SUM = "s = ReduceSum ({a}) y = Add (x, s)"
 UNFOLDED = {
     "doubling": chain("v0 = Neg (w)", "{b} = Concat <axis = 0> ({a}, {a})", 18, SUM),
