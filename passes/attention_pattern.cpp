@@ -10,7 +10,7 @@ namespace graphc {
 namespace {
 
 constexpr int64_t kLargestHead = 256;
-constexpr size_t kLongestScoreFormula = 48;
+constexpr int kLongestScoreFormula = 48;
 
 bool is_head_size(Size size) {
   return size.is_constant() && size.value() >= 1 && size.value() <= kLargestHead;
@@ -134,7 +134,12 @@ class Matcher {
   bool take_scores() {
     if (!may_carry_scores(*pattern_.logits.node)) return false;
     std::vector<const Node*> seen = {pattern_.logits.node};
-    for (size_t next = 0; next < seen.size() && seen.size() < kLongestScoreFormula; ++next) {
+    // Fusion may add casts, after which this must match again.
+    const auto is_too_long = [&] {
+      const auto computes = [](const Node* node) { return node->op != Op::kCast; };
+      return std::ranges::count_if(seen, computes) >= kLongestScoreFormula;
+    };
+    for (size_t next = 0; next < seen.size() && !is_too_long(); ++next) {
       const Node& node = *seen[next];
       if (pattern_.scores == nullptr && fits_as_scores(node)) pattern_.scores = &node;
       if (node.op == Op::kMatMul) continue;
@@ -145,7 +150,7 @@ class Matcher {
         }
       }
     }
-    if (pattern_.scores == nullptr || seen.size() >= kLongestScoreFormula) return false;
+    if (pattern_.scores == nullptr || is_too_long()) return false;
 
     std::sort(seen.begin(), seen.end(), [](const Node* a, const Node* b) { return a->id < b->id; });
     std::vector<const Node*> derived = {pattern_.scores};

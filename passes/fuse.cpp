@@ -89,6 +89,7 @@ class KernelFormer {
       const size_t which = stack.back().second++;
       if (which == node.operands.size()) {
         kernel.members.push_back(&node);
+        if (plan_[node.id].rounded && &node != &root) kernel.rounded.push_back(&node);
         stack.pop_back();
         continue;
       }

@@ -8,6 +8,7 @@
 #include "ir/index_map.h"
 #include "passes/attention_pattern.h"
 #include "passes/rows.h"
+#include "passes/views.h"
 
 namespace graphc {
 namespace {
@@ -77,6 +78,7 @@ class Planner {
         reshapes_(function.nodes().size()),
         accesses_(function.nodes().size()),
         in_memory_(function.nodes().size()),
+        summed_(function.nodes().size()),
         decisions_(function.nodes().size()) {}
 
   std::vector<FusionDecision> run() {
@@ -98,7 +100,12 @@ class Planner {
     own.formula_cost = 1;
     own.from_weights = formula || node.op == Op::kConstant;
     own.anchored = node.kind() == OpKind::kReduction || node.kind() == OpKind::kContraction;
-    if (node.op == Op::kReduce) own.row_width = reduced_width(node);
+    if (node.op == Op::kReduce) {
+      own.row_width = reduced_width(node);
+      if (node.get<attr::Combine>().combiner == Op::kAdd) {
+        summed_[under_views(node.operands[0]).node->id] = true;
+      }
+    }
     for (const Value operand : node.operands) {
       const Ancestry& source = ancestry_[operand.node->id];
       formula = formula && source.formula_cost > 0;
@@ -178,7 +185,16 @@ class Planner {
         groups_.push_back({.partition = node.partition});
       }
     }
+    const auto is_elsewhere = [&](const Access& one) { return one.group != accesses[0].group; };
+    decision.rounded = may_stay_unrounded(node) && std::ranges::any_of(accesses, is_elsewhere);
     for (const Access& access : accesses) join(node, access);
+  }
+
+  // A kernel holds 16-bit floats as f32, and fuses the products that it sums.
+  bool may_stay_unrounded(const Node& node) const {
+    if (node.op != Op::kAdd && node.op != Op::kSub && node.op != Op::kMul) return false;
+    const DType dtype = node.type().dtype;
+    return is_half(dtype) || (is_float(dtype) && node.op == Op::kMul && summed_[node.id]);
   }
 
   // Pieces that end kernels of their own are in memory already, so joining them would be a copy.
@@ -319,6 +335,7 @@ class Planner {
   std::vector<bool> reshapes_;
   std::vector<std::vector<Access>> accesses_;
   std::vector<bool> in_memory_;
+  std::vector<bool> summed_;
   std::vector<FusionDecision> decisions_;
   std::vector<Group> groups_;
 };

@@ -44,7 +44,10 @@ FunctionRef build(const KernelNodes& kernel, Device device, std::string name) {
       const bool computed = inside != copies.end() && !reads_from_memory(*member, which);
       operand = computed ? inside->second->value() : parameters.at(operand);
     }
-    copies[member] = &body->append(std::move(copy));
+    const Node*& result = copies[member] = &body->append(std::move(copy));
+    if (std::ranges::find(kernel.rounded, member) != kernel.rounded.end()) {
+      result = &body->append({Op::kCast, {result->value()}, member->types, {}, {}, device});
+    }
   }
   body->set_results({body->nodes().back()->value()});
   return body;

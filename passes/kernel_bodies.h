@@ -14,6 +14,8 @@ namespace graphc {
 struct KernelNodes {
   std::vector<const Node*> members;
   std::vector<Value> operands;
+  // Each of these members is followed by a cast to its own type, which rounds it.
+  std::vector<const Node*> rounded;
 };
 
 // Shared by all the functions of a module.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "ir/dependencies.h"
 
 namespace graphc::kernel {
 namespace {
@@ -23,6 +24,14 @@ std::string total_name(Op combiner, size_t pass) {
   std::string_view stem = combiner == Op::kAdd ? "sum" : "product";
   if (combiner == Op::kMin || combiner == Op::kMax) stem = info(combiner).name;
   return fmt::format("row_{}{}", stem, pass + 1);
+}
+
+bool sums_own_products(const Function& body, const Node& total) {
+  if (total.get<attr::Combine>().combiner != Op::kAdd || !is_float(total.type().dtype)) return false;
+  const std::vector<int> uses = count_uses(body);
+  const Node* term = total.operands[0].node;
+  while (term->op == Op::kView && uses[term->id] == 1) term = term->operands[0].node;
+  return term->op == Op::kMul && uses[term->id] == 1;
 }
 
 void add_pass(RowForm& form, Lowering& lowering, const Node& node, Size position, bool keep,
@@ -89,8 +98,9 @@ RowForm lower_rows(const Function& body, Vectors widest, const std::function<boo
         const Size column = lowering.vector_index("column", form.width);
         const Size position = row * form.width + column;
         for (const auto& node : body.nodes()) {
-          if (node->op == Op::kReduce)
-            add_pass(form, lowering, *node, position, keep(form.columns));
+          if (node->op != Op::kReduce) continue;
+          add_pass(form, lowering, *node, position, keep(form.columns));
+          form.passes.back().sums_products = sums_own_products(body, *node);
         }
         form.contiguous =
             lanes > 1 ? lowering.has_vector_load() : lowering.reads_contiguously_along(column);
@@ -126,6 +136,7 @@ RowForm lower_side_by_side_rows(const Function& body, Vectors widest, int axes) 
         for (const auto& node : body.nodes()) {
           if (node->op != Op::kReduce) continue;
           add_pass(form, lowering, *node, position, false, vectors.lanes > 1);
+          form.passes.back().sums_products = sums_own_products(body, *node);
         }
         lowering.leave_loops();
         form.output = lowering.finish_block(lowering.element(root, row));

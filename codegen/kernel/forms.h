@@ -50,6 +50,7 @@ struct RowPass {
   Block block;
   Op combiner = Op::kAdd;
   VariableId total = kNone;
+  bool sums_products = false;  // that nothing else reads, so that they need no rounding
 };
 
 // `row` counts rows, and `column` the vectors in one.

@@ -204,6 +204,12 @@ std::string Printer::accumulate(const RowPass& pass, const Accumulator& total,
                                 std::string_view lane) const {
   const std::string target =
       total.lanes == 0 ? total.name : fmt::format("{}[{}]", total.name, lane);
+  const Variable& term = program_.variables[pass.block.result];
+  if (pass.sums_products && term.dtype == total.dtype) {
+    const std::vector<VariableId>& factors = std::get<Compute>(term.definition).operands;
+    return fmt::format("{0} = op::multiply_add({1}, {2}, {0});", target,
+                       read(factors[0], total.dtype), read(factors[1], total.dtype));
+  }
   const std::vector<std::string> operands = {target, read(pass.block.result, total.dtype)};
   return fmt::format("{} = {};", target, apply_operator(pass.combiner, total.dtype, operands));
 }

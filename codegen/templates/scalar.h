@@ -99,6 +99,20 @@ GRAPHC_MATH(pow, pow)
 GRAPHC_MATH(atan2, atan2)
 #undef GRAPHC_MATH
 
+// a * b + c, in one instruction where the processor has it. No compiler may fuse the two by itself,
+// since the product's other readers would then see another value.
+template <typename T>
+GRAPHC_INLINE T multiply_add(T a, T b, T c) {
+#if defined(__CUDACC__) || defined(__FMA__) || defined(__aarch64__) || defined(__FP_FAST_FMA)
+  if constexpr (sizeof(T) == sizeof(float))
+    return GRAPHC_LIBM(fmaf)(a, b, c);
+  else
+    return GRAPHC_LIBM(fma)(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
 #ifdef __CUDACC__
 GRAPHC_INLINE float rsqrt(float x) {
   return ::rsqrtf(x);

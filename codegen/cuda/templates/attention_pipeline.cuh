@@ -298,7 +298,7 @@ class AttentionThread {
         const auto [earlier, added] = whole.merge(parts[part].totals[row]);
 #pragma unroll
         for (int lane = 0; lane < kVector; ++lane) {
-          sum[lane] = sum[lane] * earlier + term[lane] * added;
+          sum[lane] = fmaf(sum[lane], earlier, term[lane] * added);
         }
       }
     }

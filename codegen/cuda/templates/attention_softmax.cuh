@@ -62,7 +62,7 @@ struct alignas(8) SoftmaxTotals {
   __device__ Factors merge(SoftmaxTotals other) {
     const float higher = fmaxf(peak, other.peak);
     const Factors factors{softmax_weight(peak, higher), softmax_weight(other.peak, higher)};
-    sum = sum * factors.own + other.sum * factors.other;
+    sum = fmaf(sum, factors.own, other.sum * factors.other);
     peak = higher;
     return factors;
   }

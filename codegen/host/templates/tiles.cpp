@@ -46,7 +46,8 @@ void multiply_tile(const Product& product, const float* const* rows, float* sums
       ahead.address += ahead.step;
 #pragma GCC unroll 32
       for (int at = 0; at < Rows * Vectors; ++at) {
-        tile[at / Vectors][at % Vectors] += a[at / Vectors][k] * line[at % Vectors];
+        Floats& sum = tile[at / Vectors][at % Vectors];
+        sum = multiply_add(a[at / Vectors][k], line[at % Vectors], sum);
       }
       b += kPanel;
     } while (++k != run);

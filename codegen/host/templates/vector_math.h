@@ -5,6 +5,10 @@
 
 #include "graphc/scalar.h"
 
+#ifdef __aarch64__
+#include <arm_neon.h>
+#endif
+
 namespace graphc {
 
 #if defined(__AVX512F__)
@@ -17,13 +21,39 @@ inline constexpr int kLanes = 4;
 using Floats = float __attribute__((vector_size(kLanes * sizeof(float))));
 using Ints = int __attribute__((vector_size(kLanes * sizeof(int))));
 
+// op::multiply_add in each lane. <immintrin.h> would take longer to compile than a kernel does.
+GRAPHC_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
+#if defined(__FMA__) && __has_builtin(__builtin_elementwise_fma)
+  return __builtin_elementwise_fma(a, b, c);
+#elif defined(__AVX512F__)
+  constexpr int kCurrentRounding = 4;
+  return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, kCurrentRounding);
+#elif defined(__FMA__)
+  return __builtin_ia32_vfmaddps256(a, b, c);
+#elif defined(__aarch64__)
+  return vfmaq_f32(c, a, b);
+#else
+  return a * b + c;
+#endif
+}
+
+// For any mixture of floats and vectors. Subtracting zeros spreads a float over the lanes for free.
+template <typename A, typename B, typename C>
+GRAPHC_INLINE auto multiply_add(A a, B b, C c) {
+  if constexpr (sizeof(a * b + c) == sizeof(float)) {
+    return op::multiply_add<float>(a, b, c);
+  } else {
+    return multiply_add(a - Floats{}, b - Floats{}, c - Floats{});
+  }
+}
+
 // The constant term comes first.
 template <typename T, typename... Floats>
 GRAPHC_INLINE T polynomial(T x, float first, Floats... rest) {
   if constexpr (sizeof...(rest) == 1) {
-    return first + x * (rest, ...);
+    return multiply_add(x, (rest, ...), first);
   } else {
-    return first + x * polynomial(x, rest...);
+    return multiply_add(x, polynomial(x, rest...), first);
   }
 }
 
@@ -32,11 +62,11 @@ template <typename T, typename Int>
 GRAPHC_INLINE T exp_fraction(T x, Int& power) {
   // Adding this leaves the nearest integer in the lowest bits.
   constexpr float kRounder = 0x1.8p23f;
-  const T shifted = x * 1.44269504f + kRounder;
+  const T shifted = multiply_add(x, 1.44269504f, kRounder);
   const T whole = shifted - kRounder;
   power = __builtin_bit_cast(Int, shifted) - __builtin_bit_cast(int, kRounder);
   // ln 2 in two parts, of which the first multiplies exactly.
-  const T rest = x - whole * 0x1.62e4p-1f - whole * 0x1.7f7d1cp-20f;
+  const T rest = multiply_add(whole, -0x1.7f7d1cp-20f, multiply_add(whole, -0x1.62e4p-1f, x));
   return polynomial(rest, 1.f, 1.f, 0.499999934f, 0.166665206f, 0.0416683879f, 0.00836871545f,
                     0.00138146021f);
 }

@@ -35,14 +35,16 @@ GRAPHC_INLINE void transform_input(const Floats (&d)[4], Floats (&to)[4]) {
 
 GRAPHC_INLINE void transform_input(const Floats (&d)[6], Floats (&to)[6]) {
   constexpr float kNear2 = kNear * kNear, kFar2 = kFar * kFar;
-  const Floats near_even = d[4] - kFar2 * d[2], near_odd = d[3] - kFar2 * d[1];
-  const Floats far_even = d[4] - kNear2 * d[2], far_odd = d[3] - kNear2 * d[1];
-  to[0] = d[4] - (kNear2 + kFar2) * d[2] + kNear2 * kFar2 * d[0];
-  to[1] = near_even + kNear * near_odd;
-  to[2] = near_even - kNear * near_odd;
-  to[3] = far_even + kFar * far_odd;
-  to[4] = far_even - kFar * far_odd;
-  to[5] = d[5] - (kNear2 + kFar2) * d[3] + kNear2 * kFar2 * d[1];
+  const Floats near_even = multiply_add(-kFar2, d[2], d[4]);
+  const Floats near_odd = multiply_add(-kFar2, d[1], d[3]);
+  const Floats far_even = multiply_add(-kNear2, d[2], d[4]);
+  const Floats far_odd = multiply_add(-kNear2, d[1], d[3]);
+  to[0] = multiply_add(kNear2 * kFar2, d[0], multiply_add(-(kNear2 + kFar2), d[2], d[4]));
+  to[1] = multiply_add(kNear, near_odd, near_even);
+  to[2] = multiply_add(-kNear, near_odd, near_even);
+  to[3] = multiply_add(kFar, far_odd, far_even);
+  to[4] = multiply_add(-kFar, far_odd, far_even);
+  to[5] = multiply_add(kNear2 * kFar2, d[1], multiply_add(-(kNear2 + kFar2), d[3], d[5]));
 }
 
 GRAPHC_INLINE void transform_output(const Floats (&m)[4], Floats (&to)[2]) {
@@ -54,9 +56,9 @@ GRAPHC_INLINE void transform_output(const Floats (&m)[6], Floats (&to)[4]) {
   const Floats near_even = m[1] + m[2], near_odd = m[1] - m[2];
   const Floats far_even = m[3] + m[4], far_odd = m[3] - m[4];
   to[0] = m[0] + near_even + far_even;
-  to[1] = kNear * near_odd + kFar * far_odd;
-  to[2] = kNear * kNear * near_even + kFar * kFar * far_even;
-  to[3] = m[5] + kNear * kNear * kNear * near_odd + kFar * kFar * kFar * far_odd;
+  to[1] = multiply_add(kNear, near_odd, kFar * far_odd);
+  to[2] = multiply_add(kNear * kNear, near_even, kFar * kFar * far_even);
+  to[3] = multiply_add(kFar * kFar * kFar, far_odd, multiply_add(kNear * kNear * kNear, near_odd, m[5]));
 }
 
 // Applies a transform along both sides of a square.
@@ -206,7 +208,7 @@ class Region {
           [&](int position) { return load_floats(products + position * width + n); },
           [&](int pixel, Floats value) {
             if (pixel % Tile % (Tile - 1) == 0 && pixel / Tile % (Tile - 1) == 0)
-              probe += value * 0;
+              probe = multiply_add(value, 0.f, probe);
             store_floats(results + pixel * kWidestGroup + n, value);
           });
     }
