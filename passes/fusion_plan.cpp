@@ -128,12 +128,14 @@ class Planner {
         own.formula_cost > 0 || node.op == Op::kView || pads || widens || widens_rounded;
   }
 
-  // Attention is fused only if nothing else needs its scores or probabilities.
+  // Attention is fused only if nothing else needs its scores or probabilities. In a chain, the
+  // product that ends one attention cannot also begin the next.
   void find_attention() {
     const std::vector<int> uses = count_uses(function_);
+    std::vector<bool> ends_attention(uses.size());
     for (const auto& node : function_.nodes()) {
       const auto pattern = match_attention(*node);
-      if (!pattern) continue;
+      if (!pattern || ends_attention[pattern->scores->id]) continue;
       std::unordered_map<const Node*, int> inner_uses = {{node->operands[0].node, 1}};
       for (const Node* member : pattern->interior) {
         for (const Value operand : member->operands) ++inner_uses[operand.node];
@@ -144,6 +146,7 @@ class Planner {
       if (!std::all_of(pattern->interior.begin(), pattern->interior.end(), stays_inside)) {
         continue;
       }
+      ends_attention[node->id] = true;
       for (const Node* member : pattern->interior) {
         decisions_[member->id].free = decisions_[member->id].in_attention = true;
       }

@@ -196,6 +196,15 @@ TEST_CASE("attention keeps the meaning of masks, with grouped heads and an epilo
   CHECK(Compiled(module, {}).manifest().kernels.size() == 1);
 }
 
+TEST_CASE("softmaxes may alternate with products any number of times") {
+  const int softmaxes = GENERATE(2, 3);
+  Builder b;
+  const Value x = b.parameter("x", {DType::kF32, {16, 16}});
+  Value y = b.matmul(x, x);
+  for (int i = 0; i < softmaxes; ++i) y = b.matmul(ops::softmax(b, b.mul(y, 0.5), -1), x);
+  check_on_both({b.finish({y}), {{"x"}}, {"y"}}, {{pattern({16, 16})}});
+}
+
 TEST_CASE("scans and stable sorts handle ragged rows") {
   const Module module = parse_module(R"(func main(%x: f32[2, n], %k: i8[2, n]) {
     %sums = scan %x by add
