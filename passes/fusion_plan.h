@@ -34,8 +34,8 @@ std::string_view describe(FusionStop stop);
 
 struct FusionDecision {
   bool live = false;
-  bool free = false;                    // recomputed by every kernel that reads it
-  bool in_attention = false;            // free, and held only in an attention kernel's registers
+  bool free = false;          // recomputed by every kernel that reads it
+  bool in_attention = false;  // free, and held only in an attention kernel's registers
   // Several kernels compute it, and one that left it unrounded would disagree with the others.
   bool rounded = false;
   FusionStop stop = FusionStop::kNone;  // anything else makes it a root

@@ -20,8 +20,8 @@ Words operator+(Words left, const Words& right) {
 
 // None of these changes how a value is rounded, or what NaN, infinity or signed zero mean.
 Words compile_flags(const Words& features) {
-  Words flags = {"-std=c++20",         "-O2",     "-ftree-vectorize",     "-fPIC",
-                 "-fopenmp",           "-fwrapv", "-fno-math-errno",      "-fno-trapping-math",
+  Words flags = {"-std=c++20",        "-O2",     "-ftree-vectorize",     "-fPIC",
+                 "-fopenmp",          "-fwrapv", "-fno-math-errno",      "-fno-trapping-math",
                  "-ffp-contract=off", "-pipe",   "-fno-strict-aliasing", "-Ikernels"};
   for (const std::string& feature : features) {
     flags.push_back("-m" + feature);

@@ -137,10 +137,10 @@ std::vector<int> Nvrtc::capabilities() const {
 }
 
 std::vector<std::string> Nvrtc::options_for(const std::string& architecture) const {
-  // Without --fmad=false, ptxas and a driver's JIT would fuse a product for only some of its readers.
+  // Without --fmad=false, ptxas and a driver's JIT would fuse a product for only some of its
+  // readers.
   std::vector<std::string> options = {"--gpu-architecture=" + architecture, "--std=c++17",
-                                      "--fmad=false",
-                                      "--ptxas-options=-v"};
+                                      "--fmad=false", "--ptxas-options=-v"};
   // Leaves out textures and the device runtime, whose declarations take time to parse.
   if (api_->version >= std::pair(12, 4)) options.emplace_back("--minimal");
   // A hit in NVRTC's own cache would come without ptxas's figures.

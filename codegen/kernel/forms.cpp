@@ -27,7 +27,8 @@ std::string total_name(Op combiner, size_t pass) {
 }
 
 bool sums_own_products(const Function& body, const Node& total) {
-  if (total.get<attr::Combine>().combiner != Op::kAdd || !is_float(total.type().dtype)) return false;
+  if (total.get<attr::Combine>().combiner != Op::kAdd || !is_float(total.type().dtype))
+    return false;
   const std::vector<int> uses = count_uses(body);
   const Node* term = total.operands[0].node;
   while (term->op == Op::kView && uses[term->id] == 1) term = term->operands[0].node;

@@ -35,7 +35,9 @@ def test_attention_takes_a_scaled_row_of_the_lowest_float(graphc, tmp_path, targ
     reseed()
     mask = np.full((5, 40), np.finfo(np.float32).min, np.float32)
     inputs = {"q": normal(5, 8), "k": normal(8, 40), "v": normal(40, 8), "mask": mask}
-    nodes = "s = MatMul(q, k)  m = Add(s, mask)  z = Mul(m, scale)  p = Softmax(z)  y = MatMul(p, v)"
+    nodes = (
+        "s = MatMul(q, k)  m = Add(s, mask)  z = Mul(m, scale)  p = Softmax(z)  y = MatMul(p, v)"
+    )
     artifact = build(graphc, tmp_path, target, nodes, inputs, {"scale": np.array(0.3, np.float32)})
     (y,) = graphc.run(artifact, inputs).outputs
     np.testing.assert_allclose(y, np.tile(inputs["v"].mean(0), (5, 1)), atol=1e-6)

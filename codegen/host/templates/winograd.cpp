@@ -58,7 +58,8 @@ GRAPHC_INLINE void transform_output(const Floats (&m)[6], Floats (&to)[4]) {
   to[0] = m[0] + near_even + far_even;
   to[1] = multiply_add(kNear, near_odd, kFar * far_odd);
   to[2] = multiply_add(kNear * kNear, near_even, kFar * kFar * far_even);
-  to[3] = multiply_add(kFar * kFar * kFar, far_odd, multiply_add(kNear * kNear * kNear, near_odd, m[5]));
+  to[3] = multiply_add(kFar * kFar * kFar, far_odd,
+                       multiply_add(kNear * kNear * kNear, near_odd, m[5]));
 }
 
 // Applies a transform along both sides of a square.
