@@ -11,18 +11,8 @@
 namespace graphc::cli {
 namespace {
 
-std::string cuda_version(int version) {
-  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
-}
-
 std::string find_driver() {
-  const Driver driver = Driver::load_cuda();
-  int version = 0;
-  GRAPHC_CUDA(driver, cuDriverGetVersion, &version);
-  if (version / 1000 < CUDA_VERSION / 1000) {
-    throw EnvironmentError("it supports only CUDA {}", cuda_version(version));
-  }
-  return "supports CUDA " + cuda_version(version);
+  return "supports CUDA " + Driver::load_cuda().version().text();
 }
 
 std::string find_gpu() {
@@ -37,7 +27,7 @@ std::string find_simulator() {
 }
 
 std::string find_nvrtc() {
-  return fmt::format("{}, {}", Nvrtc::instance().version(), Nvrtc::instance().path());
+  return fmt::format("{}, {}", Nvrtc::instance().version().text(), Nvrtc::instance().path());
 }
 
 std::string find_cache() {
@@ -54,12 +44,15 @@ class Doctor : public Command {
     const bool has_driver =
         check("driver", find_driver,
               fmt::format("to run on a GPU, install NVIDIA's driver for CUDA {} or newer",
-                          CUDA_VERSION / 1000));
+                          kOldestDriver.text()));
     const bool has_gpu = has_driver && check("GPU", find_gpu, "see what nvidia-smi says");
     const bool has_simulator =
         check("simulator", find_simulator, "to run CUDA artifacts with no GPU, reinstall graphc");
     const bool has_nvrtc =
         check("NVRTC", find_nvrtc, "to compile for CUDA, install the CUDA Toolkit");
+    const bool gpu_runs_it = has_gpu && has_nvrtc && check_fit("on the GPU", Driver::load_cuda());
+    const bool simulator_runs_it =
+        has_simulator && has_nvrtc && check_fit("on the simulator", Driver::load_simulator());
     const bool has_compiler =
         check("host compiler", host_compiler_version, "host partitions and --target cpu need it");
     check("cache", find_cache, "to compile faster, set GRAPHC_CACHE_DIR");
@@ -71,9 +64,10 @@ class Doctor : public Command {
     can("compile for CUDA", has_nvrtc);
     can("compile for the CPU", has_compiler);
     can("run on a GPU", has_gpu);
+    can("run on a GPU what is compiled here", gpu_runs_it);
     can("run on the simulator", has_simulator);
     print_text(parts_.render() + "\n" + abilities.render());
-    const bool works = has_compiler || (has_nvrtc && (has_gpu || has_simulator));
+    const bool works = has_compiler || gpu_runs_it || simulator_runs_it;
     return works ? ExitStatus::kSuccess : ExitStatus::kEnvironment;
   }
 
@@ -88,6 +82,22 @@ class Doctor : public Command {
       parts_.add_row({"", "", advice});
       return false;
     }
+  }
+
+  // Whether the driver loads some of what NVRTC builds. It is remarked on unless it loads all.
+  bool check_fit(const char* where, const Driver& driver) {
+    const CudaRelease nvrtc = Nvrtc::instance().version();
+    const CudaRelease release = driver.version();
+    if (release.loads_ptx_of(nvrtc)) return true;
+    const bool loads_cubins = release.loads_cubins_of(nvrtc) && !driver.is_simulator();
+    parts_.add_row({"", loads_cubins ? "note" : "too new",
+                    fmt::format("{}, whose driver is for CUDA {}, {}", where, release.text(),
+                                loads_cubins ? "its cubins load and its PTX does not"
+                                             : "none of its code loads")});
+    parts_.add_row({"", "",
+                    loads_cubins ? "leave --arch out, or name this GPU in it"
+                                 : "update the driver, or " + nvrtc_advice(release)});
+    return loads_cubins;
   }
 
   Table parts_{{"", "", ""}};

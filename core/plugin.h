@@ -83,12 +83,11 @@ typedef struct GraphcPluginOperator {
   /* Called by the compiler, for each node. */
   const char* (*infer)(const GraphcPluginInference* inference);
 
-  /* A host operator computes its outputs. A CUDA operator only adds work to the stream, which may
-   * be under capture: it must not wait, allocate or read device memory, and what it adds may be
-   * replayed many times with no further call. */
+  /* A host operator computes its outputs. A CUDA operator only adds work to the stream, and
+   * must not wait for it. */
   const char* (*run)(const GraphcPluginCall* call);
 
-  /* Optional. Called before the first run and after the last, outside any capture, with the
+  /* Optional. Called before the first run and after the last, with the
    * runtime's CUDA context current. `driver` is NULL for a host operator. */
   const char* (*create)(const GraphcPluginDriver* driver, void** state);
   void (*destroy)(void* state);

@@ -65,7 +65,7 @@ class PluginSet {
 };
 
 // An operator that is ready to run. For a CUDA operator, construct and destroy it with the context
-// current and outside any capture. The plugin's failures throw InputError.
+// current. The plugin's failures throw InputError.
 class PluginInstance {
  public:
   // `driver` is the CUDA driver or the simulator. It may be null for a host operator.

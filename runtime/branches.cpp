@@ -54,7 +54,7 @@ class MemoryHistory {
 
 class LaneAssigner {
  public:
-  LaneAssigner(const Operations& operations, int lanes)
+  LaneAssigner(std::span<const Operation> operations, int lanes)
       : operations_(operations),
         lanes_(lanes),
         places_(operations.size()),
@@ -79,12 +79,11 @@ class LaneAssigner {
       for (const MemoryRegion& region : operations_[at].regions)
         history_.add_prerequisites(region, clock);
     }
-    const int lane = operations_[last].kind == Operation::Kind::kPlugin ? 0 : choose_lane(clock);
+    const int lane = choose_lane(clock);
     const Clock& before = clocks_[tails_[lane]];
     for (int other = 0; other < lanes_; ++other) {
       if (clock[other] <= before[other] || is_implied(other, clock)) continue;
       places_[first].waits.push_back(clock[other] - 1);
-      places_[clock[other] - 1].is_awaited = true;
     }
     merge(clock, before);
     clock[lane] = tails_[lane] = last + 1;
@@ -114,7 +113,7 @@ class LaneAssigner {
     return false;
   }
 
-  const Operations& operations_;
+  std::span<const Operation> operations_;
   int lanes_;
   std::vector<LanePlace> places_;
   std::vector<Clock> clocks_;  // of operation i at i + 1, so that 0 stands for none
@@ -124,7 +123,7 @@ class LaneAssigner {
 
 }  // namespace
 
-std::vector<LanePlace> assign_lanes(const Operations& operations, int lanes) {
+std::vector<LanePlace> assign_lanes(std::span<const Operation> operations, int lanes) {
   return LaneAssigner(operations, std::clamp(lanes, 1, kMaxLanes)).run();
 }
 

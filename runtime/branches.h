@@ -2,6 +2,7 @@
 // Buffers share the arena, so this also keeps a buffer's birth after its predecessor's last use.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "runtime/stage.h"
@@ -13,12 +14,10 @@ inline constexpr int kMaxLanes = 4;
 // A lane runs its operations in order, as a stream does.
 struct LanePlace {
   int lane = 0;
-  std::vector<int> waits;   // earlier operations in other lanes; none is implied by another
-  bool is_awaited = false;  // by a later operation
+  std::vector<int> waits;  // earlier operations in other lanes; none is implied by another
 };
 
-// One place for each operation, in O(n log n). Plugin calls stay in lane 0, as they may share
-// state.
-std::vector<LanePlace> assign_lanes(const Operations& operations, int lanes = kMaxLanes);
+// One place for each operation, in O(n log n).
+std::vector<LanePlace> assign_lanes(std::span<const Operation> operations, int lanes = kMaxLanes);
 
 }  // namespace graphc

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
 #include "core/error.h"
+#include "core/join.h"
 #include "runtime/stopwatch.h"
 
 namespace graphc {
@@ -13,13 +15,21 @@ namespace {
 
 using Kind = Operation::Kind;
 
+constexpr const char* kOneByOne = "GRAPHC_ONE_BY_ONE";
+
+bool is_switched_on(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+}
+
 }  // namespace
 
 Executor::Executor(const Model& model, const Workspace& workspace, int lanes)
     : model_(model),
       workspace_(workspace),
       launcher_(model, workspace),
-      capturer_(model.gpu(), launcher_, lanes) {
+      lanes_(lanes),
+      one_by_one_(is_switched_on(kOneByOne)) {
   if (model.gpu() == nullptr) return;
   own_stream_ = model.gpu()->make_stream();
   left_ = model.gpu()->make_event(CU_EVENT_DISABLE_TIMING);
@@ -34,13 +44,7 @@ Executor::Executor(const Model& model, const Workspace& workspace, int lanes)
 void Executor::begin(std::optional<CUstream> stream) {
   if (model_.gpu() == nullptr) return;
   stream_ = stream.value_or(own_stream_.get());
-  if (stream) {
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    GRAPHC_CUDA(driver(), cuStreamIsCapturing, stream_, &status);
-    if (status != CU_STREAM_CAPTURE_STATUS_NONE) {
-      throw InputError("the stream is capturing, and a run is a graph that cannot join another");
-    }
-  }
+  if (stream) refuse_if_capturing(*stream);
   if (!left_running_) return;
   const bool has_fault =
       std::any_of(fallible_kernels_.begin(), fallible_kernels_.end(),
@@ -48,6 +52,24 @@ void Executor::begin(std::optional<CUstream> stream) {
   // The host is about to reuse the memory that the earlier batch copies from.
   if (uses_host_memory_ || has_fault) return wait();
   GRAPHC_CUDA(driver(), cuStreamWaitEvent, stream_, left_.get(), 0);
+}
+
+void Executor::refuse_if_capturing(CUstream stream) const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  GRAPHC_CUDA(driver(), cuStreamIsCapturing, stream, &status);
+  if (status != CU_STREAM_CAPTURE_STATUS_NONE) {
+    throw InputError("the stream is capturing, and a run is a graph that cannot join another");
+  }
+}
+
+void Executor::follow(CUstream stream) {
+  if (model_.gpu() == nullptr) return;
+  refuse_if_capturing(stream);
+  begin();
+  busy_ = true;
+  GRAPHC_CUDA(driver(), cuEventRecord, left_.get(), stream);
+  GRAPHC_CUDA(driver(), cuStreamWaitEvent, stream_, left_.get(), 0);
+  leave_running();
 }
 
 void Executor::leave_running() {
@@ -87,9 +109,11 @@ void Executor::finish() noexcept {
   if (left_running_) driver().cuEventSynchronize(left_.get());
 }
 
-Gpu::Owned<CUgraphExec> Executor::capture(const Operations& operations) {
+std::shared_ptr<const StageGraph> Executor::build_graph(const Operations& operations) {
   ++stats_.graph_captures;
-  return capturer_.capture(operations);
+  StageGraph::Builder builder(*model_.gpu(), launcher_, lanes_);
+  builder.add(operations);
+  return std::make_shared<StageGraph>(std::move(builder).finish());
 }
 
 void Executor::execute(const RunStage& stage) {
@@ -97,10 +121,8 @@ void Executor::execute(const RunStage& stage) {
   if (stage.device.empty()) return;
   if (stage.graph) {
     busy_ = true;
-    launcher_.scratch().zero_counters(stream_);
-    GRAPHC_CUDA(driver(), cuGraphLaunch, stage.graph.get(), stream_);
-    ++stats_.graph_launches;
     for (const Operation& operation : stage.device) count(operation);
+    stats_.graph_launches += stage.graph->launch(launcher_, stream_);
   } else {
     for (const Operation& operation : stage.device) enqueue(operation);
   }
@@ -168,8 +190,41 @@ void Executor::run_on_host(const Operation& operation) {
 void Executor::enqueue(const Operation& operation) {
   busy_ = true;
   launcher_.scratch().zero_counters(stream_);
-  launcher_.enqueue(operation, stream_);
   count(operation);
+  launcher_.enqueue(operation, stream_);
+  if (!one_by_one_ || operation.kind == Kind::kMarkUninitialized) return;
+  try {
+    wait();
+  } catch (DeviceFault& fault) {
+    fault.add_context(describe(operation));
+    throw;
+  }
+}
+
+std::string Executor::describe(const Operation& operation) const {
+  if (operation.kind == Kind::kCopy) return "in a copy";
+  const Instruction& instruction = model_.program().instructions[operation.instruction];
+  if (operation.kind == Kind::kPlugin) {
+    return "in the plugin's operator " + std::get<manifest::PluginCall>(instruction).op;
+  }
+  const manifest::Kernel& kernel = model_.manifest().kernels[operation.kernel];
+  const std::vector<int>& buffers = std::get<manifest::Launch>(instruction).buffers;
+  std::vector<std::string> results;
+  for (size_t position = 0; position < buffers.size(); ++position) {
+    if (!operation.regions[position].written) continue;
+    results.push_back(model_.program().slots[buffers[position]].name);
+  }
+  return fmt::format("in launch {} of the run, where the kernel {} ({}) writes {}; {} from {}",
+                     stats_.kernel_launches, kernel.name,
+                     kernel.variants[operation.variant].schedule, join(results, ", "),
+                     kernel.launches > 1 ? "its first launch is made" : "it is made",
+                     join(kernel.nodes, ", "));
+}
+
+void Executor::advise(DeviceFault& fault) const {
+  if (one_by_one_) return;
+  fault = DeviceFault("{}. To find the kernel and its nodes, run again with {}=1", fault.what(),
+                      kOneByOne);
 }
 
 void Executor::count_copy(const MemoryRegion& from, const MemoryRegion& to) {

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/capturer.h"
 #include "runtime/launcher.h"
 #include "runtime/run_stats.h"
+#include "runtime/stage_graph.h"
 
 namespace graphc {
 
@@ -19,6 +19,8 @@ class Executor {
   // Work comes in batches, each after the one before it. A batch is on the session's own stream,
   // unless it is given another.
   void begin(std::optional<CUstream> stream = std::nullopt);
+  // A batch of no work of its own, which ends when the work that is now in `stream` has.
+  void follow(CUstream stream);
   // Ends the batch without waiting. Its stream is not used again.
   void leave_running();
   // For all batches so far.
@@ -28,7 +30,8 @@ class Executor {
   // Lets all work finish, whatever it reports.
   void finish() noexcept;
 
-  Gpu::Owned<CUgraphExec> capture(const Operations& operations);
+  bool wants_graph(const RunStage& stage) const { return !one_by_one_ && !stage.device.empty(); }
+  std::shared_ptr<const StageGraph> build_graph(const Operations& operations);
   // Waits for the device's part, unless it is the run's last.
   void execute(const RunStage& stage);
   // Goes through a stage without its graph, and leaves each launch to `launch`.
@@ -40,12 +43,17 @@ class Executor {
   void start_copy(const MemoryRegion& from, const MemoryRegion& to);
   void copy(const MemoryRegion& from, const MemoryRegion& to);
 
+  // Adds the way to find its kernel, unless this is that way.
+  void advise(DeviceFault& fault) const;
+
   RunStats& stats() { return stats_; }
 
  private:
   const Driver& driver() const { return model_.gpu()->driver(); }
   void run_on_host(const Operation& operation);
+  void refuse_if_capturing(CUstream stream) const;
   void enqueue(const Operation& operation);
+  std::string describe(const Operation& operation) const;
   void count_copy(const MemoryRegion& from, const MemoryRegion& to);
   void count(const Operation& operation);
   void check_fault(int kernel) const;
@@ -53,7 +61,8 @@ class Executor {
   const Model& model_;
   const Workspace& workspace_;
   Launcher launcher_;
-  Capturer capturer_;
+  int lanes_;
+  bool one_by_one_;  // waits for each operation, so that a fault shows where it happens
   std::vector<int> fallible_kernels_;  // on the device
   RunStats stats_;
 

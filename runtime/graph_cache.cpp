@@ -6,7 +6,7 @@ namespace graphc {
 namespace {
 
 constexpr size_t kMaxGraphs = 256;
-constexpr int kFreeCaptures = 4;
+constexpr int kFreeBuilds = 4;
 
 size_t hash_of(const Operations& operations) {
   size_t hash = 0;
@@ -24,7 +24,7 @@ size_t hash_of(const Operations& operations) {
 }  // namespace
 
 void GraphCache::attach_graph(RunStage& stage, History& history, Executor& executor) {
-  if (stage.device.empty()) return;
+  if (!executor.wants_graph(stage)) return;
   const size_t hash = hash_of(stage.device);
   if (const auto found = by_hash_.find(hash); found != by_hash_.end()) {
     entries_.splice(entries_.begin(), entries_, found->second);
@@ -34,10 +34,10 @@ void GraphCache::attach_graph(RunStage& stage, History& history, Executor& execu
 
   Misses& misses = history[stage.end];
   const bool has_settled = std::exchange(misses.latest, hash) == hash;
-  if (misses.count == kFreeCaptures && !has_settled) return;
-  misses.count = std::min(misses.count + 1, kFreeCaptures);
+  if (misses.count == kFreeBuilds && !has_settled) return;
+  misses.count = std::min(misses.count + 1, kFreeBuilds);
 
-  stage.graph = executor.capture(stage.device);
+  stage.graph = executor.build_graph(stage.device);
   entries_.push_front({hash, stage.device, stage.graph});
   by_hash_[hash] = entries_.begin();
   if (entries_.size() > kMaxGraphs) {

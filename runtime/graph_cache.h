@@ -1,5 +1,5 @@
 // CUDA graphs for programs that read sizes as they run, whose stages cannot be known beforehand.
-// A graph is found by the operations in it, so a loop body that repeats itself is captured once.
+// A graph is found by the operations in it, so a loop body that repeats itself is built once.
 #pragma once
 
 #include <list>
@@ -11,7 +11,7 @@ namespace graphc {
 
 class GraphCache {
  public:
-  // Capturing costs more than launching, so it stops at a place in the program whose work keeps
+  // Building costs more than launching, so it stops at a place in the program whose work keeps
   // changing, such as a loop body that takes its counter. This is what each place has done so far.
   struct Misses {
     int count = 0;
@@ -27,7 +27,7 @@ class GraphCache {
   struct Entry {
     size_t hash;
     Operations operations;
-    Gpu::Owned<CUgraphExec> graph;
+    std::shared_ptr<const StageGraph> graph;
   };
 
   std::list<Entry> entries_;  // the most recently used first

@@ -129,14 +129,17 @@ GraphcStatus graphc_session_bind_output(GraphcSession* session, int32_t index, G
 GraphcStatus graphc_session_output_shape(GraphcSession* session, int32_t index, int64_t* shape);
 
 /* Runs on the session's own stream, and returns when the outputs are ready. Inputs on the device
- * must be complete before the call. */
+ * must be complete before the call, or be written in a stream that the session follows. */
 GraphcStatus graphc_session_run(GraphcSession* session);
 /* Runs after the work that is in `stream`, a CUstream or cudaStream_t; NULL is the default stream.
  * Outputs on the device are ready for later work in that stream. The call waits only if the host
  * needs a result, such as an output in host memory. A cpu artifact ignores `stream`. */
 GraphcStatus graphc_session_run_on_stream(GraphcSession* session, void* stream);
-/* Waits for such runs, and reports bad data that they met, such as an index out of range. Without
- * this call, a later run reports it. */
+/* Makes the session's later runs and copies start after the work that is now in `stream`, which may
+ * still be writing an input or a state's new value. It does not wait. A cpu artifact ignores it. */
+GraphcStatus graphc_session_follow_stream(GraphcSession* session, void* stream);
+/* Waits for runs on a stream, and reports bad data that they met, such as an index out of range.
+ * Without this call, a later run reports it. */
 GraphcStatus graphc_session_wait(GraphcSession* session);
 
 /* Where the latest run put an output. The shape, and data in the session's own memory, last until

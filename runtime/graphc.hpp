@@ -108,6 +108,7 @@ class Session {
 
   void run() { check(graphc_session_run(handle())); }
   void run_on_stream(void* stream) { check(graphc_session_run_on_stream(handle(), stream)); }
+  void follow_stream(void* stream) { check(graphc_session_follow_stream(handle(), stream)); }
   void wait() { check(graphc_session_wait(handle())); }
 
   GraphcTensor output(int32_t index) const {

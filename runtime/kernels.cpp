@@ -31,13 +31,34 @@ void require_built(const std::string& path, const fs::path& folder) {
                    folder.string());
 }
 
-Gpu::Owned<CUmodule> load_module(const Gpu& gpu, const Checksums& files, const std::string& path) {
+// A driver's own word for code that is too new for it says little.
+void refuse_if_too_new(const Gpu& gpu, const Checksums& files, const manifest::Kernel& kernel,
+                       bool is_ptx) {
+  if (kernel.ptx.empty()) return;
+  const std::optional<CudaRelease> compiler = CudaRelease::of_ptx(files.map(kernel.ptx).text());
+  const CudaRelease driver = gpu.driver().version();
+  if (!compiler || (is_ptx ? driver.loads_ptx_of(*compiler) : driver.loads_cubins_of(*compiler))) {
+    return;
+  }
+  const bool cubin_would_do = driver.loads_cubins_of(*compiler) && !gpu.driver().is_simulator();
+  throw EnvironmentError(
+      "the {} in {} is from NVRTC {}, which is too new for this driver, for CUDA {}. Update the "
+      "driver, or {} and compile the model again",
+      is_ptx ? "PTX" : "machine code", files.folder().string(), compiler->text(), driver.text(),
+      cubin_would_do ? fmt::format("add --arch sm_{}", gpu.capability()) : nvrtc_advice(driver));
+}
+
+Gpu::Owned<CUmodule> load_module(const Gpu& gpu, const Checksums& files,
+                                 const manifest::Kernel& kernel, const std::string& path) {
+  const bool is_ptx = path == kernel.ptx || path == kernel.hopper_ptx;
+  SharedBytes image = files.map(path);
   // The copy adds the terminator that PTX needs.
-  const std::string image(files.map(path).text());
+  if (is_ptx) image = SharedBytes::from_string(std::string(image.text()));
   CUmodule module = nullptr;
   try {
-    GRAPHC_CUDA(gpu.driver(), cuModuleLoadData, &module, image.c_str());
+    GRAPHC_CUDA(gpu.driver(), cuModuleLoadData, &module, image.bytes.data());
   } catch (Error& error) {
+    refuse_if_too_new(gpu, files, kernel, is_ptx);
     error.add_context("cannot load " + (files.folder() / path).string());
     throw;
   }
@@ -92,7 +113,8 @@ void Kernels::load_cuda(const manifest::Manifest& manifest, const Checksums& art
     const std::string& path = code_for(gpu, kernel);
     require_built(path, files.folder());
     CUmodule& module = loaded[files.folder() / path];
-    if (module == nullptr) module = modules_.emplace_back(load_module(gpu, files, path)).get();
+    if (module == nullptr)
+      module = modules_.emplace_back(load_module(gpu, files, kernel, path)).get();
     for (const manifest::Variant& variant : kernel.variants) {
       cuda_[index].push_back(find_function(driver, module, variant));
     }

@@ -49,25 +49,76 @@ void Launcher::run_on_host(const Operation& operation) {
 
 bool Launcher::overlaps(const Operation* operation) const {
   return operation != nullptr && operation->kind == Kind::kLaunch &&
-         runs_hopper_code(*model_.gpu(), model_.manifest().kernels[operation->kernel]);
+         runs_hopper_code(*model_.gpu(), kernel_of(*operation));
 }
 
-void Launcher::enqueue(const Operation& operation, CUstream stream, int lane,
-                       const Operation* before) {
+template <typename Issue>
+void Launcher::issue_launch(const Operation& launch, int lane, Issue&& issue) {
+  const manifest::Variant& variant = kernel_of(launch).variants[launch.variant];
+  const int64_t most_blocks = variant.persistent ? model_.gpu()->multiprocessors() : launch.blocks;
+  try {
+    gather_arguments(launch, lane);
+    if (driver().is_simulator()) confine_on_simulator(launch, lane);
+    issue(CUDA_KERNEL_NODE_PARAMS{
+        .func = model_.kernels().cuda(launch.kernel, launch.variant),
+        .gridDimX = static_cast<unsigned>(std::min(launch.blocks, most_blocks)),
+        .gridDimY = 1,
+        .gridDimZ = 1,
+        .blockDimX = static_cast<unsigned>(variant.threads),
+        .blockDimY = 1,
+        .blockDimZ = 1,
+        .sharedMemBytes = static_cast<unsigned>(variant.shared_bytes),
+        .kernelParams = arguments_.data()});
+  } catch (const DeviceFault&) {
+    throw;  // It is that of an earlier kernel.
+  } catch (Error& error) {
+    error.add_context("kernel " + kernel_of(launch).name);
+    throw;
+  }
+}
+
+void Launcher::enqueue(const Operation& operation, CUstream stream) {
   const std::vector<MemoryRegion>& regions = operation.regions;
   switch (operation.kind) {
     case Kind::kLaunch:
-      return enqueue_launch(operation, stream, lane, overlaps(before) && overlaps(&operation));
+      if (needs_stream(operation)) return call_library(operation, stream);
+      return issue_launch(operation, 0, [&](const CUDA_KERNEL_NODE_PARAMS& launch) {
+        GRAPHC_CUDA(driver(), cuLaunchKernel, launch.func, launch.gridDimX, 1, 1, launch.blockDimX,
+                    1, 1, launch.sharedMemBytes, stream, launch.kernelParams, nullptr);
+      });
     case Kind::kCopy: return enqueue_copy(regions[0], regions[1], stream);
     case Kind::kPlugin: return call_plugin(operation, stream);
-    case Kind::kMarkUninitialized:
-      return mark_uninitialized(regions[0].address, regions[0].bytes, stream);
+    case Kind::kMarkUninitialized: return mark_uninitialized(regions[0], stream);
   }
+}
+
+bool Launcher::needs_stream(const Operation& operation) const {
+  return operation.kind == Kind::kPlugin ||
+         (operation.kind == Kind::kLaunch &&
+          model_.stand_ins().library_matmul(operation.kernel) != nullptr);
+}
+
+CUgraphNode Launcher::add_node(const Operation& operation, GraphBuilder& graph, int lane,
+                               GraphBuilder::Nodes after, const Operation* before) {
+  if (operation.kind == Kind::kCopy) {
+    return graph.add_copy(operation.regions[0], operation.regions[1], after);
+  }
+  provide_for(operation, lane);
+  CUgraphNode node = nullptr;
+  issue_launch(operation, lane, [&](const CUDA_KERNEL_NODE_PARAMS& launch) {
+    node = overlaps(before) && overlaps(&operation) ? graph.add_overlapping_kernel(launch, after[0])
+                                                    : graph.add_kernel(launch, after);
+  });
+  return node;
+}
+
+void Launcher::mark_before_next_node(const MemoryRegion& region) const {
+  driver().graphcSimMarkBeforeNext(region.address, region.bytes);
 }
 
 void Launcher::provide_for(const Operation& operation, int lane) {
   if (operation.kind != Kind::kLaunch) return;
-  if (model_.manifest().kernels[operation.kernel].scratch_bytes != 0) scratch_.provide(lane);
+  if (kernel_of(operation).scratch_bytes != 0) scratch_.provide(lane);
   const tuning::PlainMatmul* problem = model_.stand_ins().library_matmul(operation.kernel);
   if (problem == nullptr || library_matmuls_.contains(operation.kernel)) return;
   const CublasLt& library = model_.stand_ins().cublaslt();
@@ -75,15 +126,15 @@ void Launcher::provide_for(const Operation& operation, int lane) {
   library_matmuls_.emplace(operation.kernel, library.plan(cublaslt_, *problem, operation.regions));
 }
 
-void Launcher::call_library(const Operation& launch, CUstream stream, int lane) {
-  provide_for(launch, lane);
+void Launcher::call_library(const Operation& launch, CUstream stream) {
+  provide_for(launch, 0);
   model_.stand_ins().cublaslt().enqueue(*library_matmuls_.at(launch.kernel), launch.regions,
-                                        scratch_.address(lane) + manifest::kScratchCounterBytes,
+                                        scratch_.address(0) + manifest::kScratchCounterBytes,
                                         stream);
 }
 
 void Launcher::gather_arguments(const Operation& launch, int lane) {
-  const manifest::Kernel& kernel = model_.manifest().kernels[launch.kernel];
+  const manifest::Kernel& kernel = kernel_of(launch);
   const std::vector<manifest::TensorMap>& maps = kernel.variants[launch.variant].tensor_maps;
   const std::span<const int64_t> sizes(launch.sizes);
   std::span<const int64_t> map_sizes = sizes.last(maps.size() * kSizesOfTensorMap);
@@ -104,41 +155,9 @@ void Launcher::gather_arguments(const Operation& launch, int lane) {
   for (CUtensorMap& map : tensor_maps_) arguments_.push_back(&map);
 }
 
-void Launcher::enqueue_launch(const Operation& launch, CUstream stream, int lane,
-                              bool starts_early) {
-  if (model_.stand_ins().library_matmul(launch.kernel) != nullptr) {
-    return call_library(launch, stream, lane);
-  }
-  const manifest::Kernel& kernel = model_.manifest().kernels[launch.kernel];
-  const manifest::Variant& variant = kernel.variants[launch.variant];
-  const int64_t most_blocks = variant.persistent ? model_.gpu()->multiprocessors() : launch.blocks;
-  CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
-  early.value.programmaticStreamSerializationAllowed = 1;
-  const CUlaunchConfig config = {
-      .gridDimX = static_cast<unsigned>(std::min(launch.blocks, most_blocks)),
-      .gridDimY = 1,
-      .gridDimZ = 1,
-      .blockDimX = static_cast<unsigned>(variant.threads),
-      .blockDimY = 1,
-      .blockDimZ = 1,
-      .sharedMemBytes = static_cast<unsigned>(variant.shared_bytes),
-      .hStream = stream,
-      .attrs = &early,
-      .numAttrs = starts_early ? 1U : 0U};
-  try {
-    gather_arguments(launch, lane);
-    if (driver().is_simulator()) confine_on_simulator(launch, stream, lane);
-    GRAPHC_CUDA(driver(), cuLaunchKernelEx, &config,
-                model_.kernels().cuda(launch.kernel, launch.variant), arguments_.data(), nullptr);
-  } catch (Error& error) {
-    error.add_context("kernel " + kernel.name);
-    throw;
-  }
-}
-
 // Without this, the simulator would take the whole arena for one buffer.
-void Launcher::confine_on_simulator(const Operation& launch, CUstream stream, int lane) const {
-  const manifest::Kernel& kernel = model_.manifest().kernels[launch.kernel];
+void Launcher::confine_on_simulator(const Operation& launch, int lane) const {
+  const manifest::Kernel& kernel = kernel_of(launch);
   std::vector<GraphcSimRegion> regions;
   for (size_t position = 0; position < launch.regions.size(); ++position) {
     const MemoryRegion& region = launch.regions[position];
@@ -152,14 +171,14 @@ void Launcher::confine_on_simulator(const Operation& launch, CUstream stream, in
     const Address scratch = scratch_.address(lane);
     regions.push_back({scratch, static_cast<uint64_t>(kernel.scratch_bytes), 1, "scratch"});
     // What an earlier launch left there must not pass for this one's partial sums.
-    mark_uninitialized(scratch + manifest::kScratchCounterBytes,
-                       kernel.scratch_bytes - manifest::kScratchCounterBytes, stream);
+    driver().graphcSimMarkBeforeNext(scratch + manifest::kScratchCounterBytes,
+                                     kernel.scratch_bytes - manifest::kScratchCounterBytes);
   }
   driver().graphcSimSetLaunchRegions(regions.data(), regions.size());
 }
 
-void Launcher::mark_uninitialized(Address address, int64_t bytes, CUstream stream) const {
-  const int result = driver().graphcSimMarkUninitialized(address, bytes, stream);
+void Launcher::mark_uninitialized(const MemoryRegion& region, CUstream stream) const {
+  const int result = driver().graphcSimMarkUninitialized(region.address, region.bytes, stream);
   driver().check(static_cast<CUresult>(result), "graphcSimMarkUninitialized");
 }
 

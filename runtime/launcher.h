@@ -1,4 +1,5 @@
-// Turns operations into calls: to host kernels, to plugins, and to the driver on a given stream.
+// Turns operations into calls: to host kernels, to plugins, and to the driver, in a stream or a
+// graph.
 #pragma once
 
 #include <map>
@@ -6,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/cuda/graph_builder.h"
 #include "runtime/scratch.h"
 #include "runtime/stage.h"
 #include "runtime/workspace.h"
@@ -18,23 +20,33 @@ class Launcher {
   Launcher(const Model& model, const Workspace& workspace);
 
   void run_on_host(const Operation& operation);
-  // `before` is the last thing in the stream, if that is known and an operation.
-  void enqueue(const Operation& operation, CUstream stream, int lane = 0,
-               const Operation* before = nullptr);
+  void enqueue(const Operation& operation, CUstream stream);
   void enqueue_copy(const MemoryRegion& from, const MemoryRegion& to, CUstream stream) const;
 
-  // Allocates what enqueue() will need for this lane.
+  // Whether it is a call of other people's code, which cannot be a node.
+  bool needs_stream(const Operation& operation) const;
+  // For a launch or a copy. `before`, if not null, is the operation of the only node in `after`.
+  CUgraphNode add_node(const Operation& operation, GraphBuilder& graph, int lane,
+                       GraphBuilder::Nodes after, const Operation* before);
+  void mark_before_next_node(const MemoryRegion& region) const;
+
+  // Allocates what the operation will need in this lane.
   void provide_for(const Operation& operation, int lane);
   Scratch& scratch() { return scratch_; }
+  const Driver& driver() const { return model_.gpu()->driver(); }
 
  private:
-  const Driver& driver() const { return model_.gpu()->driver(); }
+  const manifest::Kernel& kernel_of(const Operation& launch) const {
+    return model_.manifest().kernels[launch.kernel];
+  }
   bool overlaps(const Operation* operation) const;
   void gather_arguments(const Operation& launch, int lane);
-  void enqueue_launch(const Operation& launch, CUstream stream, int lane, bool starts_early);
-  void call_library(const Operation& launch, CUstream stream, int lane);
-  void confine_on_simulator(const Operation& launch, CUstream stream, int lane) const;
-  void mark_uninitialized(Address address, int64_t bytes, CUstream stream) const;
+  // Gives `issue` the launch's description, which lasts only for that call.
+  template <typename Issue>
+  void issue_launch(const Operation& launch, int lane, Issue&& issue);
+  void call_library(const Operation& launch, CUstream stream);
+  void confine_on_simulator(const Operation& launch, int lane) const;
+  void mark_uninitialized(const MemoryRegion& region, CUstream stream) const;
   void call_plugin(const Operation& operation, CUstream stream);
 
   const Model& model_;

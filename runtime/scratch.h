@@ -13,7 +13,6 @@ class Scratch {
  public:
   explicit Scratch(const Model& model);
 
-  // Allocates, so it cannot be called during a capture.
   void provide(int lane);
   Address address(int lane) const { return lanes_[lane].address(); }
 

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "runtime/binding.h"
+#include "runtime/branches.h"
 #include "runtime/executor.h"
 #include "runtime/graph_cache.h"
 #include "runtime/plan.h"
@@ -39,9 +40,10 @@ class HostThreads {
   int before_;
 };
 
-void capture(Recording& recording, Executor& executor) {
+void build_graphs(Recording& recording, Executor& executor) {
   for (RunStage& stage : recording.stages) {
-    if (!stage.graph && !stage.device.empty()) stage.graph = executor.capture(stage.device);
+    if (!stage.graph && executor.wants_graph(stage))
+      stage.graph = executor.build_graph(stage.device);
   }
 }
 
@@ -68,6 +70,10 @@ void Session::guarded(Work&& work) {
   in_context(model_->gpu(), [&] {
     try {
       std::forward<Work>(work)();
+    } catch (DeviceFault& fault) {
+      executor_->recover();
+      executor_->advise(fault);
+      throw;
     } catch (...) {
       executor_->recover();
       throw;
@@ -164,7 +170,7 @@ void Session::prepare() {
   guarded([&] {
     Plan& plan = plan_with_room();
     Recording* recording = plan.recording_for(route(plan, *model_, *ports_), *workspace_);
-    if (recording != nullptr) capture(*recording, *executor_);
+    if (recording != nullptr) build_graphs(*recording, *executor_);
   });
 }
 
@@ -175,10 +181,10 @@ void Session::execute(std::optional<CUstream> stream, const Launch& launch) {
   Plan& plan = plan_with_room();
   const Routes& routes = route(plan, *model_, *ports_);
   Recording* recording = launch ? nullptr : plan.recording_for(routes, *workspace_);
-  // Capturing costs more than launching. So if shapes keep changing, as those of a growing cache
+  // Building costs more than launching. So if shapes keep changing, as those of a growing cache
   // do, a shape must come twice to get a graph.
   if (recording != nullptr && (recording->uses++ > 0 || plans_made_ <= kMaxPlans)) {
-    capture(*recording, *executor_);
+    build_graphs(*recording, *executor_);
   }
 
   const int64_t late_blocks = workspace_->late_block_count();
@@ -216,6 +222,10 @@ const RunStats& Session::run() {
 const RunStats& Session::run_on(CUstream stream) {
   guarded([&] { execute(stream); });
   return stats_;
+}
+
+void Session::follow(CUstream stream) {
+  guarded([&] { executor_->follow(stream); });
 }
 
 void Session::wait() {

@@ -51,13 +51,15 @@ class Session {
   // The shape that the next run will give, with -1 for a size that depends on data.
   std::vector<int64_t> predict_shape(int output);
 
-  // Plans for the inputs' shapes, allocates and captures. run() does this itself if need be.
+  // Plans for the inputs' shapes, allocates and builds graphs. run() does this itself if need be.
   void prepare();
   // Returns when the outputs are ready. After a failure there are no outputs, and states may be
   // partly updated, but the session can run again.
   const RunStats& run();
   // A run after the work in `stream`. It waits only where the host needs something of the device's.
   const RunStats& run_on(CUstream stream);
+  // Later runs and copies start after the work that is now in `stream`.
+  void follow(CUstream stream);
   // For the runs that run_on() left going. Throws what their kernels report.
   void wait();
   const RunStats& stats() const { return stats_; }

@@ -10,9 +10,9 @@
 #include "core/size.h"
 #include "runtime/memory.h"
 
-struct CUgraphExec_st;
-
 namespace graphc {
+
+class StageGraph;
 
 struct MemoryRegion {
   Address address = 0;
@@ -58,9 +58,9 @@ using Operations = std::vector<Operation>;
 struct RunStage {
   Operations host;
   Operations device;
-  int end = 0;                            // the instruction at which the stage stopped
-  std::shared_ptr<CUgraphExec_st> graph;  // `device`, captured; if null, it is launched one by one
-  bool is_last = false;                   // so the host has no need to wait
+  int end = 0;                              // the instruction at which the stage stopped
+  std::shared_ptr<const StageGraph> graph;  // of `device`; if null, that is launched one by one
+  bool is_last = false;                     // so the host has no need to wait
 };
 
 }  // namespace graphc

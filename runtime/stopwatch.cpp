@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/stage_graph.h"
+
 namespace graphc {
 
 std::optional<double> time_launch(const Gpu& gpu, Launcher& launcher, const Operation& launch,
@@ -9,29 +11,21 @@ std::optional<double> time_launch(const Gpu& gpu, Launcher& launcher, const Oper
   const Driver& driver = gpu.driver();
   std::vector<Gpu::Owned<CUevent>> events(2 * repeats);
   for (Gpu::Owned<CUevent>& event : events) event = gpu.make_event();
-  const auto mark = [&](int event) {
-    GRAPHC_CUDA(driver, cuEventRecordWithFlags, events[event].get(), stream,
-                CU_EVENT_RECORD_EXTERNAL);
-  };
-  launcher.provide_for(launch, 0);
-  launcher.scratch().zero_counters(stream);
-  const Gpu::Owned<CUgraphExec> graph = capture_graph(gpu, stream, [&] {
-    for (int repeat = 0; repeat < repeats; ++repeat) {
-      if (sweep.bytes() > 0) {
-        GRAPHC_CUDA(driver, cuMemsetD8Async, sweep.address(), 0, sweep.bytes(), stream);
-      }
-      mark(2 * repeat);
-      launcher.enqueue(launch, stream);
-      mark(2 * repeat + 1);
-    }
-  });
-  GRAPHC_CUDA(driver, cuGraphLaunch, graph.get(), stream);
+  StageGraph::Builder builder(gpu, launcher);
+  for (int repeat = 0; repeat < repeats; ++repeat) {
+    builder.add_clearing(sweep);
+    builder.add_record(events[2 * repeat].get());
+    builder.add({&launch, 1});
+    builder.add_record(events[2 * repeat + 1].get());
+  }
+  const StageGraph graph = std::move(builder).finish();
+  graph.launch(launcher, stream);
   GRAPHC_CUDA(driver, cuStreamSynchronize, stream);
   if (driver.is_simulator()) return std::nullopt;
 
   std::vector<float> times(repeats);
   for (int repeat = 0; repeat < repeats; ++repeat) {
-    GRAPHC_CUDA(driver, cuEventElapsedTime, &times[repeat], events[2 * repeat].get(),
+    GRAPHC_CUDA(driver, elapsed_time, &times[repeat], events[2 * repeat].get(),
                 events[2 * repeat + 1].get());
   }
   std::ranges::nth_element(times, times.begin() + repeats / 2);

@@ -1,10 +1,11 @@
 // Times one launch on the device. The events and the launch are one CUDA graph, so the time that
-// the host takes to issue them is left out.
+// the host takes to issue them is left out. A library's call cuts the graph, as it does in a run,
+// and its time includes that.
 #pragma once
 
 #include <optional>
 
-#include "runtime/capturer.h"
+#include "runtime/launcher.h"
 
 namespace graphc {
 

@@ -30,3 +30,9 @@ def pytest_itemcollected(item: pytest.Item) -> None:
 @pytest.fixture(scope="session")
 def graphc(request: pytest.FixtureRequest) -> Graphc:
     return Graphc(device=request.config.getoption("--device"))
+
+
+@pytest.fixture
+def driver_only(monkeypatch: pytest.MonkeyPatch) -> None:
+    """The programs that a test starts find the simulator as libcuda.so.1, and take it for a GPU."""
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(ROOT / "build/lib/driver-only"), prepend=":")

@@ -11,10 +11,13 @@
 namespace graphc {
 namespace {
 
+std::optional<SharedLibrary> open_driver() {
+  return SharedLibrary::try_open("libcuda.so.1", nullptr, SharedLibrary::Lifetime::kForever);
+}
+
 // Empty if there is no working driver.
 std::vector<int> local_capabilities() {
-  const std::optional<SharedLibrary> driver =
-      SharedLibrary::try_open("libcuda.so.1", nullptr, SharedLibrary::Lifetime::kForever);
+  const std::optional<SharedLibrary> driver = open_driver();
   if (!driver) return {};
   const auto init = driver->find<decltype(cuInit)>("cuInit");
   const auto get_count = driver->find<decltype(cuDeviceGetCount)>("cuDeviceGetCount");
@@ -43,6 +46,15 @@ std::string architecture_name(int capability) {
 }
 
 }  // namespace
+
+std::optional<CudaRelease> local_driver_release() {
+  const std::optional<SharedLibrary> driver = open_driver();
+  const auto get =
+      driver ? driver->find<decltype(cuDriverGetVersion)>("cuDriverGetVersion") : nullptr;
+  int version = 0;
+  if (get == nullptr || get(&version) != CUDA_SUCCESS) return std::nullopt;
+  return CudaRelease::from_number(version);
+}
 
 std::vector<std::string> choose_architectures(std::vector<std::string> requested,
                                               const std::vector<int>& supported) {

@@ -1,8 +1,11 @@
 // Which GPU architectures a compile builds cubins for.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "core/cuda_release.h"
 
 namespace graphc {
 
@@ -13,5 +16,8 @@ inline constexpr int kOldestCapability = 80;
 // empty, gives the local GPUs' architectures, else sm_80 and sm_90.
 std::vector<std::string> choose_architectures(std::vector<std::string> requested,
                                               const std::vector<int>& supported);
+
+// Of this machine's driver, if it has one.
+std::optional<CudaRelease> local_driver_release();
 
 }  // namespace graphc

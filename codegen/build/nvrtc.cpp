@@ -3,10 +3,13 @@
 #include <dlfcn.h>
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <sstream>
 #include <utility>
 
+#include "codegen/build/architectures.h"
 #include "codegen/build/templates.h"
 #include "core/error.h"
 #include "core/shared_library.h"
@@ -33,8 +36,12 @@ SharedLibrary open_nvrtc() {
   const bool is_chosen = chosen != nullptr && *chosen != '\0';
   std::vector<std::string> paths;
   if (is_chosen) {
-    add_libraries_under(chosen, paths);
-    if (paths.empty()) paths.emplace_back(chosen);
+    std::istringstream places(chosen);
+    for (std::string place; std::getline(places, place, ':');) {
+      const size_t known = paths.size();
+      add_libraries_under(place, paths);
+      if (paths.size() == known) paths.push_back(place);
+    }
   } else {
     add_libraries_under(GRAPHC_CUDA_TOOLKIT, paths);
     if (const char* home = std::getenv("CUDA_HOME"); home != nullptr && *home != '\0') {
@@ -42,6 +49,12 @@ SharedLibrary open_nvrtc() {
     }
     add_libraries_under("/usr/local/cuda", paths);
     paths.insert(paths.end(), std::begin(kLibraryNames), std::end(kLibraryNames));
+  }
+
+  // A driver loads nothing of a later major release, so an NVRTC of its own comes first.
+  if (const std::optional<CudaRelease> driver = local_driver_release()) {
+    const std::string fitting = fmt::format(".so.{}", driver->major);
+    std::ranges::stable_partition(paths, [&](const auto& path) { return path.ends_with(fitting); });
   }
 
   std::string first_reason;
@@ -77,7 +90,7 @@ struct Nvrtc::Api {
   GRAPHC_NVRTC_FUNCTION(nvrtcGetPTX);
   GRAPHC_NVRTC_FUNCTION(nvrtcGetCUBINSize);
   GRAPHC_NVRTC_FUNCTION(nvrtcGetCUBIN);
-  std::pair<int, int> version;
+  CudaRelease version;
   std::string file = library.path();
 
   void check(nvrtcResult result) const {
@@ -100,13 +113,14 @@ struct Nvrtc::Api {
 
 Nvrtc::Nvrtc() {
   auto api = std::make_shared<Api>();
-  api->check(api->nvrtcVersion(&api->version.first, &api->version.second));
+  api->check(api->nvrtcVersion(&api->version.major, &api->version.minor));
   if (Dl_info info; dladdr(reinterpret_cast<void*>(api->nvrtcVersion), &info) != 0) {
     api->file = info.dli_fname;
   }
   api_ = std::move(api);
   // NVRTC opens this by its bare name, which finds nothing in a wheel's folder unless it is loaded.
-  const fs::path builtins = fs::path(path()).replace_filename("libnvrtc-builtins.so." + version());
+  const fs::path builtins =
+      fs::path(path()).replace_filename("libnvrtc-builtins.so." + version().text());
   SharedLibrary::try_open(builtins, nullptr, kForever);
 }
 
@@ -119,13 +133,13 @@ const std::string& Nvrtc::path() const {
   return api_->file;
 }
 
-std::string Nvrtc::version() const {
-  return fmt::format("{}.{}", api_->version.first, api_->version.second);
+CudaRelease Nvrtc::version() const {
+  return api_->version;
 }
 
 std::string Nvrtc::fingerprint() const {
   std::error_code ignored;
-  return fmt::format("NVRTC {}, {} bytes", version(), fs::file_size(path(), ignored));
+  return fmt::format("NVRTC {}, {} bytes", version().text(), fs::file_size(path(), ignored));
 }
 
 std::vector<int> Nvrtc::capabilities() const {
@@ -142,9 +156,9 @@ std::vector<std::string> Nvrtc::options_for(const std::string& architecture) con
   std::vector<std::string> options = {"--gpu-architecture=" + architecture, "--std=c++17",
                                       "--fmad=false", "--ptxas-options=-v"};
   // Leaves out textures and the device runtime, whose declarations take time to parse.
-  if (api_->version >= std::pair(12, 4)) options.emplace_back("--minimal");
+  if (api_->version >= CudaRelease{12, 4}) options.emplace_back("--minimal");
   // A hit in NVRTC's own cache would come without ptxas's figures.
-  if (api_->version >= std::pair(12, 9)) options.emplace_back("--no-cache");
+  if (api_->version >= CudaRelease{12, 9}) options.emplace_back("--no-cache");
   return options;
 }
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "core/cuda_release.h"
+
 namespace graphc {
 
 class Nvrtc {
@@ -16,12 +18,13 @@ class Nvrtc {
     std::string log;    // with ptxas's figures
   };
 
-  // Uses $GRAPHC_NVRTC (the library or its folder) if that is set. Otherwise tries the toolkit that
-  // graphc was built with, $CUDA_HOME, and the loader's path. Throws EnvironmentError.
+  // Uses $GRAPHC_NVRTC (libraries or their folders, between colons) if that is set. Otherwise tries
+  // the toolkit that graphc was built with, $CUDA_HOME, and the loader's path. It prefers one of
+  // the local driver's major release. Throws EnvironmentError.
   static const Nvrtc& instance();
 
   const std::string& path() const;
-  std::string version() const;  // such as "13.0"
+  CudaRelease version() const;
   // Tells patch releases apart too.
   std::string fingerprint() const;
   // Compute capabilities, such as 80.

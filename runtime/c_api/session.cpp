@@ -81,6 +81,10 @@ GraphcStatus graphc_session_run_on_stream(GraphcSession* session, void* stream) 
   return guard([&] { session_of(session).run_on(static_cast<CUstream>(stream)); });
 }
 
+GraphcStatus graphc_session_follow_stream(GraphcSession* session, void* stream) {
+  return guard([&] { session_of(session).follow(static_cast<CUstream>(stream)); });
+}
+
 GraphcStatus graphc_session_wait(GraphcSession* session) {
   return guard([&] { session_of(session).wait(); });
 }

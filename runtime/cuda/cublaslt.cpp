@@ -113,7 +113,9 @@ std::shared_ptr<const CublasLt> CublasLt::find(const Gpu& gpu, std::string& why_
   }
   why_not = "the simulator cannot run it";
   if (gpu.driver().is_simulator()) return nullptr;
-  for (const char* name : {"libcublasLt.so.13", "libcublasLt.so.12"}) {
+  // One of a newer release than the driver would load, and then fail.
+  for (int release = gpu.driver().version().major; release >= kOldestDriver.major; --release) {
+    const std::string name = fmt::format("libcublasLt.so.{}", release);
     if (const auto library = SharedLibrary::try_open(name, nullptr, kForever)) {
       return std::make_shared<CublasLt>(*library);
     }

@@ -25,7 +25,7 @@ class CublasLt {
   Handle create(const Gpu& gpu) const;
 
   struct Matmul;
-  // Throws EnvironmentError if the library has no algorithm for it. Not during a capture.
+  // Throws EnvironmentError if the library has no algorithm for it.
   std::shared_ptr<Matmul> plan(const Handle& handle, const tuning::PlainMatmul& problem,
                                std::span<const MemoryRegion> buffers) const;
   void enqueue(const Matmul& matmul, std::span<const MemoryRegion> buffers, Address workspace,

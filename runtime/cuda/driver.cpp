@@ -2,7 +2,6 @@
 
 #include <cstdlib>
 
-#include "core/error.h"
 #include "core/files.h"
 
 namespace graphc {
@@ -10,19 +9,23 @@ namespace {
 
 constexpr const char* kSimulatorFile = "libgraphc_sim.so";
 
-bool is_bug(CUresult result) {
+bool is_fault(CUresult result) {
   switch (result) {
-    case CUDA_ERROR_INVALID_VALUE:
-    case CUDA_ERROR_INVALID_CONTEXT:
-    case CUDA_ERROR_INVALID_HANDLE:
     case CUDA_ERROR_ILLEGAL_ADDRESS:
     case CUDA_ERROR_ILLEGAL_INSTRUCTION:
     case CUDA_ERROR_MISALIGNED_ADDRESS:
-    case CUDA_ERROR_LAUNCH_FAILED:
-    case CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED:
-    case CUDA_ERROR_STREAM_CAPTURE_INVALIDATED: return true;
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_LAUNCH_FAILED: return true;
     default: return false;
   }
+}
+
+bool is_misuse(CUresult result) {
+  return result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_INVALID_CONTEXT ||
+         result == CUDA_ERROR_INVALID_HANDLE;
 }
 
 }  // namespace
@@ -32,12 +35,19 @@ bool is_bug(CUresult result) {
 
 Driver::Driver(const std::string& path) : library_(path, SharedLibrary::Lifetime::kForever) {
 #define GRAPHC_LOAD(name) name = library_.get<decltype(name)>(GRAPHC_QUOTE(name));
-  try {
-    GRAPHC_DRIVER_FUNCTIONS(GRAPHC_LOAD)
-  } catch (Error& error) {
-    error.add_context(fmt::format("the driver is too old for CUDA {}", CUDA_VERSION / 1000));
-    throw;
+  GRAPHC_LOAD(cuGetErrorName)
+  GRAPHC_LOAD(cuGetErrorString)
+  int version = 0;
+  check(library_.get<decltype(cuDriverGetVersion)>("cuDriverGetVersion")(&version),
+        "cuDriverGetVersion");
+  version_ = CudaRelease::from_number(version);
+  if (version_ < kOldestDriver) {
+    throw EnvironmentError("the driver is for CUDA {}, and graphc needs one for {} or newer",
+                           version_.text(), kOldestDriver.text());
   }
+  GRAPHC_DRIVER_FUNCTIONS(GRAPHC_LOAD)
+  elapsed_time = library_.get<decltype(elapsed_time)>("cuEventElapsedTime");
+  if (version_ >= CudaRelease{12, 3}) GRAPHC_LOAD(cuGraphAddDependencies_v2)
   if (library_.find<decltype(graphcSimLastError)>("graphcSimLastError") != nullptr) {
     GRAPHC_SIMULATOR_FUNCTIONS(GRAPHC_LOAD)
   }
@@ -69,7 +79,8 @@ void Driver::fail(CUresult result, const char* function) const {
     message = fmt::format("{} failed with {}: {}", function, name,
                           is_simulator() ? graphcSimLastError() : meaning);
   }
-  if (is_bug(result)) throw InternalError("{}", message);
+  if (is_fault(result)) throw DeviceFault("{}", message);
+  if (is_misuse(result)) throw InternalError("{}", message);
   throw EnvironmentError("{}", message);
 }
 

@@ -58,6 +58,24 @@ Gpu::~Gpu() {
   driver_.cuDevicePrimaryCtxRelease(device_);
 }
 
+CUresult Gpu::Visit::enter() noexcept {
+  CUresult result = gpu_.driver_.cuCtxPushCurrent(gpu_.context_);
+  is_current_ = result == CUDA_SUCCESS;
+  if (is_current_) result = gpu_.driver_.cuThreadExchangeStreamCaptureMode(&other_mode_);
+  is_exempt_ = result == CUDA_SUCCESS;
+  return result;
+}
+
+CUresult Gpu::Visit::leave() noexcept {
+  CUresult restored = CUDA_SUCCESS;
+  if (is_exempt_) restored = gpu_.driver_.cuThreadExchangeStreamCaptureMode(&other_mode_);
+  is_exempt_ = restored != CUDA_SUCCESS;
+  CUcontext context = nullptr;
+  const CUresult popped = is_current_ ? gpu_.driver_.cuCtxPopCurrent(&context) : CUDA_SUCCESS;
+  is_current_ = popped != CUDA_SUCCESS;
+  return is_exempt_ ? restored : popped;
+}
+
 Gpu::Owned<CUstream> Gpu::make_stream() const {
   CUstream stream = nullptr;
   GRAPHC_CUDA(driver_, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);

@@ -28,33 +28,29 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   bool is_hopper() const { return capability_ == 90; }
   int multiprocessors() const { return multiprocessors_; }
   int64_t memory_bytes() const { return memory_bytes_; }
+  CUcontext context() const { return context_; }
   int ordinal() const { return ordinal_; }
   int attribute(CUdevice_attribute which) const;
   int device_count() const { return device_count_; }
   // Why DeviceChoice::kAuto settled for the simulator. Otherwise empty.
   const std::string& fallback_reason() const { return fallback_reason_; }
 
-  // Runs `work` with the context current, and leaves the thread's context as it was.
+  // Runs `work` with the context current, and leaves the thread as it was. Meanwhile the thread is
+  // exempt from the captures of the application, which an allocation or a wait would break.
   template <typename Work>
   void in_context(Work&& work) const {
-    GRAPHC_CUDA(driver_, cuCtxPushCurrent, context_);
-    CUcontext popped = nullptr;
-    try {
-      std::forward<Work>(work)();
-      GRAPHC_CUDA(driver_, cuCtxPopCurrent, &popped);
-    } catch (...) {
-      driver_.cuCtxPopCurrent(&popped);
-      throw;
-    }
+    Visit visit(*this);
+    driver_.check(visit.enter(), "entering the context");
+    std::forward<Work>(work)();
+    driver_.check(visit.leave(), "leaving the context");
   }
 
   // The same for destructors. After a device fault every call fails, and nobody is left to tell.
   template <typename Work>
   void clean_up(Work&& work) const noexcept {
-    const bool pushed = driver_.cuCtxPushCurrent(context_) == CUDA_SUCCESS;
+    Visit visit(*this);
+    visit.enter();
     std::forward<Work>(work)();
-    CUcontext popped = nullptr;
-    if (pushed) driver_.cuCtxPopCurrent(&popped);
   }
 
   // A handle that is destroyed with its last copy, and keeps the context alive until then.
@@ -75,6 +71,23 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   bool holds(CUdeviceptr address, int64_t bytes) const;
 
  private:
+  class Visit {
+   public:
+    explicit Visit(const Gpu& gpu) : gpu_(gpu) {}
+    Visit(const Visit&) = delete;
+    ~Visit() { leave(); }
+
+    CUresult enter() noexcept;
+    // Undoes as much as was done.
+    CUresult leave() noexcept;
+
+   private:
+    const Gpu& gpu_;
+    bool is_current_ = false;
+    bool is_exempt_ = false;
+    CUstreamCaptureMode other_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+  };
+
   Driver driver_;
   int ordinal_;
   CUdevice device_ = 0;

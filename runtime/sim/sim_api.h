@@ -47,6 +47,10 @@ void graphcSimSetLaunchRegions(const GraphcSimRegion* regions, uint64_t count);
 // memset on `stream`, a CUstream. Returns a CUresult.
 int graphcSimMarkUninitialized(uint64_t address, uint64_t bytes, void* stream);
 
+// The same, just before the next kernel that this thread launches or the next node that it adds to
+// a graph. It costs a graph no node, so the graph is the one that a GPU would get.
+void graphcSimMarkBeforeNext(uint64_t address, uint64_t bytes);
+
 // Makes the `nth` driver call from now (1 is the next) do nothing and return the CUresult `code`.
 // 0 cancels. cuGetErrorName and cuGetErrorString are not counted. Returns how many calls the
 // previous request still had to wait for: 0 if it fired.

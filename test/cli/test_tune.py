@@ -36,8 +36,9 @@ def tune(graphc, artifact, inputs, candidates):
 def checked_schedules(graphc, artifact, model, inputs, tolerance=1e-4):
     run = graphc.run(artifact, inputs, "--profile")
     assert_close(run.outputs, reference_outputs(model, inputs), tolerance)
-    assert run.counts["graph_launches"] == 1
-    return [kernel["schedule"] for kernel in run.counts["profile"]]
+    schedules = [kernel["schedule"] for kernel in run.counts["profile"]]
+    assert run.counts["graph_launches"] == 1 + schedules.count("cuBLASLt")
+    return schedules
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ def test_both_operators_run(graphc, folder, artifact):
     with np.load(folder / "inputs.npz") as inputs:
         run = graphc.run(artifact, inputs, *options)
     assert [output.shape for output in run.outputs] == [(5, 154), (5,)]
-    assert run.counts["graph_launches"] == 2  # the plugin's launch is part of the first graph
+    assert run.counts["graph_launches"] == 3  # the plugin's launch cuts the first in two
     partitions = graphc.inspect(artifact)["partitions"]
     assert [p["nodes"] for p in partitions] == [["sin", "mix"], ["pick"], ["exp"]]
     assert "plugin" in partitions[1]["reason"]

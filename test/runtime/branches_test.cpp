@@ -20,7 +20,6 @@ std::vector<std::set<int>> ancestors_of(const std::vector<LanePlace>& places) {
   std::vector<int> tails(kMaxLanes, -1);
   for (int index = 0; index < std::ssize(places); ++index) {
     std::vector<int> parents = places[index].waits;
-    for (const int parent : parents) REQUIRE(places[parent].is_awaited);
     parents.push_back(std::exchange(tails[places[index].lane], index));
     for (const int parent : parents) {
       if (parent < 0) continue;
@@ -32,11 +31,11 @@ std::vector<std::set<int>> ancestors_of(const std::vector<LanePlace>& places) {
 }
 
 TEST_CASE("a chain stays in one lane, and the sides of a diamond run side by side") {
-  for (const LanePlace& place : assign_lanes({copy(0, 1), copy(1, 2), copy(2, 3)})) {
+  for (const LanePlace& place : assign_lanes(Operations{copy(0, 1), copy(1, 2), copy(2, 3)})) {
     CHECK((place.lane == 0 && place.waits.empty()));
   }
   const auto ancestors =
-      ancestors_of(assign_lanes({copy(0, 1), copy(1, 2), copy(1, 3), copy(2, 4, 2)}));
+      ancestors_of(assign_lanes(Operations{copy(0, 1), copy(1, 2), copy(1, 3), copy(2, 4, 2)}));
   CHECK(ancestors[2] == std::set{0});
   CHECK(ancestors[3] == std::set{0, 1, 2});
 }

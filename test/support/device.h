@@ -15,4 +15,8 @@ inline DeviceChoice device_under_test() {
   return on_gpu ? DeviceChoice::kCuda : DeviceChoice::kSimulator;
 }
 
+inline bool on_simulator() {
+  return device_under_test() == DeviceChoice::kSimulator;
+}
+
 }  // namespace graphc::test

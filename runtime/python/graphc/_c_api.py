@@ -54,6 +54,7 @@ _RETURN_STATUS: dict[str, tuple[Any, ...]] = {
     "session_output_shape": (c_void_p, c_int32, POINTER(c_int64)),
     "session_run": (c_void_p,),
     "session_run_on_stream": (c_void_p, c_void_p),
+    "session_follow_stream": (c_void_p, c_void_p),
     "session_wait": (c_void_p,),
     "session_output": (c_void_p, c_int32, _TENSOR),
     "session_state": (c_void_p, c_char_p, _TENSOR),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 _CUDA_DEVICE_TYPES = (2, 13)  # plain and managed memory
-_LEGACY_DEFAULT_STREAM = 1  # DLPack reserves 0
+LEGACY_DEFAULT_STREAM = 1  # DLPack reserves 0, and CUDA takes 1 too
 
 # Prototypes of our own, since other libraries set those of ctypes.pythonapi as they please.
 _is_valid = ctypes.PYFUNCTYPE(c_int, py_object, c_char_p)(("PyCapsule_IsValid", ctypes.pythonapi))
@@ -43,7 +43,7 @@ def tensor_in(capsule: object) -> int:
 def capsule_of(value: Any, stream: int | None) -> object:
     """Work in `stream`, or in the default stream, may use the result."""
     if value.__dlpack_device__()[0] in _CUDA_DEVICE_TYPES:
-        return value.__dlpack__(stream=stream or _LEGACY_DEFAULT_STREAM)
+        return value.__dlpack__(stream=stream or LEGACY_DEFAULT_STREAM)
     return value.__dlpack__()
 
 

@@ -31,5 +31,5 @@ def library() -> Path:
 def environment() -> dict[str, str]:
     """This process's, with GRAPHC_NVRTC set if it is not, and pip has installed NVRTC."""
     folders = (Path(root, folder) for folder in _NVRTC_FOLDERS for root in sys.path if root)
-    found = next((folder for folder in folders if any(folder.glob("libnvrtc.so.*"))), None)
-    return {**({"GRAPHC_NVRTC": str(found)} if found else {}), **os.environ}
+    found = ":".join(str(folder) for folder in folders if any(folder.glob("libnvrtc.so.*")))
+    return {**({"GRAPHC_NVRTC": found} if found else {}), **os.environ}

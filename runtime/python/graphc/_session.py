@@ -4,7 +4,7 @@ import ctypes
 import dataclasses
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
@@ -155,7 +155,9 @@ class Session:
 
     def set_state(self, name: str, value: object) -> None:
         with self._lock:
-            tensor, _owner = borrow(value, _find(self.model.states, name, "state"), self, None)
+            tensor, owner = borrow(value, _find(self.model.states, name, "state"), self, None)
+            if tensor.memory == DEVICE and _dlpack.is_capsule(owner):
+                self._follow([_dlpack.LEGACY_DEFAULT_STREAM])  # where DLPack has made it ready
             library().graphc_session_set_state(self._handle, name.encode(), tensor)
 
     def reset_states(self) -> None:
@@ -213,6 +215,12 @@ class Session:
             self._pending.append(held)
         if stream is None or len(self._pending) >= _MOST_PENDING_RUNS:
             self.wait()
+
+    def _follow(self, streams: Iterable[int]) -> None:
+        """Later runs and copies start after the work that is now in these streams."""
+        with self._lock:
+            for stream in streams:
+                library().graphc_session_follow_stream(self._handle, stream)
 
     def _output_shape(self, index: int, spec: TensorSpec) -> tuple[int, ...]:
         shape = (ctypes.c_int64 * len(spec.shape))()

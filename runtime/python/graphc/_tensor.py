@@ -110,6 +110,7 @@ class Tensor:
         self._session = session
         self._tensor = describe(dtype, shape, library().graphc_buffer_data(handle), memory)
         self._stream: int | None = None  # in which the run that writes it may still be
+        self._lent_to: set[int] = set()  # the streams in which other libraries may be using it
 
     @property
     def dtype(self) -> str:
@@ -126,6 +127,7 @@ class Tensor:
 
     def numpy(self) -> Array:
         """A copy on the host. NumPy has no bfloat16, so that becomes float32."""
+        self._session._follow(self._lent_to)
         return self._session._to_numpy(self._tensor)
 
     def __repr__(self) -> str:
@@ -147,6 +149,8 @@ class Tensor:
             raise BufferError("a graphc.Tensor is only shared where it is; numpy() copies it")
         if stream != -1:  # by which the consumer says that it will wait for itself
             self._make_ready(stream)
+        if self._tensor.memory == DEVICE:
+            self._lent_to |= {_dlpack.LEGACY_DEFAULT_STREAM, max(stream or 0, 1)}
         return _dlpack.export(self._as_dlpack(), self.shape, self)
 
     def _as_dlpack(self) -> _dlpack.DLTensor:
@@ -162,6 +166,8 @@ class Tensor:
     def _borrow(self, session: "Session", stream: int | None) -> CTensor:
         """By way of DLPack, which refuses the memory of another device."""
         self._make_ready(stream)
+        if stream is None:
+            session._follow(self._lent_to)
         described, tensor = self._as_dlpack(), CTensor()
         library().graphc_tensor_from_dlpack(session.model._handle, ctypes.byref(described), tensor)
         return tensor

@@ -1,5 +1,6 @@
 #include "runtime/sim/driver/architecture.h"
 
+#include <cstdio>
 #include <cstdlib>
 #include <string_view>
 
@@ -13,6 +14,15 @@ Architecture chosen_architecture() {
   if (name.empty() || name == "sm_80") return kA100;
   if (name == "sm_90") return kH100;
   throw Failure(CUDA_ERROR_NO_DEVICE, "GRAPHC_SIM_ARCH is '{}', and must be sm_80 or sm_90", name);
+}
+
+CudaRelease chosen_release() {
+  const char* const given = std::getenv("GRAPHC_SIM_DRIVER");
+  // New enough for any NVRTC of the release that it was built with.
+  if (given == nullptr || *given == '\0') return {std::max(CUDA_VERSION / 1000, 13), 9};
+  CudaRelease release;
+  if (std::sscanf(given, "%2d.%1d", &release.major, &release.minor) == 2) return release;
+  throw Failure(CUDA_ERROR_NO_DEVICE, "GRAPHC_SIM_DRIVER is '{}', and must be like 12.2", given);
 }
 
 }  // namespace graphc::sim

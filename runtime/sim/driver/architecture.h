@@ -1,7 +1,9 @@
-// What differs between the GPUs that the simulator can stand for.
+// What differs between the GPUs and drivers that the simulator can stand for.
 #pragma once
 
 #include <cstdint>
+
+#include "core/cuda_release.h"
 
 namespace graphc::sim {
 
@@ -17,5 +19,7 @@ constexpr Architecture kH100{90, 132, 227 << 10, 50 << 20};
 
 // The one that GRAPHC_SIM_ARCH names. Throws Failure if it names none.
 Architecture chosen_architecture();
+// Likewise for GRAPHC_SIM_DRIVER.
+CudaRelease chosen_release();
 
 }  // namespace graphc::sim

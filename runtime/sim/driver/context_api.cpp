@@ -1,7 +1,7 @@
 // Entry points for the device and its primary context.
 #include <cstdio>
 
-#include "runtime/sim/driver/device.h"
+#include "runtime/sim/driver/persona.h"
 
 using namespace graphc::sim;
 
@@ -82,13 +82,20 @@ CUresult cuInit(unsigned int flags) {
     if (flags != 0) throw Failure(CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
     check_processor();
     // A process may try one architecture after the other, but no context sees it change.
-    if (device.context_references == 0) device.architecture = chosen_architecture();
+    if (device.context_references == 0) {
+      device.architecture = chosen_architecture();
+      device.release = chosen_release();
+    }
     device.initialized = true;
   });
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  return driver_call(__func__, Needs::kNothing, [&](Device&) { out(version) = CUDA_VERSION; });
+  return driver_call(__func__, Needs::kNothing, [&](Device& device) {
+    const graphc::CudaRelease release =
+        device.context_references > 0 ? device.release : chosen_release();
+    out(version) = 1000 * release.major + 10 * release.minor;
+  });
 }
 
 CUresult cuDeviceGetCount(int* count) {
@@ -102,7 +109,7 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
   return device_call(__func__, device, [&](Device&) {
     if (length <= 0) throw Failure(CUDA_ERROR_INVALID_VALUE, "there is no room for the name");
-    std::snprintf(&out(name), length, "graphc simulator");
+    std::snprintf(&out(name), length, "%s", persona::device_name());
   });
 }
 
@@ -113,7 +120,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
-  return device_call(__func__, device, [&](Device&) { out(bytes) = DeviceMemory::total_bytes(); });
+  return device_call(__func__, device, [&](Device&) { out(bytes) = persona::memory_bytes(); });
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice ordinal) {

@@ -60,6 +60,19 @@ size_t Device::object_count() {
          modules.all().size() + graphs.all().size() + executable_graphs.all().size();
 }
 
+void Device::require_release(CudaRelease since) const {
+  if (release >= since) return;
+  throw Failure(CUDA_ERROR_NOT_SUPPORTED, "it came with CUDA {}, and the driver is for {}",
+                since.text(), release.text());
+}
+
+void Device::require_early_starts() const {
+  if (architecture.capability >= kH100.capability) return;
+  throw Failure(CUDA_ERROR_NOT_SUPPORTED,
+                "programmatic stream serialization needs sm_90, and the simulator is sm_{}",
+                architecture.capability);
+}
+
 int& context_depth() {
   thread_local int depth = 0;
   return depth;

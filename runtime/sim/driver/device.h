@@ -26,13 +26,28 @@ struct LoadedModule {
   std::map<std::string_view, CUfunction> functions;
 };
 
+struct GraphDraft {
+  Graph graph;
+  std::map<CUgraphNode, WorkId> ids;
+  std::vector<CUevent> events;  // that its nodes record
+};
+
+struct ExecutableGraph {
+  std::vector<Action> actions;  // in the order in which they run
+  std::vector<CUevent> events;
+};
+
 struct Device {
   // Everything that the primary context owns.
   void destroy_context();
   size_t object_count();
+  // These throw Failure if the driver, or the GPU, is too old for a call.
+  void require_release(CudaRelease since) const;
+  void require_early_starts() const;
 
   bool initialized = false;
   Architecture architecture = kA100;
+  CudaRelease release;
   int context_references = 0;
   uint64_t calls_until_failure = 0;
   CUresult planned_failure = CUDA_SUCCESS;
@@ -43,8 +58,9 @@ struct Device {
   GraphcSimCounters counters{};
   HandleTable<CUmodule, LoadedModule> modules{"module"};
   HandleTable<CUfunction, LoadedFunction> functions{"function"};
-  HandleTable<CUgraph, std::shared_ptr<const Graph>> graphs{"graph"};
-  HandleTable<CUgraphExec, std::shared_ptr<const Graph>> executable_graphs{"executable graph"};
+  HandleTable<CUgraph, GraphDraft> graphs{"graph"};
+  HandleTable<CUgraphExec, std::shared_ptr<const ExecutableGraph>> executable_graphs{
+      "executable graph"};
 };
 
 // The height of this thread's stack of contexts, all of which are the primary one.

@@ -1,8 +1,8 @@
-// Finds two nodes of a captured graph that touch the same memory with nothing to order them. On a
+// Finds two nodes of a graph that touch the same memory with nothing to order them. On a
 // device such a graph is wrong only now and then, so no order of running it would be sure to tell.
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -21,13 +21,22 @@ struct Touches {
   Kind kind = Kind::kTransfer;
 };
 
-struct CapturedNode {
-  size_t stream;  // counted from 0 within the capture
-  std::vector<WorkId> after;
+// What a stream runs, or a node of a graph.
+struct Task {
+  Action action;
   Touches touches;
+  std::shared_ptr<Launch> launch;  // of a kernel; `action` runs it
 };
 
-// Describes the first such pair. The node at position i has the id i + 1.
-std::optional<std::string> find_graph_race(const std::vector<CapturedNode>& nodes, size_t streams);
+struct Node {
+  Task task;
+  std::vector<WorkId> after;  // earlier nodes
+};
+
+// The node at position i has the id i + 1.
+using Graph = std::vector<Node>;
+
+// Throws Failure, describing the first such pair.
+void check_for_races(const Graph& graph);
 
 }  // namespace graphc::sim

@@ -1,36 +1,41 @@
 // Entry points for modules, functions and launches.
 #include <cstring>
 
-#include "runtime/sim/driver/device.h"
+#include "runtime/sim/driver/persona.h"
+#include "runtime/sim/driver/tasks.h"
 
+using namespace graphc;
 using namespace graphc::sim;
 
 namespace {
 
-struct DeclaredRegion {
-  uint64_t address;
-  uint64_t bytes;
-  bool writable;
-  std::string name;
-};
+using DeclaredRegion = Declarations::Region;
 using DeclaredRegions = std::optional<std::vector<DeclaredRegion>>;
 
-DeclaredRegions& next_launch_regions() {
-  thread_local DeclaredRegions regions;
-  return regions;
+Declarations& next_declarations() {
+  thread_local Declarations declarations;
+  return declarations;
 }
 
 bool is_binary(const char* image) {
   return std::strncmp(image, "\177ELF", 4) == 0 || std::strncmp(image, "\x50\xed\x55\xba", 4) == 0;
 }
 
+std::string ptx_of(const char* image, const Device& device) {
+  if (is_binary(image)) return persona::ptx_of_binary(image, device);
+  const std::optional<CudaRelease> compiler = CudaRelease::of_ptx(image);
+  if (compiler && !device.release.loads_ptx_of(*compiler)) {
+    throw Failure(CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
+                  "the PTX is for CUDA {}, and the driver for {}", compiler->text(),
+                  device.release.text());
+  }
+  return image;
+}
+
 CUresult load_module(const char* name, CUmodule* handle, const void* image) {
   return driver_call(name, [&](Device& device) {
     CUmodule& result = out(handle);
-    const char* const text = &out(static_cast<const char*>(image));
-    if (is_binary(text)) {
-      throw Failure(CUDA_ERROR_NO_BINARY_FOR_GPU, "the simulator runs PTX, not machine code");
-    }
+    const std::string text = ptx_of(&out(static_cast<const char*>(image)), device);
     LoadedModule loaded{
         std::make_shared<Module>(text, device.architecture.capability, device.memory)};
     for (const Kernel& kernel : loaded.module->kernels()) {
@@ -131,41 +136,51 @@ bool may_start_early(const Device& device, const CUlaunchConfig& config) {
     }
     early = attribute.value.programmaticStreamSerializationAllowed != 0;
   }
-  if (early && device.architecture.capability < kH100.capability) {
-    throw Failure(CUDA_ERROR_NOT_SUPPORTED,
-                  "programmatic stream serialization needs sm_90, and the simulator is sm_{}",
-                  device.architecture.capability);
-  }
+  if (early) device.require_early_starts();
   return early;
 }
 
 CUresult launch_kernel(const char* name, const CUlaunchConfig* given, CUfunction handle,
                        void** parameters, void** extra) {
-  DeclaredRegions declared = std::exchange(next_launch_regions(), std::nullopt);
+  const Declarations declared = Declarations::take();
   return driver_call(name, [&](Device& device) {
     const CUlaunchConfig& config = out(given);
-    const LoadedFunction& function = device.functions[handle];
-    if (extra != nullptr) throw Failure(CUDA_ERROR_NOT_SUPPORTED, "pass arguments in kernelParams");
-    Launch launch{function.kernel,
-                  {config.gridDimX, config.gridDimY, config.gridDimZ},
-                  {config.blockDimX, config.blockDimY, config.blockDimZ},
-                  config.sharedMemBytes,
-                  copy_parameters(*function.kernel, parameters)};
-    check_limits(launch, function);
+    Task task =
+        kernel_task(device,
+                    {handle, config.gridDimX, config.gridDimY, config.gridDimZ, config.blockDimX,
+                     config.blockDimY, config.blockDimZ, config.sharedMemBytes, parameters, extra},
+                    declared);
     if (may_start_early(device, config)) {
       const Touches& before = device.streams.latest_touches(config.hStream);
-      if (before.kind == Touches::Kind::kKernel) launch.contested = before.ranges;
+      if (before.kind == Touches::Kind::kKernel) task.launch->contested = before.ranges;
     }
-    Touches touches = touches_of(device.memory, *function.kernel, declared);
-    device.streams.enqueue(
-        config.hStream,
-        [&device, launch = std::move(launch), module = function.module,
-         declared = std::move(declared)] { run(device, launch, module, declared); },
-        std::move(touches));
+    device.streams.enqueue(config.hStream, after_marks(device, declared.marks, std::move(task)));
   });
 }
 
 }  // namespace
+
+Declarations Declarations::take() {
+  return std::exchange(next_declarations(), {});
+}
+
+Task sim::kernel_task(Device& device, const CUDA_KERNEL_NODE_PARAMS& given,
+                      const Declarations& declared) {
+  const LoadedFunction& function = device.functions[given.func];
+  if (given.extra != nullptr)
+    throw Failure(CUDA_ERROR_NOT_SUPPORTED, "pass arguments in kernelParams");
+  const auto launch =
+      std::make_shared<Launch>(Launch{function.kernel,
+                                      {given.gridDimX, given.gridDimY, given.gridDimZ},
+                                      {given.blockDimX, given.blockDimY, given.blockDimZ},
+                                      given.sharedMemBytes,
+                                      copy_parameters(*function.kernel, given.kernelParams)});
+  check_limits(*launch, function);
+  return {[&device, launch, module = function.module, regions = declared.regions] {
+            run(device, *launch, module, regions);
+          },
+          touches_of(device.memory, *function.kernel, declared.regions), launch};
+}
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return load_module(__func__, module, image);
@@ -249,9 +264,13 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void*
 }
 
 void graphcSimSetLaunchRegions(const GraphcSimRegion* regions, uint64_t count) {
-  std::vector<DeclaredRegion>& declared = next_launch_regions().emplace();
+  std::vector<DeclaredRegion>& declared = next_declarations().regions.emplace();
   for (const GraphcSimRegion* region = regions; region != regions + count; ++region) {
     declared.push_back({region->address, region->bytes, region->writable != 0,
                         region->name != nullptr ? region->name : ""});
   }
+}
+
+void graphcSimMarkBeforeNext(uint64_t address, uint64_t bytes) {
+  if (bytes > 0) next_declarations().marks.push_back({address, bytes, true});
 }

@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runtime/sim/driver/device.h"
+#include "runtime/sim/driver/persona.h"
+#include "runtime/sim/driver/tasks.h"
 
 using namespace graphc::sim;
 
@@ -16,17 +17,9 @@ void write(const Region& to, const void* from) {
   std::memcpy(to.data, from, to.bytes);
 }
 
-Touches copying(uint64_t from, uint64_t to, uint64_t bytes) {
-  return {"a copy", {{from, bytes, false}, {to, bytes, true}}};
-}
-
 // Returns whether the host's side of a copy is pinned.
 bool check_host_buffer(Device& device, const void* pointer, size_t bytes, CUstream stream) {
-  out(static_cast<const char*>(pointer));
-  if (device.memory.find_pinned(pointer, bytes) != nullptr) return true;
-  if (device.memory.find_pinned(pointer, 1) != nullptr) {
-    throw Failure(CUDA_ERROR_INVALID_VALUE, "the copy runs past the end of its pinned buffer");
-  }
+  if (is_pinned(device, pointer, bytes)) return true;
   if (device.streams.capture_status(stream) != CU_STREAM_CAPTURE_STATUS_NONE) {
     throw Failure(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
                   "a captured copy needs pinned host memory");
@@ -34,24 +27,12 @@ bool check_host_buffer(Device& device, const void* pointer, size_t bytes, CUstre
   return false;
 }
 
-void check_still_pinned(const Device& device, const void* pointer, size_t bytes) {
-  if (device.memory.find_pinned(pointer, bytes) == nullptr) {
-    throw Failure(CUDA_ERROR_INVALID_VALUE, "the pinned buffer of a copy has been freed");
-  }
-}
-
 void copy_to_device(Device& device, CUdeviceptr to, const void* from, size_t bytes,
                     CUstream stream) {
   if (bytes == 0) return;
   device.memory.region(to, bytes);
   if (check_host_buffer(device, from, bytes, stream)) {
-    return device.streams.enqueue(
-        stream,
-        [=, &device] {
-          check_still_pinned(device, from, bytes);
-          write(device.memory.region(to, bytes), from);
-        },
-        copying(reinterpret_cast<uint64_t>(from), to, bytes));
+    return device.streams.enqueue(stream, upload_task(device, to, from, bytes));
   }
   const size_t early = bytes - std::min(bytes, kStagingBytes);
   if (early > 0) {
@@ -59,65 +40,22 @@ void copy_to_device(Device& device, CUdeviceptr to, const void* from, size_t byt
     write(device.memory.region(to, early), from);
   }
   const auto* const first = static_cast<const uint8_t*>(from);
-  device.streams.enqueue(stream, [=, &device, staged = std::vector(first + early, first + bytes)] {
-    write(device.memory.region(to + early, staged.size()), staged.data());
-  });
+  device.streams.enqueue(stream, {[=, &device, staged = std::vector(first + early, first + bytes)] {
+                           write(device.memory.region(to + early, staged.size()), staged.data());
+                         }});
 }
 
 void copy_to_host(Device& device, void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   if (bytes == 0) return;
-  device.memory.region(from, bytes);
   const bool pinned = check_host_buffer(device, to, bytes, stream);
-  device.streams.enqueue(
-      stream,
-      [=, &device] {
-        if (pinned) check_still_pinned(device, to, bytes);
-        const Region source = device.memory.region(from, bytes);
-        if (const std::optional<uint64_t> offset = source.first_unwritten()) {
-          throw Failure(CUDA_ERROR_LAUNCH_FAILED,
-                        "uninitialized read: byte {} of a {}-byte copy from {:#x} to the host was "
-                        "never written",
-                        *offset, bytes, from);
-        }
-        std::memcpy(to, source.data, bytes);
-      },
-      copying(from, reinterpret_cast<uint64_t>(to), bytes));
-}
-
-void copy_on_device(Device& device, CUdeviceptr to, CUdeviceptr from, size_t bytes,
-                    CUstream stream) {
-  if (bytes == 0) return;
-  device.memory.region(to, bytes);
-  device.memory.region(from, bytes);
-  if (to != from && std::max(to, from) - std::min(to, from) < bytes) {
-    throw Failure(CUDA_ERROR_INVALID_VALUE, "the source and the destination overlap");
-  }
-  device.streams.enqueue(
-      stream,
-      [=, &device] {
-        const Region source = device.memory.region(from, bytes);
-        const Region destination = device.memory.region(to, bytes);
-        std::memmove(destination.data, source.data, bytes);
-        std::memmove(destination.unwritten, source.unwritten, bytes);
-      },
-      copying(from, to, bytes));
+  device.streams.enqueue(stream, download_task(device, to, from, bytes, pinned));
 }
 
 template <typename Element>
 CUresult fill(const char* name, CUdeviceptr to, Element value, size_t count, CUstream stream) {
   return driver_call(name, [&](Device& device) {
-    if (count == 0) return;
-    if (to % sizeof value != 0 || count > SIZE_MAX / sizeof value) {
-      throw Failure(CUDA_ERROR_INVALID_VALUE, "the address is misaligned or the count too large");
-    }
-    device.memory.region(to, count * sizeof value);
-    device.streams.enqueue(stream,
-                           [=, &device] {
-                             const Region region = device.memory.region(to, count * sizeof value);
-                             region.mark_written();
-                             std::fill_n(reinterpret_cast<Element*>(region.data), count, value);
-                           },
-                           {"a fill", {{to, count * sizeof value, true}}});
+    if (count > 0)
+      device.streams.enqueue(stream, fill_task(device, to, value, sizeof value, count));
   });
 }
 
@@ -149,8 +87,8 @@ CUresult cuMemFree(CUdeviceptr address) {
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   return driver_call(__func__, [&](Device& device) {
-    out(total) = DeviceMemory::total_bytes();
-    out(free) = DeviceMemory::total_bytes() - device.memory.live_bytes();
+    out(total) = persona::memory_bytes();
+    out(free) = *total - std::min<size_t>(*total, device.memory.live_bytes());
   });
 }
 
@@ -236,8 +174,9 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream st
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  return driver_call(__func__,
-                     [&](Device& device) { copy_on_device(device, to, from, bytes, stream); });
+  return driver_call(__func__, [&](Device& device) {
+    if (bytes > 0) device.streams.enqueue(stream, copy_task(device, to, from, bytes));
+  });
 }
 
 CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t count) {
@@ -267,10 +206,8 @@ CUresult cuMemsetD32Async(CUdeviceptr to, unsigned int value, size_t count, CUst
 int graphcSimMarkUninitialized(uint64_t address, uint64_t bytes, void* stream) {
   return driver_call(__func__, [&](Device& device) {
     if (bytes == 0) return;
-    device.memory.region(address, bytes);
-    device.streams.enqueue(
-        static_cast<CUstream>(stream),
-        [=, &device] { device.memory.region(address, bytes).mark_unwritten(); },
-        {"the start of a buffer's life", {{address, bytes, true}}, Touches::Kind::kMark});
+    const Task mark{[] {}, {"the start of a buffer's life", {}, Touches::Kind::kMark}};
+    device.streams.enqueue(static_cast<CUstream>(stream),
+                           after_marks(device, {{address, bytes, true}}, mark));
   });
 }

@@ -1,12 +1,25 @@
-// Entry points for streams, events and graphs.
+// Entry points for streams, events and capture.
 #include "runtime/sim/driver/device.h"
+#include "runtime/sim/driver/persona.h"
 
+using namespace graphc;
 using namespace graphc::sim;
 
 namespace {
 
 void require_finished(bool finished) {
   if (!finished) throw Failure(CUDA_ERROR_NOT_READY, "the work has not finished");
+}
+
+CUresult elapsed_time(const char* name, CudaRelease since, float* milliseconds, CUevent start,
+                      CUevent end) {
+  return driver_call(name, [&](Device& device) {
+    device.require_release(since);
+    const float stand_in = persona::elapsed_milliseconds();
+    device.streams.require_time(start);
+    device.streams.require_time(end);
+    out(milliseconds) = stand_in;
+  });
 }
 
 }  // namespace
@@ -42,14 +55,14 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned int flags) {
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
   return driver_call(__func__, [&](Device& device) {
     out(function);
-    device.streams.enqueue(stream, [=] { function(argument); });
+    device.streams.enqueue(stream, {[=] { function(argument); }});
   });
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned int /*flags*/) {
+CUresult cuEventCreate(CUevent* event, unsigned int flags) {
   return driver_call(__func__, [&](Device& device) {
     CUevent& result = out(event);
-    result = device.streams.create_event();
+    result = device.streams.create_event((flags & CU_EVENT_DISABLE_TIMING) == 0);
   });
 }
 
@@ -61,18 +74,6 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   return driver_call(__func__, [&](Device& device) { device.streams.record(event, stream); });
 }
 
-// In a capture, an external record is a node that marks a time, and no dependency.
-CUresult cuEventRecordWithFlags(CUevent event, CUstream stream, unsigned int flags) {
-  return driver_call(__func__, [&](Device& device) {
-    if (flags == CU_EVENT_RECORD_DEFAULT) return device.streams.record(event, stream);
-    if (device.streams.capture_status(stream) == CU_STREAM_CAPTURE_STATUS_NONE) {
-      throw Failure(CUDA_ERROR_ILLEGAL_STATE, "only a capturing stream takes an external record");
-    }
-    device.streams.query(event);
-    device.streams.enqueue(stream, [] {});
-  });
-}
-
 CUresult cuEventSynchronize(CUevent event) {
   return driver_call(__func__, [&](Device& device) { device.streams.synchronize(event); });
 }
@@ -82,10 +83,18 @@ CUresult cuEventQuery(CUevent event) {
                      [&](Device& device) { require_finished(device.streams.query(event)); });
 }
 
-CUresult cuEventElapsedTime(float* /*milliseconds*/, CUevent /*start*/, CUevent /*end*/) {
-  return driver_call(__func__, [](Device&) {
-    throw Failure(CUDA_ERROR_NOT_SUPPORTED, "the simulator never reports a time");
-  });
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return elapsed_time(__func__, {}, milliseconds, start, end);
+}
+
+extern "C" CUresult cuEventElapsedTime_v2(float* milliseconds, CUevent start, CUevent end) {
+  return elapsed_time(__func__, {12, 8}, milliseconds, start, end);
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return driver_call(__func__, Needs::kInitialization,
+                     [&](Device&) { std::swap(out(mode), thread_capture_mode()); });
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
@@ -95,39 +104,11 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   return driver_call(__func__, [&](Device& device) {
     out(graph) = nullptr;
-    *graph = device.graphs.add(std::make_shared<Graph>(device.streams.end_capture(stream)));
+    *graph = device.graphs.add({device.streams.end_capture(stream)});
   });
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   return driver_call(__func__,
                      [&](Device& device) { out(status) = device.streams.capture_status(stream); });
-}
-
-CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph,
-                                     unsigned long long /*flags*/) {
-  return driver_call(__func__, [&](Device& device) {
-    CUgraphExec& result = out(executable);
-    result = device.executable_graphs.add(device.graphs[graph]);
-  });
-}
-
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-  return driver_call(__func__, [&](Device& device) {
-    if (device.streams.capture_status(stream) != CU_STREAM_CAPTURE_STATUS_NONE) {
-      throw Failure(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a graph launch cannot be captured");
-    }
-    device.streams.enqueue(stream, [graph = device.executable_graphs[executable]] {
-      for (const Action& action : *graph) action();
-    });
-  });
-}
-
-CUresult cuGraphDestroy(CUgraph graph) {
-  return driver_call(__func__, [&](Device& device) { device.graphs.remove(graph); });
-}
-
-CUresult cuGraphExecDestroy(CUgraphExec executable) {
-  return driver_call(__func__,
-                     [&](Device& device) { device.executable_graphs.remove(executable); });
 }

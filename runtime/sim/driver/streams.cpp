@@ -21,6 +21,11 @@ void also_after(std::vector<WorkId>& after, const std::vector<WorkId>& more) {
 
 }  // namespace
 
+CUstreamCaptureMode& thread_capture_mode() {
+  thread_local CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  return mode;
+}
+
 Streams::Stream& Streams::stream(CUstream handle) {
   return is_null(handle) ? null_stream_ : streams_[handle];
 }
@@ -54,17 +59,16 @@ void Streams::destroy_stream(CUstream handle) {
   streams_.remove(handle);
 }
 
-void Streams::enqueue(CUstream handle, Action action, Touches touches) {
+void Streams::enqueue(CUstream handle, Task task) {
   Position& at = position(handle);
-  if (at.capture) {
-    auto& streams = at.capture->streams;
-    const size_t stream = streams.try_emplace(handle, streams.size()).first->second;
-    at.capture->nodes.push_back({stream, at.after, touches});
-  }
-  WorkGraph& graph = at.capture ? at.capture->work : work_;
-  at.after = {graph.add(std::move(action), at.after)};
   at.was_queried = false;
-  if (touches.kind != Touches::Kind::kMark) at.latest = std::move(touches);
+  if (task.touches.kind != Touches::Kind::kMark) at.latest = task.touches;
+  if (at.capture) {
+    at.capture->graph.push_back({std::move(task), at.after});
+    at.after = {at.capture->graph.size()};
+  } else {
+    at.after = {work_.add(std::move(task.action), at.after)};
+  }
 }
 
 void Streams::finish(std::vector<WorkId> work) {
@@ -103,6 +107,7 @@ bool Streams::query(Position& position) {
 void Streams::synchronize(CUstream handle) {
   Position& at = position(handle);
   require_uncaptured(at, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  forbid_during_capture();
   finish(std::exchange(at.after, {}));
 }
 
@@ -114,11 +119,12 @@ bool Streams::query(CUstream handle) {
 
 void Streams::record(CUevent event, CUstream stream) {
   const Position& at = position(stream);
-  events_[event] = {at.after, at.capture};
+  events_[event].position = {at.after, at.capture};
+  events_[event].was_recorded = true;
 }
 
 void Streams::wait(CUstream handle, CUevent event) {
-  const Position& recorded = events_[event];
+  const Position& recorded = events_[event].position;
   Position& at = position(handle);
   if (recorded.capture && recorded.capture->ended) {
     throw Failure(CUDA_ERROR_INVALID_VALUE, "the event was recorded in a capture that has ended");
@@ -141,13 +147,24 @@ void Streams::wait(CUstream handle, CUevent event) {
 }
 
 void Streams::synchronize(CUevent handle) {
-  require_uncaptured(events_[handle], CUDA_ERROR_CAPTURED_EVENT);
-  finish(events_[handle].after);
+  require_uncaptured(events_[handle].position, CUDA_ERROR_CAPTURED_EVENT);
+  forbid_during_capture();
+  finish(events_[handle].position.after);
 }
 
 bool Streams::query(CUevent handle) {
-  require_uncaptured(events_[handle], CUDA_ERROR_CAPTURED_EVENT);
-  return query(events_[handle]);
+  require_uncaptured(events_[handle].position, CUDA_ERROR_CAPTURED_EVENT);
+  return query(events_[handle].position);
+}
+
+void Streams::require_time(CUevent handle) {
+  const Event& event = events_[handle];
+  if (!event.is_timed || !event.was_recorded) {
+    throw Failure(CUDA_ERROR_INVALID_HANDLE, "the event keeps no time, or was never recorded");
+  }
+  if (!work_.is_finished(event.position.after)) {
+    throw Failure(CUDA_ERROR_NOT_READY, "the event has not been reached");
+  }
 }
 
 void Streams::begin_capture(CUstream handle, CUstreamCaptureMode mode) {
@@ -184,16 +201,17 @@ Graph Streams::end_capture(CUstream handle) {
                   "a capture must end on the thread that began it");
   }
   if (capture.invalidated) report_invalidated();
-  Graph graph;
-  for (const WorkId id : capture.work.schedule(end.after)) graph.push_back(capture.work.take(id));
-  if (!capture.work.everything().empty()) {
-    throw Failure(CUDA_ERROR_STREAM_CAPTURE_UNJOINED,
-                  "a forked stream has work that the capturing stream does not wait for");
+  std::vector<bool> is_awaited(capture.graph.size() + 1);
+  for (const WorkId id : end.after) is_awaited[id] = true;
+  for (WorkId id = capture.graph.size(); id > 0; --id) {
+    if (!is_awaited[id]) {
+      throw Failure(CUDA_ERROR_STREAM_CAPTURE_UNJOINED,
+                    "a forked stream has work that the capturing stream does not wait for");
+    }
+    for (const WorkId parent : capture.graph[id - 1].after) is_awaited[parent] = true;
   }
-  if (const auto race = find_graph_race(capture.nodes, capture.streams.size())) {
-    throw Failure(CUDA_ERROR_LAUNCH_FAILED, "{}", *race);
-  }
-  return graph;
+  check_for_races(capture.graph);
+  return std::move(capture.graph);
 }
 
 CUstreamCaptureStatus Streams::capture_status(CUstream handle) {
@@ -204,10 +222,12 @@ CUstreamCaptureStatus Streams::capture_status(CUstream handle) {
 }
 
 void Streams::forbid_during_capture() {
+  const CUstreamCaptureMode own = thread_capture_mode();
+  if (own == CU_STREAM_CAPTURE_MODE_RELAXED) return;
   for (auto& [handle, each] : streams_.all()) {
     Capture* const capture = each.position.capture.get();
     if (capture == nullptr || capture->mode == CU_STREAM_CAPTURE_MODE_RELAXED) continue;
-    if (capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL ||
+    if ((capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL && own == CU_STREAM_CAPTURE_MODE_GLOBAL) ||
         capture->thread == std::this_thread::get_id()) {
       invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
                  "the call is not allowed while a stream captures");

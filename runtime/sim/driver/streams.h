@@ -10,31 +10,34 @@
 
 namespace graphc::sim {
 
-// A captured graph, in the order in which it runs.
-using Graph = std::vector<Action>;
+// How strictly this thread keeps to the rules of captures.
+CUstreamCaptureMode& thread_capture_mode();
 
 class Streams {
  public:
   CUstream create_stream(bool blocking);
   void destroy_stream(CUstream handle);
-  void enqueue(CUstream handle, Action action, Touches touches = {});
+  void enqueue(CUstream handle, Task task);
   // Of the work that was enqueued last. Marks do not count, since a device has none.
   const Touches& latest_touches(CUstream handle) { return stream(handle).position.latest; }
   void synchronize(CUstream handle);
   // Unfinished work is reported so once, and runs when asked about again.
   bool query(CUstream handle);
 
-  CUevent create_event() { return events_.add({}); }
+  CUevent create_event(bool is_timed) { return events_.add({.is_timed = is_timed}); }
   void destroy_event(CUevent handle) { events_.remove(handle); }
   void record(CUevent event, CUstream stream);
   void wait(CUstream stream, CUevent event);
   void synchronize(CUevent handle);
   bool query(CUevent handle);
+  // Throws unless the event has a time by now.
+  void require_time(CUevent handle);
 
   void begin_capture(CUstream handle, CUstreamCaptureMode mode);
   Graph end_capture(CUstream handle);
   CUstreamCaptureStatus capture_status(CUstream handle);
-  // For calls that a capture forbids, unless it is relaxed or local to another thread.
+  // For calls that a capture forbids, unless it or this thread is relaxed, or it is local to
+  // another thread.
   void forbid_during_capture();
 
   void synchronize_context();
@@ -50,14 +53,12 @@ class Streams {
 
  private:
   struct Capture {
-    WorkGraph work;
+    Graph graph;
     CUstream origin = nullptr;
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
     std::thread::id thread;
     bool invalidated = false;
     bool ended = false;
-    std::map<CUstream, size_t> streams;
-    std::vector<CapturedNode> nodes;
   };
   // A place in a stream: what must finish for it to be reached.
   struct Position {
@@ -65,6 +66,11 @@ class Streams {
     std::shared_ptr<Capture> capture;  // whose work that is, if captured
     bool was_queried = false;
     Touches latest;
+  };
+  struct Event {
+    Position position;
+    bool is_timed = false;
+    bool was_recorded = false;
   };
   struct Stream {
     bool blocking = true;
@@ -84,7 +90,7 @@ class Streams {
   WorkGraph work_;
   Stream null_stream_;
   HandleTable<CUstream, Stream> streams_{"stream"};
-  HandleTable<CUevent, Position> events_{"event"};
+  HandleTable<CUevent, Event> events_{"event"};
   std::optional<Failure> fault_;
 };
 

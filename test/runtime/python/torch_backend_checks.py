@@ -1,6 +1,8 @@
 """torch.compile(backend="graphc") against eager PyTorch. It needs no pytest."""
 
 import copy
+import subprocess
+import sys
 import tempfile
 import unittest
 import warnings
@@ -202,6 +204,28 @@ class Backend(unittest.TestCase):
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         (folder / "graph.txt").write_text(Dump(region).text)
         graphc.compile(folder / "graph.txt", folder / "out", options=["--emit-only"])
+
+    def test_cuda_tensors_take_pytorchs_precision_however_it_was_set(self):
+        # A process for each, since PyTorch remembers which way was used.
+        script = """if True:
+            import torch, unittest.mock
+            from torch.fx.experimental.proxy_tensor import make_fx
+            from graphc.torch_backend import _partition, _region
+            {}
+            with torch._subclasses.FakeTensorMode():
+                module = make_fx(lambda x: x @ x)(torch.empty(4, 4, device="cuda"))
+            (region,) = _partition.Partition(module, {{}}).regions
+            with unittest.mock.patch.object(_region, "_build") as build:
+                _region.compile_region(region, torch.device("cuda"), _region.Settings())
+            print(build.call_args.args[2].precision)"""
+        for setting, expected in {
+            "": "fp32",
+            "torch.backends.fp32_precision = 'tf32'": "tf32",
+            "torch.backends.cuda.matmul.fp32_precision = 'ieee'": "fp32",
+            "torch.set_float32_matmul_precision('high')": "tf32",
+        }.items():
+            command = [sys.executable, "-c", script.format(setting)]
+            self.assertEqual(subprocess.check_output(command, text=True).strip(), expected)
 
     def test_a_wrong_option_is_named(self):
         with self.assertRaisesRegex(Exception, "options are precision, simulate, not 'fast'"):

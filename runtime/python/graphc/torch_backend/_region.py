@@ -118,12 +118,20 @@ class CompiledRegion(torch.nn.Module):
         return torch.empty(shape, dtype=getattr(torch, spec.dtype), device=self._device)
 
 
+def pytorchs_precision() -> Precision:
+    """What PyTorch is told to use for float32 matmuls on a GPU."""
+    matmul = torch.backends.cuda.matmul
+    # From PyTorch 2.9 on, the older ways to ask raise once anyone has set it in the newer way.
+    if hasattr(torch.backends, "fp32_precision"):
+        return "tf32" if matmul.fp32_precision == "tf32" else "fp32"
+    return "tf32" if matmul.allow_tf32 else "fp32"
+
+
 def compile_region(region: Region, device: torch.device, settings: Settings) -> CompiledRegion:
     if unfit := [node for node in region.outputs if not is_dense_tensor(value_of(node))]:
         raise Refusal(unfit, "a result is no dense tensor")
     if device.type == "cuda" and settings.precision is None:
-        uses_tf32 = torch.get_float32_matmul_precision() != "highest"
-        settings = dataclasses.replace(settings, precision="tf32" if uses_tf32 else "fp32")
+        settings = dataclasses.replace(settings, precision=pytorchs_precision())
     dump = Dump(region)
     key = (dump.text, device, settings)
     try:
