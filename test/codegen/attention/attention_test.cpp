@@ -4,10 +4,10 @@
 #include <cstdio>
 
 #include "codegen/build/nvrtc.h"
-#include "runtime/sim/sim_api.h"
 #include "test/codegen/attention/biased_attention.h"
+#include "test/codegen/device_calls.h"
 #include "test/codegen/scratch.h"
-#include "test/support/catch.h"
+#include "test/support/temporary_folder.h"
 
 namespace graphc::test {
 namespace {
@@ -32,18 +32,22 @@ AttentionExtents tile_of(const Schedule& schedule) {
   return tile;
 }
 
-void succeeds(CUresult result) {
-  if (result != CUDA_SUCCESS) FAIL(graphcSimLastError());
-}
-
-// The PTX, of a kernel that spills nothing.
-std::string build(const AttentionForm& form, const Schedule& schedule, const char* target) {
+// Of a kernel that spills nothing.
+Nvrtc::Output build(const AttentionForm& form, const Schedule& schedule,
+                    const std::string& target) {
   const Nvrtc& nvrtc = Nvrtc::instance();
-  const Nvrtc::Output output =
+  Nvrtc::Output output =
       nvrtc.compile("attend.cu", form.kernel_source(schedule), nvrtc.options_for(target));
   INFO(output.log);
   CHECK(output.log.find(" 0 bytes stack frame, 0 bytes spill stores") != std::string::npos);
-  return output.ptx;
+  return output;
+}
+
+CUmodule load(const Nvrtc::Output& built) {
+  const TemporaryFolder folder;
+  write_file_atomically(folder.path() / "attend.ptx", built.ptx);
+  write_file_atomically(folder.path() / "attend.cubin", built.cubin);
+  return load_module(folder.path() / "attend.ptx", folder.path() / "attend.cubin");
 }
 
 // Releasing the context frees the module and the buffers.
@@ -51,11 +55,10 @@ class AttentionKernel {
  public:
   AttentionKernel(const AttentionForm& form, const Schedule& schedule) : schedule_(schedule) {
     CUcontext context = nullptr;
-    CUmodule module = nullptr;
     succeeds(cuInit(0));
     succeeds(cuDevicePrimaryCtxRetain(&context, 0));
     succeeds(cuCtxSetCurrent(context));
-    succeeds(cuModuleLoadData(&module, build(form, schedule, "sm_80").c_str()));
+    CUmodule module = load(build(form, schedule, device_architecture()));
     succeeds(cuModuleGetFunction(&function_, module, "attend"));
     succeeds(cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                 schedule.shared_bytes));
@@ -131,6 +134,7 @@ void check_traffic(const AttentionKernel& kernel, const AttentionForm& form,
   kernel.run(data);
   graphcSimReadCounters(&end);
   CHECK_THAT(data.first_difference(), Catch::Matchers::Equals(""));
+  if (!on_simulator()) return;  // Nothing else counts.
   CHECK(end.global_sectors - start.global_sectors ==
         end.global_ideal_sectors - start.global_ideal_sectors);
   CHECK(end.shared_wavefronts - start.shared_wavefronts ==

@@ -360,9 +360,24 @@ void check_scatter_past_2_to_31(Device target) {
   check_against_evaluator(module, {arguments}, {.target = target, .wide_index = rows == "n"});
 }
 
+// The simulator would take minutes over so much memory.
+bool is_gpu_with_room_for(size_t gibibytes) {
+  if (test::on_simulator()) return false;
+  const std::shared_ptr<const Gpu> gpu = Gpu::open(DeviceChoice::kCuda);
+  size_t free = 0, total = 0;
+  gpu->in_context([&] {
+    const auto get_info = gpu->driver().library().get<decltype(cuMemGetInfo)>("cuMemGetInfo_v2");
+    gpu->driver().check(get_info(&free, &total), "cuMemGetInfo");
+  });
+  if (free >> 30 >= gibibytes) return true;
+  WARN("skipped: it needs " << gibibytes << " GiB of the GPU's memory, of which " << (free >> 30)
+                            << " are free");
+  return false;
+}
+
 TEST_CASE("the host and a real GPU scatter past 2^31 elements") {
   check_scatter_past_2_to_31(Device::kHost);
-  if (test::device_under_test() == DeviceChoice::kCuda) check_scatter_past_2_to_31(Device::kCuda);
+  if (is_gpu_with_room_for(11)) check_scatter_past_2_to_31(Device::kCuda);
 }
 
 // A scatter copies its operand, which takes the simulator minutes and over 10 GB.
@@ -376,8 +391,7 @@ TEST_CASE("loops run past 2^31 elements") {
     %top: u8[] = reduce %x by max axes 2
     return %inverted, %top })");
   const Device target = GENERATE(Device::kCuda, Device::kHost);
-  // It would take the simulator minutes.
-  if (target == Device::kCuda && test::device_under_test() != DeviceChoice::kCuda) return;
+  if (target == Device::kCuda && !is_gpu_with_room_for(5)) return;
   const Tensor x = past_2_to_31();
   const Tensors results = Compiled(module, {.target = target}).run({x});
   const auto is_inverse = [](std::byte a, std::byte b) { return a == ~b; };

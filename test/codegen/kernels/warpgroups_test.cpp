@@ -114,7 +114,7 @@ TEST_CASE("every warpgroup schedule multiplies mapped and gathered operands") {
   const test::SimulatedArchitecture hopper("sm_90");
   const std::shared_ptr<const Gpu> gpu = Gpu::open(test::device_under_test(), 0);
   if (!gpu->driver().is_simulator() && !gpu->is_hopper()) {
-    WARN("warpgroup schedules need a Hopper GPU");
+    WARN("skipped: warpgroup schedules need a Hopper GPU");
     return;
   }
   const Operands operands = GENERATE(Operands{DType::kF16, 8, 0}, Operands{DType::kBF16, 4, 8},

@@ -10,7 +10,7 @@
 #include "codegen/artifact.h"
 #include "codegen/cuda/matmul_schedule.h"
 #include "core/files.h"
-#include "runtime/sim/sim_api.h"
+#include "test/codegen/device_calls.h"
 #include "test/codegen/matmul/dense_problem.h"
 #include "test/codegen/scratch.h"
 #include "test/support/catch.h"
@@ -102,15 +102,11 @@ extern "C" __global__ void __launch_bounds__({threads}, 1)
       fmt::arg("split", variant.splits ? ", Split(parts, scratch)" : ""));
 }
 
-void check(CUresult result) {
-  if (result != CUDA_SUCCESS) FAIL("error " << result << ": " << graphcSimLastError());
-}
-
 class Kernels {
  public:
-  explicit Kernels(std::vector<Variant> variants,
-                   std::vector<std::string> architectures = {"sm_80"})
+  explicit Kernels(std::vector<Variant> variants, std::vector<std::string> architectures = {})
       : variants_(std::move(variants)) {
+    architectures.push_back(device_architecture());
     Artifact artifact;
     for (const Variant& variant : variants_) {
       manifest::Kernel kernel;
@@ -122,9 +118,9 @@ class Kernels {
     }
     manifest_ = write_artifact(artifact, {std::move(architectures)}, folder_.path());
     CUcontext context = nullptr;
-    check(cuInit(0));
-    check(cuDevicePrimaryCtxRetain(&context, 0));
-    check(cuCtxPushCurrent(context));
+    succeeds(cuInit(0));
+    succeeds(cuDevicePrimaryCtxRetain(&context, 0));
+    succeeds(cuCtxPushCurrent(context));
   }
   ~Kernels() {
     graphcSimClearFault();
@@ -140,13 +136,12 @@ class Kernels {
     if (!variants_[index].splits) parts = 1;
     const manifest::Kernel& kernel = manifest_.kernels[index];
     const Schedule& schedule = variants_[index].schedule;
-    const std::string ptx(map_file(folder_.path() / kernel.ptx).text());
-    CUmodule module = nullptr;
+    CUmodule module = load_module(folder_.path() / kernel.ptx,
+                                  folder_.path() / kernel.cubins.at(device_architecture()));
     CUfunction function = nullptr;
-    check(cuModuleLoadData(&module, ptx.c_str()));
-    check(cuModuleGetFunction(&function, module, kernel.name.c_str()));
-    check(cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                             schedule.shared_bytes));
+    succeeds(cuModuleGetFunction(&function, module, kernel.name.c_str()));
+    succeeds(cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                schedule.shared_bytes));
 
     int rows = data.extents.rows, columns = data.extents.columns, depth = data.extents.depth;
     const Extents tile = tile_of(schedule);
@@ -157,22 +152,22 @@ class Kernels {
     CUdeviceptr scratch_address = scratch.address();
     void* arguments[] = {&buffers[0], &buffers[1], &buffers[2], &rows,
                          &columns,    &depth,      &parts,      &scratch_address};
-    check(cuLaunchKernel(function, blocks.value(), 1, 1, schedule.threads, 1, 1,
-                         schedule.shared_bytes, nullptr, arguments, nullptr));
-    check(cuMemcpyDtoH(data.out.mutable_data(), buffers[2], data.out.bytes().size()));
+    succeeds(cuLaunchKernel(function, blocks.value(), 1, 1, schedule.threads, 1, 1,
+                            schedule.shared_bytes, nullptr, arguments, nullptr));
+    succeeds(cuMemcpyDtoH(data.out.mutable_data(), buffers[2], data.out.bytes().size()));
     CHECK(scratch.counters_are_zero());
     for (const CUdeviceptr buffer : buffers) {
-      if (buffer != 0) check(cuMemFree(buffer));
+      if (buffer != 0) succeeds(cuMemFree(buffer));
     }
-    check(cuModuleUnload(module));
+    succeeds(cuModuleUnload(module));
   }
 
  private:
   static CUdeviceptr upload(const Tensor& tensor) {
     CUdeviceptr address = 0;
     if (tensor.bytes().empty()) return address;
-    check(cuMemAlloc(&address, tensor.bytes().size()));
-    check(cuMemcpyHtoD(address, tensor.bytes().data(), tensor.bytes().size()));
+    succeeds(cuMemAlloc(&address, tensor.bytes().size()));
+    succeeds(cuMemcpyHtoD(address, tensor.bytes().data(), tensor.bytes().size()));
     return address;
   }
 

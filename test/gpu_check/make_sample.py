@@ -1,0 +1,56 @@
+"""python -m gpu_check.make_sample FOLDER: writes the small cases that a GPU is given first."""
+
+import itertools
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from conformance import backend_suite
+from gpu_check.cases import TOLERANCES
+from support import fx_cases, models
+from support.cases import write_case
+from support.tool import Inputs, reference_outputs
+
+
+def write_networks(folder: Path) -> None:
+    """Each precision has templates of its own, and so have one token and many."""
+    random = np.random.default_rng(0)
+    images: list[Inputs] = [{"image": random.standard_normal((1, 3, 32, 32), np.float32)}]
+    texts: list[Inputs] = [{"tokens": random.integers(0, 96, size)} for size in [(2, 70), (1, 1)]]
+    for name, model, inputs in [
+        ("resnet", models.resnet(blocks=(1, 1), width=32, pixels=32), images),
+        ("llama", models.llama(layers=2, head_size=64), texts),
+    ]:
+        calls = [(given, reference_outputs(model, given)) for given in inputs]
+        for precision, tolerance in TOLERANCES.items():
+            flags = ["--precision", precision]
+            write_case(folder / f"{name}_{precision}", model, calls, tolerance, flags)
+
+
+def write_operators(folder: Path) -> None:
+    """One of ONNX's own tests for each operator's name."""
+    usable = (
+        test
+        for test in backend_suite.applicable_tests()
+        if test.parent.name == "node"
+        and not backend_suite.refusal_of(test.name)
+        and not backend_suite.is_disputed(test.name)
+    )
+    for _, tests in itertools.groupby(usable, lambda test: test.name.split("_")[1]):
+        backend_suite.as_case(next(tests), folder)
+
+
+def main() -> None:
+    # They are checked in the order of their names.
+    folder = Path(sys.argv[1])
+    write_networks(folder / "networks")
+    write_operators(folder / "onnx")
+    for case in fx_cases.CASES.iterdir():
+        if not case.name.endswith("_core"):
+            shutil.copytree(case, folder / "pytorch" / case.name)
+
+
+if __name__ == "__main__":
+    main()
