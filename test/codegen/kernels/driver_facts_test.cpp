@@ -88,7 +88,10 @@ class Facts {
 };
 
 TEST_CASE_METHOD(Facts, "fact: a cubin runs in its own generation alone") {
-  if (driver.is_simulator()) return WARN("skipped: the simulator takes no cubins");
+  if (driver.is_simulator()) {
+    WARN("skipped: the simulator takes no cubins");
+    return;
+  }
   CHECK(load_for(gpu->capability() / 10 * 10) == CUDA_SUCCESS);
   CHECK(load_for(gpu->capability() / 10 == 8 ? 90 : 80) == CUDA_ERROR_NO_BINARY_FOR_GPU);
 }

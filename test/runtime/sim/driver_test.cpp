@@ -332,4 +332,37 @@ TEST_CASE_METHOD(Fixture, "any call can be made to fail, and leaks show in the c
   CHECK(counters().live_objects == before.live_objects);
 }
 
+TEST_CASE_METHOD(Fixture, "a graph of nodes is refused unless an edge orders two that conflict") {
+  CUcontext own = nullptr;
+  ok(cuCtxGetCurrent(&own));
+  ok(cuGraphCreate(&graph, 0));
+  const CUDA_MEMSET_NODE_PARAMS fill = {
+      .dst = allocate(4), .elementSize = 1, .width = 4, .height = 1};
+  CUgraphNode first = nullptr, second = nullptr;
+  ok(cuGraphAddMemsetNode(&first, graph, nullptr, 0, &fill, own));
+  ok(cuGraphAddMemsetNode(&second, graph, nullptr, 0, &fill, own));
+  CUgraphExec executable = nullptr;
+  CHECK(cuGraphInstantiate(&executable, graph, 0) == CUDA_ERROR_LAUNCH_FAILED);
+  CHECK_THAT(graphcSimLastError(), ContainsSubstring("node 2 (a fill) writes"));
+  const CUgraphEdgeData early = {CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 0,
+                                 CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  CHECK(cuGraphAddDependencies_v2(graph, &first, &second, &early, 1) == CUDA_ERROR_INVALID_VALUE);
+  ok(cuGraphAddDependencies_v2(graph, &first, &second, nullptr, 1));
+  CHECK(cuGraphAddDependencies_v2(graph, &first, &second, nullptr, 1) == CUDA_ERROR_INVALID_VALUE);
+  ok(replay());
+}
+
+TEST_CASE_METHOD(Fixture,
+                 "a global capture forbids another thread's wait, unless that is relaxed") {
+  const bool is_relaxed = GENERATE(true, false);
+  begin_capture(CU_STREAM_CAPTURE_MODE_GLOBAL);
+  const CUresult waited = on_another_thread(true, [&] {
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    if (is_relaxed) cuThreadExchangeStreamCaptureMode(&mode);
+    return cuStreamSynchronize(other);
+  });
+  CHECK(waited == (is_relaxed ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED));
+  CHECK(end_capture() == (is_relaxed ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED));
+}
+
 }  // namespace graphc::sim_test
