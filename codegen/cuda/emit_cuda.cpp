@@ -169,9 +169,15 @@ class CudaEmitter {
       out_.blank();
       printer.print(pass.block.outer);
       printer.declare_total(pass);
-      open_row_loop(form.columns, threads, steps);
-      printer.print_loop_body(pass.block, [&] { return printer.accumulate(pass); });
-      out_.close();
+      const int terms_in_column = form.side_by_side ? 1 : form.program.lanes;
+      if (kernel::is_float_sum(form, pass) &&
+          form.columns.range().max / threads > kernel::kLongestFloatSum / terms_in_column) {
+        print_long_sum(form, pass, threads, printer);
+      } else {
+        open_row_loop(form.columns, threads, steps);
+        printer.print_loop_body(pass.block, [&] { return printer.accumulate(pass); });
+        out_.close();
+      }
       if (threads == 1) continue;
       out_.line("{0} = reduce_across<{1}, {2}>({0});", form.program.variables[pass.total].name,
                 threads, printer.combiner_of(pass));
@@ -186,6 +192,30 @@ class CudaEmitter {
     }
     open_row_loop(form.columns, threads, steps);
     printer.print_into_output(form.output, form.output_offset);
+    out_.close();
+  }
+
+  void print_long_sum(const kernel::RowForm& form, const kernel::RowPass& pass, int threads,
+                      Printer& printer) {
+    constexpr int kColumnsInStretch = 256;  // for each thread
+    const kernel::Variable& total = form.program.variables[pass.total];
+    const std::string_view index = signature_.index_type();
+    const std::string columns = signature_.index(form.columns);
+    const int stretch = kColumnsInStretch * threads;
+    const kernel::Accumulator recent{total.name + "_recent", total.dtype,
+                                     total.is_vector ? form.program.lanes : 0};
+    printer.declare_total(pass, recent);
+    out_.line("#pragma unroll 1");
+    out_.open("for ({} first = {}; first < {}; first += {})", index, threads > 1 ? "member" : "0",
+              columns, stretch);
+    out_.line("const {0} end = op::min<{0}>(first + {1}, {2});", index, stretch, columns);
+    out_.open("for ({} column = first; column < end; column += {})", index, threads);
+    printer.print_loop_body(pass.block, [&] { return printer.accumulate(pass, recent, "lane"); });
+    out_.close();
+    for (int lane = 0; lane < std::max(recent.lanes, 1); ++lane) {
+      out_.line("op::bank({0}{2}, {1}{2});", recent.name, total.name,
+                total.is_vector ? fmt::format("[{}]", lane) : "");
+    }
     out_.close();
   }
 
@@ -219,7 +249,9 @@ class CudaEmitter {
     const std::string width = signature_.index(form.width);
     const std::string_view type = kernel::type_name(total.dtype);
     const std::string identity = kernel::literal_text(identity_of(pass.combiner, total.dtype));
+    const bool banks = kernel::is_float_sum(form, pass) && form.width.range().max > kWarp * kWarp;
     out_.line("{} carry = {};", type, identity);
+    if (banks) out_.line("float banked = {};", identity);
     out_.open("for ({} first = 0; first < {}; first += {})", signature_.index_type(), width, kWarp);
     out_.line("const {} column = first + threadIdx.x % {};", signature_.index_type(), kWarp);
     printer.declare_total(pass);
@@ -227,6 +259,10 @@ class CudaEmitter {
     printer.print_loop_body(pass.block, [&] { return printer.accumulate(pass); });
     out_.close();
     out_.line("{0} = scan_warp<{1}>({0}, carry);", total.name, printer.combiner_of(pass));
+    if (banks) {
+      out_.line("{} += banked;", total.name);
+      out_.line("op::bank(carry, banked);");
+    }
     out_.line("if (column < {}) out[{}] = {};", width, signature_.index(form.output_offset),
               printer.read(pass.total, signature_.output_dtype()));
     out_.close();

@@ -14,8 +14,6 @@ using kernel::Printer;
 
 // Less work than this is done before other threads would wake.
 constexpr int64_t kSmallestParallelWork = 1 << 14;
-// A longer sum is taken in double, since one running float loses digits as it grows.
-constexpr int64_t kLongestFloatSum = 4096;
 constexpr int64_t kLongestKeptRow = 1024;
 
 // Whether the index only steps through memory, with no division and no test for padding.
@@ -204,8 +202,8 @@ class HostEmitter {
     const bool in_strips =
         form.program.lanes == 1 && form.contiguous && form.width.range().max >= vectors_.lanes;
     const int lanes = in_strips ? vectors_.lanes : form.program.lanes;
-    const bool long_sum = pass.combiner == Op::kAdd && total.dtype == DType::kF32 &&
-                          form.columns.range().max > kLongestFloatSum;
+    const bool long_sum =
+        kernel::is_float_sum(form, pass) && form.columns.range().max > kernel::kLongestFloatSum;
     const kernel::Accumulator partial{total.name + "_lanes", long_sum ? DType::kF64 : total.dtype,
                                       lanes};
     printer.print(pass.block.outer);
@@ -248,9 +246,14 @@ class HostEmitter {
     variant_.schedule = "scan";
     Printer printer(form.program, signature_, out_);
     open_parallel_loop("row", form.rows, form.width);
-    printer.declare_total(pass);
+    // One sum follows another here, so double is as fast as float.
+    const kernel::Variable& total = form.program.variables[pass.total];
+    const kernel::Accumulator running{total.name + "_running",
+                                      kernel::is_float_sum(form, pass) ? DType::kF64 : total.dtype};
+    printer.declare_total(pass, running);
     open_loop("column", form.width);
-    printer.print_loop_body(pass.block, [&] { return printer.accumulate(pass); });
+    printer.print_loop_body(pass.block, [&] { return printer.accumulate(pass, running, "0"); });
+    out_.line("const {} {} = {};", kernel::type_name(total.dtype), total.name, running.name);
     out_.line("out[{}] = {};", signature_.index(form.output_offset),
               printer.read(pass.total, signature_.output_dtype()));
     out_.close();

@@ -66,6 +66,13 @@ struct RowForm {
   Size output_offset;
   std::optional<Sweep> side_by_side;  // with it, `row` is its index and `column` counts elements
 };
+
+// One running float loses digits as it grows. With more terms than this, an emitter must help it.
+inline constexpr int64_t kLongestFloatSum = 4096;
+inline bool is_float_sum(const RowForm& form, const RowPass& pass) {
+  return pass.combiner == Op::kAdd && form.program.variables[pass.total].dtype == DType::kF32;
+}
+
 // `keep` says, given the vectors in a row, whether values stay in registers between passes.
 RowForm lower_rows(const Function& body, Vectors widest, const std::function<bool(Size)>& keep);
 // For rows that lie side by side in memory, as in pooling. The runs are the last `axes` axes of the

@@ -1,5 +1,6 @@
 #include "codegen/kernel/problem.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "core/join.h"
@@ -24,6 +25,12 @@ class ProblemPrinter {
 
   void add_number(std::string_view name, int64_t value) {
     constants_.line("static constexpr int k{} = {};", name, value);
+  }
+
+  // On the GPU, the bound on a sum's terms decides whether there is any code for a long one.
+  void add_bound(std::string_view name, Size terms) {
+    if (signature_.device() != Device::kCuda) return;
+    add_number(name, std::min(terms.range().max, int64_t{1} << 30));
   }
 
   void add_size(std::string_view name, Size size) {
@@ -131,6 +138,7 @@ std::string print_problem(const MatmulForm& form, std::string_view name, Signatu
   printer.add_size("rows", form.sizes.rows);
   printer.add_size("columns", form.sizes.columns);
   printer.add_size("depth", form.sizes.depth);
+  printer.add_bound("MostDepth", form.sizes.depth);
   printer.add_flag("AAlongK", form.a.along_depth);
   printer.add_operand('A', form.a, true);
   if (form.b_panels) {
@@ -148,6 +156,7 @@ std::string print_problem(const AttentionForm& form, std::string_view name, Sign
   ProblemPrinter printer(form.dtype, signature);
   printer.add_number("Depth", form.scores.depth.value());
   printer.add_number("ValueDepth", form.output.columns.value());
+  printer.add_bound("MostKeys", form.scores.columns);
   printer.add_flag("NanRowsAreZero", form.nan_rows_are_zero);
   printer.add_flag("MaskedRowsAreZero", form.masked_rows_are_zero);
   printer.add_size("queries", form.scores.rows);

@@ -156,6 +156,18 @@ GRAPHC_INLINE T mul(T a, T b) {
     return T(u64(a) * u64(b));
 }
 
+// A running sum drifts as its terms get small beside it, and in the end stalls. So a long one is
+// taken in stretches, and banked after each.
+constexpr int kMostPlainAdditions = 8192;
+constexpr int kAdditionsInStretch = 1024;
+
+// Moves `sum` into `banked`, but for what that cannot hold, which starts the next stretch.
+GRAPHC_INLINE void bank(float& sum, float& banked) {
+  const float total = banked + sum;
+  sum = abs(total) < infinity() ? sum - (total - banked) : 0.0f;
+  banked = total;
+}
+
 template <typename T>
 GRAPHC_INLINE T sub(T a, T b) {
   return T(u64(a) - u64(b));

@@ -19,6 +19,7 @@ class FmaProducts {
   using KeyLines = typename Keys::Layout::Lines;
   using ValueLines = SwizzledLines<float, Memory::kValueLine, kBankBytes>;  // left in order
   static constexpr int kLanesPerRow = 8;
+  static constexpr int kAdditions = Tile::kWarpKeys;
   static constexpr int kRun = Memory::kValueLine < 32 ? Memory::kValueLine / 8 : 4;
   static constexpr int kRows = Queries::kCount;
   static constexpr int kKeys = Keys::kCount;

@@ -139,7 +139,8 @@ struct alignas(32) AttentionPart {
 
 // One thread's share of a block's work. `Products` does the two multiplications, and says what the
 // thread holds: kRows rows, each shared by kLanesPerRow adjacent lanes, with kKeys scores of a step
-// and kColumns results in runs of kRun. row(i), key(j) and column(j) place them in the tile.
+// and kColumns results in runs of kRun. row(i), key(j) and column(j) place them in the tile. A step
+// adds to each result kAdditions times.
 template <typename Tile, typename Products, typename Problem, typename Sharing>
 class AttentionThread {
   using Index = typename Problem::Index;
@@ -152,6 +153,14 @@ class AttentionThread {
   using Part = AttentionPart<Tile::kRows, Memory::kValueLine>;
 
  public:
+  using Long = Stretches<Products::kAdditions, Problem::kMostKeys / Tile::kKeys>;
+  // A row's results and then its total, relative to the peak that it had at the time.
+  struct BankedRow {
+    Bank<float[Products::kColumns + 1], Long> sums;
+    float peak;
+  };
+  using Banks = BankedRow[kRows];
+
   __device__ AttentionThread(const Problem& problem, Index batch, Index first_row)
       : problem_(problem),
         batch_(batch),
@@ -173,6 +182,23 @@ class AttentionThread {
       for (float& result : results_[i]) result *= factor;
     }
     products_.multiply_values(stage + Memory::kValuesInStage, scores, results_);
+  }
+
+  __device__ void deposit(Banks& banks, Index done, Index steps) {
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+      float sums[Products::kColumns + 1];
+#pragma unroll
+      for (int j = 0; j < Products::kColumns; ++j) sums[j] = results_[i][j];
+      sums[Products::kColumns] = totals_[i].sum;
+      const float peak = totals_[i].peak;
+      const float factor = softmax_weight(done <= Index(Long::kSteps) ? peak : banks[i].peak, peak);
+      banks[i].sums.deposit(sums, done, steps, factor);
+      banks[i].peak = peak;
+#pragma unroll
+      for (int j = 0; j < Products::kColumns; ++j) results_[i][j] = sums[j];
+      totals_[i].sum = sums[Products::kColumns];
+    }
   }
 
   __device__ void finish(const Sharing& sharing) {
@@ -334,7 +360,9 @@ __device__ inline void pipelined_attention(const Problem& problem, const Sharing
   const AttentionOperand<Tile, Problem, Role::kQuery> q{problem, batch};
   const AttentionOperand<Tile, Problem, Role::kKey> k{problem, batch};
   const AttentionOperand<Tile, Problem, Role::kValue> v{problem, batch};
-  AttentionThread<Tile, Products, Problem, Sharing> thread(problem, batch, first_row);
+  using Thread = AttentionThread<Tile, Products, Problem, Sharing>;
+  Thread thread(problem, batch, first_row);
+  typename Thread::Banks banks;
 
   await_earlier_kernels();
   const Index keys = keys_seen(problem, batch, first_row, Tile::kRows);
@@ -358,6 +386,7 @@ __device__ inline void pipelined_attention(const Problem& problem, const Sharing
       commit_copies();
     }
     if (step > 0) thread.attend(first_key - Tile::kKeys, filled, step == 1);
+    if (step > 0 && Thread::Long::one_ends(step, steps)) thread.deposit(banks, step, steps);
     const unsigned emptied = filled;
     filled = filling;
     filling = emptied;

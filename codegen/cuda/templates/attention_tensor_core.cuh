@@ -47,6 +47,7 @@ class TensorCoreProducts {
   using KeyLines = typename KeyReader::Layout::Lines;
   using ValueLines = typename ValueReader::Layout::Lines;
   static constexpr int kLanesPerRow = 4;
+  static constexpr int kAdditions = kAlongKeys;
   static constexpr int kRun = 2;
   static constexpr int kRows = 2 * kDown;
   static constexpr int kKeys = 4 * kAlongKeys;

@@ -8,6 +8,7 @@
 //     using Element = half;  // of q, k and v: float, half or bfloat16
 //     using Index = int;     // or long long
 //     static constexpr int kDepth = 64, kValueDepth = 64;  // 1 to 256
+//     static constexpr int kMostKeys = 512;  // that keys() may be; 1 << 30 stands for any
 //
 //     // q is read along its features in vectors of 1, 2, 4 or 8 elements, 16 bytes at most. The
 //     // width divides the depth, and addresses are aligned to it.

@@ -2,6 +2,7 @@
 // end takes its sums from shared memory to the epilogue, which thus sees whole rows.
 #pragma once
 
+#include "graphc/bank.cuh"
 #include "graphc/matmul_tile.cuh"
 #include "graphc/overlap.cuh"
 #include "graphc/split.cuh"

@@ -62,6 +62,7 @@ template <typename Tile, typename Element>
 struct FewRowsOnTensorCores {
   static_assert(Tile::kRows == 8, "mma takes 16 rows, of which the lower half stays 0");
   static constexpr int kLaneRows = 1;
+  static constexpr int kAdditionsForPiece = 2;
   __device__ static int row(int) { return threadIdx.x % 32 / 4; }
 
   template <typename Run>
@@ -88,6 +89,7 @@ template <typename Tile>
 struct FewRowsInFloat {
   static_assert(Tile::kRows <= 4, "each of a column's lanes writes one row");
   static constexpr int kLaneRows = Tile::kRows;
+  static constexpr int kAdditionsForPiece = 4;
   __device__ static int row(int i) { return i; }
 
   template <typename Run>
@@ -137,6 +139,9 @@ __device__ inline void stream_columns(const Problem& problem, const Sharing& sha
   const int lane = threadIdx.x % 32;
   const StepRange<Index> steps = sharing.share_of((problem.depth() + kStepDepth - 1) / kStepDepth);
   Sums sums[kGroups];
+  using Long = Stretches<Tile::kLoads * LaneRun::kPieces * Sums::kAdditionsForPiece,
+                         Problem::kMostDepth / kStepDepth>;
+  Bank<Sums[kGroups], Long> bank;
   prefetch_columns<Tile>(problem, sharing.tile(), steps.first * kStepDepth,
                          (steps.first + steps.count) * kStepDepth, Tile::kThreads);
   await_earlier_kernels();
@@ -167,6 +172,8 @@ __device__ inline void stream_columns(const Problem& problem, const Sharing& sha
       for (int group = 0; group < kGroups; ++group)
         sums[group].multiply(rows[i], columns[i][group]);
     }
+    const Index done = step + 1 - steps.first;
+    if (Long::one_ends(done, steps.count)) bank.deposit(sums, done, steps.count);
   }
 
 #pragma unroll

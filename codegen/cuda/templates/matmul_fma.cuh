@@ -61,6 +61,10 @@ class FmaAccumulator {
   using A = typename Rows::Layout;
   using B = typename Columns::Layout;
   static constexpr bool kLeavesIssueSlots = false;
+  static constexpr int kAdditions = Tile::kWarpDepth;
+  using Sums = float[Rows::kCount][Columns::kCount];
+
+  __device__ Sums& sums() { return sums_; }
 
   __device__ void multiply(unsigned a_stage, unsigned b_stage) {
     // About 256 multiply-adds a round hide the loop; more would only slow the compiler.
@@ -101,7 +105,7 @@ class FmaAccumulator {
  private:
   Rows rows_{Tile::warp_row(), threadIdx.x % 32 / 8, Tile::slice() * Tile::kWarpDepth};
   Columns columns_{Tile::warp_column(), threadIdx.x % 8, Tile::slice() * Tile::kWarpDepth};
-  float sums_[Rows::kCount][Columns::kCount] = {};
+  Sums sums_ = {};
 };
 
 template <typename Tile, typename Problem, typename Sharing = Unsplit>

@@ -159,8 +159,8 @@ __device__ inline void load_step(A& a, B& b, Index k, unsigned stage, bool wante
 }
 
 // `Accumulator` holds a thread's sums. It names the layouts `A` and `B` that it reads without bank
-// conflicts, multiplies one stage of them, and writes its sums in the ResultLayout. With
-// kLeavesIssueSlots, other instructions are free while it multiplies.
+// conflicts, multiplies one stage of them with kAdditions to each sum, and writes its sums in the
+// ResultLayout. With kLeavesIssueSlots, other instructions are free while it multiplies.
 //
 // The block needs the larger of kStages * (A::kBytes + B::kBytes) and kSlices * kRows * kColumns *
 // 4 bytes of dynamic shared memory.
@@ -176,6 +176,8 @@ __device__ inline void pipelined_matmul(const Problem& problem, const Sharing& s
   StageLoader<Operand<Problem, true>, A, Tile> a({problem, origin.batch}, origin.row);
   StageLoader<Operand<Problem, false>, B, Tile> b({problem, origin.batch}, origin.column);
   Accumulator sums;
+  using Long = Stretches<Accumulator::kAdditions, Problem::kMostDepth / Tile::kDepth>;
+  Bank<typename Accumulator::Sums, Long> bank;
 
   const StepRange<Index> steps =
       sharing.share_of((problem.depth() + Tile::kDepth - 1) / Tile::kDepth);
@@ -198,6 +200,7 @@ __device__ inline void pipelined_matmul(const Problem& problem, const Sharing& s
         a, b, (steps.first + step + kLookahead) * Tile::kDepth, filling,
         step + kLookahead < steps.count, [&] { sums.multiply(oldest, oldest + A::kBytes); });
     filling = oldest;
+    if (Long::one_ends(step + 1, steps.count)) bank.deposit(sums.sums(), step + 1, steps.count);
   }
 
   __syncthreads();

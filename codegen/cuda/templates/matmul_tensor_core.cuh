@@ -120,6 +120,10 @@ class TensorCoreAccumulator {
   using A = typename ReaderA::Layout;
   using B = typename ReaderB::Layout;
   static constexpr bool kLeavesIssueSlots = true;
+  static constexpr int kAdditions = Tile::kWarpDepth / kFragmentDepth;
+  using Sums = float[kDown][2 * kAcross][4];
+
+  __device__ Sums& sums() { return sums_; }
 
   __device__ void multiply(unsigned a_stage, unsigned b_stage) {
 #pragma unroll
@@ -158,7 +162,7 @@ class TensorCoreAccumulator {
  private:
   ReaderA a_{Tile::warp_row(), Tile::slice() * Tile::kWarpDepth};
   ReaderB b_{Tile::warp_column(), Tile::slice() * Tile::kWarpDepth};
-  float sums_[kDown][2 * kAcross][4] = {};
+  Sums sums_ = {};
 };
 
 template <typename Tile, typename Problem, typename Sharing = Unsplit>

@@ -14,6 +14,7 @@
 //     static constexpr bool kAInMemory = true;  // false: computed, such as dequantized
 //     // kBAlongK (else along n), kBVector and kBInMemory likewise.
 //     static constexpr int kOutVector = 4;  // 1, 2 or 4, along n; it divides columns()
+//     static constexpr int kMostDepth = 768;  // that depth() may be; 1 << 30 stands for any
 //
 //     Index rows() const, columns() const, depth() const;  // M, N and K; K may be 0
 //

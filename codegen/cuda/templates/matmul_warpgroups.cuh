@@ -128,11 +128,15 @@ class WarpgroupAccumulator {
   static constexpr int kPatchesAcross = Tile::kColumns / Tile::kPatchColumns;
 
  public:
+  using Sums = WarpgroupProduct<typename Problem::Element, Tile::kColumns>[kDown];
+
   // `warp` counts from the first that multiplies.
   __device__ explicit WarpgroupAccumulator(unsigned warp)
       : group_row_(warp / 4 % Tile::kGroups * Tile::kGroupRows),
         warp_row_(group_row_ + warp % 4 * 16),
         patch_(Tile::kPatches + warp * Tile::kPatchBytes) {}
+
+  __device__ Sums& sums() { return products_; }
 
   __device__ void start_multiplying(unsigned stage, bool is_first) {
     const unsigned long long a = describe_lines(stage + group_row_ * kBankBytes);
@@ -206,7 +210,7 @@ class WarpgroupAccumulator {
   unsigned group_row_;
   unsigned warp_row_;
   unsigned patch_;
-  WarpgroupProduct<typename Problem::Element, Tile::kColumns> products_[kDown];
+  Sums products_;
 };
 
 template <typename Tile, bool Gathers, typename Problem>
@@ -217,6 +221,8 @@ __device__ inline void multiply_stages(const Problem& problem, unsigned tiles, u
     if (threadIdx.x % 32 == 0) barrier.arrive();
   };
   WarpgroupAccumulator<Tile, Problem> sums(warp);
+  using Long = Stretches<Tile::kDepth / 16, Problem::kMostDepth / Tile::kDepth>;
+  Bank<typename WarpgroupAccumulator<Tile, Problem>::Sums, Long> bank;
   RingPosition<Tile::kStages> ring;
   ring.skip(team * steps);
   unsigned turn = team - 1;
@@ -235,6 +241,10 @@ __device__ inline void multiply_stages(const Problem& problem, unsigned tiles, u
       if (step > 0) arrive_as_warp(Tile::emptied(in_use));
       in_use = ring.stage;
       ring.step();
+      if (Long::one_ends(step + 1, steps)) {
+        wait_for_products<0>();
+        bank.deposit(sums.sums(), step + 1, steps);
+      }
     } while (++step < steps);
     if constexpr (Tile::kTeams > 1) {
       arrive_as_warp(Tile::turn_of(1 - team));
@@ -251,6 +261,7 @@ template <typename Tile, typename Problem, typename MapA, typename MapB>
 __device__ inline void matmul_warpgroups(const Problem& problem, unsigned tiles, const MapA& a_map,
                                          const MapB& b_map) {
   static_assert(Problem::kAAlongK && Problem::kBAlongK, "both operands must lie along k");
+  using Index = typename Problem::Index;
   constexpr bool kGathers = kIsGathered<MapA> || kIsGathered<MapB>;
   constexpr bool kMaps = !kIsGathered<MapA> || !kIsGathered<MapB>;
   constexpr int kMultipliers = Tile::kGroups * Tile::kTeams;
@@ -277,7 +288,7 @@ __device__ inline void matmul_warpgroups(const Problem& problem, unsigned tiles,
   const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
   if (warp < 4) {
     if constexpr (kMovesRegisters) give_up_registers<kFillerRegisters>();
-    if (warp == 3) prefetch_columns<Tile>(problem, blockIdx.x, 0, problem.depth(), 32);
+    if (warp == 3) prefetch_columns<Tile>(problem, blockIdx.x, Index(0), problem.depth(), 32);
     await_earlier_kernels();
     if (kGathers || threadIdx.x == 0) fill_stages<Tile>(problem, tiles, steps, a_map, b_map);
   } else {

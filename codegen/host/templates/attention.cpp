@@ -24,6 +24,10 @@ struct Workspace {
   float scores[kScoredQueries * kScoresStride];
   float peaks[kMostQueries];
   float totals[kMostQueries];
+  // Of rows that see many keys, relative to the peaks at the time.
+  float banked_sums[kMostQueries * kLargestHead];
+  float banked_peaks[kMostQueries];
+  float banked_totals[kMostQueries];
   const float* queries[kMostQueries];
   const float* lines[kMostKeys];
 };
@@ -63,6 +67,7 @@ class QueryBlock {
       for (i64 m = queries_.first; m < queries_.end(); m += kScoredQueries) {
         attend(span_at(m, kScoredQueries, queries_.end()), keys);
       }
+      for (i64 i = 0; i < queries_.count && end > op::kMostPlainAdditions; ++i) bank(i, keys);
     }
     for (i64 i = 0; i < queries_.count && job_.keys > 0; ++i) normalize(i);
     job_.finish(job_.problem, batch_, queries_, {0, job_.value_depth}, space_.sums, stride_);
@@ -113,7 +118,7 @@ class QueryBlock {
     if (has_past && peak != old_peak) {
       const float factor = weight_of(Floats{} + (old_peak - shift))[0];
       space_.totals[row] *= factor;
-      scale(row, factor);
+      scale(space_.sums, row, factor);
     }
     Floats totals = {};
     for (i64 j = 0; j < count; j += kLanes) {
@@ -124,8 +129,31 @@ class QueryBlock {
     space_.totals[row] += reduce_lanes<op::add<float>>(Vec<float, kLanes>{totals});
   }
 
-  void scale(i64 row, float factor) const {
+  // Goes by the row's own keys, so that the rows beside it change nothing.
+  void bank(i64 row, Span keys) const {
+    const i64 end = visible_to({queries_.first + row, 1});
+    const bool is_last = keys.end() >= end;
+    if (end <= op::kMostPlainAdditions || keys.first >= end) return;
+    if (!is_last && keys.end() % op::kAdditionsInStretch != 0) return;
+    const bool is_first = keys.end() == op::kAdditionsInStretch;
+    const float peak = space_.peaks[row];
+    if (!is_first && peak != space_.banked_peaks[row]) {
+      const float factor = weight_of(Floats{} + (space_.banked_peaks[row] - peak))[0];
+      space_.banked_totals[row] *= factor;
+      scale(space_.banked_sums, row, factor);
+    }
+    space_.banked_peaks[row] = peak;
     float* sums = space_.sums + row * stride_;
+    float* banked = space_.banked_sums + row * stride_;
+    bank_line(sums, banked, stride_, is_first);
+    bank_line(space_.totals + row, space_.banked_totals + row, 1, is_first);
+    if (!is_last) return;
+    __builtin_memcpy(sums, banked, stride_ * sizeof(float));
+    space_.totals[row] = space_.banked_totals[row];
+  }
+
+  void scale(float* rows, i64 row, float factor) const {
+    float* sums = rows + row * stride_;
     for (i64 j = 0; j < stride_; j += kLanes)
       store_floats(sums + j, load_floats(sums + j) * factor);
   }
@@ -135,7 +163,7 @@ class QueryBlock {
     if ((job_.nan_rows_are_zero && !(total > 0)) || (job_.masked_rows_are_zero && total == 0)) {
       __builtin_memset(space_.sums + row * stride_, 0, stride_ * sizeof(float));
     } else {
-      scale(row, 1 / total);
+      scale(space_.sums, row, 1 / total);
     }
   }
 

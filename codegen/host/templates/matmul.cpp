@@ -14,6 +14,7 @@ constexpr i64 kSumsStride = kMostColumns + kPanel;
 
 struct Workspace {
   float sums[kMostRows * kSumsStride];
+  float banked[kMostRows * kSumsStride];
   float a_copy[kMostRows * kLongestLine];
   float b_copy[kWidestGroup * kLongestLine];
   float b_panels[kWidestGroup * kLongestLine];
@@ -48,7 +49,11 @@ class Region {
     height_ = even_length(rows.count, b_stays_ ? kStreamedRows : kMostRows, b_stays_ ? 6 : 1);
     const i64 fitting = op::max<i64>(cached * 5 / 8 / (height_ + 2 * kGroup), 128);
     const i64 granule = op::max(job.a.granule, job.b_along_depth ? job.b.granule : 1);
-    length_ = even_length(job.depth, op::min<i64>(fitting, kLongestLine), granule);
+    // Unlike the blocks, the stretches must not depend on the region.
+    stretch_ = job.depth > op::kMostPlainAdditions
+                   ? even_length(job.depth, op::kAdditionsInStretch, granule)
+                   : op::max<i64>(job.depth, 1);
+    length_ = even_length(stretch_, op::min<i64>(fitting, kLongestLine), granule);
   }
 
   void solve() const {
@@ -57,15 +62,36 @@ class Region {
     for (i64 m = rows_.first; m < rows_.end(); m += height_) {
       for (Span block = {columns_.first, 0}; block.end() < columns_.end();) {
         block = groups_at(block.end(), width, columns_.end());
+        const Span rows = span_at(m, height_, rows_.end());
         // Once even with no depth, which gives zeros.
-        for (i64 k = 0; k == 0 || k < job_.depth; k += length_) {
-          multiply_block(span_at(m, height_, rows_.end()), block, span_at(k, length_, job_.depth));
-        }
+        Span depth = {};
+        do {
+          depth = depth_at(depth.end());
+          multiply_block(rows, block, depth);
+          if (is_long() && (depth.end() % stretch_ == 0 || depth.end() == job_.depth)) {
+            bank(rows, block, depth.end());
+          }
+        } while (depth.end() < job_.depth);
       }
     }
   }
 
  private:
+  bool is_long() const { return stretch_ < job_.depth; }
+
+  Span depth_at(i64 k) const {
+    return span_at(k, length_,
+                   is_long() ? op::min(round_up(k + 1, stretch_), job_.depth) : job_.depth);
+  }
+
+  void bank(Span rows, Span columns, i64 done) const {
+    for (i64 at = 0; at < rows.count * kSumsStride; at += kSumsStride) {
+      bank_line(space_.sums + at, space_.banked + at, columns.count, done == stretch_);
+    }
+    if (done < job_.depth) return;
+    job_.finish(job_.problem, batch_, rows, columns, space_.banked, kSumsStride);
+  }
+
   void multiply_block(Span rows, Span columns, Span depth) const {
     if (depth.count > 0) {
       job_.a.locate(job_.problem, batch_, rows, depth, space_.a_lines, space_.a_copy);
@@ -82,7 +108,7 @@ class Region {
                 .stride = is_whole ? kWidestGroup : kSumsStride,
                 .resumes = depth.first > 0,
                 .next = after(rows, group, columns, depth)},
-               depth.end() == job_.depth ? &destination : nullptr);
+               depth.end() == job_.depth && !is_long() ? &destination : nullptr);
     }
   }
 
@@ -110,7 +136,7 @@ class Region {
       k = depth.end() < job_.depth ? depth.end() : 0;
       if (k > 0) n = columns.first;
     }
-    return packed(groups_at(n, kGroup, job_.columns), span_at(k, length_, job_.depth));
+    return packed(groups_at(n, kGroup, job_.columns), depth_at(k));
   }
 
   const Matmul& job_;
@@ -120,6 +146,7 @@ class Region {
   Span columns_;
   bool b_stays_;
   i64 height_;
+  i64 stretch_;
   i64 length_;
 };
 

@@ -135,6 +135,12 @@ void multiply(const Product& product, const Destination* destination) {
   }
 }
 
+void bank_line(float* sums, float* banked, i64 count, bool is_first) {
+  if (is_first) __builtin_memset(banked, 0, count * sizeof(float));
+#pragma omp simd
+  for (i64 i = 0; i < count; ++i) op::bank(sums[i], banked[i]);
+}
+
 Panels pack_panels(const float* const* lines, bool along_depth, i64 columns, i64 depth, float* to) {
   for (i64 n = 0; n < columns; n += kLanes) {
     float* column = to + n / kPanel * depth * kPanel + n % kPanel;

@@ -1,8 +1,8 @@
 // What matmul, convolution and attention share on the host: the register tile and its operands.
 //
 // A is read in place, through a pointer for each row. B is in panels: for each 16 columns, a cache
-// line for each step of the depth. Each sum is taken in order, so neither the blocking nor the
-// number of threads changes a result.
+// line for each step of the depth. Each sum is taken in order, and a long one banked at fixed
+// places, so neither the blocking nor the number of threads changes a result.
 #pragma once
 
 #include "graphc/problem.h"
@@ -88,6 +88,9 @@ struct Destination {
 
 // With a destination and nothing to resume, `sums` needs room for one tile only.
 void multiply(const Product& product, const Destination* destination = nullptr);
+
+// op::bank for a line of sums. The first time, `banked` holds nothing yet.
+void bank_line(float* sums, float* banked, i64 count, bool is_first);
 
 // Each of `lines` is a column of B if `along_depth`, and otherwise a row.
 Panels pack_panels(const float* const* lines, bool along_depth, i64 columns, i64 depth, float* to);

@@ -32,14 +32,16 @@ AttentionExtents tile_of(const Schedule& schedule) {
   return tile;
 }
 
-// Of a kernel that spills nothing.
-Nvrtc::Output build(const AttentionForm& form, const Schedule& schedule,
-                    const std::string& target) {
+// Of a kernel that spills nothing. Only the bank for very many keys lies on the stack.
+Nvrtc::Output build(const AttentionForm& form, const Schedule& schedule, const std::string& target,
+                    bool takes_any_keys = true) {
   const Nvrtc& nvrtc = Nvrtc::instance();
-  Nvrtc::Output output =
-      nvrtc.compile("attend.cu", form.kernel_source(schedule), nvrtc.options_for(target));
+  std::vector<std::string> options = nvrtc.options_for(target);
+  options.emplace_back(takes_any_keys ? "-DMOST_KEYS=1<<30" : "-DMOST_KEYS=8192");
+  Nvrtc::Output output = nvrtc.compile("attend.cu", form.kernel_source(schedule), options);
   INFO(output.log);
-  CHECK(output.log.find(" 0 bytes stack frame, 0 bytes spill stores") != std::string::npos);
+  CHECK(output.log.find(" 0 bytes spill stores") != std::string::npos);
+  CHECK((takes_any_keys || output.log.find(" 0 bytes stack frame") != std::string::npos));
   return output;
 }
 
@@ -152,7 +154,7 @@ void check_schedule(const AttentionForm& form, const Schedule& schedule, bool on
   if (form.depth % 16 == 0 && form.value_depth % 16 == 0) {
     check_traffic(kernel, form, tile_of(schedule));
   }
-  if (on_sm_90) build(form, schedule, "sm_90");
+  if (on_sm_90) build(form, schedule, "sm_90", false);
 }
 
 void check_kernel(const AttentionForm& form, AttentionExtents tuned_for, bool on_sm_90 = false) {

@@ -23,6 +23,7 @@ struct BiasedAttention {
   using Element = ElementType;
   using Index = IndexType;
   static constexpr int kDepth = Depth, kValueDepth = ValueDepth;
+  static constexpr int kMostKeys = MOST_KEYS;
   static constexpr int kQVector = KeyVector, kKVector = KeyVector, kVVector = ValueVector;
   static constexpr bool kQInMemory = InMemory, kKInMemory = InMemory, kVInMemory = InMemory;
   static constexpr int kOutVector = ValueVector < 4 ? ValueVector : 4;

@@ -26,6 +26,7 @@ struct Operands {
   DType dtype;
   int a_gap;
   int b_gap;
+  bool is_deep = false;  // enough for banked sums, and for wide indices
 
   bool maps_a() const { return a_gap % 8 == 0; }
   bool maps_b() const { return b_gap % 8 == 0; }
@@ -33,15 +34,15 @@ struct Operands {
 
 // The length of `choice` picks the schedule, so that one artifact holds them all.
 Module product_of(const Operands& operands) {
-  Module module =
-      parse_module(fmt::format(R"(
-    symbol m [1..65536] symbol n [1..64] symbol k [1..256] symbol choice [1..64]
+  Module module = parse_module(fmt::format(R"(
+    symbol m [1..65536] symbol n [1..64] symbol k [1..{3}] symbol choice [1..64]
     func main(%a: {0}[m, 8*k + {1}], %b: {0}[8*n, 8*k + {2}], %choice: f32[choice]) {{
       %left: {0}[m, 8*k] = view %a [(8*k + {1})*i0 + i1]
       %right: {0}[8*k, 8*n] = view %b [i0 + (8*k + {2})*i1]
       %y: f32[m, 8*n] = matmul %left, %right
       return %y }})",
-                               to_string(operands.dtype), operands.a_gap, operands.b_gap));
+                                           to_string(operands.dtype), operands.a_gap,
+                                           operands.b_gap, operands.is_deep ? 32768 : 256));
   run_passes(module, {});
   return module;
 }
@@ -117,8 +118,8 @@ TEST_CASE("every warpgroup schedule multiplies mapped and gathered operands") {
     WARN("skipped: warpgroup schedules need a Hopper GPU");
     return;
   }
-  const Operands operands = GENERATE(Operands{DType::kF16, 8, 0}, Operands{DType::kBF16, 4, 8},
-                                     Operands{DType::kF16, 2, 4});
+  const Operands operands = GENERATE(
+      Operands{DType::kF16, 8, 0}, Operands{DType::kBF16, 4, 8, true}, Operands{DType::kF16, 2, 4});
   CAPTURE(to_string(operands.dtype), operands.a_gap, operands.b_gap);
   const std::vector<Schedule> schedules = warpgroup_schedules(operands);
   REQUIRE(!schedules.empty());
@@ -127,13 +128,14 @@ TEST_CASE("every warpgroup schedule multiplies mapped and gathered operands") {
                  folder.path() / "out");
   Session session(Model::load(folder.path() / "out", {test::device_under_test()}));
 
-  const auto check_all = [&](int64_t rows, int64_t columns, int64_t depth) {
+  const auto check_all = [&](int64_t rows, int64_t columns, int64_t depth,
+                             int64_t most = kUnbounded) {
     const Lines a(operands.dtype, rows, depth, operands.a_gap);
     const Lines b(operands.dtype, columns, depth, operands.b_gap);
     const Tensor expected = multiply(a, b, rows, columns, depth);
     session.set_input("a", a.tensor);
     session.set_input("b", b.tensor);
-    for (int64_t i = 0; i < std::ssize(schedules); ++i) {
+    for (int64_t i = 0; i < std::min(std::ssize(schedules), most); ++i) {
       CAPTURE(schedules[i].name, rows, columns, depth);
       session.set_input("choice", Tensor::zeros(DType::kF32, {i + 1}));
       const std::vector<LaunchProfile> launches = session.profile();
@@ -159,6 +161,8 @@ TEST_CASE("every warpgroup schedule multiplies mapped and gathered operands") {
   check_all(tallest + 21, widest + 24, 13 * 64 + 40);
   // Some blocks take three tiles, so that the first of two teams has a second turn.
   check_all(tallest * (2 * gpu->multiprocessors() + 2) + 5, 8, 72);
+  // One schedule will do, since this is slow.
+  if (operands.is_deep) check_all(1, 8, 132'000, 1);
 }
 
 }  // namespace

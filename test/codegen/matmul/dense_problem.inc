@@ -27,6 +27,7 @@ struct DenseProblem {
   static constexpr bool kAAlongK = AAlongK, kAInMemory = AInMemory;
   static constexpr bool kBAlongK = BAlongK, kBInMemory = BInMemory;
   static constexpr int kAVector = AVector, kBVector = BVector, kOutVector = OutVector;
+  static constexpr int kMostDepth = 1 << 30;
   static constexpr int kARun = AVector > 1 ? AVector : 0, kBRun = BVector > 1 ? BVector : 0;
 
   DenseOperand<Element, Index, AAlongK, AVector> a;
