@@ -109,6 +109,23 @@ def test_winograd_keeps_an_infinity_to_its_window(graphc, tmp_path, side, tile):
     check(graphc, model, artifact, {"x": x})
 
 
+@pytest.mark.parametrize(("side", "channels", "tile"), [(12, 256, 2), (30, 67, 4)])
+def test_winograd_keeps_a_large_value_to_its_windows(graphc, tmp_path, cpu, side, channels, tile):
+    reseed()
+    x, w = normal(1, channels, side, side), normal(channels, channels, 3, 3) / 16
+    w[:, :, 1:, 1:] = 0  # so that some large pixels reach no result of a tile that holds them
+    clean = x.copy()
+    x[0, :, :, -3:], x[0, 7, 3, 3], x[0, 9, 8, 0] = -32768, -1e9, 3e38
+    model, artifact = build(
+        graphc, tmp_path, cpu, "y = Conv<pads = [1, 1, 1, 1]>(x, w)", {"x": x}, {"w": w}
+    )
+    assert f"Winograd convolution, {tile}x{tile} tiles" in schedules(artifact)
+    (wanted,) = reference_outputs(model, {"x": x})
+    untouched = wanted == reference_outputs(model, {"x": clean})[0]
+    (y,) = graphc.run(artifact, {"x": x}).outputs
+    np.testing.assert_allclose(y[untouched], wanted[untouched], atol=1e-4)
+
+
 def test_attention_over_several_blocks_of_keys(graphc, tmp_path, cpu):
     reseed()
     nodes = """plain = Attention(q, v, k)  causal = Attention<is_causal = 1>(q, k, v)"""

@@ -1,8 +1,8 @@
 // A block of tiles is transformed, multiplied at each position of a tile, and transformed back,
 // without leaving the cache.
 //
-// The transforms would spread an infinity or a NaN over a whole tile, so a tile with a result that
-// is not finite is computed again directly.
+// The transforms spread the rounding error of a large pixel over its whole tile, and an infinity or
+// a NaN too. So a result that is small beside its tile's products is computed again directly.
 #include "graphc/winograd.h"
 
 #include "graphc/threads.h"
@@ -14,6 +14,8 @@ namespace {
 constexpr i64 kMostTiles = 64;
 constexpr i64 kStreamedTiles = 12;  // when the taps stay in the cache
 constexpr i64 kInputFloats = 400 << 10;
+constexpr float kMostLoss =
+    32;  // a result's error may grow by this factor for its neighbours' sake
 
 using winograd::kFar;
 using winograd::kNear;
@@ -23,6 +25,7 @@ struct Workspace {
   float inputs[kInputFloats];
   float products[kMostTiles * (36 * kWidestGroup + kPanel)];
   float results[16 * kWidestGroup];
+  float floors[kWidestGroup];  // the least square of a result that is trusted
   float copies[36 * kLongestLine];
 };
 
@@ -132,6 +135,9 @@ class Region {
  private:
   static constexpr int kSide = Tile + 2;
   static constexpr int kPositions = kSide * kSide;
+  // With random data, the squares of a tile's products add up to this many squares of a result.
+  static constexpr float kUsualEnergy = Tile == 4 ? 123 : 5.4f;
+  static constexpr float kTrustedShare = 1 / (kUsualEnergy * kMostLoss * kMostLoss);
 
   // A tile's first result.
   struct Corner {
@@ -203,40 +209,89 @@ class Region {
   void give_out(Corner at, Span group, const float* products) const {
     const i64 width = round_up(group.count, kLanes);
     float* results = space_.results;
-    Floats probe = {};  // stays 0 while all is finite
+    Floats floor = {};
     for (i64 n = 0; n < width; n += kLanes) {
+      Floats energy[2] = {};
       transform_square<kSide, Tile>(
-          [&](int position) { return load_floats(products + position * width + n); },
+          [&](int position) {
+            const Floats product = load_floats(products + position * width + n);
+            energy[position % 2] = multiply_add(product, product, energy[position % 2]);
+            return product;
+          },
           [&](int pixel, Floats value) {
-            if (pixel % Tile % (Tile - 1) == 0 && pixel / Tile % (Tile - 1) == 0)
-              probe = multiply_add(value, 0.f, probe);
             store_floats(results + pixel * kWidestGroup + n, value);
           });
+      // Infinity becomes NaN, which nothing reaches.
+      const Floats all = energy[0] + energy[1];
+      const Floats own = multiply_add(all, kTrustedShare, all - all);
+      store_floats(space_.floors + n, own);
+      floor += own;
     }
-    if (reduce_lanes<op::add<float>>(Vec<float, kLanes>{probe}) != 0) compute_directly(at, group);
+    const i64 down = op::min<i64>(Tile, job_.out_height - at.y);
     const i64 across = op::min<i64>(Tile, job_.out_width - at.x);
-    for (i64 i = 0; i < op::min<i64>(Tile, job_.out_height - at.y); ++i) {
+    if (is_doubtful(floor, {down, across}, group.count)) recompute(at, {down, across}, group);
+    for (i64 i = 0; i < down; ++i) {
       const i64 row = (at.image * job_.out_height + at.y + i) * job_.out_width + at.x;
       job_.finish(job_.problem, 0, {row, across}, group, results + i * Tile * kWidestGroup,
                   kWidestGroup);
     }
   }
 
-  [[gnu::noinline]] void compute_directly(Corner at, Span group) const {
-    const float* pixels[kPositions];
-    locate(at, pixels);
-    for (int pixel = 0; pixel < Tile * Tile; ++pixel) {
-      for (i64 n = 0; n < group.count; ++n) {
-        float sum = 0;
-        for (int tap = 0; tap < 9; ++tap) {
-          const float* x = pixels[(pixel / Tile + tap / 3) * kSide + pixel % Tile + tap % 3];
-          const float* w = job_.taps + ((group.first + n) * 9 + tap) * job_.channels;
-#pragma omp simd reduction(+ : sum)
-          for (i64 c = 0; c < job_.channels; ++c) sum += x[c] * w[c];
+  // Any one result may be small by chance. So each lane adds up its columns, and several lanes or
+  // pixels must fall short: more of them, where a lane has only one column.
+  bool is_doubtful(Floats floor, Extent pixels, i64 columns) const {
+    Ints doubts = (floor != floor) & kLanes;
+    for (i64 i = 0; i < pixels.rows; ++i) {
+      for (i64 j = 0; j < pixels.columns; ++j) {
+        const float* pixel = space_.results + (i * Tile + j) * kWidestGroup;
+        Floats energy = {};
+        for (i64 n = 0; n < columns; n += kLanes) {
+          energy = multiply_add(load_floats(pixel + n), load_floats(pixel + n), energy);
         }
-        space_.results[pixel * kWidestGroup + n] = sum;
+        doubts -= energy < floor;
       }
     }
+    int count = 0;
+    for (int lane = 0; lane < kLanes; ++lane) count += doubts[lane];
+    return count >= (columns < 2 * kLanes ? kLanes * 3 / 4 : 3);
+  }
+
+  [[gnu::noinline]] void recompute(Corner at, Extent extent, Span group) const {
+    const float* pixels[kPositions];
+    locate(at, pixels);
+    for (i64 n = 0; n < group.count; ++n) {
+      for (i64 i = 0; i < extent.rows; ++i) {
+        for (i64 j = 0; j < extent.columns; ++j) {
+          float& result = space_.results[(i * Tile + j) * kWidestGroup + n];
+          if (result * result >= space_.floors[n]) continue;
+          result =
+              window_sum(pixels + i * kSide + j, job_.taps + (group.first + n) * 9 * job_.channels);
+        }
+      }
+    }
+  }
+
+  float window_sum(const float* const* corner, const float* taps) const {
+    const i64 channels = job_.channels;
+    const i64 whole = channels / kLanes * kLanes;
+    Floats sums[9] = {};
+    for (i64 c = 0; c < whole; c += kLanes) {
+#pragma GCC unroll 9
+      for (int tap = 0; tap < 9; ++tap) {
+        sums[tap] = multiply_add(load_floats(corner[tap / 3 * kSide + tap % 3] + c),
+                                 load_floats(taps + tap * channels + c), sums[tap]);
+      }
+    }
+    Floats total = {};
+    float rest = 0;
+#pragma GCC unroll 9
+    for (int tap = 0; tap < 9; ++tap) {
+      total += sums[tap];
+      for (i64 c = whole; c < channels; ++c) {
+        rest = multiply_add(corner[tap / 3 * kSide + tap % 3][c], taps[tap * channels + c], rest);
+      }
+    }
+    return reduce_lanes<op::add<float>>(Vec<float, kLanes>{total}) + rest;
   }
 
   const Winograd job_;
