@@ -1,7 +1,10 @@
 #include "codegen/build/cache.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <optional>
@@ -18,6 +21,7 @@ namespace fs = std::filesystem;
 // Change it whenever the same key should give another entry.
 constexpr std::string_view kLayoutVersion = "v1";
 constexpr size_t kHashDigits = 32;
+constexpr size_t kFolderDigits = 2;
 
 // The length keeps ("ab", "c") apart from ("a", "bc").
 void append_part(std::string& parts, std::string_view part) {
@@ -70,6 +74,41 @@ void write_entry(const fs::path& path, std::string_view hash, const BuildCache::
   }
 }
 
+// Mounts such as noatime leave this to the reader.
+void mark_as_used(const fs::path& path) {
+  const timespec times[] = {{0, UTIME_NOW}, {0, UTIME_OMIT}};
+  utimensat(AT_FDCWD, path.c_str(), times, 0);
+}
+
+struct StoredEntry {
+  std::pair<time_t, long> last_use;
+  int64_t bytes;
+  fs::path path;
+};
+
+// Other processes may add and remove entries meanwhile. A file of any other name is not the
+// cache's.
+std::vector<StoredEntry> stored_entries(const fs::path& folder) {
+  const auto each_in = [](const fs::path& parent, size_t digits, const auto& visit) {
+    std::error_code error;
+    for (fs::directory_iterator at(parent, error), end; !error && at != end; at.increment(error)) {
+      const std::string name = at->path().filename();
+      if (name.size() == digits && name.find_first_not_of("0123456789abcdef") == name.npos) {
+        visit(at->path());
+      }
+    }
+  };
+  std::vector<StoredEntry> entries;
+  each_in(folder, kFolderDigits, [&](const fs::path& subfolder) {
+    each_in(subfolder, kHashDigits - kFolderDigits, [&](const fs::path& path) {
+      if (struct stat status; lstat(path.c_str(), &status) == 0) {
+        entries.push_back({{status.st_atim.tv_sec, status.st_atim.tv_nsec}, status.st_size, path});
+      }
+    });
+  });
+  return entries;
+}
+
 fs::path path_in_environment(const char* variable) {
   const char* value = std::getenv(variable);
   return value != nullptr ? value : "";
@@ -107,15 +146,44 @@ fs::path BuildCache::default_folder() {
   return {};
 }
 
+int64_t BuildCache::default_limit() {
+  const char* given = std::getenv("GRAPHC_CACHE_MIB");
+  const std::string_view text = given != nullptr && *given != '\0' ? given : "1024";
+  uint32_t mebibytes = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), mebibytes);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    throw InputError("GRAPHC_CACHE_MIB: '{}' is not a number of mebibytes, such as 1024", text);
+  }
+  return int64_t{mebibytes} << 20;
+}
+
 BuildCache::Entry BuildCache::find_or_build(const CacheKey& key,
                                             const std::function<Entry()>& build) const {
   if (folder_.empty()) return build();
   const std::string hash = key.hash();
-  const fs::path path = folder_ / kLayoutVersion / hash.substr(0, 2) / hash.substr(2);
-  if (std::optional<Entry> found = read_entry(path, hash)) return *std::move(found);
+  const fs::path path =
+      folder_ / kLayoutVersion / hash.substr(0, kFolderDigits) / hash.substr(kFolderDigits);
+  if (std::optional<Entry> found = read_entry(path, hash)) {
+    mark_as_used(path);
+    return *std::move(found);
+  }
   Entry built = build();
   write_entry(path, hash, built);
+  has_grown_ = true;
   return built;
+}
+
+// It takes no lock: a reader keeps an entry that it has opened, and builds one that has gone.
+void BuildCache::trim() const {
+  if (!has_grown_) return;
+  std::vector<StoredEntry> entries = stored_entries(folder_ / kLayoutVersion);
+  std::ranges::sort(entries, std::greater(), &StoredEntry::last_use);
+  int64_t bytes = 0;
+  std::error_code ignored;
+  for (const StoredEntry& entry : entries) {
+    bytes += entry.bytes;
+    if (bytes > limit_) fs::remove(entry.path, ignored);
+  }
 }
 
 }  // namespace graphc

@@ -2,6 +2,8 @@
 // share the cache. It only ever saves time: a damaged entry is rebuilt, and a failed write ignored.
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <string>
@@ -33,13 +35,22 @@ class BuildCache {
   // $GRAPHC_CACHE_DIR, else graphc/ in the XDG cache folder. Empty if there is no home either.
   static std::filesystem::path default_folder();
 
+  // $GRAPHC_CACHE_MIB in bytes, else 1 GiB. Throws InputError if that is no number.
+  static int64_t default_limit();
+
   // With an empty path, nothing is cached.
-  explicit BuildCache(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  BuildCache(std::filesystem::path folder, int64_t limit)
+      : folder_(std::move(folder)), limit_(limit) {}
 
   Entry find_or_build(const CacheKey& key, const std::function<Entry()>& build) const;
+  // If this object has added entries, removes those unused for longest until the rest fit the
+  // limit.
+  void trim() const;
 
  private:
   std::filesystem::path folder_;
+  int64_t limit_;
+  mutable std::atomic<bool> has_grown_ = false;
 };
 
 }  // namespace graphc

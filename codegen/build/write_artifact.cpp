@@ -113,13 +113,15 @@ std::vector<std::string> copy_plugins(const std::vector<fs::path>& plugins,
 
 void build_kernels(const Artifact& artifact, const BuildOptions& options, const fs::path& folder,
                    manifest::Manifest& manifest) {
-  const BuildCache cache(options.use_cache ? BuildCache::default_folder() : fs::path());
+  const BuildCache cache(options.use_cache ? BuildCache::default_folder() : fs::path(),
+                         BuildCache::default_limit());
   for (const Device device : {Device::kCuda, Device::kHost}) {
     const KernelBuild build = {kernel_sources(artifact, device), options, cache, folder};
     if (build.sources.empty()) continue;
     fs::create_directories(folder / kBuiltFolder);
     (device == Device::kCuda ? build_cuda_kernels : build_host_kernels)(build, manifest);
   }
+  cache.trim();
 }
 
 }  // namespace

@@ -4,8 +4,10 @@
 #include <cstdlib>
 #include <filesystem>
 #include <map>
+#include <thread>
 
 #include "codegen/artifact.h"
+#include "codegen/build/cache.h"
 #include "codegen/build/staged_folder.h"
 #include "codegen/build/templates.h"
 #include "core/error.h"
@@ -152,6 +154,39 @@ TEST_CASE_METHOD(Fixture, "the bytes are the same with a cold, warm, damaged or 
     write();
   }
   CHECK((files_in(out) == first));
+}
+
+TEST_CASE_METHOD(Fixture, "a full cache drops the entries that have been unused for longest") {
+  std::string built;
+  const auto use = [&](std::string_view keys) {
+    const BuildCache three_entries(cache, 3500);
+    for (const char key : keys) {
+      three_entries.find_or_build(CacheKey().add({&key, 1}), [&] {
+        built += key;
+        return BuildCache::Entry{std::string(1000, key)};
+      });
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));  // a tick of the files' clock
+    }
+    three_entries.trim();
+  };
+  fs::create_directories(cache / "v1/00");
+  write_file_atomically(cache / "v1/00/notes.txt", std::string(5000, 'x'));
+  for (const char* keys : {"abc", "a", "d", "acd", "b"}) use(keys);
+  CHECK(built == "abcdb");
+  CHECK(files_in(cache).size() == 4);
+  CHECK(fs::exists(cache / "v1/00/notes.txt"));
+}
+
+TEST_CASE_METHOD(Fixture, "the environment sets the cache's limit") {
+  SECTION("nothing") {
+    const ScopedVariable limit("GRAPHC_CACHE_MIB", "0");
+    CHECK(answer(write(small_artifact(1))) == 1);
+    CHECK(files_in(cache).empty());
+  }
+  SECTION("no number") {
+    const ScopedVariable limit("GRAPHC_CACHE_MIB", "1G");
+    CHECK_THROWS_AS(write(), InputError);
+  }
 }
 
 TEST_CASE_METHOD(Fixture, "a changed kernel is rebuilt, and a process sees the new code") {
