@@ -9,7 +9,7 @@ if(CPACK_GENERATOR STREQUAL "DEB")
   set(CPACK_DEBIAN_RUNTIME_PACKAGE_NAME graphc-runtime)
   set(CPACK_DEBIAN_RUNTIME_PACKAGE_SECTION libs)
   set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The library that runs compiled models, with its headers.")
-  set(CPACK_DEBIAN_RUNTIME_PACKAGE_RECOMMENDS libgomp1)  # for an artifact's host kernels
+  set(CPACK_DEBIAN_RUNTIME_PACKAGE_RECOMMENDS libgomp1)  # for host kernels of format 1
 
   set(CPACK_DEBIAN_COMPILER_PACKAGE_NAME graphc)
   set(CPACK_DEBIAN_COMPILER_DESCRIPTION "The graphc command, and the simulator of a GPU.")

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "core/files.h"
+#include "core/shared_library.h"
 
 namespace graphc {
 
@@ -26,9 +27,15 @@ class Checksums {
   // These take a path inside the artifact, and throw InputError, naming it.
   const std::string& of(std::string_view path) const;
   SharedBytes map(std::string_view path) const;
+  // These two copy the file, so that writing over it later changes nothing in the process.
+  SharedBytes read(std::string_view path) const;
+  SharedLibrary load_library(std::string_view path, SharedLibrary::Lifetime lifetime =
+                                                        SharedLibrary::Lifetime::kScoped) const;
   void check_all() const;
 
  private:
+  void require_sum(std::string_view path, const std::string& sum) const;
+
   std::filesystem::path folder_;
   std::map<std::string, std::string, std::less<>> sums_;
 };

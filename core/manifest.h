@@ -15,7 +15,7 @@
 
 namespace graphc::manifest {
 
-inline constexpr int kFormatVersion = 1;
+inline constexpr int kFormatVersion = 2;
 
 // An input, an output or a state tensor. Input shapes bind symbols: a dimension may be a symbol,
 // or linear in one new symbol (2*n + 1), or any expression of symbols bound elsewhere.

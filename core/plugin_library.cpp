@@ -104,30 +104,33 @@ class Inference {
   std::string mistake_;
 };
 
-std::vector<PluginOperator> load_operators(const std::filesystem::path& path) {
-  // An absolute path keeps the loader from searching the system's folders for a bare name. A plugin
-  // may leave threads or exit handlers behind, so it is never unloaded.
+SharedLibrary open_plugin(const std::filesystem::path& path) {
+  // An absolute path keeps the loader from searching the system's folders for a bare name.
   std::string why_not;
-  const std::optional<SharedLibrary> library = SharedLibrary::try_open(
-      std::filesystem::absolute(path).string(), &why_not, SharedLibrary::Lifetime::kForever);
+  std::optional<SharedLibrary> library = SharedLibrary::try_open(
+      std::filesystem::absolute(path).string(), &why_not, PluginSet::kLifetime);
   if (!library) throw InputError("cannot load the plugin {}: {}", path.string(), why_not);
-  const auto describe = library->find<decltype(graphc_plugin)>("graphc_plugin");
+  return *std::move(library);
+}
+
+std::vector<PluginOperator> load_operators(const SharedLibrary& library) {
+  const std::string& path = library.path();
+  const auto describe = library.find<decltype(graphc_plugin)>("graphc_plugin");
   const GraphcPlugin* plugin = describe != nullptr ? describe() : nullptr;
   if (plugin == nullptr) {
-    throw InputError("{} is not a plugin: it must export graphc_plugin()", path.string());
+    throw InputError("{} is not a plugin: it must export graphc_plugin()", path);
   }
   if (plugin->version != GRAPHC_PLUGIN_VERSION) {
     throw InputError("the plugin {} is for version {} of the interface: rebuild it for version {}",
-                     path.string(), plugin->version, GRAPHC_PLUGIN_VERSION);
+                     path, plugin->version, GRAPHC_PLUGIN_VERSION);
   }
   std::vector<PluginOperator> operators;
   for (int32_t index = 0; index < plugin->operator_count; ++index) {
     const GraphcPluginOperator& entry = plugin->operators[index];
     if (entry.name == nullptr || entry.infer == nullptr || entry.run == nullptr) {
-      throw InputError("operator {} of the plugin {} needs `name`, `infer` and `run`", index,
-                       path.string());
+      throw InputError("operator {} of the plugin {} needs `name`, `infer` and `run`", index, path);
     }
-    operators.emplace_back(*library, entry);
+    operators.emplace_back(library, entry);
   }
   return operators;
 }
@@ -156,13 +159,15 @@ std::vector<PluginType> PluginOperator::infer(const std::string& attributes,
 }
 
 PluginSet::PluginSet(std::span<const std::filesystem::path> libraries) {
-  for (const std::filesystem::path& path : libraries) {
-    for (const PluginOperator& op : load_operators(path)) {
-      const auto [earlier, added] = operators_.try_emplace(std::string(op.name()), op);
-      if (added) continue;
-      throw InputError("the operator {} is in both {} and {}: give only one of them", op.name(),
-                       earlier->second.library_path(), op.library_path());
-    }
+  for (const std::filesystem::path& path : libraries) add(open_plugin(path));
+}
+
+void PluginSet::add(const SharedLibrary& library) {
+  for (const PluginOperator& op : load_operators(library)) {
+    const auto [earlier, added] = operators_.try_emplace(std::string(op.name()), op);
+    if (added) continue;
+    throw InputError("the operator {} is in both {} and {}: give only one of them", op.name(),
+                     earlier->second.library_path(), op.library_path());
   }
 }
 

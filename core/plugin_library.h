@@ -54,9 +54,13 @@ class PluginOperator {
 // The operators of some plugin libraries.
 class PluginSet {
  public:
+  // A plugin may leave threads or exit handlers behind, so it is never unloaded.
+  static constexpr auto kLifetime = SharedLibrary::Lifetime::kForever;
+
   PluginSet() = default;
   // Throws InputError for a file that is not a plugin, or an operator that is given twice.
   explicit PluginSet(std::span<const std::filesystem::path> libraries);
+  void add(const SharedLibrary& library);
 
   const PluginOperator* find(std::string_view name) const;  // null if there is none
 

@@ -1,10 +1,63 @@
 #include "core/shared_library.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <map>
+#include <mutex>
 
 #include "core/error.h"
+#include "core/files.h"
 
 namespace graphc {
+namespace {
+
+// The files in memory from which libraries are loaded. The loader knows a library by its path, so
+// a descriptor stays open for as long as its library stays loaded.
+class Images {
+ public:
+  // Never destroyed, since libraries may outlive main().
+  static Images& instance() {
+    static auto* const images = new Images;
+    return *images;
+  }
+
+  std::string path_of(const std::string& identity, std::string_view image) {
+    if (!descriptors_.contains(identity)) {
+      const int descriptor = memfd_create("graphc", MFD_CLOEXEC);
+      if (descriptor < 0) throw_file_error("copy", "a library", errno);
+      std::ofstream file(path_of(descriptor), std::ios::binary);
+      if (!(file << image).flush()) {
+        const int reason = errno;
+        close(descriptor);
+        throw_file_error("write", path_of(descriptor), reason);
+      }
+      descriptors_[identity] = descriptor;
+    }
+    return path_of(descriptors_[identity]);
+  }
+
+  void drop_if_unloaded(const std::string& identity) {
+    const auto entry = descriptors_.find(identity);
+    if (void* handle = dlopen(path_of(entry->second).c_str(), RTLD_LAZY | RTLD_NOLOAD)) {
+      dlclose(handle);
+      return;
+    }
+    close(entry->second);
+    descriptors_.erase(entry);
+  }
+
+  std::mutex mutex;
+
+ private:
+  static std::string path_of(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
+
+  std::map<std::string, int> descriptors_;
+};
+
+}  // namespace
 
 SharedLibrary::SharedLibrary(const std::string& path, Lifetime lifetime) {
   std::string reason;
@@ -26,6 +79,28 @@ std::optional<SharedLibrary> SharedLibrary::try_open(const std::string& path, st
   SharedLibrary library;
   library.path_ = path;
   library.handle_ = std::shared_ptr<void>(handle, dlclose);
+  return library;
+}
+
+SharedLibrary SharedLibrary::from_image(std::string_view image, const std::string& identity,
+                                        const std::string& path, Lifetime lifetime) {
+  std::unique_lock lock(Images::instance().mutex);
+  std::string reason;
+  std::optional<SharedLibrary> opened =
+      try_open(Images::instance().path_of(identity, image), &reason, lifetime);
+  if (!opened) {
+    Images::instance().drop_if_unloaded(identity);
+    throw EnvironmentError("cannot load {}, copied to {}", path, reason);
+  }
+  lock.unlock();
+  SharedLibrary library;
+  library.path_ = path;
+  void* const handle = opened->handle_.get();
+  library.handle_ = {handle, [identity, opened = std::move(opened)](void*) mutable {
+                       const std::lock_guard closing(Images::instance().mutex);
+                       opened.reset();
+                       Images::instance().drop_if_unloaded(identity);
+                     }};
   return library;
 }
 

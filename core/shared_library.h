@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <type_traits>
 
 namespace graphc {
@@ -11,7 +12,7 @@ namespace graphc {
 // Copies share the library, which is unloaded with the last of them.
 class SharedLibrary {
  public:
-  // kForever suits a library that leaves threads behind, as drivers and OpenMP do.
+  // kForever suits a library that leaves threads behind, as drivers do.
   enum class Lifetime { kScoped, kForever };
 
   // A name without a slash is looked up by the system. Throws EnvironmentError.
@@ -20,6 +21,11 @@ class SharedLibrary {
   static std::optional<SharedLibrary> try_open(const std::string& path,
                                                std::string* why_not = nullptr,
                                                Lifetime lifetime = Lifetime::kScoped);
+
+  // Loads a copy of `image`, so that nothing done to its file reaches the process. Images of one
+  // `identity` are one library. `path` is for messages. Throws EnvironmentError.
+  static SharedLibrary from_image(std::string_view image, const std::string& identity,
+                                  const std::string& path, Lifetime lifetime);
 
   const std::string& path() const { return path_; }
 
@@ -32,6 +38,10 @@ class SharedLibrary {
   template <typename Function>
   auto* get(const std::string& name) const {
     return reinterpret_cast<std::remove_pointer_t<Function>*>(get_address(name));
+  }
+  template <typename Variable>
+  Variable* variable(const std::string& name) const {
+    return static_cast<Variable*>(find_address(name));
   }
 
  private:

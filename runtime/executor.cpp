@@ -73,10 +73,13 @@ void Executor::follow(CUstream stream) {
 }
 
 void Executor::leave_running() {
-  if (!busy_) return;
-  GRAPHC_CUDA(driver(), cuEventRecord, left_.get(), stream_);
-  busy_ = false;
-  left_running_ = true;
+  if (busy_) {
+    GRAPHC_CUDA(driver(), cuEventRecord, left_.get(), stream_);
+    busy_ = false;
+    left_running_ = true;
+    left_changed_states_ |= changes_states_;
+  }
+  changes_states_ = false;
 }
 
 void Executor::wait() {
@@ -95,10 +98,18 @@ void Executor::wait() {
     if (may_be_earlier) error.add_context("in a run since the last wait");
     throw;
   }
+  left_changed_states_ = false;
+}
+
+void Executor::complete() {
+  wait();
+  changes_states_ = false;
 }
 
 void Executor::recover() noexcept {
+  has_spoilt_states_ |= std::exchange(changes_states_, false);
   if (left_running_ && !busy_) return;  // what an earlier batch reports is still to be heard
+  has_spoilt_states_ |= std::exchange(left_changed_states_, false);
   if (busy_) driver().cuStreamSynchronize(stream_);
   busy_ = left_running_ = uses_host_memory_ = false;
   launcher_.scratch().forget_counters();
@@ -182,8 +193,8 @@ void Executor::copy(const MemoryRegion& from, const MemoryRegion& to) {
 }
 
 void Executor::run_on_host(const Operation& operation) {
-  launcher_.run_on_host(operation);
   count(operation);
+  launcher_.run_on_host(operation);
   if (operation.kind == Kind::kLaunch) check_fault(operation.kernel);
 }
 
@@ -239,6 +250,7 @@ void Executor::count_copy(const MemoryRegion& from, const MemoryRegion& to) {
 }
 
 void Executor::count(const Operation& operation) {
+  changes_states_ |= operation.changes_state;
   if (operation.kind == Kind::kLaunch) ++stats_.kernel_launches;
   if (operation.kind == Kind::kCopy) count_copy(operation.regions[0], operation.regions[1]);
 }

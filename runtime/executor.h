@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "runtime/launcher.h"
@@ -25,8 +26,12 @@ class Executor {
   void leave_running();
   // For all batches so far.
   void wait();
+  // Ends the batch, and waits.
+  void complete();
   // After a failure: lets the batch's work finish, and forgets what it reported.
   void recover() noexcept;
+  // Whether, since the last call, recover() has met a run that had begun to change the states.
+  bool take_spoilt_states() { return std::exchange(has_spoilt_states_, false); }
   // Lets all work finish, whatever it reports.
   void finish() noexcept;
 
@@ -71,6 +76,9 @@ class Executor {
   bool busy_ = false;          // this batch has work that nothing has waited for
   Gpu::Owned<CUevent> left_;   // the end of the batch that was left running
   bool left_running_ = false;
+  bool changes_states_ = false;       // this batch
+  bool left_changed_states_ = false;  // those that were left running
+  bool has_spoilt_states_ = false;
   bool uses_host_memory_ = false;  // said of the work that nothing has waited for
 };
 

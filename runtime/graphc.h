@@ -147,7 +147,9 @@ GraphcStatus graphc_session_wait(GraphcSession* session);
 GraphcStatus graphc_session_output(const GraphcSession* session, int32_t index,
                                    GraphcTensor* tensor);
 
-/* Where a state lives. The pointers last as long as the session, and runs change the data. */
+/* Where a state lives. The pointers last as long as the session, and runs change the data.
+ * If a run fails after it has begun to change the states, this call and later runs are refused
+ * until the states are set or reset. */
 GraphcStatus graphc_session_state(const GraphcSession* session, const char* name,
                                   GraphcTensor* tensor);
 /* Copies `tensor` into a state. */

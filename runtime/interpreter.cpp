@@ -140,7 +140,8 @@ void Interpreter::step(const EndFor& end) {
 }
 
 MemoryRegion Interpreter::use(int slot, bool written) {
-  const Placer::Use use = placer_.use(slot, written, bindings_);
+  Placer::Use use = placer_.use(slot, written, bindings_);
+  use.region.is_state = model_.program().slots[slot].storage == manifest::Storage::kState;
   const MemoryRegion& region = use.region;
   const bool is_fresh = use.is_new || use.moved_from.bytes > 0;
   if (simulated_ && is_fresh && region.device == Device::kCuda && region.bytes > 0) {
@@ -158,7 +159,7 @@ MemoryRegion Interpreter::part(int slot, bool written, int64_t offset, int64_t b
     throw InputError("with these inputs, {} bytes at offset {} lie outside '{}', which has {}",
                      bytes, offset, model_.program().slots[slot].name, whole.bytes);
   }
-  return {whole.address + offset, bytes, whole.device, written, whole.port};
+  return {whole.address + offset, bytes, whole.device, written, whole.port, whole.is_state};
 }
 
 void Interpreter::add_copy(const MemoryRegion& from, const MemoryRegion& to) {
@@ -168,6 +169,9 @@ void Interpreter::add_copy(const MemoryRegion& from, const MemoryRegion& to) {
 }
 
 void Interpreter::add(Operation operation, Device device) {
+  operation.changes_state = std::ranges::any_of(operation.regions, [&](const MemoryRegion& region) {
+    return region.written && region.is_state;
+  });
   if (device == Device::kCuda) {
     for (const MemoryRegion& region : operation.regions) {
       if (region.device == Device::kHost) in_flight_.push_back(region);

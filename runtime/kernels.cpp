@@ -9,22 +9,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool cpu_has([[maybe_unused]] std::string_view feature) {
-#if defined(__x86_64__)
-#define GRAPHC_FEATURE(name) \
-  if (feature == (name)) return __builtin_cpu_supports(name);
-  GRAPHC_FEATURE("avx")
-  GRAPHC_FEATURE("avx2")
-  GRAPHC_FEATURE("fma")
-  GRAPHC_FEATURE("avx512f")
-  GRAPHC_FEATURE("avx512vl")
-  GRAPHC_FEATURE("avx512bw")
-  GRAPHC_FEATURE("avx512dq")
-#undef GRAPHC_FEATURE
-#endif
-  return false;
-}
-
 void require_built(const std::string& path, const fs::path& folder) {
   if (!path.empty()) return;
   throw InputError("{} holds source but no built code; compile it again without --emit-only",
@@ -122,33 +106,14 @@ void Kernels::load_cuda(const manifest::Manifest& manifest, const Checksums& art
 }
 
 void Kernels::load_host(const manifest::Manifest& manifest, const Checksums& artifact) {
-  const fs::path& folder = artifact.folder();
-  for (const std::string& feature : manifest.host_cpu_features) {
-    if (cpu_has(feature)) continue;
-    throw EnvironmentError(
-        "the host kernels in {} need a processor with {}; compile the model again on this machine",
-        folder.string(), feature);
-  }
   for (size_t index = 0; index < manifest.kernels.size(); ++index) {
     if (manifest.kernels[index].device != Device::kHost) continue;
-    if (!host_library_) {
-      require_built(manifest.host_library, folder);
-      artifact.map(manifest.host_library);
-      host_library_.emplace(fs::absolute(folder / manifest.host_library));
-      set_host_threads_ = host_library_->find<void(int)>("omp_set_num_threads");
-      get_host_threads_ = host_library_->find<int()>("omp_get_max_threads");
-    }
+    require_built(manifest.host_library, artifact.folder());
+    if (!host_library_) host_library_ = std::make_unique<HostLibrary>(manifest, artifact);
     for (const manifest::Variant& variant : manifest.kernels[index].variants) {
-      host_[index].push_back(host_library_->get<HostKernel>(variant.entry));
+      host_[index].push_back(host_library_->kernel(variant.entry));
     }
   }
-}
-
-int Kernels::exchange_host_threads(int threads) const {
-  if (threads == 0 || set_host_threads_ == nullptr) return 0;
-  const int before = get_host_threads_();
-  set_host_threads_(threads);
-  return before;
 }
 
 }  // namespace graphc

@@ -1,18 +1,16 @@
 // An artifact's built code, loaded: CUDA modules and the library of host kernels.
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "core/manifest.h"
-#include "core/shared_library.h"
 #include "runtime/cuda/gpu.h"
+#include "runtime/host_library.h"
 #include "runtime/stand_ins.h"
 
 namespace graphc {
-
-using HostKernel = void(void* const* buffers, const int64_t* sizes, int* fault);
 
 // The path of the newest cubin that a device of this capability (such as 86) runs, else the PTX's.
 const std::string& choose_code(const manifest::Kernel& kernel, int capability);
@@ -28,10 +26,7 @@ class Kernels {
 
   CUfunction cuda(int kernel, int variant) const { return cuda_[kernel][variant]; }
   HostKernel* host(int kernel, int variant) const { return host_[kernel][variant]; }
-
-  // Sets the number of threads for the host kernels that the calling thread starts, and returns
-  // what it was. Other users of OpenMP in the thread share the setting. 0 changes nothing.
-  int exchange_host_threads(int threads) const;
+  const HostLibrary* host_library() const { return host_library_.get(); }  // null if there is none
 
  private:
   void load_cuda(const manifest::Manifest& manifest, const Checksums& artifact,
@@ -41,10 +36,7 @@ class Kernels {
   std::vector<std::vector<CUfunction>> cuda_;
   std::vector<std::vector<HostKernel*>> host_;
   std::vector<Gpu::Owned<CUmodule>> modules_;
-  std::optional<SharedLibrary> host_library_;
-  // Null if the library does not use OpenMP.
-  void (*set_host_threads_)(int) = nullptr;
-  int (*get_host_threads_)() = nullptr;
+  std::unique_ptr<HostLibrary> host_library_;
 };
 
 }  // namespace graphc

@@ -54,13 +54,10 @@ Model::Model(const std::filesystem::path& folder, const ModelOptions& options)
       program_(flatten(manifest_)),
       output_names_(distinct_names(manifest_.outputs)) {
   checksums_.map(manifest::kManifestFile);
-  auto weights = std::make_shared<Weights>(checksums_, program_);
-  std::vector<std::filesystem::path> libraries;
+  auto weights = std::make_shared<Weights>(checksums_, manifest_, program_);
   for (const std::string& plugin : manifest_.plugins) {
-    checksums_.map(plugin);
-    libraries.push_back(absolute(folder / plugin));
+    plugins_.add(checksums_.load_library(plugin, PluginSet::kLifetime));
   }
-  plugins_ = PluginSet(libraries);
 
   if (manifest_.target == "cuda") {
     gpu_ = Gpu::open(options.device, options.ordinal);
@@ -112,7 +109,7 @@ void Model::replace_weights(const std::filesystem::path& folder) {
         "them with `graphc refit`, or load that artifact as a model of its own",
         folder.string(), file);
   }
-  auto fresh = std::make_shared<Weights>(theirs, program_);
+  auto fresh = std::make_shared<Weights>(theirs, manifest_, program_);
   weights()->require_same_types(*fresh);
   if (gpu_) gpu_->in_context([&] { fresh->upload(*gpu_, program_); });
   std::shared_ptr<const Weights> other = std::move(fresh);  // frees the old set outside the lock

@@ -26,20 +26,6 @@ const Routes& route(Plan& plan, const Model& model, const Ports& ports) {
   return plan.router().choose(model.program(), plan.memory(), ports.given(), target);
 }
 
-// Holds for as long as it lives.
-class HostThreads {
- public:
-  HostThreads(const Kernels& kernels, int threads)
-      : kernels_(kernels), before_(kernels.exchange_host_threads(threads)) {}
-  ~HostThreads() { kernels_.exchange_host_threads(before_); }
-  HostThreads(const HostThreads&) = delete;
-  HostThreads& operator=(const HostThreads&) = delete;
-
- private:
-  const Kernels& kernels_;
-  int before_;
-};
-
 void build_graphs(Recording& recording, Executor& executor) {
   for (RunStage& stage : recording.stages) {
     if (!stage.graph && executor.wants_graph(stage))
@@ -50,7 +36,10 @@ void build_graphs(Recording& recording, Executor& executor) {
 }  // namespace
 
 Session::Session(std::shared_ptr<const Model> model, SessionOptions options)
-    : model_(std::move(model)), options_(options), graphs_(std::make_unique<GraphCache>()) {
+    : model_(std::move(model)),
+      options_(options),
+      graphs_(std::make_unique<GraphCache>()),
+      is_spoilt_(model_->manifest().states.size()) {
   in_context(model_->gpu(), [&] {
     workspace_ = std::make_unique<Workspace>(*model_);
     executor_ =
@@ -65,17 +54,30 @@ Session::~Session() {
   if (model_->gpu() != nullptr) model_->gpu()->clean_up([&] { executor_->finish(); });
 }
 
+void Session::recover() noexcept {
+  executor_->recover();
+  if (executor_->take_spoilt_states()) is_spoilt_.assign(is_spoilt_.size(), true);
+}
+
+void Session::require_sound(int state) const {
+  if (!is_spoilt_[state]) return;
+  throw InputError(
+      "a run failed after it had begun to change the states, so the state '{}' is neither as "
+      "before that run nor as after it; set each state, or reset them",
+      model_->manifest().states[state].name);
+}
+
 template <typename Work>
 void Session::guarded(Work&& work) {
   in_context(model_->gpu(), [&] {
     try {
       std::forward<Work>(work)();
     } catch (DeviceFault& fault) {
-      executor_->recover();
+      recover();
       executor_->advise(fault);
       throw;
     } catch (...) {
-      executor_->recover();
+      recover();
       throw;
     }
   });
@@ -176,6 +178,7 @@ void Session::prepare() {
 
 void Session::execute(std::optional<CUstream> stream, const Launch& launch) {
   has_outputs_ = false;
+  for (int state = 0; state < std::ssize(is_spoilt_); ++state) require_sound(state);
   executor_->stats() = {};
   executor_->begin(stream);
   Plan& plan = plan_with_room();
@@ -188,7 +191,10 @@ void Session::execute(std::optional<CUstream> stream, const Launch& launch) {
   }
 
   const int64_t late_blocks = workspace_->late_block_count();
-  const HostThreads threads(model_->kernels(), options_.threads);
+  std::optional<HostLibrary::Threads> threads;
+  if (const HostLibrary* library = model_->kernels().host_library()) {
+    threads.emplace(*library, options_.threads);
+  }
   ports_->send_inputs(plan.memory(), routes);
   if (recording != nullptr) {
     for (const RunStage& stage : recording->stages) executor_->execute(stage);
@@ -202,7 +208,7 @@ void Session::execute(std::optional<CUstream> stream, const Launch& launch) {
     }
     ports_->deliver_outputs(interpreter.outputs());
   }
-  stream ? executor_->leave_running() : executor_->wait();
+  stream ? executor_->leave_running() : executor_->complete();
   stats_ = executor_->stats();
   stats_.allocations += workspace_->late_block_count() - late_blocks;
   has_outputs_ = true;
@@ -310,6 +316,11 @@ std::vector<NamedTensor> Session::outputs() {
 
 TensorView Session::state(std::string_view name) const {
   const int index = model_->state_index(name);
+  require_sound(index);
+  return place_of_state(index);
+}
+
+TensorView Session::place_of_state(int index) const {
   const TensorSpec& spec = model_->manifest().states[index];
   const Workspace::State& state = workspace_->state(index);
   return {spec.dtype, evaluate(spec.shape, {}), state.memory.address(), state.device};
@@ -324,12 +335,14 @@ std::vector<NamedTensor> Session::states() {
 }
 
 void Session::set_state(std::string_view name, const TensorView& tensor) {
-  const TensorView stored = state(name);
+  const int index = model_->state_index(name);
+  const TensorView stored = place_of_state(index);
   if (tensor.dtype != stored.dtype || tensor.shape != stored.shape) {
     throw InputError("state '{}' is {}, but the model expects {}", name, type_string(tensor),
                      type_string(stored));
   }
   copy(tensor, {stored.device, stored.address, stored.region().bytes});
+  is_spoilt_[index] = false;
 }
 
 void Session::reset_states() {

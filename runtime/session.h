@@ -53,8 +53,8 @@ class Session {
 
   // Plans for the inputs' shapes, allocates and builds graphs. run() does this itself if need be.
   void prepare();
-  // Returns when the outputs are ready. After a failure there are no outputs, and states may be
-  // partly updated, but the session can run again.
+  // Returns when the outputs are ready. After a failure there are no outputs. If it had begun to
+  // change the states, each must be set before it is read or the session runs again.
   const RunStats& run();
   // A run after the work in `stream`. It waits only where the host needs something of the device's.
   const RunStats& run_on(CUstream stream);
@@ -94,6 +94,9 @@ class Session {
   using Launch = std::function<void(const Operation&)>;
 
   int output_index(int index) const;
+  TensorView place_of_state(int index) const;
+  void require_sound(int state) const;
+  void recover() noexcept;
   Tensor download(const TensorView& tensor);
   Plan& plan_for_inputs();
   Plan& plan_with_room();
@@ -109,7 +112,8 @@ class Session {
   std::unique_ptr<Executor> executor_;
   std::unique_ptr<Ports> ports_;
   std::unique_ptr<GraphCache> graphs_;
-  std::list<Plan> plans_;  // the most recently used first
+  std::vector<bool> is_spoilt_;  // for each state
+  std::list<Plan> plans_;        // the most recently used first
   size_t plans_made_ = 0;
   bool has_outputs_ = false;
   RunStats stats_;

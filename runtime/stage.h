@@ -20,6 +20,7 @@ struct MemoryRegion {
   Device device = Device::kCuda;
   bool written = false;
   int port = -1;  // if it lies in the caller's memory for that input or output
+  bool is_state = false;
 
   bool operator==(const MemoryRegion&) const = default;
 };
@@ -41,6 +42,7 @@ struct Operation {
   int instruction = 0;  // of a launch or a plugin call
   int kernel = 0;
   int variant = 0;
+  bool changes_state = false;
   int64_t blocks = 0;
   std::vector<MemoryRegion> regions;
   // A kernel's sizes, its divisors and the sizes of its tensor maps, or the shapes of a plugin's

@@ -18,11 +18,21 @@ bool is_uploaded(const Slot& slot) {
 
 }  // namespace
 
-Weights::Weights(const Checksums& artifact, const FlatProgram& program)
+Weights::Weights(const Checksums& artifact, const manifest::Manifest& manifest,
+                 const FlatProgram& program)
     : addresses_(program.slots.size()) {
-  for (NamedTensor& named : parse_safetensors(artifact.map(manifest::kWeightsFile),
-                                              artifact.folder() / manifest::kWeightsFile)) {
-    tensors_.emplace(std::move(named.name), std::move(named.tensor));
+  // A GPU's weights only pass through the host, which need not have room for them.
+  const bool is_for_gpu = manifest.target == "cuda";
+  const SharedBytes file =
+      is_for_gpu ? artifact.map(manifest::kWeightsFile) : artifact.read(manifest::kWeightsFile);
+  for (NamedTensor& named : parse_safetensors(file, artifact.folder() / manifest::kWeightsFile)) {
+    types_[named.name] = named.tensor.type_string();
+    (is_for_gpu ? mapped_ : tensors_).emplace(std::move(named.name), std::move(named.tensor));
+  }
+  for (const auto* specs : {&manifest.inputs, &manifest.states}) {
+    for (const manifest::TensorSpec& spec : *specs) {
+      if (!spec.initial.empty()) keep_on_host(spec.initial);
+    }
   }
   for (size_t index = 0; index < program.slots.size(); ++index) {
     const Slot& slot = program.slots[index];
@@ -33,11 +43,16 @@ Weights::Weights(const Checksums& artifact, const FlatProgram& program)
                        stored.type_string(), slot.bytes.to_string());
     }
     if (slot.device != Device::kHost) continue;
-    if (address_of(stored.bytes().data()) % kBufferAlignment != 0) {
-      tensors_[slot.name] = Tensor::copy_of(stored.dtype(), stored.shape(), stored.bytes());
-    }
+    keep_on_host(slot.name);
     addresses_[index] = address_of(tensor(slot.name).bytes().data());
   }
+}
+
+void Weights::keep_on_host(const std::string& name) {
+  const Tensor& stored = tensor(name);
+  if (tensors_.contains(name) && address_of(stored.bytes().data()) % kBufferAlignment == 0) return;
+  Tensor copy = Tensor::copy_of(stored.dtype(), stored.shape(), stored.bytes());
+  tensors_[name] = std::move(copy);
 }
 
 void Weights::upload(const Gpu& gpu, const FlatProgram& program) {
@@ -45,7 +60,7 @@ void Weights::upload(const Gpu& gpu, const FlatProgram& program) {
   for (const Slot& slot : program.slots) {
     if (is_uploaded(slot)) total += align_up(slot.bytes.value());
   }
-  if (total == 0) return;
+  if (total == 0) return mapped_.clear();
   on_device_ = Memory(&gpu, Device::kCuda, total);
 
   upload_stream_ = gpu.make_stream();
@@ -60,23 +75,21 @@ void Weights::upload(const Gpu& gpu, const FlatProgram& program) {
     next += align_up(slot.bytes.value());
   }
   GRAPHC_CUDA(gpu.driver(), cuStreamSynchronize, stream);
+  mapped_.clear();
 }
 
 const Tensor& Weights::tensor(const std::string& name) const {
-  const auto found = tensors_.find(name);
-  if (found == tensors_.end()) {
-    throw InputError("{} has no tensor '{}'; compile the model again", manifest::kWeightsFile,
-                     name);
+  for (const auto* tensors : {&tensors_, &mapped_}) {
+    if (const auto found = tensors->find(name); found != tensors->end()) return found->second;
   }
-  return found->second;
+  throw InputError("{} has no tensor '{}'; compile the model again", manifest::kWeightsFile, name);
 }
 
 void Weights::require_same_types(const Weights& other) const {
-  for (const auto& [name, mine] : tensors_) {
-    const Tensor& theirs = other.tensor(name);
-    if (theirs.dtype() == mine.dtype() && theirs.shape() == mine.shape()) continue;
-    throw InputError("the weight '{}' is {}, but the model has {}", name, theirs.type_string(),
-                     mine.type_string());
+  for (const auto& [name, mine] : types_) {
+    const std::string theirs = other.tensor(name).type_string();
+    if (theirs == mine) continue;
+    throw InputError("the weight '{}' is {}, but the model has {}", name, theirs, mine);
   }
 }
 

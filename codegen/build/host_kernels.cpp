@@ -21,7 +21,7 @@ Words operator+(Words left, const Words& right) {
 // None of these changes how a value is rounded, or what NaN, infinity or signed zero mean.
 Words compile_flags(const Words& features) {
   Words flags = {"-std=c++20",        "-O2",     "-ftree-vectorize",     "-fPIC",
-                 "-fopenmp",          "-fwrapv", "-fno-math-errno",      "-fno-trapping-math",
+                 "-fopenmp-simd",     "-fwrapv", "-fno-math-errno",      "-fno-trapping-math",
                  "-ffp-contract=off", "-pipe",   "-fno-strict-aliasing", "-Ikernels"};
   for (const std::string& feature : features) {
     flags.push_back("-m" + feature);
@@ -93,21 +93,19 @@ class HostCompiler {
   // Tells a compiler that lacks something from a bug in the generated code.
   void require_working_compiler(const std::string& stem) const {
     write_file_atomically(folder_ / (stem + ".cpp"),
-                          "#include <omp.h>\n#include <bit>\n"
+                          "#include <bit>\n"
                           "int probe = std::bit_cast<int>(1.0f);\n");
     const ProcessResult result = run(flags_ + Words{"-c", stem + ".cpp", "-o", stem + ".o"});
     if (!result.succeeded) {
-      throw EnvironmentError("{} cannot build C++20 with OpenMP; set CXX to one that can:\n{}",
-                             command_[0], result.output);
+      throw EnvironmentError("{} cannot build C++20; set CXX to one that can:\n{}", command_[0],
+                             result.output);
     }
   }
 
   fs::path folder_;
   Words command_ = compiler_command();
   Words flags_;
-  // Unloading the library would pull OpenMP from under its waiting threads.
-  Words link_flags_ = {"-shared", "-fopenmp", "-Wl,-z,nodelete", "-Wl,-Bsymbolic",
-                       "-Wl,--as-needed"};
+  Words link_flags_ = {"-shared", "-Wl,-Bsymbolic", "-Wl,--as-needed"};
   std::string version_;
   CacheKey key_;
 };
@@ -157,10 +155,7 @@ void build_host_kernels(const KernelBuild& build, manifest::Manifest& manifest) 
   const BuildCache::Entry entry = build.cache.find_or_build(
       key, [&] { return BuildCache::Entry{build_library(build, compiler)}; });
 
-  // The loader knows a library by its path. Under a fixed name, a process that reloads a recompiled
-  // artifact would get the old code.
-  manifest.host_library =
-      fmt::format("{}/host-{}.so", kBuiltFolder, content_hash(entry.at(0)).substr(0, 16));
+  manifest.host_library = fmt::format("{}/host.so", kBuiltFolder);
   write_file_atomically(build.folder / manifest.host_library, entry.at(0));
 }
 

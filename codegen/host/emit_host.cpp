@@ -12,8 +12,6 @@ namespace {
 
 using kernel::Printer;
 
-// Less work than this is done before other threads would wake.
-constexpr int64_t kSmallestParallelWork = 1 << 14;
 constexpr int64_t kLongestKeptRow = 1024;
 
 // Whether the index only steps through memory, with no division and no test for padding.
@@ -82,18 +80,23 @@ class HostEmitter {
     out_.open("for (i64 {0} = 0; {0} < {1}; ++{0})", name, signature_.index(count));
   }
 
-  void share_among_threads(Size work, std::string_view clause = "") {
-    if (work.range().min >= kSmallestParallelWork) {
-      out_.line("#pragma omp parallel for{}", clause);
-    } else if (work.range().max >= kSmallestParallelWork) {
-      out_.line("#pragma omp parallel for{} if ({} >= {})", clause, signature_.index(work),
-                kSmallestParallelWork);
-    }
+  // Defines `first` and `end`, a part of `count`, for what follows.
+  void open_shared(Size count, Size work) {
+    emitted_.includes.insert("graphc/parallel.h");
+    out_.open("share_among_threads({}, {}, [=](i64 first, i64 end)", signature_.index(count),
+              signature_.index(work));
   }
 
+  void close_shared() { out_.close(");"); }
+
   void open_parallel_loop(std::string_view name, Size count, Size work_each) {
-    share_among_threads(count * work_each);
-    open_loop(name, count);
+    open_shared(count, count * work_each);
+    out_.open("for (i64 {0} = first; {0} < end; ++{0})", name);
+  }
+
+  void close_parallel_loop() {
+    out_.close();
+    close_shared();
   }
 
   // Defines `group` and `name` for what `print` writes.
@@ -104,19 +107,31 @@ class HostEmitter {
     const bool has_few =
         nests && sweep.groups.range().min < kFewGroups &&
         typical_value(sweep.run) > typical_value(sweep.groups) * kFewGroups * kFewGroups;
-    share_among_threads(sweep.groups * sweep.run * work_each, has_few ? " collapse(2)" : "");
-    if (nests) open_loop("group", sweep.groups);
-    if (sweep.overlaps()) {
-      out_.open("for (i64 next = 0; next < {}; next += {})", signature_.index(sweep.run),
-                sweep.lanes);
-      out_.line("const i64 {} = op::min<i64>(next, {});", name,
-                signature_.index(sweep.run - sweep.lanes));
+    const Size vectors = ceil_div(sweep.run, sweep.lanes);
+    const Size work = sweep.groups * sweep.run * work_each;
+    std::string first = "first", end = "end";
+    if (has_few) {
+      open_shared(sweep.groups * vectors, work);
+      out_.line("const i64 vectors = {};", signature_.index(vectors));
+      out_.open("for (i64 group = first / vectors; group * vectors < end; ++group)");
+      first = "op::max<i64>(first - group * vectors, 0)";
+      end = "op::min(end - group * vectors, vectors)";
+    } else if (nests) {
+      open_parallel_loop("group", sweep.groups, sweep.run * work_each);
+      first = "0";
+      end = signature_.index(vectors);
     } else {
-      open_loop(name, sweep.vectors());
+      open_shared(vectors, work);
+    }
+    out_.open("for (i64 {0} = {1}; {0} < {2}; ++{0})", sweep.overlaps() ? "next" : name, first,
+              end);
+    if (sweep.overlaps()) {
+      out_.line("const i64 {} = op::min<i64>({} * next, {});", name, sweep.lanes,
+                signature_.index(sweep.run - sweep.lanes));
     }
     print();
-    out_.close();
     if (nests) out_.close();
+    close_parallel_loop();
   }
 
   void emit_map() {
@@ -173,7 +188,7 @@ class HostEmitter {
     } else {
       out_.line("out[row] = {};", printer.read(form.output.result, signature_.output_dtype()));
     }
-    out_.close();
+    close_parallel_loop();
   }
 
   void emit_side_by_side_rows(const Node& anchor) {
@@ -257,7 +272,7 @@ class HostEmitter {
     out_.line("out[{}] = {};", signature_.index(form.output_offset),
               printer.read(pass.total, signature_.output_dtype()));
     out_.close();
-    out_.close();
+    close_parallel_loop();
   }
 
   void emit_sort(const Node& sort) {
@@ -266,7 +281,7 @@ class HostEmitter {
     emitted_.includes.insert("graphc/sort.h");
     open_parallel_loop("row", product(shape.first(shape.size() - 1)), shape.back());
     out_.line("{}", kernel::sort_row_call(sort, signature_));
-    out_.close();
+    close_parallel_loop();
   }
 
   void emit_matmul(const Node& matmul) {

@@ -97,7 +97,8 @@ GraphcStatus graphc_session_output(const GraphcSession* session, int32_t index,
 GraphcStatus graphc_session_state(const GraphcSession* session, const char* name,
                                   GraphcTensor* tensor) {
   return guard([&] {
-    const int index = session_of(session).model().state_index(non_null(name, "name"));
+    session_of(session).state(non_null(name, "name"));  // which refuses a spoilt one
+    const int index = session->session.model().state_index(name);
     *non_null(tensor, "tensor") = tensor_of(session->states[index]);
   });
 }

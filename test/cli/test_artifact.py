@@ -1,5 +1,6 @@
 """An artifact is whole or it is refused, whatever happens to it or to its compile."""
 
+import platform
 import random
 import shutil
 import subprocess
@@ -56,8 +57,8 @@ def test_a_missing_list_and_a_newer_format_are_refused(artifact, tmp_path):
     (copy / "checksums.txt").unlink()
     assert "checksums.txt is missing" in Graphc()("run", copy, status=2).stderr
     manifest = copy / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 2'))
-    assert "format version 2" in Graphc()("run", copy, status=2).stderr
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 3'))
+    assert "format version 3" in Graphc()("run", copy, status=2).stderr
 
 
 def test_a_killed_compile_leaves_the_old_artifact_or_the_new_one(tmp_path):
@@ -91,6 +92,16 @@ def test_two_compiles_at_once_leave_one_of_their_artifacts(tmp_path):
         processes = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for command in commands]
         assert [process.wait() for process in processes] == [0, 0]
         assert any(contents(out) == whole for whole in wholes)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="its kernels are for x86-64")
+@pytest.mark.parametrize("threads", [0, 1, 3])
+def test_host_kernels_of_format_version_1_still_run(threads):
+    """Never make this folder again either. Its kernels start their own threads, with OpenMP."""
+    x = np.random.default_rng(0).standard_normal((256, 256), np.float32) / 4
+    rows = np.exp(x.astype(float) @ x)
+    run = Graphc().run(Path(__file__).parent / "version_1_cpu", {"x": x}, "--threads", threads)
+    assert_close(run.outputs, [(rows / rows.sum(-1, keepdims=True)).astype(np.float32)], 1e-4)
 
 
 def test_an_artifact_of_format_version_1_still_runs(graphc):

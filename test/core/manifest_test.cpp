@@ -80,7 +80,7 @@ TEST_CASE("a newer or damaged manifest is refused") {
   const auto with = [&](const char* from, const char* to) {
     return from_json(replaced(text, from, to));
   };
-  CHECK_THROWS_WITH(with("\"format_version\": 1", "\"format_version\": 7"),
+  CHECK_THROWS_WITH(with("\"format_version\": 2", "\"format_version\": 7"),
                     ContainsSubstring("format version 7"));
   CHECK_THROWS_WITH(from_json(text.substr(0, text.size() / 2)), ContainsSubstring("not JSON"));
   CHECK_THROWS_WITH(with("[\"x\", 1]", "[\"x\", 9]"), ContainsSubstring("there is no buffer 9"));

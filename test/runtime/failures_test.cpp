@@ -78,6 +78,47 @@ TEST_CASE("a kernel's fault is an input error that costs no copy, and the sessio
   CHECK(session.run().device_to_host_bytes == (device == Device::kCuda ? 8 : 0));
 }
 
+TEST_CASE("states that a failed run may have changed are refused until they are set") {
+  HandmadeArtifact artifact(GENERATE(Device::kCuda, Device::kHost));
+  const int first = artifact.state("first", {0});
+  const int second = artifact.state("second", {0});
+  artifact.steps() = {
+      artifact.add(first, first, 1, 1),
+      artifact.add_unless_negative(artifact.input("x", 1), artifact.output("y", 1), 1, 0),
+      artifact.add(second, second, 1, 1)};
+  Session session(artifact.load());
+  run(session, {5});
+  CHECK_THROWS_WITH(run(session, {1, 2}), ContainsSubstring("has shape"));
+  CHECK(values_of(session.states()[0].tensor) == Ints{1});
+
+  session.set_input("x", ints({-1}));
+  if (GENERATE(true, false)) {
+    CHECK_THROWS_WITH(session.run(), ContainsSubstring("negative"));
+  } else {
+    session.bind_output(0, {artifact.device});
+    CHECK_THROWS_WITH((session.run_on(nullptr), session.wait()), ContainsSubstring("negative"));
+  }
+  CHECK_THROWS_WITH(session.states(), ContainsSubstring("the state 'first'"));
+  session.set_state("first", ints({7}));
+  session.set_input("x", ints({5}));
+  CHECK_THROWS_WITH(session.run(), ContainsSubstring("the state 'second'"));
+  session.set_state("second", ints({7}));
+  session.run();
+  CHECK(values_of(session.states()[1].tensor) == Ints{8});
+}
+
+TEST_CASE("a run that fails before it changes a state keeps the states") {
+  HandmadeArtifact artifact(Device::kHost);
+  const int runs = artifact.state("runs", {0});
+  artifact.steps() = {
+      artifact.add_unless_negative(artifact.input("x", 1), artifact.output("y", 1), 1, 0),
+      artifact.add(runs, runs, 1, 1)};
+  Session session(artifact.load());
+  CHECK_THROWS_AS(run(session, {-1}), InputError);
+  run(session, {1});
+  CHECK(values_of(session.states()[0].tensor) == Ints{1});
+}
+
 TEST_CASE("the simulator's checks see through the arena", "[simulator]") {
   HandmadeArtifact artifact;
   const int x = artifact.input("x", 4);
@@ -126,7 +167,10 @@ TEST_CASE("the failure of any driver call is reported, and leaks nothing", "[sim
         message = error.what();
       }
       fired = simulator.fail_call(0, 0) == 0;
-      if (session) CHECK(run(*session, {2}) == Ints{2, 3});
+      if (session) {
+        session->reset_states();
+        CHECK(run(*session, {2}) == Ints{2, 3});
+      }
     }
     if (!message.empty()) CHECK_THAT(message, ContainsSubstring("CUDA_ERROR_OUT_OF_MEMORY"));
     CHECK(fired == !message.empty());
@@ -149,6 +193,7 @@ TEST_CASE("a damaged artifact is refused by name") {
   }
   artifact.manifest.host_library.clear();
   CHECK_THROWS_WITH(artifact.load(), ContainsSubstring("--emit-only"));
+  artifact.manifest.host_library = "host.so";
   artifact.manifest.host_cpu_features = {"avx9000"};
   CHECK_THROWS_WITH(artifact.load(), ContainsSubstring("need a processor with avx9000"));
   artifact.weights[0].tensor = ints({1});

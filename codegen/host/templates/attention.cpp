@@ -2,8 +2,6 @@
 // into each query's running softmax.
 #include "graphc/attention.h"
 
-#include <omp.h>
-
 #include "graphc/threads.h"
 
 namespace graphc::host {
@@ -184,13 +182,10 @@ void solve(const Attention& job) {
   const i64 length = even_length(
       job.queries, op::min(shared, kMostQueries / kScoredQueries * kScoredQueries), kScoredQueries);
   const i64 blocks = divide_up(job.queries, length);
-  const Workspaces workspaces(threads == 1 ? 1 : omp_get_max_threads());
-#pragma omp parallel for schedule(dynamic) if (threads > 1)
-  for (i64 task = 0; task < job.batches * blocks; ++task) {
-    QueryBlock(job, workspaces.of(omp_get_thread_num()), task / blocks,
-               span_at(task % blocks * length, length, job.queries))
+  take_turns(threads, job.batches * blocks, 1, [&](void* workspace, i64 task) {
+    QueryBlock(job, workspace, task / blocks, span_at(task % blocks * length, length, job.queries))
         .solve();
-  }
+  });
 }
 
 }  // namespace graphc::host

@@ -1,18 +1,7 @@
 #include "graphc/threads.h"
 
-#include <omp.h>
-
-#include <cstdlib>
-#include <new>
-
 namespace graphc::host {
 namespace {
-
-struct Memory {
-  void* start = nullptr;
-  int threads = 0;
-  ~Memory() { std::free(start); }
-};
 
 // Part `index` of `parts` that differ by one at most.
 Span part_of(i64 total, i64 parts, i64 index) {
@@ -23,6 +12,7 @@ Span part_of(i64 total, i64 parts, i64 index) {
 constexpr i64 kMostSharedRegions = 128;
 constexpr i64 kMostRegionsHelped = 64;
 constexpr i64 kMostPieces = 16;
+constexpr i64 kTurnsForEachThread = 32;
 
 // Each batch's results as equal regions, and each region as equal pieces.
 class Grid {
@@ -73,22 +63,10 @@ class Grid {
 
 }  // namespace
 
-Workspaces::Workspaces(int threads) {
-  static thread_local Memory memory;
-  if (memory.threads < threads) {
-    void* larger = std::aligned_alloc(4096, threads * kBytes);
-    if (larger == nullptr) throw std::bad_alloc();
-    std::free(memory.start);
-    memory.start = larger;
-    memory.threads = threads;
-  }
-  start_ = static_cast<char*>(memory.start);
-}
-
 int threads_for(double products) {
   constexpr double kProductsWorthAThread = 1 << 16;
   return static_cast<int>(
-      op::min<double>(omp_get_max_threads(), 1 + products / kProductsWorthAThread));
+      op::min<double>(graphc_host_threads->count(), 1 + products / kProductsWorthAThread));
 }
 
 void share_out(const Work& work) {
@@ -96,7 +74,7 @@ void share_out(const Work& work) {
   // Few rows wait for B as long as several would.
   const int threads =
       threads_for(1.0 * work.batches * op::max<i64>(work.rows, 8) * work.columns * work.depth);
-  const Workspaces workspaces(threads == 1 ? 1 : omp_get_max_threads());
+  const Workspaces workspaces(threads);
   if (threads == 1) {
     for (i64 batch = 0; batch < work.batches; ++batch) {
       work.solve(work.job, workspaces.of(0), batch, {0, work.rows}, {0, work.columns});
@@ -105,27 +83,26 @@ void share_out(const Work& work) {
   }
   const Grid grid(work, threads);
   if (grid.regions() > kMostSharedRegions) {
-#pragma omp parallel for schedule(guided)
-    for (i64 piece = 0; piece < grid.regions() * grid.pieces(); ++piece) {
-      grid.solve(workspaces.of(omp_get_thread_num()), piece / grid.pieces(), piece % grid.pieces());
-    }
-    return;
+    const i64 pieces = grid.regions() * grid.pieces();
+    return take_turns(threads, pieces, divide_up(pieces, threads * kTurnsForEachThread),
+                      [&](void* workspace, i64 piece) {
+                        grid.solve(workspace, piece / grid.pieces(), piece % grid.pieces());
+                      });
   }
   struct alignas(64) Counter {
     int taken;
   } counters[kMostSharedRegions];
   for (i64 region = 0; region < grid.regions(); ++region) counters[region].taken = 0;
-#pragma omp parallel
-  {
-    const Span own = part_of(grid.regions(), omp_get_num_threads(), omp_get_thread_num());
+  on_threads(threads, [&](int thread, int) {
+    const Span own = part_of(grid.regions(), threads, thread);
     for (i64 next = own.first; next < own.end() + op::min(own.count, kMostRegionsHelped); ++next) {
       const i64 region = next % grid.regions();
       for (int piece; (piece = __atomic_fetch_add(&counters[region].taken, 1, __ATOMIC_RELAXED)) <
                       grid.pieces();) {
-        grid.solve(workspaces.of(omp_get_thread_num()), region, piece);
+        grid.solve(workspaces.of(thread), region, piece);
       }
     }
-  }
+  });
 }
 
 }  // namespace graphc::host

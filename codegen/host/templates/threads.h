@@ -1,25 +1,39 @@
 // How the host's algorithms share their work among threads, and each thread's memory.
 #pragma once
 
+#include "graphc/parallel.h"
 #include "graphc/tiles.h"
 
 namespace graphc::host {
 
-// A workspace for each thread of the parallel region that the calling thread is about to start.
-// That thread allocates them all, since no exception can leave a region, and keeps them for its
-// later kernels.
+// A workspace for each thread of the work that the calling thread is about to start. That thread
+// asks for them all, since no exception can leave another.
 class Workspaces {
  public:
-  static constexpr i64 kBytes = 4 << 20;
+  static constexpr i64 kBytes = HostThreads::kWorkspaceBytes;
 
   // Throws std::bad_alloc, which the runtime reports.
-  explicit Workspaces(int threads);
+  explicit Workspaces(int threads) : start_(graphc_host_threads->workspaces(threads)) {}
 
   void* of(int thread) const { return start_ + thread * kBytes; }
 
  private:
   char* start_;
 };
+
+// Calls `solve(workspace, task)` for each task. A thread takes `step` of them whenever it is free.
+template <typename Solve>
+void take_turns(int threads, i64 tasks, i64 step, const Solve& solve) {
+  const Workspaces workspaces(threads);
+  i64 taken = 0;
+  on_threads(threads, [&](int thread, int) {
+    for (i64 first; (first = __atomic_fetch_add(&taken, step, __ATOMIC_RELAXED)) < tasks;) {
+      for (i64 task = first; task < op::min(first + step, tasks); ++task) {
+        solve(workspaces.of(thread), task);
+      }
+    }
+  });
+}
 
 template <typename Layout>
 Layout& laid_out_as(void* workspace) {

@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include "codegen/artifact.h"
-#include "core/shared_library.h"
+#include "runtime/host_library.h"
 #include "test/codegen/matmul/dense_problem.h"
 #include "test/support/catch.h"
 #include "test/support/temporary_folder.h"
@@ -28,7 +28,9 @@ TEST_CASE("the host matmul is exact on ragged shapes in every layout") {
     kernel.source = "kernels/host.cpp";
     artifact.manifest.kernels.push_back(kernel);
     source += fmt::format(R"(
-extern "C" void {0}(const {1}* a, const {1}* b, float* out, const int64_t* sizes) {{
+extern "C" void {0}(void* const* buffers, const int64_t* sizes, int*) {{
+  const auto *a = (const {1}*)buffers[0], *b = (const {1}*)buffers[1];
+  auto* out = (float*)buffers[2];
   const {2} rows = sizes[1], columns = sizes[2], depth = sizes[3];
   matmul({3}{{{{a, rows, depth}}, {{b, columns, depth}}, out}}, sizes[0]);
 }})",
@@ -37,19 +39,21 @@ extern "C" void {0}(const {1}* a, const {1}* b, float* out, const int64_t* sizes
   artifact.files.push_back({"kernels/host.cpp", source});
   const TemporaryFolder folder;
   const manifest::Manifest built = write_artifact(artifact, {}, folder.path());
-  const SharedLibrary library(folder.path() / built.host_library);
+  const HostLibrary library(built, Checksums(folder.path()));
+  const HostLibrary::Threads threads(library, 3);
 
   for (size_t index = 0; index < forms.size(); ++index) {
     INFO(forms[index].type());
-    const auto kernel = library.get<void(const void*, const void*, float*, const int64_t*)>(
-        built.kernels[index].name);
+    HostKernel* const kernel = library.kernel(built.kernels[index].name);
     for (const Extents extents :
          {Extents{1, 1, 1, 1}, Extents{2, 3, 5, 0}, Extents{2, 0, 5, 4}, Extents{3, 11, 70, 33},
           Extents{1, 192, 256, 256}, Extents{2, 205, 270, 530}, Extents{1, 1, 1000, 300}}) {
       ProblemData data(forms[index], extents);
       const auto [batch, rows, columns, depth] = data.extents;
       const int64_t sizes[] = {batch, rows, columns, depth};
-      kernel(data.a.data<void>(), data.b.data<void>(), data.out.mutable_data<float>(), sizes);
+      void* const buffers[] = {data.a.mutable_data(), data.b.mutable_data(),
+                               data.out.mutable_data()};
+      kernel(buffers, sizes, nullptr);
       CHECK_THAT(data.first_difference(), Catch::Matchers::Equals(""));
     }
   }

@@ -1,0 +1,43 @@
+// Work on the threads that the runtime lends.
+#pragma once
+
+#include "graphc/host_threads.h"
+#include "graphc/scalar.h"
+
+extern "C" {
+[[gnu::weak]] const graphc::HostThreads* graphc_host_threads;
+}
+
+namespace graphc {
+
+// Less work than this is done before other threads would wake.
+constexpr i64 kSmallestParallelWork = 1 << 14;
+
+// Calls `work(thread, threads)` on each of them.
+template <typename Work>
+void on_threads(int threads, const Work& work) {
+  graphc_host_threads->run(
+      threads,
+      [](const void* job, int thread, int count) {
+        (*static_cast<const Work*>(job))(thread, count);
+      },
+      &work);
+}
+
+// A copy of `loop` in a parameter is what lets the compiler trust its __restrict pointers.
+template <typename Loop>
+[[gnu::noinline]] void run_part(Loop loop, i64 first, i64 end) {
+  loop(first, end);
+}
+
+// Calls `loop(first, end)` for parts of 0 to `count`, none of them empty.
+template <typename Loop>
+void share_among_threads(i64 count, i64 work, const Loop& loop) {
+  if (count <= 0) return;
+  const i64 threads = work < kSmallestParallelWork ? 1 : graphc_host_threads->count();
+  on_threads(op::min(threads, count), [&](int part, int parts) {
+    run_part(loop, count * part / parts, count * (part + 1) / parts);
+  });
+}
+
+}  // namespace graphc
