@@ -132,7 +132,7 @@ class CudaEmitter {
     const std::string target = fmt::format("out[{}]", signature_.index(form.address.position));
     const std::string value = printer.read(form.updates.block.result, dtype);
     if (!form.combiner) {
-      out_.line("{} = {};", target, value);
+      out_.line("store_relaxed(&{}, {});", target, value);
     } else if (form.combiner == Op::kAdd && dtype == DType::kF32) {
       out_.line("atomicAdd(&{}, {});", target, value);
     } else {

@@ -42,6 +42,18 @@ __device__ inline void store(T* address, const Vec<T, N>& value) {
   *reinterpret_cast<Vec<T, N>*>(address) = value;
 }
 
+// For an element that several threads may write. One of their values stays, and that is no race.
+template <typename T, typename Value>
+__device__ inline void store_relaxed(T* address, Value value) {
+  *static_cast<volatile T*>(address) = value;
+}
+__device__ inline void store_relaxed(half* address, half value) {
+  store_relaxed(&address->bits, value.bits);
+}
+__device__ inline void store_relaxed(bfloat16* address, bfloat16 value) {
+  store_relaxed(&address->bits, value.bits);
+}
+
 template <int N, typename T>
 __device__ inline Vec<T, N> splat(T value) {
   Vec<T, N> vector;
