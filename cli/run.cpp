@@ -91,6 +91,10 @@ class Run : public Command {
     std::sort(latencies.begin(), latencies.end());
     if (!report.stats.simulated) {
       report.latency_ms = (latencies[(repeat_ - 1) / 2] + latencies[repeat_ / 2]) / 2;
+    } else if (report.stats.simulated->contractible_launches > 0) {
+      notice(
+          "the artifact's PTX lets a GPU fuse products into sums that the simulator rounds apart, "
+          "so their results can differ; compile the model again");
     }
     report.outputs = session.outputs();
     return report;

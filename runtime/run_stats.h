@@ -21,7 +21,7 @@ struct SimulatedCounts : GraphcSimCounters {
          {&Counters::global_load_bytes, &Counters::global_store_bytes, &Counters::global_sectors,
           &Counters::global_ideal_sectors, &Counters::shared_wavefronts,
           &Counters::shared_ideal_wavefronts, &Counters::tensor_core_flops, &Counters::scalar_flops,
-          &Counters::warp_instructions}) {
+          &Counters::warp_instructions, &Counters::contractible_launches}) {
       this->*total += after.*total - before.*total;
     }
   }

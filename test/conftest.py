@@ -9,6 +9,8 @@ from support.tool import ROOT, Graphc
 # The Python package of this checkout, for the tests and for the programs that they start.
 os.environ["GRAPHC_HOME"] = str(ROOT / "build")
 os.environ["PYTHONPATH"] = f"{ROOT}/runtime/python:{os.environ.get('PYTHONPATH', '')}".rstrip(":")
+# The simulator refuses PTX whose rounding is left to ptxas.
+os.environ.setdefault("GRAPHC_SIM_STRICT", "1")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -17,6 +17,8 @@ struct GraphcSimCounters {
   uint64_t tensor_core_flops;
   uint64_t scalar_flops;
   uint64_t warp_instructions;
+  // Of kernels whose PTX lets ptxas choose whether to fuse a product into a sum.
+  uint64_t contractible_launches;
   uint64_t live_device_bytes;  // a level, not a total
   // Also a level: allocations, modules, streams, events, graphs and context references.
   uint64_t live_objects;

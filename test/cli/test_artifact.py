@@ -104,8 +104,9 @@ def test_host_kernels_of_format_version_1_still_run(threads):
     assert_close(run.outputs, [(rows / rows.sum(-1, keepdims=True)).astype(np.float32)], 1e-4)
 
 
-def test_an_artifact_of_format_version_1_still_runs(graphc):
+def test_an_artifact_of_format_version_1_still_runs(graphc, monkeypatch):
     """Never make this folder again: it stands for those that users have."""
+    monkeypatch.delenv("GRAPHC_SIM_STRICT")
     ids = np.array([[5, 0, 2], [1, 1, -2]])
     rows = np.exp(np.arange(24, dtype=np.float32).reshape(6, 4) ** 2 / 99)[ids.T]
     outputs = graphc.run(Path(__file__).parent / "version_1", {"ids": ids}).outputs

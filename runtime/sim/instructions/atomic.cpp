@@ -1,4 +1,4 @@
-// atom and red. Blocks run on several host threads, so these are real atomic operations.
+// atom and red. Blocks take turns at these, so the host needs no atomic operations of its own.
 #include <algorithm>
 #include <functional>
 
@@ -18,6 +18,7 @@ void update(Warp& warp, const Instruction& instruction, Mask active) {
   using Lane = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
   const GlobalRequest request(warp, instruction, instruction.operands[1], instruction.immediate,
                               active);
+  begin_strong_access(warp, request);
   LanePointers pointers;
   const Mask shared = lanes_in_window(request, kSharedWindow);
   if (shared != 0) locate_shared_update(warp, {request, shared}, sizeof(T), pointers);
@@ -30,13 +31,11 @@ void update(Warp& warp, const Instruction& instruction, Mask active) {
           static_cast<Bits>(warp.lanes<Lane>(instruction.operands[index])[lane]));
     };
     auto* const target = reinterpret_cast<Bits*>(pointers[lane]);
-    Bits old = __atomic_load_n(target, __ATOMIC_RELAXED);
-    Bits updated = 0;
-    do {
-      updated = std::bit_cast<Bits>(
-          static_cast<T>(Update{}(std::bit_cast<T>(old), operand(2), operand(3))));
-    } while (!__atomic_compare_exchange_n(target, &old, updated, true, __ATOMIC_SEQ_CST,
-                                          __ATOMIC_RELAXED));
+    const Bits old = *target;
+    *target = std::bit_cast<Bits>(
+        static_cast<T>(Update{}(std::bit_cast<T>(old), operand(2), operand(3))));
+    note_strong_read(warp, request, lane);
+    note_strong_write(warp, request, lane, Use::kUpdate, *target != old);
     warp.lanes<Lane>(instruction.operands[0])[lane] = old;
   });
 }
@@ -97,7 +96,8 @@ Handler find_update(std::string_view operation, Type type) {
 }
 
 void decode_atomic(Decoder& decoder) {
-  take_memory_order(decoder);
+  const MemoryOrder order = take_memory_order(decoder, "relaxed");
+  take_cache_hints(decoder);
   decoder.take("noftz");
   const Type type = decoder.take_type();
   const std::string_view operation =
@@ -105,22 +105,18 @@ void decode_atomic(Decoder& decoder) {
   const Handler handler = find_update(operation, type);
   const size_t first = decoder.opcode() == "atom" ? 1 : 0;
   Address address = decoder.address(first, decoder.take_space());
-  if (handler == nullptr || address.space == Space::kLocal || address.space == Space::kParameter) {
+  if (handler == nullptr || !order.is_strong() || address.space == Space::kLocal ||
+      address.space == Space::kParameter) {
     decoder.refuse();
   }
-  if (address.space == Space::kShared) {
-    const Handler to_generic = lanewise<uint64_t, uint32_t, uint32_t>(
-        [](uint32_t base, uint32_t offset) { return kSharedWindow + (base + offset); });
-    address.base = decoder.compute(
-        to_generic, Width::k64, {address.base, decoder.constant(std::exchange(address.offset, 0))});
-  }
+  address = to_generic(decoder, address);
   const Value result = first == 1 ? decoder.result(0, type) : decoder.temporary(width_of(type));
   const Value value = decoder.source(first + 1, type);
   const Value second = operation == "cas" ? decoder.source(first + 2, type) : value;
   Instruction& instruction =
       decoder.emit(handler, {result}, {address.base, value, second}).instruction;
   instruction.scalar_flops = is_integer(type) ? 0 : (is_half_pair(type) ? 2 : 1);
-  set_address(decoder, instruction, address);
+  set_address(decoder, instruction, address, {.order = order, .observes = true});
 }
 
 }  // namespace

@@ -31,6 +31,9 @@ void decode_float_arithmetic(Decoder& decoder, Type type);
 void decode_arrive_after_copies(Decoder& decoder);
 void decode_tensor_copy(Decoder& decoder);
 
+// Adds the checks on the registers of wgmma to a finished draft, and returns how many it watches.
+uint32_t watch_warpgroup_sums(Draft& draft);
+
 // Steps that several families use.
 
 // If `from` is a temporary, this must be its last use.

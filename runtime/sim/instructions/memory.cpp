@@ -1,6 +1,4 @@
 // Loads, stores and address conversions.
-#include <atomic>
-
 #include "runtime/sim/failure.h"
 #include "runtime/sim/instructions/addressing.h"
 #include "runtime/sim/instructions/lanewise.h"
@@ -91,24 +89,24 @@ Handler register_step(Type type, int count) {
 // A load's address follows as many as four registers; the decoder repeats it in this place.
 constexpr int kLoadAddress = 4;
 
-template <int kSize, bool kVolatile>
-void load_generic(Warp& warp, const GlobalRequest& request) {
+template <int kSize>
+void load_generic(Warp& warp, const GlobalRequest& request, bool is_strong) {
   const Mask shared = lanes_in_window(request, kSharedWindow);
   const Mask local = lanes_in_window(request, kLocalWindow);
   const Mask parameter = lanes_in_window(request, kParameterWindow);
   const Mask global = request.lanes & ~(shared | local | parameter);
-  if (shared != 0) Memory<kSize>::load_shared(warp, {request, shared}, kVolatile);
+  if (shared != 0) Memory<kSize>::load_shared(warp, {request, shared}, is_strong);
   if (local != 0) Memory<kSize>::load_local(warp, {request, local});
   if (parameter != 0) Memory<kSize>::load_parameter(warp, {request, parameter});
   if (global != 0) Memory<kSize>::load_global(warp, {request, global});
 }
 
-template <int kSize, bool kVolatile>
-void store_generic(Warp& warp, const GlobalRequest& request) {
+template <int kSize>
+void store_generic(Warp& warp, const GlobalRequest& request, bool is_strong) {
   const Mask shared = lanes_in_window(request, kSharedWindow);
   const Mask local = lanes_in_window(request, kLocalWindow);
   const Mask global = request.lanes & ~(shared | local);
-  if (shared != 0) Memory<kSize>::store_shared(warp, {request, shared}, kVolatile);
+  if (shared != 0) Memory<kSize>::store_shared(warp, {request, shared}, is_strong);
   if (local != 0) Memory<kSize>::store_local(warp, {request, local});
   if (global != 0) Memory<kSize>::store_global(warp, {request, global});
 }
@@ -117,16 +115,15 @@ template <Space kSpace>
 using RequestTo = std::conditional_t<kSpace == Space::kGlobal || kSpace == Space::kGeneric,
                                      GlobalRequest, WindowRequest>;
 
-template <Space kSpace, int kSize, bool kVolatile>
+template <Space kSpace, int kSize>
 void load(Warp& warp, const Instruction& instruction, Mask active) {
   const RequestTo<kSpace> request(warp, instruction, instruction.operands[kLoadAddress],
                                   instruction.immediate, active);
   if constexpr (kSpace == Space::kGlobal) Memory<kSize>::load_global(warp, request);
-  if constexpr (kSpace == Space::kShared) Memory<kSize>::load_shared(warp, request, kVolatile);
+  if constexpr (kSpace == Space::kShared) Memory<kSize>::load_shared(warp, request, false);
   if constexpr (kSpace == Space::kLocal) Memory<kSize>::load_local(warp, request);
   if constexpr (kSpace == Space::kParameter) Memory<kSize>::load_parameter(warp, request);
-  if constexpr (kSpace == Space::kGeneric) load_generic<kSize, kVolatile>(warp, request);
-  if constexpr (kVolatile) std::atomic_thread_fence(std::memory_order_acquire);
+  if constexpr (kSpace == Space::kGeneric) load_generic<kSize>(warp, request, false);
   instruction.inner(warp, instruction, active);
 }
 
@@ -139,55 +136,83 @@ void load_shared_quads(Warp& warp, const Instruction& instruction, Mask active) 
   unpack_quads(warp, instruction, active, [&](int lane) { return data + request.addresses[lane]; });
 }
 
-template <Space kSpace, int kSize, bool kVolatile>
+template <Space kSpace, int kSize>
 void store(Warp& warp, const Instruction& instruction, Mask active) {
   const RequestTo<kSpace> request(warp, instruction, instruction.operands[0], instruction.immediate,
                                   active);
   instruction.inner(warp, instruction, active);
-  if constexpr (kVolatile) std::atomic_thread_fence(std::memory_order_release);
   if constexpr (kSpace == Space::kGlobal) Memory<kSize>::store_global(warp, request);
-  if constexpr (kSpace == Space::kShared) Memory<kSize>::store_shared(warp, request, kVolatile);
+  if constexpr (kSpace == Space::kShared) Memory<kSize>::store_shared(warp, request, false);
   if constexpr (kSpace == Space::kLocal) Memory<kSize>::store_local(warp, request);
-  if constexpr (kSpace == Space::kGeneric) store_generic<kSize, kVolatile>(warp, request);
+  if constexpr (kSpace == Space::kGeneric) store_generic<kSize>(warp, request, false);
 }
 
-template <bool kLoads, Space kSpace, bool kVolatile>
+template <int kSize>
+void load_strong(Warp& warp, const Instruction& instruction, Mask active) {
+  const GlobalRequest request(warp, instruction, instruction.operands[kLoadAddress],
+                              instruction.immediate, active);
+  begin_strong_access(warp, request);
+  load_generic<kSize>(warp, request, true);
+  for_each_lane(active, [&](int lane) { note_strong_read(warp, request, lane); });
+  instruction.inner(warp, instruction, active);
+}
+
+template <int kSize>
+void store_strong(Warp& warp, const Instruction& instruction, Mask active) {
+  const GlobalRequest request(warp, instruction, instruction.operands[0], instruction.immediate,
+                              active);
+  instruction.inner(warp, instruction, active);
+  begin_strong_access(warp, request);
+  store_generic<kSize>(warp, request, true);
+  for_each_lane(active,
+                [&](int lane) { note_strong_write(warp, request, lane, Use::kWrite, true); });
+}
+
+template <bool kLoads, Space kSpace>
 Handler memory_step(int size) {
   return for_power_of_two<16>(size, [](auto kSize) -> Handler {
     if constexpr (kLoads) {
-      return load<kSpace, kSize, kVolatile>;
+      return load<kSpace, kSize>;
     } else {
-      return store<kSpace, kSize, kVolatile>;
+      return store<kSpace, kSize>;
     }
   });
 }
 
 template <bool kLoads>
-Handler memory_step(Space space, int size, bool is_volatile) {
-  const auto of = [&]<Space kSpace>() {
-    return is_volatile ? memory_step<kLoads, kSpace, true>(size)
-                       : memory_step<kLoads, kSpace, false>(size);
-  };
+Handler memory_step(Space space, int size, const MemoryOrder& order) {
+  if (space == Space::kGeneric && order.is_strong()) {
+    return for_power_of_two<16>(size, [](auto kSize) -> Handler {
+      return kLoads ? load_strong<kSize> : store_strong<kSize>;
+    });
+  }
   switch (space) {
-    case Space::kGlobal: return of.template operator()<Space::kGlobal>();
-    case Space::kShared: return of.template operator()<Space::kShared>();
-    case Space::kLocal: return memory_step<kLoads, Space::kLocal, false>(size);
-    case Space::kParameter: return memory_step<true, Space::kParameter, false>(size);
-    default: return of.template operator()<Space::kGeneric>();
+    case Space::kGlobal: return memory_step<kLoads, Space::kGlobal>(size);
+    case Space::kShared: return memory_step<kLoads, Space::kShared>(size);
+    case Space::kLocal: return memory_step<kLoads, Space::kLocal>(size);
+    case Space::kParameter: return memory_step<true, Space::kParameter>(size);
+    default: return memory_step<kLoads, Space::kGeneric>(size);
   }
 }
 
 struct Transfer {
   explicit Transfer(Decoder& decoder)
-      : is_volatile(take_memory_order(decoder)),
+      : order(take_memory_order(decoder, "weak")),
         space(decoder.take_space()),
         type(decoder.take_type()),
         count(decoder.take("v4") ? 4 : (decoder.take("v2") ? 2 : 1)),
         size(count * byte_size(type)) {
+    take_cache_hints(decoder);
     if (size > 16 || type == Type::kPredicate) decoder.refuse();
   }
 
-  bool is_volatile;
+  Address address(Decoder& decoder, size_t index) const {
+    const Address written = decoder.address(index, space);
+    const bool is_private = written.space == Space::kLocal || written.space == Space::kParameter;
+    return order.is_strong() && !is_private ? to_generic(decoder, written) : written;
+  }
+
+  MemoryOrder order;
   Space space;
   Type type;
   int count;
@@ -212,35 +237,37 @@ bool decode_parameter_read(Decoder& decoder, const Transfer& transfer) {
 }
 
 void decode_load(Decoder& decoder) {
-  decoder.take("nc");
+  const bool is_non_coherent = decoder.take("nc");
   const Transfer transfer(decoder);
   if (decode_parameter_read(decoder, transfer)) return;
-  const Address address = decoder.address(1, transfer.space);
+  const Address address = transfer.address(decoder, 1);
   std::vector<Value> results;
   for (const Operand& result : decoder.list(0, transfer.count)) {
     results.push_back(decoder.result(result, transfer.type));
   }
   const std::vector<Value> sources(kLoadAddress + 1 - transfer.count, address.base);
-  Handler handler = memory_step<true>(address.space, transfer.size, transfer.is_volatile);
-  if (handler == load<Space::kShared, 16, false> && transfer.count == 4)
-    handler = load_shared_quads;
+  Handler handler = memory_step<true>(address.space, transfer.size, transfer.order);
+  if (handler == load<Space::kShared, 16> && transfer.count == 4) handler = load_shared_quads;
   Instruction& instruction = decoder.emit_list(handler, results, sources).instruction;
   instruction.inner = register_step<true>(transfer.type, transfer.count);
-  set_address(decoder, instruction, address);
+  set_address(decoder, instruction, address,
+              {.order = transfer.order,
+               .observes = transfer.order.is_strong(),
+               .is_non_coherent = is_non_coherent});
 }
 
 void decode_store(Decoder& decoder) {
   const Transfer transfer(decoder);
-  const Address address = decoder.address(0, transfer.space);
+  const Address address = transfer.address(decoder, 0);
   if (address.space == Space::kParameter) decoder.refuse("kernel parameters are read-only");
   std::vector<Value> sources = {address.base};
   for (const Operand& source : decoder.list(1, transfer.count)) {
     sources.push_back(decoder.source(source, transfer.type));
   }
-  const Handler handler = memory_step<false>(address.space, transfer.size, transfer.is_volatile);
+  const Handler handler = memory_step<false>(address.space, transfer.size, transfer.order);
   Instruction& instruction = decoder.emit_list(handler, {}, sources).instruction;
   instruction.inner = register_step<false>(transfer.type, transfer.count);
-  set_address(decoder, instruction, address);
+  set_address(decoder, instruction, address, {.order = transfer.order});
 }
 
 uint64_t window_of(Space space) {

@@ -117,7 +117,8 @@ void decode_tensor_copy(Decoder& decoder) {
     sources.push_back(shared_address(decoder, 2, Space::kShared));
     decoder.emit_list(copy_box, {}, sources);
   }
-  decoder.last_step().instruction.site = decoder.builder().kernel().site_count++;
+  set_site(decoder, decoder.last_step().instruction);
+  decoder.builder().kernel().has_async_proxy = true;
 }
 
 }  // namespace graphc::sim

@@ -1,10 +1,9 @@
 // Instructions that lanes or warps execute together: shuffles, votes, reductions and barriers.
 #include <algorithm>
-#include <atomic>
 #include <functional>
 
 #include "runtime/sim/failure.h"
-#include "runtime/sim/instructions/lanewise.h"
+#include "runtime/sim/instructions/addressing.h"
 
 namespace graphc::sim {
 namespace {
@@ -168,8 +167,8 @@ void decode_active_mask(Decoder& decoder) {
 void warp_barrier(Warp& warp, const Instruction& instruction, Mask active) {
   for_each_team(warp, instruction, active, [&](Mask team) {
     const Mask members = warp.lanes(instruction.members)[first_lane(team)];
-    warp.block->shared.races().synchronize_lanes(warp.index,
-                                                 (warp.live & ~members) == 0 ? kAllLanes : members);
+    warp.block->shared.ordering().synchronize_lanes(
+        warp.index, (warp.live & ~members) == 0 ? kAllLanes : members);
   });
 }
 
@@ -205,18 +204,27 @@ void decode_barrier(Decoder& decoder) {
   emit_move(decoder, decoder.result(0, type), value);
 }
 
+void fence(Warp& warp, const Instruction& instruction, Mask active) {
+  const MemoryOrder& order = warp.block->launch->kernel->sites[instruction.site].order;
+  for_each_lane(active, [&](int lane) { warp.block->releases.fence(warp.thread(lane), order); });
+}
+
+void fence_async_proxy(Warp& warp, const Instruction&, Mask active) {
+  warp.block->shared.proxy_fences().fence(warp.index, active);
+}
+
 void decode_fence(Decoder& decoder) {
   if (decoder.take("proxy")) {
     decoder.require_target(90);
     decoder.require("async");
-    decoder.take_any({"global", "shared::cta", "shared::cluster"});
+    if (decoder.take_any({"global", "shared::cta", "shared::cluster"}) != "global") {
+      decoder.emit(fence_async_proxy, {}, {});
+    }
     return;
   }
-  decoder.take_any({"sc", "acq_rel", "acquire", "release"});
-  decoder.take_any({"cta", "gl", "gpu", "sys"});
-  decoder.emit(
-      [](Warp&, const Instruction&, Mask) { std::atomic_thread_fence(std::memory_order_seq_cst); },
-      {}, {});
+  const MemoryOrder order = take_memory_order(decoder, "acq_rel");
+  if (!order.acquires && !order.releases) decoder.refuse();
+  set_site(decoder, decoder.emit(fence, {}, {}).instruction, {.order = order});
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "runtime/sim/instructions/transpose.h"
 #include "runtime/sim/machine/tensor_map.h"
 #include "runtime/sim/machine/warp.h"
+#include "runtime/sim/ptx/kernel_builder.h"
 
 namespace graphc::sim {
 namespace {
@@ -77,7 +78,7 @@ void read_line(Warp& warp, const Lines& lines, uint32_t line, float* floats) {
 template <Type kType>
 void read_operands(Warp& warp, const Instruction& instruction, Mask active) {
   require_whole_warpgroup(warp, active);
-  if (!warp.products.has_fenced) {
+  if (warp.products.fences == 0) {
     throw LaneFault(0, CUDA_ERROR_LAUNCH_FAILED, "no wgmma.fence comes before the first product");
   }
   BlockState& block = *warp.block;
@@ -104,7 +105,7 @@ void read_operands(Warp& warp, const Instruction& instruction, Mask active) {
 }
 
 // Operands: a tile's four registers, the same again, and whether they are added to. `immediate` is
-// the tile's first column.
+// the tile's first column, and `site` the product's columns.
 void multiply_tile(Warp& warp, const Instruction& instruction, Mask) {
   const ProductOperands& operands = warp.block->product;
   const Mask adds = warp.predicate(instruction.operands[8]);
@@ -136,7 +137,7 @@ void multiply_tile(Warp& warp, const Instruction& instruction, Mask) {
 
 void fence(Warp& warp, const Instruction&, Mask active) {
   require_whole_warpgroup(warp, active);
-  warp.products.has_fenced = true;
+  ++warp.products.fences;
 }
 
 void commit_group(Warp& warp, const Instruction&, Mask active) {
@@ -150,6 +151,7 @@ void wait_group(Warp& warp, const Instruction& instruction, Mask active) {
   auto& groups = warp.products.committed;
   for (; groups.size() > static_cast<uint32_t>(instruction.immediate);
        groups.erase(groups.begin())) {
+    ++warp.products.awaited_groups;
     if (groups.front()) warp.block->shared.async().see_end(*groups.front(), warp.index);
   }
 }
@@ -204,8 +206,11 @@ void decode_product(Decoder& decoder) {
     }
     std::vector<Value> sources = tile;
     sources.push_back(adds);
-    decoder.emit_list(multiply_tile, tile, sources).instruction.immediate = column;
+    Instruction& step = decoder.emit_list(multiply_tile, tile, sources).instruction;
+    step.immediate = column;
+    step.site = columns;
   }
+  decoder.builder().kernel().has_async_proxy = true;
 }
 
 void decode_wgmma(Decoder& decoder) {

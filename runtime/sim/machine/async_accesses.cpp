@@ -21,7 +21,13 @@ void AsyncAccesses::see_end(AsyncOperation operation, int warp) {
   Operation& ended = operations_[operation];
   if (has_lane(ended.seen_by, warp)) return;
   ended.seen_by |= kLaneBit[warp];
-  ended.seen_at[warp] = races_.now();
+  ended.seen_at[warp] = ordering_.now();
+}
+
+bool AsyncAccesses::had_ended(AsyncOperation operation, const Ordering::Clock& clock) const {
+  const Operation& ended = operations_[operation];
+  return (ended.seen_by &
+          lanes_where([&](int warp) { return ended.seen_at[warp] < clock[warp]; })) != 0;
 }
 
 void AsyncAccesses::note_write(uint32_t chunk, uint16_t bits, AsyncOperation operation) {
@@ -42,7 +48,7 @@ bool AsyncAccesses::has_heard_of_end(AsyncOperation operation, int warp) const {
   const Operation& ended = operations_[operation];
   for (Mask rest = ended.seen_by; rest != 0; rest &= rest - 1) {
     const int witness = first_lane(rest);
-    if (races_.is_warp_ordered(witness, ended.seen_at[witness], warp)) return true;
+    if (ordering_.is_warp_ordered(witness, ended.seen_at[witness], warp)) return true;
   }
   return false;
 }

@@ -7,7 +7,7 @@
 #include <array>
 #include <vector>
 
-#include "runtime/sim/machine/race_detector.h"
+#include "runtime/sim/machine/ordering.h"
 
 namespace graphc::sim {
 
@@ -16,13 +16,15 @@ using AsyncOperation = uint32_t;
 
 class AsyncAccesses {
  public:
-  explicit AsyncAccesses(const RaceDetector& races) : races_(races) {}
+  explicit AsyncAccesses(const Ordering& ordering) : ordering_(ordering) {}
 
   void start_block(size_t chunks);
   bool is_unused() const { return operations_.empty(); }
 
   AsyncOperation start_operation();
   void see_end(AsyncOperation operation, int warp);
+  // Whether a warp saw it end before its time on the clock.
+  bool had_ended(AsyncOperation operation, const Ordering::Clock& clock) const;
 
   // `bits` are bytes of the chunk.
   void note_write(uint32_t chunk, uint16_t bits, AsyncOperation operation);
@@ -40,7 +42,7 @@ class AsyncAccesses {
  private:
   struct Operation {
     Mask seen_by = 0;
-    std::array<RaceDetector::Time, kLanes> seen_at{};
+    Ordering::Clock seen_at{};
   };
   struct Chunk {
     AsyncOperation write = 0;
@@ -53,7 +55,7 @@ class AsyncAccesses {
   }
   bool has_heard_of_end(AsyncOperation operation, int warp) const;
 
-  const RaceDetector& races_;
+  const Ordering& ordering_;
   size_t chunk_count_ = 0;
   std::vector<Operation> operations_;
   std::vector<Chunk> chunks_;

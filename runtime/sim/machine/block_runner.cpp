@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/sim/machine/fault_text.h"
+
 namespace graphc::sim {
 namespace {
 
@@ -10,24 +12,8 @@ using Status = WarpScheduler::Status;
 // A warp may give up polling and go on, so a few denials prove no deadlock.
 constexpr int kMostIdleRounds = 10'000;
 
-Dim3 coordinates(uint64_t index, const Dim3& size) {
-  return {static_cast<uint32_t>(index % size[0]), static_cast<uint32_t>(index / size[0] % size[1]),
-          static_cast<uint32_t>(index / size[0] / size[1])};
-}
-
-// With runs of blanks made single spaces.
-std::string quote_line(std::string_view text, int line) {
-  for (; line > 1; --line) text.remove_prefix(text.find('\n') + 1);
-  std::string quoted;
-  for (const char c : text.substr(0, text.find('\n'))) {
-    if (c != ' ' && c != '\t') {
-      quoted += c;
-    } else if (!quoted.empty() && quoted.back() != ' ') {
-      quoted += ' ';
-    }
-  }
-  return quoted;
-}
+// After so many strong reads with no change in between, a block may be waiting for another.
+constexpr int kMostIdleReads = 2048;
 
 bool varies_by_lane(const Preset& preset) {
   return preset.source == Preset::Source::kThreadIndex || preset.source == Preset::Source::kLane ||
@@ -42,18 +28,20 @@ uint32_t barrier_operand(WarpScheduler& scheduler, int operand) {
 
 }  // namespace
 
-void BlockRunner::prepare(const Launch& launch) {
+void BlockRunner::prepare(const Launch& launch, GridState& grid) {
   const Kernel& kernel = *launch.kernel;
   const size_t warp_count = round_up(volume(launch.block), kLanes) / kLanes;
   state_.launch = &launch;
+  state_.grid = &grid;
   state_.counters = {};
-  state_.last_regions.assign(kernel.site_count, nullptr);
+  state_.global_log.start_launch(launch);
+  state_.last_regions.assign(kernel.sites.size(), nullptr);
   state_.local.resize(warp_count * kLanes * kernel.local_bytes);
   std::vector<ByteRange> shared = kernel.shared_variables;
   if (launch.dynamic_shared_bytes > 0) {
     shared.push_back({kernel.dynamic_shared_address, launch.dynamic_shared_bytes});
   }
-  state_.shared.configure(std::move(shared));
+  state_.shared.configure(std::move(shared), kernel.has_async_proxy);
 
   registers_.resize(std::max(registers_.size(), warp_count * kernel.slot_count));
   warps_.resize(warp_count);
@@ -113,10 +101,15 @@ void BlockRunner::fill_preset(const Preset& preset, const Warp& warp) const {
   }
 }
 
-void BlockRunner::run(uint64_t block, const std::atomic<uint64_t>& first_faulty) {
+void BlockRunner::run(uint64_t block) {
   block_index_ = coordinates(block, state_.launch->grid);
   state_.shared.start_block();
+  state_.shared.ordering().start_block(block);
   state_.mbarriers.start_block();
+  state_.releases.start_block();
+  state_.global_log.start_block();
+  state_.has_turn = false;
+  state_.idle_reads = 0;
   state_.clock = 0;
   state_.spare_registers = 0;
   std::fill(state_.local.begin(), state_.local.end(), kPoisonByte);
@@ -130,7 +123,7 @@ void BlockRunner::run(uint64_t block, const std::atomic<uint64_t>& first_faulty)
   WarpScheduler* current = nullptr;
   int idle_rounds = 0;
   try {
-    while (first_faulty.load(std::memory_order_relaxed) > block) {
+    while (state_.grid->queue.is_wanted(block)) {
       const uint64_t changes = state_.mbarriers.changes();
       bool can_go_on = false;
       WarpScheduler* polling = nullptr;
@@ -151,6 +144,7 @@ void BlockRunner::run(uint64_t block, const std::atomic<uint64_t>& first_faulty)
         if (stuck == nullptr) stuck = &scheduler;
       }
       if (can_go_on || state_.mbarriers.changes() != changes) idle_rounds = 0;
+      if (can_go_on && state_.idle_reads >= kMostIdleReads) pass_turn();
       if (can_go_on) continue;
       if (polling != nullptr) {
         if (++idle_rounds < kMostIdleRounds) continue;
@@ -164,8 +158,14 @@ void BlockRunner::run(uint64_t block, const std::atomic<uint64_t>& first_faulty)
                       "deadlock: too few threads reach barrier {}", barrier_operand(*stuck, 1));
     }
   } catch (const LaneFault& fault) {
-    throw locate(fault, *current);
+    throw fault_at(*state_.launch, block, current->warp().thread(fault.lane()),
+                   current->instruction().line, fault.code(), fault.what());
   }
+}
+
+void BlockRunner::pass_turn() {
+  state_.idle_reads = 0;
+  state_.global_log.start_stretch(state_.grid->queue.pass_turn(state_.shared.ordering().block()));
 }
 
 bool BlockRunner::release_barrier(WarpScheduler& first) {
@@ -199,7 +199,7 @@ bool BlockRunner::release_barrier(WarpScheduler& first) {
   if (arrived == unfinished) {
     state_.shared.synchronize_block();
   } else {
-    state_.shared.races().synchronize_warps(arrived);
+    state_.shared.ordering().synchronize_warps(arrived);
   }
   for_each_lane(arrived, [&](int index) {
     WarpScheduler& scheduler = warps_[index];
@@ -219,17 +219,6 @@ std::string BlockRunner::describe_polls() const {
   if (wanting == 0) return phases;
   return fmt::format("; {} warps ask setmaxnreg for registers that none gives up{}", wanting,
                      phases);
-}
-
-Failure BlockRunner::locate(const LaneFault& fault, WarpScheduler& scheduler) const {
-  const Kernel& kernel = *state_.launch->kernel;
-  const Dim3 thread =
-      coordinates(scheduler.warp().index * kLanes + fault.lane(), state_.launch->block);
-  const int line = scheduler.instruction().line;
-  return Failure(fault.code(),
-                 "kernel {}, block ({}, {}, {}), thread ({}, {}, {}): {} (PTX line {}: {})",
-                 kernel.name, block_index_[0], block_index_[1], block_index_[2], thread[0],
-                 thread[1], thread[2], fault.what(), line, quote_line(kernel.ptx, line));
 }
 
 }  // namespace graphc::sim

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <deque>
 #include <exception>
 #include <mutex>
 #include <system_error>
 #include <thread>
 
 #include "runtime/sim/machine/block_runner.h"
+#include "runtime/sim/machine/global_races.h"
 
 namespace graphc::sim {
 namespace {
@@ -49,6 +51,96 @@ void add(GraphcSimCounters& total, const GraphcSimCounters& part) {
   total.warp_instructions += part.warp_instructions;
 }
 
+// The host threads of one launch, each with a runner of its own.
+class Crew {
+ public:
+  Crew(const Launch& launch, size_t threads, std::vector<std::unique_ptr<BlockRunner>>& runners)
+      : launch_(launch),
+        runners_(runners),
+        grid_{{volume(launch.grid), [this](size_t spinning) { grow_to(threads_ + spinning); }}},
+        threads_(threads) {}
+
+  void run() {
+    BlockRunner& own = next_runner();
+    try {
+      grow_to(threads_);
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do
+    }
+    work(own);
+    for (size_t joined = 0;; ++joined) {
+      std::unique_lock lock(mutex_);
+      if (joined == helpers_.size()) break;
+      std::thread& helper = helpers_[joined];
+      lock.unlock();
+      helper.join();
+    }
+  }
+
+  // A race between blocks comes first, since it may be what led to another fault.
+  void report_faults() {
+    std::vector<const GlobalLog*> logs;
+    for (BlockRunner* runner : prepared_) logs.push_back(&runner->global_log());
+    const std::optional<GlobalRace> race = find_global_race(launch_, logs, faulty_block_);
+    for (BlockRunner* runner : prepared_) runner->global_log().clear();
+    if (race && (race->is_between_blocks || !fault_)) throw Failure(race->failure);
+    if (fault_) std::rethrow_exception(fault_);
+  }
+
+  void add_counts_to(GraphcSimCounters& total) const {
+    for (const BlockRunner* runner : prepared_) add(total, runner->counters());
+    total.contractible_launches += launch_.kernel->is_contractible;
+  }
+
+ private:
+  BlockRunner& next_runner() {
+    if (runners_.size() == runners_taken_) runners_.push_back(std::make_unique<BlockRunner>());
+    return *runners_[runners_taken_++];
+  }
+
+  void grow_to(size_t threads) {
+    const std::lock_guard lock(mutex_);
+    while (helpers_.size() + 1 < std::min<uint64_t>(threads, volume(launch_.grid))) {
+      helpers_.emplace_back(&Crew::work, this, std::ref(next_runner()));
+    }
+  }
+
+  void work(BlockRunner& runner) {
+    const DefaultFloatEnvironment environment;
+    bool is_prepared = false;
+    while (const std::optional<uint64_t> block = grid_.queue.next()) {
+      try {
+        if (!std::exchange(is_prepared, true)) {
+          runner.prepare(launch_, grid_);
+          const std::lock_guard lock(mutex_);
+          prepared_.push_back(&runner);
+        }
+        runner.run(*block);
+      } catch (const BlockQueue::Abandoned&) {  // NOLINT(bugprone-empty-catch): see fault_
+      } catch (...) {
+        grid_.queue.fail(*block);
+        const std::lock_guard lock(mutex_);
+        if (*block < faulty_block_) {
+          faulty_block_ = *block;
+          fault_ = std::current_exception();
+        }
+      }
+      grid_.queue.finish(*block);
+    }
+  }
+
+  const Launch& launch_;
+  std::vector<std::unique_ptr<BlockRunner>>& runners_;
+  GridState grid_;
+  size_t threads_;
+
+  std::mutex mutex_;
+  size_t runners_taken_ = 0;
+  std::deque<std::thread> helpers_;
+  std::vector<BlockRunner*> prepared_;
+  uint64_t faulty_block_ = UINT64_MAX;
+  std::exception_ptr fault_;
+};
+
 }  // namespace
 
 GridRunner::GridRunner() = default;
@@ -65,41 +157,12 @@ size_t GridRunner::thread_count(const Launch& launch) const {
 
 void GridRunner::run(const Launch& launch, GraphcSimCounters& counters) {
   const size_t threads = thread_count(launch);
-  while (runners_.size() < threads) runners_.push_back(std::make_unique<BlockRunner>());
-
-  std::atomic<uint64_t> next_block = 0;
-  std::atomic<uint64_t> first_faulty = volume(launch.grid);
-  std::mutex mutex;
-  std::exception_ptr fault;
-  GraphcSimCounters total = counters;
-  const auto work = [&](BlockRunner* runner) {
-    const DefaultFloatEnvironment environment;
-    uint64_t block = 0;
-    try {
-      runner->prepare(launch);
-      while ((block = next_block++) < first_faulty) runner->run(block, first_faulty);
-      const std::lock_guard lock(mutex);
-      add(total, runner->counters());
-    } catch (...) {
-      const std::lock_guard lock(mutex);
-      if (block < first_faulty) {
-        first_faulty = block;
-        fault = std::current_exception();
-      }
-    }
-  };
-
-  std::vector<std::thread> helpers;
-  helpers.reserve(threads);
-  try {
-    for (size_t i = 1; i < threads; ++i) helpers.emplace_back(work, runners_[i].get());
-  } catch (const std::system_error&) {
-    threads_ = static_cast<int>(helpers.size()) + 1;  // the host allows no more
-  }
-  work(runners_[0].get());
-  for (std::thread& helper : helpers) helper.join();
-  if (fault) std::rethrow_exception(fault);
-  counters = total;
+  // Blocks that spun may have left many more.
+  runners_.resize(std::min(runners_.size(), std::max(threads, usable_cores())));
+  Crew crew(launch, threads, runners_);
+  crew.run();
+  crew.report_faults();
+  crew.add_counts_to(counters);
 }
 
 }  // namespace graphc::sim

@@ -1,5 +1,6 @@
 // Spreads the blocks of a launch over host threads. Blocks start in order, and the fault that is
-// reported is that of the lowest block, so neither depends on the number of threads.
+// reported is that of the lowest block, so neither depends on the number of threads. Then it looks
+// for races in global memory.
 #pragma once
 
 #include <memory>

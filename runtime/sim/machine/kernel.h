@@ -44,7 +44,7 @@ struct alignas(64) Instruction {
   bool counted = false;                       // a PTX instruction may take several of these
   std::array<Slot, kMaxOperands> operands{};  // results first
   Slot members = 0;
-  uint32_t site = 0;        // numbers the memory accesses of a kernel
+  uint32_t site = 0;        // indexes the kernel's sites
   Handler inner = nullptr;  // a second step that `execute` calls
   int32_t immediate = 0;
   int32_t line = 0;
@@ -77,13 +77,35 @@ struct ByteRange {
   uint32_t bytes = 0;
 };
 
+// The threads with which an access or a fence is strong, in PTX's word: none, for a plain access.
+enum class Reach : uint8_t { kNone, kBlock, kDevice };
+
+struct MemoryOrder {
+  Reach reach = Reach::kNone;
+  bool acquires = false;
+  bool releases = false;
+
+  bool is_strong() const { return reach != Reach::kNone; }
+};
+
+// An instruction that accesses memory, or a fence.
+struct Site {
+  int32_t line = 0;
+  MemoryOrder order;
+  bool observes = false;         // a strong read on whose value the thread can act
+  bool is_non_coherent = false;  // ld.global.nc
+};
+
 struct Kernel {
   std::string name;
   std::string_view ptx;  // the module's text, for messages
   std::vector<Instruction> code;
   std::vector<Preset> presets;
   uint32_t slot_count = 0;
-  uint32_t site_count = 0;
+  std::vector<Site> sites;
+  uint32_t sum_registers = 0;    // see ProductGroups
+  bool has_async_proxy = false;  // it has tensor copies or wgmma
+  bool is_contractible = false;  // see ptx/contraction.h
 
   std::vector<ByteRange> parameters;
   uint32_t parameter_bytes = 0;

@@ -15,6 +15,13 @@ inline uint64_t volume(const Dim3& size) {
   return uint64_t{size[0]} * size[1] * size[2];
 }
 
+inline Dim3 coordinates(uint64_t index, const Dim3& size) {
+  return {static_cast<uint32_t>(index % size[0]), static_cast<uint32_t>(index / size[0] % size[1]),
+          static_cast<uint32_t>(index / size[0] / size[1])};
+}
+
+enum class Use : uint8_t { kRead, kWrite, kUpdate };
+
 struct TouchedRange {
   uint64_t address;
   uint64_t bytes;

@@ -76,7 +76,7 @@ void Mbarriers::arrive(uint32_t address, int thread, uint32_t count) {
                     "wait has seen the phase before it end",
                     barrier.phase, address);
   }
-  shared_.races().release(thread / kLanes, barrier.arrived);
+  shared_.ordering().release(thread / kLanes, barrier.arrived);
   update(barrier, thread, -int64_t{count}, 0);
 }
 
@@ -100,7 +100,7 @@ bool Mbarriers::test(uint32_t address, int thread, uint32_t parity) {
   }
   const int warp = thread / kLanes;
   barrier.last_end_was_seen = true;
-  shared_.races().acquire(warp, barrier.ended);
+  shared_.ordering().acquire(warp, barrier.ended);
   for (size_t& seen = barrier.seen_copies[warp]; seen < barrier.ended_copies; ++seen) {
     shared_.async().see_end(barrier.copies[seen], warp);
   }

@@ -39,8 +39,8 @@ class Mbarriers {
     uint64_t phase = 0;
     bool is_awaited = false;
     bool last_end_was_seen = true;
-    RaceDetector::Clock arrived{};
-    RaceDetector::Clock ended{};  // `arrived` when the last phase ended
+    Ordering::Handover arrived;
+    Ordering::Handover ended;  // `arrived` when the last phase ended
     std::vector<AsyncOperation> copies;
     size_t ended_copies = 0;
     std::array<size_t, kLanes> seen_copies{};  // by each warp

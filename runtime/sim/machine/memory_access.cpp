@@ -1,18 +1,10 @@
 #include "runtime/sim/machine/memory_access.h"
 
 #include "runtime/sim/failure.h"
+#include "runtime/sim/machine/fault_text.h"
 
 namespace graphc::sim {
 namespace {
-
-enum class Use : uint8_t { kRead, kWrite, kUpdate };
-
-std::string describe(Use use, uint64_t address, uint32_t size, const Region* region) {
-  const char* verb = use == Use::kRead ? "read" : (use == Use::kWrite ? "write" : "update");
-  if (region == nullptr) return fmt::format("{} of {} bytes at {:#x}", verb, size, address);
-  return fmt::format("{} of {} bytes at offset {} of {}", verb, size,
-                     static_cast<int64_t>(address - region->address), region->describe());
-}
 
 [[noreturn]] void report_stray_access(const Launch& launch, int lane, Use use, uint64_t address,
                                       uint32_t size) {
@@ -22,7 +14,7 @@ std::string describe(Use use, uint64_t address, uint32_t size, const Region* reg
   for (const Region& region : launch.regions) {
     if (region.holds(address, size)) {
       throw LaneFault(lane, CUDA_ERROR_ILLEGAL_ADDRESS, "{}, which is read-only",
-                      describe(use, address, size, &region));
+                      describe_access(use, address, size, &region));
     }
     const uint64_t end = region.address + region.bytes;
     const uint64_t distance =
@@ -33,7 +25,7 @@ std::string describe(Use use, uint64_t address, uint32_t size, const Region* reg
     }
   }
   throw LaneFault(lane, CUDA_ERROR_ILLEGAL_ADDRESS, "out-of-bounds {}{}",
-                  describe(use, address, size, nearest),
+                  describe_access(use, address, size, nearest),
                   nearest == nullptr ? ", far from any memory that the kernel may touch" : "");
 }
 
@@ -53,7 +45,7 @@ const Region& find_region(const Warp& warp, uint32_t site, int lane, Use use, ui
 void check_aligned(const Region& region, int lane, Use use, uint64_t address, uint32_t size) {
   if (address % size != 0) {
     throw LaneFault(lane, CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned {}",
-                    describe(use, address, size, &region));
+                    describe_access(use, address, size, &region));
   }
 }
 
@@ -61,7 +53,7 @@ void check_written(const Region& region, int lane, Use use, uint64_t address, ui
   const uint8_t* shadow = region.unwritten + (address - region.address);
   if (std::any_of(shadow, shadow + size, [](uint8_t unwritten) { return unwritten != 0; })) {
     throw LaneFault(lane, CUDA_ERROR_LAUNCH_FAILED, "uninitialized {}",
-                    describe(use, address, size, &region));
+                    describe_access(use, address, size, &region));
   }
 }
 
@@ -75,7 +67,7 @@ void check_uncontested(const Warp& warp, const Region& region, int lane, Use use
     throw LaneFault(lane, CUDA_ERROR_LAUNCH_FAILED,
                     "race: {}, which the kernel before may still {}; no griddepcontrol.wait came "
                     "first",
-                    describe(use, address, size, &region), range.written ? "write" : "read");
+                    describe_access(use, address, size, &region), range.written ? "write" : "read");
   }
 }
 
@@ -84,6 +76,8 @@ const Region& find_readable(const Warp& warp, uint32_t site, int lane, uint64_t 
   const Region& region = find_region(warp, site, lane, Use::kRead, address, count);
   check_aligned(region, lane, Use::kRead, address, alignment);
   if (has_lane(warp.early, lane)) check_uncontested(warp, region, lane, Use::kRead, address, count);
+  GlobalLog& log = warp.block->global_log;
+  if (log.watches(region)) log.add_read(site, warp.thread(lane), address, count);
   check_written(region, lane, Use::kRead, address, count);
   return region;
 }
@@ -115,6 +109,9 @@ void for_each_region(Warp& warp, const GlobalRequest& request, Use use, uint32_t
     for_each_lane(inside & warp.early, [&](int lane) {
       check_uncontested(warp, region, lane, use, request.addresses[lane], size);
     });
+    if (GlobalLog& log = warp.block->global_log; log.watches(region)) {
+      log.add(use, request.site, warp.index, inside, request.addresses, size, warp.block->transfer);
+    }
     visit(region, inside);
     remaining &= ~inside;
   }
@@ -159,6 +156,16 @@ void gather(Warp& warp, const WindowRequest& request, const uint8_t* memory) {
   for_each_lane_unrolled(request.lanes, [&](int lane) {
     std::memcpy(transfer + lane * kSize, memory + request.addresses[lane], kSize);
   });
+}
+
+bool is_global(uint64_t address) {
+  return address < kSharedWindow;
+}
+
+// Null for memory that no other thread can reach.
+ReleasedAt* released_near(BlockState& block, uint64_t address) {
+  if (is_global(address)) return &block.grid->released;
+  return in_window(address, kSharedWindow) ? &block.releases.in_shared_memory() : nullptr;
 }
 
 }  // namespace
@@ -253,6 +260,33 @@ void load_global_bytes(Warp& warp, const GlobalRequest& request, int lane, uint3
 const uint8_t* read_global(Warp& warp, uint32_t site, int lane, uint64_t address, uint32_t count) {
   const Region& region = find_readable(warp, site, lane, address, count, 1);
   return region.data + (address - region.address);
+}
+
+void begin_strong_access(Warp& warp, const GlobalRequest& request) {
+  BlockState& block = *warp.block;
+  if (std::ranges::none_of(request.addresses, is_global)) return;
+  ++block.idle_reads;
+  if (block.has_turn) return;
+  block.global_log.set_lap(block.grid->queue.take_turn(block.shared.ordering().block()));
+  block.has_turn = true;
+}
+
+void note_strong_read(Warp& warp, const GlobalRequest& request, int lane) {
+  BlockState& block = *warp.block;
+  const Site& site = block.launch->kernel->sites[request.site];
+  const ReleasedAt* released = released_near(block, request.addresses[lane]);
+  if (released == nullptr || !(site.observes || site.order.acquires)) return;
+  block.releases.read(*released, request.addresses[lane], warp.thread(lane), site.order);
+}
+
+void note_strong_write(Warp& warp, const GlobalRequest& request, int lane, Use use, bool changes) {
+  BlockState& block = *warp.block;
+  const uint64_t address = request.addresses[lane];
+  if (changes && is_global(address)) block.idle_reads = 0;
+  if (ReleasedAt* released = released_near(block, address)) {
+    block.releases.write(*released, address, warp.thread(lane),
+                         block.launch->kernel->sites[request.site].order, use == Use::kUpdate);
+  }
 }
 
 void locate_global_update(Warp& warp, const GlobalRequest& request, int size,

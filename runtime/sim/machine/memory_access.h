@@ -73,6 +73,12 @@ void load_global_bytes(Warp& warp, const GlobalRequest& request, int lane, uint3
 // Where the host keeps a range that one lane reads. It is checked, but not counted.
 const uint8_t* read_global(Warp& warp, uint32_t site, int lane, uint64_t address, uint32_t count);
 
+// The part that a strong access, at a generic address, plays in ordering. All its lanes begin
+// before any touches memory. Then each says what it did.
+void begin_strong_access(Warp& warp, const GlobalRequest& request);
+void note_strong_read(Warp& warp, const GlobalRequest& request, int lane);
+void note_strong_write(Warp& warp, const GlobalRequest& request, int lane, Use use, bool changes);
+
 // Where the host keeps each active lane's bytes, which an atomic instruction is about to update.
 using LanePointers = std::array<uint8_t*, kLanes>;
 void locate_global_update(Warp& warp, const GlobalRequest& request, int size,

@@ -1,7 +1,5 @@
 #include "runtime/sim/machine/race_detector.h"
 
-#include <algorithm>
-
 namespace graphc::sim {
 namespace {
 
@@ -12,17 +10,11 @@ int warp_of(int thread) {
 }  // namespace
 
 void RaceDetector::configure(uint32_t bytes) {
-  // Time runs on across blocks and launches, which makes old history harmless without clearing it.
-  if (now_ > INT32_MAX) *this = {};
+  if (ordering_.rewind_if_late()) {
+    log_.clear();
+    history_.clear();
+  }
   bytes_ = bytes;
-}
-
-bool RaceDetector::is_ordered(const Stamp& earlier, int thread) const {
-  if (earlier.time < block_barrier_ || earlier.thread == thread) return true;
-  const int warp = warp_of(thread);
-  if (earlier.time < warp_clocks_[warp][warp_of(earlier.thread)]) return true;
-  return warp_of(earlier.thread) == warp &&
-         earlier.time < lane_clocks_[warp][thread % kLanes][earlier.thread % kLanes];
 }
 
 void RaceDetector::record(const SharedAccess& access, int lane, Time time) {
@@ -72,48 +64,13 @@ std::optional<RaceDetector::Conflict> RaceDetector::find_conflict(const SharedAc
 std::optional<RaceDetector::Conflict> RaceDetector::check(const SharedAccess& access, int lane,
                                                           bool same_value) {
   const std::optional<Conflict> conflict = find_conflict(access, lane, same_value);
-  if (!conflict) record(access, lane, now_);
+  if (!conflict) record(access, lane, ordering_.now());
   return conflict;
-}
-
-void RaceDetector::join(Clocks& clocks, Mask members) {
-  // Replaying asks what was ordered at the time, which a barrier among only some would blur.
-  replay_log();
-  ++now_;
-  Clock joined{};
-  for_each_lane(members, [&](int member) {
-    for (int i = 0; i < kLanes; ++i) joined[i] = std::max(joined[i], clocks[member][i]);
-  });
-  for_each_lane(members, [&](int member) { joined[member] = now_; });
-  for_each_lane(members, [&](int member) { clocks[member] = joined; });
 }
 
 void RaceDetector::synchronize_block() {
   log_.clear();
-  block_barrier_ = ++now_;
-}
-
-void RaceDetector::synchronize_warps(Mask warps) {
-  join(warp_clocks_, warps);
-}
-
-void RaceDetector::synchronize_lanes(int warp, Mask lanes) {
-  if (lanes == kAllLanes) {
-    warp_clocks_[warp][warp] = ++now_;
-  } else {
-    join(lane_clocks_[warp], lanes);
-  }
-}
-
-void RaceDetector::release(int warp, Clock& clock) {
-  for (int i = 0; i < kLanes; ++i) clock[i] = std::max(clock[i], warp_clocks_[warp][i]);
-  clock[warp] = ++now_;
-}
-
-void RaceDetector::acquire(int warp, const Clock& clock) {
-  replay_log();
-  Clock& own = warp_clocks_[warp];
-  for (int i = 0; i < kLanes; ++i) own[i] = std::max(own[i], clock[i]);
+  ordering_.synchronize_block();
 }
 
 }  // namespace graphc::sim

@@ -41,7 +41,8 @@ void refuse_conflict(const SharedAccess& access, int lane,
 
 }  // namespace
 
-void SharedMemory::configure(std::vector<ByteRange> variables) {
+void SharedMemory::configure(std::vector<ByteRange> variables, bool has_async_proxy) {
+  has_async_proxy_ = has_async_proxy;
   variables_ = std::move(variables);
   const uint32_t end = variables_.empty() ? 0 : variables_.back().offset + variables_.back().bytes;
   data_.resize(round_up(end, kChunkBytes));
@@ -61,6 +62,7 @@ void SharedMemory::start_block() {
   lasting_ = initial_;
   mbarriers_.clear();
   async_.start_block(initial_.size());
+  proxy_fences_.start_block(has_async_proxy_ ? initial_.size() : 0);
   synchronize_block();
 }
 
@@ -158,6 +160,14 @@ void SharedMemory::examine_async(uint32_t offset, int thread, bool writes) {
   refuse_conflict(access, lane, races_.find_conflict(access, lane, false));
 }
 
+void SharedMemory::report_unfenced(uint32_t offset, int thread, bool writes, int writer) {
+  const int lane = thread % kLanes;
+  throw LaneFault(
+      lane, CUDA_ERROR_LAUNCH_FAILED,
+      "race: {}, which thread {} of the block wrote with no fence.proxy.async in between",
+      describe(access_by(thread, offset, kChunkBytes, writes), lane), writer);
+}
+
 void SharedMemory::check_load(const SharedAccess& access) {
   const SharedFootprint& footprint = admit(access);
   Chunk* const current = &current_[access.offsets[0] / kChunkBytes];
@@ -176,6 +186,7 @@ void SharedMemory::check_update(const SharedAccess& access) {
     examine(access, lane, true, false);
     current_[access.offsets[lane] / kChunkBytes] = {kWholeChunk, kWholeChunk};
   });
+  proxy_fences_.note_write(access, access.lanes);
 }
 
 void SharedMemory::store(const SharedAccess& access, const uint8_t* values, bool stays_pending) {
@@ -206,6 +217,7 @@ void SharedMemory::store(const SharedAccess& access, const uint8_t* values, bool
     });
   }
   set_pending(access, footprint, stays_pending);
+  if (!stays_pending) proxy_fences_.note_write(access, access.lanes);
 }
 
 void SharedMemory::set_pending(const SharedAccess& access, const SharedFootprint& footprint,
@@ -222,6 +234,7 @@ void SharedMemory::finish_copy(const SharedAccess& access) {
   // `current_` has had these bits set since the copy started, as a write now requires.
   set_pending(access, footprints_.of_shared(access), false);
   races_.log(access);
+  proxy_fences_.note_write(access, access.lanes);
 }
 
 void SharedMemory::hand_over_copy(const SharedAccess& access, Mask lanes,
@@ -236,6 +249,7 @@ void SharedMemory::hand_over_copy(const SharedAccess& access, Mask lanes,
     }
     async_.note_write(chunk, bits, operation);
   });
+  proxy_fences_.note_write(access, lanes, operation);
 }
 
 void SharedMemory::write_async(uint32_t offset, int thread, AsyncOperation operation,
@@ -246,6 +260,8 @@ void SharedMemory::write_async(uint32_t offset, int thread, AsyncOperation opera
       async_.is_being_written(chunk, kWholeChunk, warp) || async_.readers(chunk, warp) != 0) {
     examine_async(offset, thread, true);
   }
+  check_fenced(offset, thread, true);
+  proxy_fences_.note_async_write(chunk);
   // Whatever is ordered after this write is also after all that came before it.
   lasting_[chunk] = current_[chunk] = {};
   async_.note_write(chunk, kWholeChunk, operation);

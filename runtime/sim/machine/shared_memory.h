@@ -8,6 +8,7 @@
 #include "runtime/sim/machine/async_accesses.h"
 #include "runtime/sim/machine/footprint.h"
 #include "runtime/sim/machine/kernel.h"
+#include "runtime/sim/machine/proxy_fences.h"
 #include "runtime/sim/sim_api.h"
 
 namespace graphc::sim {
@@ -18,7 +19,7 @@ class SharedMemory {
       : footprints_(footprints), counters_(counters) {}
 
   // `variables` are in order of address.
-  void configure(std::vector<ByteRange> variables);
+  void configure(std::vector<ByteRange> variables, bool has_async_proxy);
   void start_block();
 
   uint8_t* data() { return data_.data(); }
@@ -42,6 +43,7 @@ class SharedMemory {
         async_.is_being_written(chunk, kWholeChunk, warp)) [[unlikely]] {
       examine_async(offset, thread, false);
     }
+    check_fenced(offset, thread, false);
     async_.note_read(chunk, warp, operation);
     return &data_[offset];
   }
@@ -52,7 +54,8 @@ class SharedMemory {
   void check_mbarrier_use(uint32_t offset, int thread);
 
   void synchronize_block();
-  RaceDetector& races() { return races_; }
+  Ordering& ordering() { return races_.ordering(); }
+  ProxyFences& proxy_fences() { return proxy_fences_; }
   AsyncAccesses& async() { return async_; }
 
  private:
@@ -69,6 +72,11 @@ class SharedMemory {
   void set_pending(const SharedAccess& access, const SharedFootprint& footprint, bool pending);
   void examine(const SharedAccess& access, int lane, bool reads, bool same_value);
   void examine_async(uint32_t offset, int thread, bool writes);
+  void check_fenced(uint32_t offset, int thread, bool writes) {
+    const auto writer = proxy_fences_.find_unfenced_writer(offset / kChunkBytes, thread / kLanes);
+    if (writer) report_unfenced(offset, thread, writes, *writer);
+  }
+  [[noreturn]] static void report_unfenced(uint32_t offset, int thread, bool writes, int writer);
   void examine_lasting(const SharedAccess& access, int lane, bool reads) const;
   void examine_under_way(const SharedAccess& access, int lane) const;
   void examine_placement(const SharedAccess& access, int lane) const;
@@ -85,7 +93,9 @@ class SharedMemory {
   std::vector<Chunk> current_;
   std::vector<uint32_t> mbarriers_;
   RaceDetector races_;
-  AsyncAccesses async_{races_};
+  AsyncAccesses async_{ordering()};
+  ProxyFences proxy_fences_{ordering(), async_};
+  bool has_async_proxy_ = false;
 };
 
 }  // namespace graphc::sim

@@ -5,8 +5,11 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/sim/machine/block_queue.h"
+#include "runtime/sim/machine/global_log.h"
 #include "runtime/sim/machine/launch.h"
 #include "runtime/sim/machine/mbarriers.h"
+#include "runtime/sim/machine/releases.h"
 #include "runtime/sim/machine/shared_memory.h"
 
 namespace graphc::sim {
@@ -25,6 +28,12 @@ struct alignas(64) ProductOperands {
   float b[kMaxColumns][kDepth];
 };
 
+// What the blocks of a launch share.
+struct GridState {
+  BlockQueue queue;
+  ReleasedAt released;  // in global memory; only the block whose turn it is may look
+};
+
 struct BlockState {
   // A request's data, lane after lane, on its way between memory and registers.
   alignas(64) uint8_t transfer[kLanes * 16];
@@ -34,6 +43,11 @@ struct BlockState {
   FootprintCache footprints;
   SharedMemory shared{footprints, counters};
   Mbarriers mbarriers{shared};
+  Releases releases{shared.ordering()};
+  GlobalLog global_log{shared.ordering()};
+  GridState* grid = nullptr;
+  bool has_turn = false;
+  int idle_reads = 0;  // strong reads of global memory since the block last changed any
   uint64_t clock = 0;
   int spare_registers = 0;                  // that warps have given up, counted for one lane
   std::vector<uint8_t> local;               // thread after thread
@@ -52,11 +66,21 @@ struct ReportedCopies {
   uint32_t group = 0;
 };
 
+// A register in which wgmma sums, as its latest use left it.
+struct SumRegister {
+  uint32_t group = 0;    // of that product, counted from 1; 0 for any other use
+  uint32_t fences = 0;   // how many had come before
+  uint32_t columns = 0;  // of that product, or 0
+  int32_t line = 0;
+};
+
 // A warp's groups of wgmma. An empty one has no operation.
 struct ProductGroups {
-  bool has_fenced = false;
+  uint32_t fences = 0;
+  uint32_t awaited_groups = 0;
   std::optional<AsyncOperation> open_group;
   std::vector<std::optional<AsyncOperation>> committed;  // and not waited for, the oldest first
+  std::vector<SumRegister> sums;
 };
 
 struct Warp {

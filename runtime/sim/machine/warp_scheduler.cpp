@@ -19,7 +19,7 @@ void WarpScheduler::start(Mask lanes) {
   warp_.pending_copies.clear();
   warp_.committed_groups = {};
   warp_.reported_copies.clear();
-  warp_.products = {};
+  warp_.products = {.sums = std::vector<SumRegister>(launch.kernel->sum_registers)};
   warp_.early = launch.contested.empty() ? 0 : lanes;
   warp_.register_count = launch.kernel->register_count;
   warp_.wants_registers = false;

@@ -256,6 +256,7 @@ DraftInstruction& Decoder::emit_list(Handler handler, std::span<const Value> res
                                      std::span<const Value> sources) {
   DraftInstruction& draft = builder_.draft().append(results, sources);
   just_computed_.reset();
+  draft.name = statement_.name;
   draft.guard = guard_.id;
   draft.instruction.execute = handler;
   draft.instruction.guard_flip = statement_.guard && statement_.guard->negated ? -1 : 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "runtime/sim/failure.h"
 
@@ -84,7 +85,10 @@ Value Draft::add_temporary(Width width) {
 
 Value Draft::preset(Preset::Source source, Width width, uint64_t value) {
   const auto [entry, is_new] = presets_.try_emplace({source, width, value});
-  if (is_new) entry->second = add_registers(width, 1).id;
+  if (is_new) {
+    entry->second = add_registers(width, 1).id;
+    registers_.back().preset = true;
+  }
   return {entry->second, width};
 }
 
@@ -96,6 +100,27 @@ DraftInstruction& Draft::append(std::span<const Value> results, std::span<const 
   for (const Value& value : results) draft.operands.at(draft.operand_count++) = value.id;
   for (const Value& value : sources) draft.operands.at(draft.operand_count++) = value.id;
   return draft;
+}
+
+void Draft::insert_checks(
+    const std::function<std::vector<Instruction>(const DraftInstruction&)>& checks_of) {
+  std::vector<int32_t> new_places;
+  for (const DraftInstruction& step : std::exchange(code_, {})) {
+    new_places.push_back(static_cast<int32_t>(code_.size()));
+    for (const Instruction& instruction : checks_of(step)) {
+      DraftInstruction& check = append({}, {});
+      check.instruction = instruction;
+      check.instruction.guard_flip = step.instruction.guard_flip;
+      check.instruction.line = step.instruction.line;
+      check.guard = step.guard;
+    }
+    code_.push_back(step);
+  }
+  for (DraftInstruction& step : code_) {
+    Instruction& instruction = step.instruction;
+    if (instruction.flow == Flow::kBranch)
+      instruction.immediate = new_places[instruction.immediate];
+  }
 }
 
 std::vector<Draft::Interval> Draft::live_intervals() const {

@@ -1,6 +1,7 @@
 // A kernel under construction, whose operands are still virtual registers.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <span>
 #include <tuple>
@@ -15,6 +16,13 @@ struct Value {
 };
 
 struct DraftInstruction {
+  std::string_view opcode() const { return name.substr(0, name.find('.')); }
+  std::span<const uint32_t> results() const { return {operands.data(), result_count}; }
+  std::span<const uint32_t> sources() const {
+    return std::span(operands).first(operand_count).subspan(result_count);
+  }
+
+  std::string_view name;  // of the PTX instruction that it is a step of, with the modifiers
   Instruction instruction;
   std::array<uint32_t, kMaxOperands> operands{};
   uint8_t result_count = 0;
@@ -36,10 +44,14 @@ class Draft {
   // A register that lives within one PTX instruction.
   Value add_temporary(Width width);
   Value preset(Preset::Source source, Width width, uint64_t value);
+  bool is_preset(uint32_t id) const { return registers_[id].preset; }
 
   // The reference lasts until the next call.
   DraftInstruction& append(std::span<const Value> results, std::span<const Value> sources);
   std::vector<DraftInstruction>& code() { return code_; }
+  // Puts steps without operands before each step, under its guard. Branches must be resolved.
+  void insert_checks(
+      const std::function<std::vector<Instruction>(const DraftInstruction&)>& checks_of);
 
   // Fills the kernel's code and presets. Registers that are never live together share a slot,
   // which keeps a warp's state in the host's cache: PTX names thousands.
@@ -49,6 +61,7 @@ class Draft {
   struct Register {
     Width width;
     bool temporary = false;
+    bool preset = false;
   };
   struct Interval;
 

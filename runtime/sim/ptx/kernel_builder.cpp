@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
 
 #include "runtime/sim/failure.h"
 #include "runtime/sim/instructions/instructions.h"
 #include "runtime/sim/machine/launch.h"
+#include "runtime/sim/ptx/contraction.h"
 
 namespace graphc::sim {
 namespace {
@@ -86,6 +88,9 @@ Kernel KernelBuilder::build(const Function& entry) && {
   }
   draft_.append({}, {}).instruction.flow = Flow::kExit;
   resolve_jumps();
+  find_blind_updates();
+  check_contraction();
+  kernel_.sum_registers = watch_warpgroup_sums(draft_);
   kernel_.local_bytes = round_up(kernel_.local_bytes, 16);
   kernel_.dynamic_shared_address = round_up(shared_top_, dynamic_shared_alignment_);
   draft_.allocate_slots(kernel_);
@@ -184,6 +189,32 @@ void KernelBuilder::resolve_jumps() {
     }
     instruction.immediate = static_cast<int32_t>(*target);
   }
+}
+
+// A thread learns nothing from an atomic operation whose result it ignores.
+void KernelBuilder::find_blind_updates() {
+  std::unordered_multimap<uint32_t, uint32_t> unread;  // results, with their sites
+  for (const DraftInstruction& step : draft_.code()) {
+    if (step.opcode() == "atom" || step.opcode() == "red") {
+      unread.emplace(step.results().front(), step.instruction.site);
+    }
+  }
+  if (unread.empty()) return;
+  for (const DraftInstruction& step : draft_.code()) {
+    for (const uint32_t source : step.sources()) unread.erase(source);
+  }
+  for (const auto& [result, site] : unread) kernel_.sites[site].observes = false;
+}
+
+void KernelBuilder::check_contraction() {
+  const std::optional<Contraction> contraction = find_contraction(draft_.code());
+  kernel_.is_contractible = contraction.has_value();
+  const char* const strict = std::getenv("GRAPHC_SIM_STRICT");
+  if (!contraction || strict == nullptr || std::string_view(strict) != "1") return;
+  throw Failure(CUDA_ERROR_INVALID_PTX,
+                "ptxas may or may not fuse the product of PTX line {} into the sum of line {}, "
+                "since neither names its rounding, and GRAPHC_SIM_STRICT forbids that",
+                contraction->product_line, contraction->sum_line);
 }
 
 void KernelBuilder::decode_branch(Decoder& decoder) {

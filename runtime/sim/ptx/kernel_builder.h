@@ -54,6 +54,8 @@ class KernelBuilder {
   void add_statement(const Statement& statement);
   DraftInstruction& jump_to(Decoder& decoder, std::string_view label);
   void resolve_jumps();
+  void find_blind_updates();
+  void check_contraction();
   uint32_t place_shared(const Variable& variable);
 
   const ModuleSyntax& module_;

@@ -2,6 +2,7 @@
 
 #include <nvrtc.h>
 
+#include <cstdlib>
 #include <fstream>
 #include <map>
 #include <random>
@@ -43,6 +44,8 @@ void ok(CUresult result) {
 }
 
 Context::Context() {
+  // These kernels are built as anyone builds CUDA, and not as graphc does.
+  unsetenv("GRAPHC_SIM_STRICT");
   CUcontext context = nullptr;
   ok(cuInit(0));
   ok(cuDevicePrimaryCtxRetain(&context, 0));

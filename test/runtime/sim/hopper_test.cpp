@@ -165,6 +165,35 @@ TEST_CASE("planted deadlocks and races of a pipeline are reported") {
   check("hand_over", Bug::kOwnCopyNotAwaited, "race: read", "a copy to it may be under way");
   check("hand_over", Bug::kPhaseNotAwaited, "race: an arrival", "in phase 1");
   check("hand_over", Bug::kBarrierOverwritten, "write of 8 bytes", "holds an mbarrier");
+
+  const char* const unfenced = "wrote with no fence.proxy.async in between";
+  check("proxies", Bug::kNoFenceAfterStores, "race: read", unfenced);
+  check("proxies", Bug::kOnlyOneWriterFences, "thread 1 of the block", unfenced);
+  check("proxies", Bug::kFenceOnlyForGlobalMemory, "race: read", unfenced);
+  check("proxies", Bug::kFenceBeforeCopiesEnd, "race: read", unfenced);
+  check("proxies", Bug::kNoFenceBeforeBox, "race: write", unfenced);
+  check("rescale", Bug::kSumsReadBeforeWait, "may still write", "mul.f32");
+  check("rescale", Bug::kWaitLetsGroupPass, "may still write", "st.global");
+  check("rescale", Bug::kNoFenceAfterScaling, "no wgmma.fence lies between", "wgmma.mma_async");
+}
+
+TEST_CASE("fences and waits in their places raise no alarm") {
+  const Hopper hopper;
+  for (const auto& [kernel, sum] : {std::pair{"proxies", -16.0f}, std::pair{"rescale", -80.0f}}) {
+    const CUdeviceptr out = upload(std::vector<float>(512));
+    hopper.module.run(kernel, kTwoWarpgroups, map_of_ones(), out, Bug::kNone);
+    CHECK(download<float>(out, 512) == std::vector<float>(512, sum));
+  }
+}
+
+TEST_CASE("the copy of a box races with a store to its matrix") {
+  const Hopper hopper;
+  const CUdeviceptr matrix = upload(std::vector<uint16_t>(65 * 64));
+  const auto fault = [&](CUdeviceptr word) {
+    return hopper.module.fault("store_and_copy", {.blocks = 2}, MatrixMap{matrix}.encoded(), word);
+  };
+  CHECK(fault(matrix + 8192) == "none");
+  CHECK_THAT(fault(matrix + 8188), ContainsSubstring("race: write of 4 bytes at offset 8188"));
 }
 
 TEST_CASE("a kernel that starts early must wait before it touches what the one before does") {

@@ -53,6 +53,7 @@ KERNEL(shared_uninitialized) {
 KERNEL(local_overrun) {
   int table[8];
   for (int i = 0; i < 8; ++i) table[i] = data[i];
+  __syncthreads();
   data[threadIdx.x] = table[threadIdx.x % 8 + bug];
 }
 
@@ -66,7 +67,7 @@ __device__ void exchange(int* data, int distance, Barrier before_read, Barrier b
   before_read();
   data[threadIdx.x] = tile[threadIdx.x ^ distance];
   before_write();
-  tile[threadIdx.x] = data[0] + 2;
+  tile[threadIdx.x] = data[threadIdx.x] + 2;
   __syncthreads();
   data[threadIdx.x] += tile[0];
 }

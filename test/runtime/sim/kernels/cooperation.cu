@@ -113,6 +113,7 @@ KERNEL(atomics) {
     scratch[16 + blockIdx.x] = block_sum;
     __threadfence();
     is_last = atomicInc(reinterpret_cast<unsigned*>(scratch), gridDim.x - 1) == gridDim.x - 1;
+    __threadfence();
   }
   __syncthreads();
   if (is_last && threadIdx.x < gridDim.x) atomicAdd(out, scratch[16 + threadIdx.x]);

@@ -50,6 +50,30 @@ extern "C" __global__ void copy_box(const __grid_constant__ Map map, int positio
   for (int i = threadIdx.x; i < 8 * 64; i += 32) out[i] = box[i];
 }
 
+#define SUMS "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+
+__device__ void open_products(float (&sums)[4]) {
+  asm volatile("wgmma.fence.sync.aligned;" : SUMS::"memory");
+}
+
+// Takes from the sums the product of a stage of 64 lines and its first 8, as a group of its own.
+__device__ void multiply(float (&sums)[4], const void* stage) {
+  asm volatile(
+      "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, %4, %4, 1, 1, -1, 0, 0;"
+      : SUMS
+      : "l"(1ull << 62 | 64ull << 32 | address_of(stage) / 16));
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+template <int kPassing>
+__device__ void await_products(float (&sums)[4]) {
+  asm volatile("wgmma.wait_group.sync.aligned %4;" : SUMS : "n"(kPassing) : "memory");
+}
+
+__device__ void fence_proxies() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
 // The first warpgroup fills a stage of 64 lines twice. The second multiplies it by minus its first
 // 8 lines, and sums both products.
 extern "C" __global__ void __launch_bounds__(384, 1)
@@ -72,23 +96,104 @@ extern "C" __global__ void __launch_bounds__(384, 1)
     return;
   }
   asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-  const unsigned long long lines = 1ull << 62 | 64ull << 32 | address_of(stage) / 16;
   float sums[4] = {};
   for (int lap = 0; lap < 2; ++lap) {
     if (bug != Bug::kReadBeforeBarrier) filled.wait(lap);
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-    asm volatile(
-        "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, %4, %4, 1, 1, -1, 0, "
-        "0;"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "l"(lines));
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    open_products(sums);
+    multiply(sums, stage);
     if (bug == Bug::kReleasedBeforeWait && threadIdx.x % 32 == 0) emptied.arrive();
-    asm volatile("wgmma.wait_group.sync.aligned 0;"
-                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])::"memory");
+    await_products<0>(sums);
     if (bug != Bug::kReleasedBeforeWait && threadIdx.x % 32 == 0) emptied.arrive();
   }
   for (int i = 0; i < 4; ++i) out[threadIdx.x % 128 * 4 + i] = sums[i];
+}
+
+// One warpgroup fills a stage in each of three ways, and multiplies it: with stores, with cp.async,
+// and with a box on top of stores.
+extern "C" __global__ void proxies(const __grid_constant__ Map map, float* out, Bug bug) {
+  __shared__ __align__(1024) uint4 stage[64 * 8];
+  __shared__ Barrier copied, filled;
+  float sums[4] = {};
+  const auto use_stage = [&] {
+    open_products(sums);
+    multiply(sums, stage);
+    await_products<0>(sums);
+    __syncthreads();
+  };
+  const auto store_zeros = [&] {
+    for (int i = threadIdx.x; i < 64 * 8; i += 128) stage[i] = {};
+  };
+  if (threadIdx.x >= 128) return;
+  if (threadIdx.x == 0) copied.initialize(128), filled.initialize(1);
+
+  store_zeros();
+  if (bug == Bug::kFenceOnlyForGlobalMemory) {
+    asm volatile("fence.proxy.async.global;" ::: "memory");
+  } else if (bug != Bug::kNoFenceAfterStores &&
+             (bug != Bug::kOnlyOneWriterFences || threadIdx.x == 0)) {
+    fence_proxies();
+  }
+  __syncthreads();
+  use_stage();
+
+  for (int i = threadIdx.x; i < 64 * 8; i += 128) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address_of(stage + i)),
+                 "l"(__cvta_generic_to_global(out)));
+  }
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(address_of(&copied))
+               : "memory");
+  if (bug == Bug::kFenceBeforeCopiesEnd) fence_proxies();
+  copied.wait(0);
+  if (bug != Bug::kFenceBeforeCopiesEnd) fence_proxies();
+  use_stage();
+
+  store_zeros();
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    if (bug != Bug::kNoFenceBeforeBox) fence_proxies();
+    filled.copy(stage, map, 0, 0, sizeof stage);
+  }
+  filled.wait(0);
+  use_stage();
+  for (int i = 0; i < 4; ++i) out[threadIdx.x * 4 + i] = sums[i];
+}
+
+// Two sets of sums are under way at once. The first is then scaled and added to, as in attention.
+extern "C" __global__ void rescale(const __grid_constant__ Map map, float* out, Bug bug) {
+  __shared__ __align__(1024) char stage[64 * 128];
+  __shared__ Barrier filled;
+  if (threadIdx.x >= 128) return;
+  if (threadIdx.x == 0) {
+    filled.initialize(1);
+    filled.copy(stage, map, 0, 0, sizeof stage);
+  }
+  __syncthreads();
+  filled.wait(0);
+  float first[4] = {}, second[4] = {};
+  open_products(first);
+  open_products(second);
+  multiply(first, stage);
+  multiply(second, stage);
+  if (bug != Bug::kSumsReadBeforeWait) await_products<1>(first);
+  for (float& sum : first) sum *= 3;
+  if (bug == Bug::kWaitLetsGroupPass) out[threadIdx.x] = second[0];
+  if (bug != Bug::kNoFenceAfterScaling) open_products(first);
+  multiply(first, stage);
+  await_products<0>(first);
+  await_products<0>(second);
+  for (int i = 0; i < 4; ++i) out[threadIdx.x * 4 + i] = first[i] + second[i];
+}
+
+// One block copies a box, and another stores a word.
+extern "C" __global__ void store_and_copy(const __grid_constant__ Map map, float* out) {
+  __shared__ __align__(1024) char stage[64 * 128];
+  __shared__ Barrier filled;
+  if (threadIdx.x != 0) return;
+  if (blockIdx.x == 1) *out = 1;
+  if (blockIdx.x != 0) return;
+  filled.initialize(1);
+  filled.copy(stage, map, 0, 0, sizeof stage);
+  filled.wait(0);
 }
 
 // The first warp passes the second a word that it stores, and a word that it copies.

@@ -14,4 +14,12 @@ enum class Bug {
   kOwnCopyNotAwaited,
   kPhaseNotAwaited,
   kBarrierOverwritten,
+  kNoFenceAfterStores,
+  kOnlyOneWriterFences,
+  kFenceOnlyForGlobalMemory,
+  kFenceBeforeCopiesEnd,
+  kNoFenceBeforeBox,
+  kSumsReadBeforeWait,
+  kWaitLetsGroupPass,
+  kNoFenceAfterScaling,
 };
