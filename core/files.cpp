@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <map>
 #include <mutex>
@@ -22,6 +21,8 @@ namespace graphc {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::string_view kTemporaryPrefix = ".graphc-partial-";
 
 struct OpenFile {
   ~OpenFile() {
@@ -116,36 +117,31 @@ void release_mapped_pages(std::span<const std::byte> bytes) {
   madvise(const_cast<std::byte*>(bytes.data() - lead), bytes.size() + lead, MADV_DONTNEED);
 }
 
-AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)), target_(path_) {
+AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
   struct stat status = {};
   const bool exists = stat(path_.c_str(), &status) == 0;
   if (exists && !S_ISREG(status.st_mode)) {
     // Renaming over /dev/null or a pipe would destroy it.
-    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
-    if (descriptor_ < 0) throw_file_error("write", path_, errno);
+    file_.descriptor = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+    if (file_.descriptor < 0) throw_file_error("write", path_, errno);
     return;
   }
   std::error_code error;
-  if (exists) target_ = fs::canonical(path_, error);
+  target_ = exists ? fs::canonical(path_, error) : fs::absolute(path_, error);
   if (error) throw_file_error("write", path_, error.value());
-
-  static std::atomic<int> serial;
-  do {
-    temporary_ = target_.parent_path() / fmt::format(".graphc-{}-{}.tmp", getpid(), serial++);
-    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  } while (descriptor_ < 0 && errno == EEXIST);
-  if (descriptor_ < 0) throw_file_error("write", path_, errno);
-  if (exists) fchmod(descriptor_, status.st_mode & 0777);
+  file_ = claim_file(target_.parent_path(), kTemporaryPrefix);
+  if (file_.descriptor < 0) throw_file_error("write", path_, errno);
+  if (exists) fchmod(file_.descriptor, status.st_mode & 0777);
 }
 
 AtomicFile::~AtomicFile() {
-  if (descriptor_ >= 0) close(descriptor_);
-  if (!temporary_.empty()) unlink(temporary_.c_str());
+  if (!file_.path.empty()) unlink(file_.path.c_str());
+  close(file_.descriptor);
 }
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t count = ::write(file_.descriptor, bytes.data(), bytes.size());
     if (count >= 0) {
       bytes = bytes.subspan(count);
     } else if (errno != EINTR) {
@@ -155,12 +151,14 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
 }
 
 void AtomicFile::commit() {
+  if (target_.empty()) return;
   // Or after a power cut the name could be there without the data.
-  if (!temporary_.empty()) sync_to_disk(descriptor_, path_);
-  if (close(std::exchange(descriptor_, -1)) != 0) throw_file_error("write", path_, errno);
-  if (temporary_.empty()) return;
-  if (rename(temporary_.c_str(), target_.c_str()) != 0) throw_file_error("write", path_, errno);
-  temporary_.clear();
+  sync_to_disk(file_.descriptor, path_);
+  if (!name_file(file_, target_.parent_path(), kTemporaryPrefix) ||
+      rename(file_.path.c_str(), target_.c_str()) != 0) {
+    throw_file_error("write", path_, errno);
+  }
+  file_.path.clear();
 }
 
 void write_file_atomically(const fs::path& path, std::string_view contents) {

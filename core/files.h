@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/leftovers.h"
+
 namespace graphc {
 
 // Read-only bytes, and what keeps them alive. Tensor::borrow takes the two as they are.
@@ -47,13 +49,12 @@ class AtomicFile {
   void commit();
 
   // For a library that writes through a descriptor of its own. It stays this object's to close.
-  int descriptor() const { return descriptor_; }
+  int descriptor() const { return file_.descriptor; }
 
  private:
   std::filesystem::path path_;
-  std::filesystem::path target_;     // `path_` with links followed
-  std::filesystem::path temporary_;  // empty once committed, or if `path_` is a device or a pipe
-  int descriptor_ = -1;
+  std::filesystem::path target_;  // `path_` with links followed; empty for a device or a pipe
+  Claim file_;
 };
 
 void write_file_atomically(const std::filesystem::path& path, std::string_view contents);

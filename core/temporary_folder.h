@@ -1,33 +1,34 @@
 // An empty folder that is removed, with all that is in it, when this object goes.
 #pragma once
 
+#include <unistd.h>
+
 #include <cerrno>
-#include <cstdlib>
 #include <filesystem>
-#include <string>
 
 #include "core/files.h"
+#include "core/leftovers.h"
 
 namespace graphc {
 
 class TemporaryFolder {
  public:
-  TemporaryFolder() {
-    std::string name = std::filesystem::temp_directory_path() / "graphc-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) throw_file_error("create", name, errno);
-    path_ = name;
+  TemporaryFolder()
+      : folder_(claim_folder(std::filesystem::temp_directory_path(), "graphc-scratch-", 0700)) {
+    if (folder_.descriptor < 0) throw_file_error("create", folder_.path, errno);
   }
   ~TemporaryFolder() {
     std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
+    std::filesystem::remove_all(folder_.path, ignored);
+    close(folder_.descriptor);
   }
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
 
-  const std::filesystem::path& path() const { return path_; }
+  const std::filesystem::path& path() const { return folder_.path; }
 
  private:
-  std::filesystem::path path_;
+  Claim folder_;
 };
 
 }  // namespace graphc

@@ -3,6 +3,8 @@
 
 #include <filesystem>
 
+#include "core/leftovers.h"
+
 namespace graphc {
 
 class StagedFolder {
@@ -14,14 +16,13 @@ class StagedFolder {
   StagedFolder(const StagedFolder&) = delete;
   StagedFolder& operator=(const StagedFolder&) = delete;
 
-  const std::filesystem::path& path() const { return path_; }
+  const std::filesystem::path& path() const { return folder_.path; }
 
   void commit();
 
  private:
   std::filesystem::path target_;
-  std::filesystem::path path_;
-  int lock_ = -1;  // held on the hidden folder while its maker lives
+  Claim folder_;
 };
 
 }  // namespace graphc

@@ -79,8 +79,7 @@ def test_a_killed_compile_leaves_the_old_artifact_or_the_new_one(tmp_path):
         assert any(found == whole for whole in wholes)
         current = wholes.index(found)
     Graphc().compile(models[0], out, *options)
-    leftovers = [folder for folder in tmp_path.glob(".graphc-staging-*") if any(folder.iterdir())]
-    assert not leftovers
+    assert not list(tmp_path.glob(".graphc-*"))
 
 
 def test_two_compiles_at_once_leave_one_of_their_artifacts(tmp_path):
