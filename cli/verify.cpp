@@ -37,7 +37,7 @@ class Verify : public Command {
     options_.inputs.declare(options);
     options_.device.declare(options);
     options.value("--tolerance", &options_.tolerance, "SHARE",
-                  "The error allowed, as a share of a result's largest magnitude");
+                  "The error allowed, as a share of an element's size or its result's scale");
     options_.compile.declare(options, "A model, as for `compile`");
   }
 

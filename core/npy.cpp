@@ -206,6 +206,7 @@ void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> t
 std::vector<NamedTensor> read_tensors(const std::filesystem::path& path) {
   const SharedBytes data = map_file(path);
   if (data.size() == 0) throw InputError("{} is empty", path.string());
+  refuse_lfs_pointer(data, path.string());
   if (looks_like_zip(data)) return read_npz(data, path.string());
   if (data.text().starts_with(kMagic)) return {{"", parse_named_npy(data, path.string())}};
   if (looks_like_safetensors(data)) return parse_safetensors(data, path.string());

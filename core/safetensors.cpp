@@ -112,7 +112,13 @@ bool looks_like_safetensors(const SharedBytes& data) {
   return data.size() > kLengthWidth && data.text().substr(4, 5) == std::string_view("\0\0\0\0{", 5);
 }
 
+void refuse_lfs_pointer(const SharedBytes& data, const std::string& label) {
+  if (!data.text().starts_with("version https://git-lfs")) return;
+  throw InputError("{} is a Git LFS pointer; fetch the file itself with `git lfs pull`", label);
+}
+
 std::vector<NamedTensor> parse_safetensors(const SharedBytes& data, const std::string& label) {
+  refuse_lfs_pointer(data, label);
   if (!looks_like_safetensors(data)) throw InputError("{} is not a safetensors file", label);
   uint64_t length = 0;
   std::memcpy(&length, data.bytes.data(), kLengthWidth);

@@ -24,6 +24,9 @@ Tensor parse_npy(const SharedBytes& data);
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);
 void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> tensors);
 
+// Throws InputError for the few lines that Git leaves in place of a large file.
+void refuse_lfs_pointer(const SharedBytes& data, const std::string& label);
+
 bool looks_like_safetensors(const SharedBytes& data);
 std::vector<NamedTensor> parse_safetensors(const SharedBytes& data,
                                            const std::string& label = "safetensors data");

@@ -97,8 +97,7 @@ class Audition {
     trial.schedule = schedule_of(launch);
     try {
       const Tensor result = result_of(launch, trial);
-      const Comparison comparison =
-          result == expected_ ? Comparison{} : compare_tensors(result, expected_, check_.tolerance);
+      const Comparison comparison = compare_tensors(result, expected_, check_.tolerance);
       if (comparison.matches) {
         time(launch, trial);
       } else {

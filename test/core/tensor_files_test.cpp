@@ -136,9 +136,9 @@ TEST_CASE(".npy files are read as NumPy may write them") {
 TEST_CASE("a comparison finds the worst element") {
   const Tensor expected = floats({10, 1, 2, NAN}).reshaped({2, 2});
   const Tensor got = floats({10, 1.25, 2.5, NAN}).reshaped({2, 2});
-  CHECK(compare_tensors(got, expected, 0.06).matches);
+  CHECK(compare_tensors(got, expected, 0.07).matches);
   CHECK(compare_tensors(got, expected, 0.03).summary ==
-        "error 5.0e-02 at [1, 0]: 2.5, expected 2 (1 of 4 elements are off)");
+        "error 6.2e-02 at [1, 0]: 2.5, expected 2 (2 of 4 elements are off)");
   CHECK(!compare_tensors(floats({NAN}), floats({1}), 1e9).matches);
   CHECK(!compare_tensors(floats({1}), floats({INFINITY}), 1e9).matches);
   CHECK(compare_tensors(floats({1}), floats({1, 2}), 1).summary == "f32[1], expected f32[2]");

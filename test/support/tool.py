@@ -13,7 +13,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from numpy.typing import NDArray
+
+from support.closeness import Array as Array
+from support.closeness import assert_close as assert_close
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = ROOT / "build/bin/graphc"
@@ -22,7 +24,6 @@ BINARY = ROOT / "build/bin/graphc"
 TORCH_PYTHON = os.environ.get("GRAPHC_TORCH_PYTHON", "")
 needs_pytorch = pytest.mark.skipif(not TORCH_PYTHON, reason="GRAPHC_TORCH_PYTHON is not set")
 
-Array = NDArray[Any]
 Inputs = Mapping[str, Array]
 
 
@@ -71,13 +72,3 @@ def reference_outputs(model: Path | onnx.ModelProto, inputs: Inputs) -> list[Arr
     source = str(model) if isinstance(model, Path) else model.SerializeToString()
     session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
     return list(session.run(None, dict(inputs)))
-
-
-def assert_close(actual: Sequence[Array], expected: Sequence[Array], tolerance: float) -> None:
-    """`tolerance` is a share of each output's largest finite magnitude. Integers match exactly."""
-    for got, wanted in zip(actual, expected, strict=True):
-        if wanted.dtype.kind == "f":
-            scale = float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0))
-            np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * scale, strict=True)
-        else:
-            np.testing.assert_array_equal(got, wanted, strict=True)
