@@ -18,6 +18,8 @@ class InputOption {
                   "values");
   }
 
+  const std::vector<std::string>& arguments() const { return arguments_; }
+
   // Says so if the values are made up.
   std::vector<NamedTensor> load(const std::vector<manifest::TensorSpec>& specs) const {
     if (!arguments_.empty()) return read(specs);

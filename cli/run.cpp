@@ -1,5 +1,6 @@
 // graphc run: runs an artifact.
 #include <algorithm>
+#include <array>
 #include <chrono>
 
 #include "cli/command.h"
@@ -7,12 +8,33 @@
 #include "cli/input_option.h"
 #include "cli/run_profile.h"
 #include "cli/run_report.h"
+#include "core/manifest_json.h"
 #include "core/tensor_files.h"
 #include "runtime/run_files.h"
 #include "runtime/session.h"
 
 namespace graphc::cli {
 namespace {
+
+namespace fs = std::filesystem;
+
+struct FileOption {
+  std::string_view option;
+  fs::path path;  // empty if it is not given
+};
+
+// Through links too, and for a file that is yet to be made. A device or a pipe loses nothing.
+bool is_same_file(const fs::path& first, const fs::path& second) {
+  if (first.empty() || second.empty()) return false;
+  std::error_code error;
+  if (fs::exists(first, error)) {
+    return fs::is_regular_file(first, error) && fs::equivalent(first, second, error);
+  }
+  const auto resolved = [&](const fs::path& path) {
+    return fs::weakly_canonical(fs::absolute(path, error), error);
+  };
+  return resolved(first) == resolved(second) && !error;
+}
 
 class Run : public Command {
  public:
@@ -22,13 +44,15 @@ class Run : public Command {
     options.value("-o,--output", &output_, "FILE",
                   "Write the outputs: .npz, .safetensors, or .npy for a single one");
     device_.declare(options);
-    options.value("--state", &state_, "FILE",
-                  "The model's mutable buffers: read if the file exists, and written afterwards");
+    options.value(
+        "--state", &state_, "FILE",
+        "The model's mutable buffers: read if the file exists, and written one step later");
     options.value("--expect", &expect_, "FILE",
                   "Compare the outputs with these, and exit with 1 if they differ");
-    options.value("--tolerance", &tolerance_, "SHARE",
-                  "For --expect: the error allowed, as a share of an output's largest magnitude. "
-                  "The default follows the precision, and is 1e-4 for fp32");
+    options.value(
+        "--tolerance", &tolerance_, "SHARE",
+        "For --expect: the error allowed, as a share of an element's size or its output's scale. "
+        "The default follows the precision, and is 1e-4 for fp32");
     options.value("--repeat", &repeat_, "N", "Run N times in a row, and report the median latency");
     options.value("--threads", &threads_, "N",
                   "Threads for host kernels and the simulator; one for each core by default");
@@ -43,16 +67,21 @@ class Run : public Command {
     if (threads_ < 0) throw InputError("--threads cannot be negative");
     if (tolerance_ && !(*tolerance_ >= 0)) throw InputError("--tolerance cannot be negative");
     const std::shared_ptr<const Model> model = device_.load(folder_);
+    refuse_overwrites(model->manifest());
     Session session(model, {.threads = threads_});
-    set_inputs(session);
+    const bool is_made_up = set_inputs(session) > 0 && inputs_.arguments().empty();
     set_states(session);
-    // Before the run, which may be long, and before -o, which may name the same file.
+    // Before the run, which may be long.
     std::vector<Tensor> expected;
     if (!expect_.empty()) expected = read_expected(expect_, model->output_names());
 
     RunReport report = run_repeatedly(session);
     if (!output_.empty()) write_tensors(output_, report.outputs);
-    if (!state_.empty()) write_tensors(state_, session.states());
+    if (!state_.empty() && is_made_up) {
+      notice(fmt::format("{} is not written, since the inputs are random", state_));
+    } else if (!state_.empty()) {
+      write_tensors(state_, session.states());
+    }
     if (profile_ || !trace_.empty()) {
       std::vector<LaunchProfile> launches = session.profile();
       if (!trace_.empty()) write_file_atomically(trace_, chrome_trace(*model, launches));
@@ -64,10 +93,30 @@ class Run : public Command {
   }
 
  private:
-  void set_inputs(Session& session) const {
-    for (NamedTensor& input : inputs_.load(session.model().manifest().inputs)) {
-      session.set_input(input.name, std::move(input.tensor));
+  void refuse_overwrites(const manifest::Manifest& manifest) const {
+    const std::array<FileOption, 3> written = {
+        {{"--state", state_}, {"-o", output_}, {"--trace", trace_}}};
+    std::vector<FileOption> used = {{"--expect", expect_},
+                                    {"the artifact", fs::path(folder_) / manifest::kManifestFile},
+                                    {"the artifact", fs::path(folder_) / manifest::kWeightsFile}};
+    for (const std::string& argument : inputs_.arguments()) {
+      used.push_back({"-i", file_of_input(argument, manifest.inputs)});
     }
+    for (const FileOption& file : written) {
+      for (const FileOption& other : used) {
+        if (!is_same_file(file.path, other.path)) continue;
+        throw InputError("{0} {1} would replace the file of {2}; give {0} another", file.option,
+                         file.path.string(), other.option);
+      }
+      used.push_back(file);
+    }
+  }
+
+  // Returns how many it set.
+  size_t set_inputs(Session& session) const {
+    std::vector<NamedTensor> inputs = inputs_.load(session.model().manifest().inputs);
+    for (NamedTensor& input : inputs) session.set_input(input.name, std::move(input.tensor));
+    return inputs.size();
   }
 
   void set_states(Session& session) const {
@@ -83,7 +132,11 @@ class Run : public Command {
     RunReport report;
     std::vector<double> latencies;
     session.prepare();
+    // A state file advances by one step, however often that step is timed.
+    std::vector<NamedTensor> start_of_step;
+    if (!state_.empty() && repeat_ > 1) start_of_step = session.states();
     for (int run = 0; run < repeat_; ++run) {
+      for (const NamedTensor& state : start_of_step) session.set_state(state.name, state.tensor);
       const Clock::time_point start = Clock::now();
       report.stats = session.run();
       latencies.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
@@ -108,7 +161,7 @@ class Run : public Command {
       const double allowed =
           tolerance_.value_or(default_tolerance(manifest.precision, tensor.dtype()));
       const Comparison& comparison =
-          report.comparisons.emplace_back(compare_tensors(tensor, expected[index], allowed));
+          report.comparisons.emplace_back(compare_with_reference(tensor, expected[index], allowed));
       if (comparison.matches) continue;
       notice(fmt::format("output '{}' is not as expected: {}", name, comparison.summary));
       matches = false;

@@ -131,6 +131,12 @@ std::vector<NamedTensor> read_inputs(std::span<const std::string> arguments,
   return tensors;
 }
 
+std::filesystem::path file_of_input(const std::string& argument,
+                                    std::span<const TensorSpec> inputs) {
+  const size_t separator = find_separator(argument, inputs);
+  return separator == std::string::npos ? argument : argument.substr(separator + 1);
+}
+
 bool convert_for_input(NamedTensor& given, std::span<const TensorSpec> inputs) {
   const auto spec = find_named(inputs, given.name);
   if (spec == inputs.end()) return false;

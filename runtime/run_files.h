@@ -15,6 +15,9 @@ namespace graphc {
 // if the model needs only one input.
 std::vector<NamedTensor> read_inputs(std::span<const std::string> arguments,
                                      std::span<const manifest::TensorSpec> inputs);
+// The file that one such argument names.
+std::filesystem::path file_of_input(const std::string& argument,
+                                    std::span<const manifest::TensorSpec> inputs);
 
 // NumPy's own types are seldom the model's. This turns f64 into f32, and i32 and i64 into each
 // other, and says whether it did. Throws InputError for a value outside the new type's range.

@@ -24,3 +24,11 @@ def compile_arguments(name: str) -> list[Path | str]:
     for link in case.get("links", []):
         arguments += ["--link", link]
     return arguments + list(case.get("flags", []))
+
+
+def write_graph(path: Path, parameters: str, *statements: str) -> Path:
+    """A text dump, as `print_readable` gives it."""
+    lines = ["class <lambda>(torch.nn.Module):", f"    def forward(self, {parameters}):"]
+    body = [" " * 8 + line.replace("aten.", "torch.ops.aten.") for line in statements]
+    path.write_text("\n".join(lines + body))
+    return path
