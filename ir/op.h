@@ -47,8 +47,8 @@ enum class Op : uint8_t {
   kAdd,
   kSub,
   kMul,
-  kDiv,  // integers truncate, and give 0 for a zero divisor
-  kRem,  // has the dividend's sign; integers give 0 for a zero divisor
+  kDiv,  // integers truncate, and a zero divisor fails the run
+  kRem,  // has the dividend's sign; an integer's zero divisor fails the run
   kPow,  // a negative integer exponent truncates, so only bases 1 and -1 give anything but 0
   kAtan2,
   kMin,  // NaN if either operand is; so is kMax

@@ -258,11 +258,12 @@ void Executor::count(const Operation& operation) {
 void Executor::check_fault(int kernel) const {
   if (std::exchange(*workspace_.fault_on_host(kernel), 0) == 0) return;
   const manifest::Kernel& failed = model_.manifest().kernels[kernel];
-  // The nodes are those of the first launch, so they would mislead if there are more.
   std::string nodes;
-  for (size_t node = 0; node < failed.nodes.size() && failed.launches == 1; ++node) {
+  for (size_t node = 0; node < failed.nodes.size(); ++node) {
     nodes += (node == 0 ? ", made from " : ", ") + failed.nodes[node];
   }
+  // The nodes are those of the first launch.
+  if (failed.launches > 1 && !nodes.empty()) nodes += ", or from a later repeat of these";
   throw InputError("{} (in the kernel {}{})", failed.fault_message, failed.name, nodes);
 }
 

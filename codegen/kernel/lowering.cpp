@@ -214,6 +214,11 @@ VariableId Lowering::lower_elementwise(const Request& request) {
     operands[0] = add(
         "bits", {"", node.operands[0].dtype(), level, false, false, Compute{Op::kCast, operands}});
   }
+  // The zeros that stand in for elements outside a padded tensor are nobody's divisors.
+  if (request.guard != kNone && program_.may_divide_by_zero({node.op, operands})) {
+    operands[1] = choose(request.guard, operands[1], literal(Scalar::from_int(dtype, 1)));
+    level = std::max(level, level_of(operands[1]));
+  }
   return add(info(node.op).name, {"", dtype, level, false, false, Compute{node.op, operands}});
 }
 

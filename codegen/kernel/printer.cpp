@@ -76,7 +76,7 @@ std::string Printer::load(const Variable& variable, const Load& load) {
                      declared_type(variable));
 }
 
-std::string Printer::compute(const Variable& variable, const Compute& compute) const {
+std::string Printer::compute(const Variable& variable, const Compute& compute) {
   const std::vector<VariableId>& ids = compute.operands;
   const DType first = program_.variables[ids[0]].dtype;
   if (compute.op == Op::kCast) return read(ids[0], variable.dtype);
@@ -96,6 +96,10 @@ std::string Printer::compute(const Variable& variable, const Compute& compute) c
   std::vector<std::string> operands;
   operands.reserve(ids.size());
   for (const VariableId id : ids) operands.push_back(read(id, arithmetic_type(first)));
+  if (program_.may_divide_by_zero(compute)) {
+    operands[1] = fmt::format("op::checked_divisor({}, {})", operands[1],
+                              signature_.fault("an integer is divided by zero"));
+  }
   return apply_operator(compute.op, arithmetic_type(first), operands);
 }
 
@@ -116,7 +120,8 @@ std::string Printer::definition(const Variable& variable) {
   if (const auto* checked = std::get_if<CheckedIndex>(&definition)) {
     std::string call = fmt::format("op::checked_index<{}>({}, {}, {})", signature_.index_type(),
                                    read(checked->index, program_.variables[checked->index].dtype),
-                                   signature_.index(checked->extent), signature_.fault());
+                                   signature_.index(checked->extent),
+                                   signature_.fault("an index is out of range"));
     if (checked->guard == kNone) return call;
     return fmt::format("{} ? {} : -1", read(checked->guard, DType::kBool), call);
   }

@@ -53,7 +53,7 @@ class Printer {
   std::string reference(const Variable& variable) const;
   std::string definition(const Variable& variable);
   std::string load(const Variable& variable, const Load& load);
-  std::string compute(const Variable& variable, const Compute& compute) const;
+  std::string compute(const Variable& variable, const Compute& compute);
   std::string inside(const Inside& inside);
   std::string declared_type(const Variable& variable) const;
 

@@ -22,4 +22,15 @@ std::vector<VariableId> Program::loads_behind(VariableId id) const {
   return loads;
 }
 
+bool Program::may_divide_by_zero(const Compute& compute) const {
+  if (compute.op != Op::kDiv && compute.op != Op::kRem) return false;
+  const Variable& divisor = variables[compute.operands[1]];
+  if (is_float(divisor.dtype)) return false;
+  if (const auto* size = std::get_if<IndexValue>(&divisor.definition)) {
+    return !provably_less(0, size->expression);
+  }
+  const auto* literal = std::get_if<Literal>(&divisor.definition);
+  return literal == nullptr || literal->value.bits() == 0;
+}
+
 }  // namespace graphc::kernel

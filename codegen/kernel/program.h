@@ -89,6 +89,8 @@ struct Program {
   // The loads that a variable chooses among by position alone, as a concatenation does. Empty if it
   // is anything but a load or such a choice.
   std::vector<VariableId> loads_behind(VariableId id) const;
+  // Whether it divides integers by something that is not known to differ from zero.
+  bool may_divide_by_zero(const Compute& compute) const;
 };
 
 // The type that arithmetic on a type is done in.

@@ -127,8 +127,10 @@ std::string Signature::index_operand(Size expression) {
       expression, [&](const SizeAtom& atom) { return print_atom(atom); }, " * ");
 }
 
-std::string_view Signature::fault() {
-  has_fault_ = true;
+std::string_view Signature::fault(std::string_view cause) {
+  if (fault_causes_.find(cause) == std::string::npos) {
+    fault_causes_.append(fault_causes_.empty() ? "" : ", or ").append(cause);
+  }
   return "fault";
 }
 
@@ -157,7 +159,7 @@ std::vector<Parameter> Signature::parameters() const {
     parameters.push_back(
         {"Divisor", divisor_name(position), size.is_symbol() ? "" : size.to_string()});
   }
-  if (has_fault_) parameters.push_back({"int*", "fault", ""});
+  if (!fault_causes_.empty()) parameters.push_back({"int*", "fault", ""});
   if (scratch_bytes_ > 0) parameters.push_back({"void*", "scratch", ""});
   return parameters;
 }
@@ -179,7 +181,7 @@ void Signature::describe(manifest::Kernel& kernel) const {
   kernel.divisors = divisors_;
   kernel.scratch_bytes = scratch_bytes_;
   kernel.wide_index = wide_index_;
-  if (has_fault_) kernel.fault_message = "an index is out of range";
+  kernel.fault_message = fault_causes_;
 }
 
 }  // namespace graphc::kernel

@@ -31,7 +31,7 @@ class Signature {
 
   std::string index(Size expression);
   std::string index_operand(Size expression);  // safe beside any operator
-  std::string_view fault();
+  std::string_view fault(std::string_view cause);
   std::string_view scratch(int64_t bytes);
 
   // Records that an index variable must hold this.
@@ -61,7 +61,7 @@ class Signature {
   std::vector<Size> sizes_;
   std::vector<Size> divisors_;
   std::vector<std::optional<Size>> extremes_;
-  bool has_fault_ = false;
+  std::string fault_causes_;
   int64_t scratch_bytes_ = 0;
 };
 

@@ -267,6 +267,12 @@ GRAPHC_INLINE Index checked_index(T index, Index extent, int* fault) {
   return -1;
 }
 
+template <typename T>
+GRAPHC_INLINE T checked_divisor(T divisor, int* fault) {
+  if (divisor == 0) *fault = 1;
+  return divisor;
+}
+
 // Whether `a` sorts before `b`, with NaN as the largest value.
 template <bool kDescending, typename T>
 GRAPHC_INLINE bool sorts_before(T a, T b) {

@@ -72,7 +72,14 @@ Value Builder::binary(Op op, const Operand& a, const Operand& b) {
   const Value y = materialize(b, dtype);
   require_same_dtype(info(op).name, x, y);
   require_domain(op, info(op).domain, x);
-  return elementwise(op, {x, y}, info(op).compares ? DType::kBool : dtype);
+  const Value result = elementwise(op, {x, y}, info(op).compares ? DType::kBool : dtype);
+  // A quotient that is traced as a size may never reach the kernel that would check it.
+  if (op == Op::kDiv && is_integer(dtype) && !known_sizes(result).value_or(Shape()).empty()) {
+    for (const Size divisor : known_sizes(y).value_or(Shape())) {
+      require(1 - is_equal(divisor, 0), "an integer is divided by zero");
+    }
+  }
+  return result;
 }
 
 Value Builder::select(Value condition, const Operand& if_true, const Operand& if_false) {

@@ -80,9 +80,14 @@ T negate(T x) {
 }
 
 template <std::integral T>
+T checked_divisor(T y) {
+  if (y == 0) throw InputError("an integer is divided by zero");
+  return y;
+}
+
+template <std::integral T>
 T divide(T x, T y) {
-  if (y == 0) return 0;
-  return is_minus_one(y) ? negate(x) : x / y;
+  return is_minus_one(y) ? negate(x) : x / checked_divisor(y);
 }
 
 template <std::integral T>
@@ -109,7 +114,7 @@ void apply_specific(Op op, DType dtype, const Chunk<T>& chunk) {
     case Op::kNot: return chunk.unary([&](T x) { return x ^ all_ones; });
     case Op::kDiv: return chunk.binary(divide<T>);
     case Op::kRem:
-      return chunk.binary([](T x, T y) { return y == 0 || is_minus_one(y) ? 0 : x % y; });
+      return chunk.binary([](T x, T y) { return is_minus_one(y) ? 0 : x % checked_divisor(y); });
     case Op::kPow: return chunk.binary(power<T>);
     case Op::kAnd: return chunk.binary([](T x, T y) { return x & y; });
     case Op::kOr: return chunk.binary([](T x, T y) { return x | y; });

@@ -14,8 +14,7 @@ void add_indexed_axis(const Tensor& indices, int64_t extent, int64_t stride, Ext
   const int64_t lowest = is_signed_integer(indices.dtype()) ? -extent : 0;
   for (size_t i = 0; i < values.size(); ++i) {
     if (values[i] < lowest || values[i] >= extent) {
-      throw InputError("index {} is out of range for an axis of size {}", indices.at(i).to_string(),
-                       extent);
+      throw InputError("index {} is out of range for an axis of size {}", values[i], extent);
     }
     positions[i] += (values[i] < 0 ? values[i] + extent : values[i]) * stride;
   }
