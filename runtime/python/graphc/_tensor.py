@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 Array = NDArray[Any]
 
+# NumPy's own types are seldom the model's. The command line converts the same ones.
+_CONVERSIONS = {("float64", "float32"), ("int32", "int64"), ("int64", "int32")}
+
 
 @dataclass(frozen=True)
 class TensorSpec:
@@ -59,14 +62,30 @@ def _round_to_bfloat16(values: Array) -> Array:
     return np.where(np.isnan(values), 0x7FC0, nearest_even).astype(np.uint16)
 
 
+def _converted(array: Array, dtype: np.dtype[Any]) -> Array:
+    with np.errstate(over="ignore"):
+        result = array.astype(dtype)
+    lost = np.isinf(result) & np.isfinite(array) if dtype.kind == "f" else result != array
+    if lost.any():
+        raise OverflowError(f"it holds {array[lost].flat[0]}, which the model's {dtype} cannot")
+    return result
+
+
 def _as_array(value: Any, dtype: str) -> Array:
-    """An array keeps its type. Python's numbers take the model's, if they are of its kind."""
+    """An array mostly keeps its type. Python's numbers take the model's, if of its kind."""
     array = np.asarray(value)
-    if isinstance(value, np.ndarray | np.generic):
-        return array
     wanted = np.dtype("float32" if dtype == "bfloat16" else dtype)
-    fits = array.dtype.kind in {"b": "b", "f": "iuf"}.get(wanted.kind, "iu") or array.size == 0
-    return np.asarray(value, wanted) if fits else array
+    if isinstance(value, np.ndarray | np.generic):
+        fits = (array.dtype.name, dtype) in _CONVERSIONS
+    else:
+        fits = array.dtype.kind in {"b": "b", "f": "iuf"}.get(wanted.kind, "iu") or array.size == 0
+    return _converted(array, wanted) if fits else array
+
+
+def _host_view(tensor: CTensor) -> Array:
+    dtype, shape = DTYPES[tensor.dtype], shape_of(tensor)
+    memory = (ctypes.c_char * bytes_of(dtype, shape)).from_address(tensor.data or 0)
+    return np.frombuffer(memory, dtype).reshape(shape)
 
 
 def _from_numpy(value: Any, dtype: str) -> tuple[CTensor, object]:
@@ -86,13 +105,16 @@ def borrow(
     """`value` as the C API takes it, and the object that keeps its memory alive."""
     try:
         if isinstance(value, Tensor):
-            return value._borrow(session, stream), value
-        if not _dlpack.is_capsule(value):
-            if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
-                return _from_numpy(value, spec.dtype)
-            value = _dlpack.capsule_of(value, stream)
-        tensor = CTensor()
-        library().graphc_tensor_from_dlpack(session.model._handle, _dlpack.tensor_in(value), tensor)
+            tensor = value._borrow(session, stream)
+        else:
+            if not _dlpack.is_capsule(value):
+                if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+                    return _from_numpy(value, spec.dtype)
+                value = _dlpack.capsule_of(value, stream)
+            tensor, model = CTensor(), session.model._handle
+            library().graphc_tensor_from_dlpack(model, _dlpack.tensor_in(value), tensor)
+        if tensor.memory == HOST and (DTYPES[tensor.dtype], spec.dtype) in _CONVERSIONS:
+            return _from_numpy(_host_view(tensor), spec.dtype)
     except (ValueError, OverflowError, BufferError) as error:
         raise InputError(f"'{spec.name}': {error}") from None
     return tensor, value

@@ -72,7 +72,20 @@ def test_inputs_come_in_many_forms(model):
     expected = only(model.run({"x": X}))
     for form in (X.tolist(), np.asfortranarray(X), X.astype(">f4"), frozen, misaligned):
         np.testing.assert_array_equal(only(model.run({"x": form})), expected)
-    np.testing.assert_array_equal(only(model.run({"x": OnlyDLPack(X)})), expected)
+    for form in (OnlyDLPack(X), X.astype(np.float64), OnlyDLPack(X.astype(np.float64))):
+        np.testing.assert_array_equal(only(model.run({"x": form})), expected)
+
+
+def test_integers_are_converted_and_never_wrapped(build):
+    graph = "(int32[n] x, int64[n] y) => (int32[n] a, int64[n] b) { a = Neg(x)  b = Neg(y) }"
+    model = build(onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 18]> g ' + graph))
+    small = np.int32([7])
+    outputs = model.run({"x": np.int64([2**31 - 1]), "y": small})
+    assert [value.item() for value in outputs.values()] == [1 - 2**31, -7]
+    large = np.int64([2**32 + 5])
+    for form in (large, [large[0]], large.tolist(), [np.array(large[0])], OnlyDLPack(large)):
+        with pytest.raises(package.InputError, match="'x': it holds 4294967301"):
+            model.run({"x": form, "y": small})
 
 
 @pytest.mark.parametrize(
@@ -81,7 +94,8 @@ def test_inputs_come_in_many_forms(model):
         ({}, "'x' is missing"),
         ({"x": X, "y": X}, "no input 'y'; it has x"),
         (X, "by name: x"),
-        ({"x": X.astype(np.float64)}, "f64"),
+        ({"x": X.astype(np.float16)}, "f16"),
+        ({"x": X.astype(np.float64) * 1e300}, "which the model's float32 cannot"),
         ({"x": X.astype(np.complex64)}, "no element type complex64"),
         ({"x": [[1, 2], [3]]}, "'x'"),
         ({"x": X[:, :3]}, r"\[5, 3\]"),
@@ -112,7 +126,12 @@ def test_outputs_go_where_the_caller_allocates(model):
     session, target = model.session(), np.zeros((5, 4), np.float32)
     assert only(session.run_on_device({"x": X}, lambda spec, shape: target)) is target
     np.testing.assert_array_equal(target, only(model.run({"x": X})))
-    for unfit in (target[:4], target.astype(np.int32), np.asfortranarray(target)):
+    for unfit in (
+        target[:4],
+        target.astype(np.int32),
+        target.astype(np.float64),
+        np.asfortranarray(target),
+    ):
         with pytest.raises(package.InputError, match="dense, writable float32"):
             session.run_on_device({"x": X}, lambda spec, shape, unfit=unfit: unfit)
 
