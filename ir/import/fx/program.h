@@ -65,6 +65,7 @@ struct ProgramInput {
   Object value;
   // The graph reads it as an attribute, so subgraphs see it too. Users know it by its target.
   bool is_attribute = false;
+  bool is_persistent = true;  // a weight that the model's state dict has
 
   const std::string& user_name() const { return is_attribute ? target : record.name; }
   const std::string& model_name() const { return target.empty() ? record.name : target; }

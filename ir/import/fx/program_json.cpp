@@ -276,6 +276,8 @@ class ProgramReader {
       if (spec.kind == "parameter" || spec.kind == "buffer" || spec.kind == "tensor_constant") {
         input.role = Role::kWeight;
         spec.value.at(spec.kind + "_name").get_to(input.target);
+        input.is_persistent =
+            spec.kind != "tensor_constant" && spec.value.value("persistent", true);
       } else if (spec.kind == "token" || spec.kind == "custom_obj") {
         input.value = Unusable{"graphc cannot run operators with side effects or custom objects"};
       } else if (value.is<Name>()) {

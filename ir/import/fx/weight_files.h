@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,20 +17,29 @@ class WeightFiles {
   // safetensors, .npz or torch.save files, told by content. A later file wins.
   explicit WeightFiles(const std::vector<std::filesystem::path>& paths);
 
-  // Stores in each of the program's inputs the tensor that is meant for it. `prefix` is the
-  // graph's, such as "1.", if there are several.
+  // Stores in each of the program's inputs the tensor that is meant for it, or for a weight that it
+  // is tied to. `prefix` is the graph's, such as "1.", if there are several.
   void attach(Program& program, const std::string& prefix);
-  // Throws if files were given and nothing in them was attached.
+  // Throws if the files replaced nothing, or passed over a weight that they were meant for.
+  // Otherwise says which weights were kept, and which tensors were not used.
   void check_used() const;
 
  private:
-  const StoredTensor* find(const ProgramInput& input, const std::string& prefix) const;
+  // A weight that the graph reads, and that still has the value from the model's own file.
+  struct Kept {
+    std::string name;
+    std::vector<int64_t> sizes;
+  };
+
+  const StateDict::value_type* find(const ProgramInput& input, const std::string& prefix) const;
 
   bool given_ = false;
-  bool used_ = false;
   StateDict tensors_;
   std::map<std::string, std::string> keys_by_identifier_;
+  std::set<std::string> used_keys_;
   std::vector<std::string> wanted_;
+  std::vector<std::string> missing_;
+  std::vector<Kept> kept_;
 };
 
 // The identifier that torch.export makes of a name: "Layers.0.weight" gives layers_0_weight.
