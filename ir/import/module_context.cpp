@@ -111,7 +111,9 @@ Module ModuleContext::finish() {
   check_options_used();
   std::vector<Value> results;
   std::vector<std::string> names;
-  for (const NamedValue& output : outputs_.back()) {
+  std::vector<NamedValue>& outputs = outputs_.back();
+  outputs.insert(outputs.end(), written_inputs_.begin(), written_inputs_.end());
+  for (const NamedValue& output : outputs) {
     if (!output.value) continue;
     names.push_back(as_utf8(output.name));
     results.push_back(output.value);
@@ -284,10 +286,9 @@ void ModuleContext::update_input(const std::string& name, Value value) {
     outputs_[link->from_graph][linked_position(*link)].value = value;
     return;
   }
-  notice(
-      fmt::format("the model writes to its input '{}', and graphc leaves the caller's tensor as "
-                  "it is; return the new value, or make the tensor a buffer, to keep it",
-                  prefix_ + name));
+  written_inputs_.push_back({prefix_ + name + "_updated", value});
+  notice(fmt::format("the model writes to its input '{}', so the new value is a further output",
+                     prefix_ + name));
 }
 
 void ModuleContext::output(const std::string& name, Value value) {

@@ -75,6 +75,7 @@ class ModuleContext final : public ImportContext {
   std::vector<std::vector<NamedValue>> outputs_;  // of each graph so far
   std::string prefix_;                            // "1." for the second of several graphs
   std::vector<std::string> graph_inputs_;         // linked ones too
+  std::vector<NamedValue> written_inputs_;        // their new values, from every graph
   std::set<std::string> declared_inputs_;
   std::set<std::string> used_shape_options_;
 

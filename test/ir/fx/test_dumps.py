@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from support.fx_cases import CASES, compile_arguments
+from support.fx_cases import CASES, compile_arguments, write_graph
 from support.models import ModelBuilder
 from support.tool import assert_close
 
@@ -37,13 +37,6 @@ def test_saving_and_pasting_change_nothing(graphc, tmp_path, name):
     for variation, change in VARIATIONS.items():
         (tmp_path / variation).write_bytes(change(dump.read_text()))
         assert graphc("inspect", tmp_path / variation, *options, "--ir").stdout == expected
-
-
-def write_graph(path, parameters, *statements):
-    lines = ["class <lambda>(torch.nn.Module):", f"    def forward(self, {parameters}):"]
-    body = [" " * 8 + line.replace("aten.", "torch.ops.aten.") for line in statements]
-    path.write_text("\n".join(lines + body))
-    return path
 
 
 def refusal(graphc, tmp_path, *arguments):
@@ -157,3 +150,16 @@ def test_random_numbers_differ_between_nodes_and_runs(graphc, tmp_path):
     assert abs((kept == 0).mean() - 0.25) < 0.03
     assert abs(kept.mean() - 1) < 0.05
     assert sorted(order) == list(range(50)) != list(order)
+
+
+def test_written_inputs_of_every_graph_follow_the_outputs(graphc, tmp_path):
+    write = ["v = aten.slice.Tensor(cache, 0, 0, 1)", "w = aten.add_.Tensor(v, 5)"]
+    first = write_graph(tmp_path / "0.py", 'cache: "f32[2]"', *write, "return (w,)")
+    write = ["c = aten.copy_.default(total, y)", "z = aten.neg.default(y)", "return (z,)"]
+    second = write_graph(tmp_path / "1.py", 'y: "f32[1]", total: "f32[1]"', *write)
+    out = tmp_path / "out"
+    graphc("compile", first, second, "--link", "1.y=0.0", "-o", out, "--target", "cpu")
+    np.savez(tmp_path / "in.npz", **{"0.cache": np.float32([1, 2]), "1.total": np.float32([0])})
+    graphc("run", out, "-i", tmp_path / "in.npz", "-o", tmp_path / "out.npz")
+    outputs = [(name, value.tolist()) for name, value in np.load(tmp_path / "out.npz").items()]
+    assert outputs == [("z", [-6]), ("0.cache_updated", [6, 2]), ("1.total_updated", [6])]
