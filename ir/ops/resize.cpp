@@ -1,10 +1,13 @@
 // Each axis is resized in turn. Source coordinates are exact fractions of sizes wherever the scale
-// is known, so ties never depend on rounding, and a nearest resize is only a view.
+// is known. A nearest resize is then only a view, unless floats would pick other pixels.
 #include "ir/ops/resize.h"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "core/error.h"
+#include "ir/evaluator.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
 
@@ -16,12 +19,13 @@ struct Fraction {
   Size denominator = 1;
 };
 
-// The first convergent of the scale's continued fraction that rounds to it: 0.7f is 7/10.
-std::optional<Fraction> known_fraction(Builder& b, Value scale) {
-  const std::optional<Tensor> known = b.known_tensor(scale);
-  if (!known) return std::nullopt;
-  const double value = known->at(0).as_double();
+void check_scale(double value) {
   if (!(value > 1e-9 && value < 1e9)) throw InputError("{} is not a usable scale", value);
+}
+
+// The first convergent of the scale's continued fraction that rounds to it: 0.7f is 7/10.
+Fraction simplest_fraction(double value) {
+  check_scale(value);
   double numerators[] = {1, 0};
   double denominators[] = {0, 1};
   for (double rest = value;; rest = 1 / (rest - std::floor(rest))) {
@@ -34,6 +38,28 @@ std::optional<Fraction> known_fraction(Builder& b, Value scale) {
       return Fraction{static_cast<int64_t>(numerators[0]), static_cast<int64_t>(denominators[0])};
     }
   }
+}
+
+std::optional<Fraction> known_fraction(Builder& b, Value scale) {
+  const std::optional<Tensor> known = b.known_tensor(scale);
+  return known ? std::optional(simplest_fraction(known->at(0).as_double())) : std::nullopt;
+}
+
+int64_t rounded_product(int64_t size, Scalar scale) {
+  const double factor = Scalar::from_int(scale.dtype(), size).as_double();
+  return Scalar::from_double(scale.dtype(), factor * scale.as_double()).as_int();
+}
+
+// The scale is p / q, rounded. If it was rounded down, its product with a multiple of q may fall
+// just short of a whole number. Floats are spaced evenly between powers of two, so the last product
+// before each power is the likeliest to.
+bool may_fall_short(Size size, Scalar scale, int64_t p, int64_t q) {
+  const int64_t last_power = int64_t{1} << (scale.dtype() == DType::kF64 ? 32 : 22);
+  for (int64_t power = 1; power <= last_power; power *= 2) {
+    const int64_t multiple = std::min(power / p, size.range().max / q);
+    if (rounded_product(multiple * q, scale) < multiple * p) return true;
+  }
+  return false;
 }
 
 Fraction size_ratio(Size output, Size input) {
@@ -74,7 +100,7 @@ class AxisResizer {
         axis_(normalize_axis(axis.axis, x.rank())),
         input_(x.size(axis_)),
         output_(axis.size),
-        real_(x.dtype() == DType::kF64 ? DType::kF64 : DType::kF32),
+        real_(x.dtype() == DType::kF64 && !mode.in_floats ? DType::kF64 : DType::kF32),
         scale_(axis.scale ? known_fraction(b, axis.scale) : size_ratio(output_, input_)) {}
 
   Value run() {
@@ -83,7 +109,7 @@ class AxisResizer {
     if (same_grid && !crops) return x_;
     b_.require(is_less_equal(is_less(0, output_), input_), "an empty axis cannot be resized");
     const bool nearest = mode_.interpolation == Interpolation::kNearest;
-    if (scale_ && !crops) {
+    if (scale_ && !crops && (!nearest || !mode_.in_floats || floats_are_exact())) {
       const ExactMap map = exact_map(mode_.coordinate, input_, output_, *scale_);
       if (nearest) return nearest_view(map);
       const auto position = [&](const Shape& at) { return map.step * at[0] + map.offset; };
@@ -92,6 +118,35 @@ class AxisResizer {
       const Value base = b_.index_tensor({output_}, whole);
       return filtered(base, b_.div(b_.index_tensor({output_}, part, real_), map.denominator));
     }
+    return by_coordinates();
+  }
+
+ private:
+  // A quotient of two floats is exact if it can be, so a scale such as 3 or 1.5 rounds no tie.
+  bool floats_are_exact() const {
+    const auto is_power_of_two = [](Size size) {
+      return std::has_single_bit(static_cast<uint64_t>(size.constant().value_or(0)));
+    };
+    const bool scale_is_exact =
+        scale_->numerator.is_constant() && is_power_of_two(scale_->denominator);
+    if (mode_.coordinate == SourceCoordinate::kAlignCorners) return true;
+    if (scale_is_exact && mode_.coordinate != SourceCoordinate::kHalfPixelSymmetric) return true;
+    const auto way = [&](bool in_floats) {
+      return [this, in_floats](Builder& b, Value pixels) {
+        ResizedAxis axis{0, output_};
+        if (request_.scale) axis.scale = b.constant(*b_.known_tensor(request_.scale));
+        ResizeMode exact = mode_;
+        exact.in_floats = false;
+        AxisResizer resizer(b, pixels, axis, exact);
+        return in_floats ? resizer.by_coordinates() : resizer.run();
+      };
+    };
+    return pick_alike(input_, output_, way(false), way(true)).value_or(false);
+  }
+
+  Value by_coordinates() {
+    const bool crops = mode_.coordinate == SourceCoordinate::kCrop;
+    const bool nearest = mode_.interpolation == Interpolation::kNearest;
     const Value source = crops ? cropped_coordinates() : scaled_coordinates();
     const Value whole = nearest ? rounded(source) : b_.unary(Op::kFloor, source);
     const Value base = b_.cast(whole, DType::kI64);
@@ -102,7 +157,6 @@ class AxisResizer {
     return b_.select(inside, result, b_.fill(result.dtype(), mode_.extrapolation));
   }
 
- private:
   Value nearest_view(const ExactMap& map) {
     Shape shape = x_.shape();
     shape[axis_] = output_;
@@ -138,7 +192,6 @@ class AxisResizer {
     return b_.div(b_.size_scalar(output_, real_), input_);
   }
 
-  // For a scale that arrives when the model runs.
   Value scaled_coordinates() {
     const Value at = b_.iota({output_}, 0, real_);
     if (mode_.coordinate == SourceCoordinate::kAsymmetric) return b_.div(at, scale());
@@ -152,7 +205,13 @@ class AxisResizer {
     if (mode_.coordinate == SourceCoordinate::kHalfPixelOrZero) {
       return b_.mul(source, is_less(1, output_));
     }
-    return b_.add(source, b_.mul(b_.sub(input_, b_.div(output_, scale())), 0.5));
+    const Value covered = b_.div(output_, b_.mul(scale(), input_));
+    const Value offset = b_.mul(b_.mul(b_.sub(1, covered), input_), 0.5);
+    if (!mode_.in_floats) return b_.add(source, offset);
+    // ONNX Runtime rounds only the offset and the sum.
+    const auto wide = [&](Value x) { return b_.cast(x, DType::kF64); };
+    const Value wide_centre = b_.div(b_.add(wide(at), 0.5), wide(scale()));
+    return b_.cast(b_.sub(b_.add(wide(offset), wide_centre), 0.5), real_);
   }
 
   Value cropped_coordinates() {
@@ -233,11 +292,42 @@ Value resize(Builder& b, Value x, const std::vector<ResizedAxis>& axes, const Re
   return b.cast(x, dtype);
 }
 
-Size scaled_size(Builder& b, Size size, Value scale) {
-  if (const auto known = known_fraction(b, scale)) {
-    return floor_div(size * known->numerator, known->denominator);
+std::optional<bool> pick_alike(Size input, Size output, const Resampling& first,
+                               const Resampling& second) {
+  constexpr int64_t kLongest = 1 << 20;
+  for (const Size size : {input, output}) {
+    if (size.constant().value_or(kUnbounded) > kLongest) return std::nullopt;
   }
-  return b.read_sizes(b.cast(b.mul(scale, size), DType::kI64), {0, kUnbounded}).front();
+  Builder b;
+  const Value positions = b.iota({input}, 0);
+  const std::vector<Tensor> picked =
+      evaluate(*b.finish({first(b, positions), second(b, positions)}), {});
+  return picked[0] == picked[1];
+}
+
+std::optional<Size> scaled_size(Size size, Scalar scale) {
+  constexpr int64_t kFinestFraction = 1024;
+  if (size.is_constant()) return rounded_product(size.value(), scale);
+  const Fraction fraction = simplest_fraction(scale.as_double());
+  const int64_t p = fraction.numerator.value();
+  const int64_t q = fraction.denominator.value();
+  const double quotient = static_cast<double>(p) / static_cast<double>(q);
+  const bool is_simple =
+      q <= kFinestFraction && Scalar::from_double(scale.dtype(), quotient) == scale;
+  if (!is_simple || may_fall_short(size, scale, p, q)) return std::nullopt;
+  return floor_div(size * p, q);
+}
+
+Size scaled_size(Builder& b, Size size, Value scale) {
+  Range range = {0, kUnbounded};
+  if (const auto known = b.known_tensor(scale)) {
+    const Scalar factor = known->at(0);
+    check_scale(factor.as_double());
+    if (const auto scaled = scaled_size(size, factor)) return *scaled;
+    range.min = rounded_product(std::max<int64_t>(size.range().min, 0), factor);
+    if (size.range().max != kUnbounded) range.max = rounded_product(size.range().max, factor);
+  }
+  return b.read_sizes(b.cast(b.mul(scale, size), DType::kI64), range).front();
 }
 
 Value cubic_weight(Builder& b, Value distance, double coefficient) {

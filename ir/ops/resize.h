@@ -36,12 +36,22 @@ struct ResizeMode {
   double cubic_coefficient = -0.75;
   bool antialias = false;        // stretches the filter when shrinking
   bool exclude_outside = false;  // drops taps outside the input; otherwise they repeat the edge
+  bool in_floats = false;        // nearest pixels follow from f32 arithmetic, as in ONNX Runtime
   double extrapolation = 0;      // for kCrop, outside the input
 };
 
 Value resize(Builder& b, Value x, const std::vector<ResizedAxis>& axes, const ResizeMode& mode);
 
-// floor(size * scale). A constant scale counts as the simplest fraction that rounds to it.
+// Whether two ways to resample an axis pick the same pixels. Each is given their positions, with a
+// builder of its own. None if the sizes are not fixed, or too large to try.
+using Resampling = std::function<Value(Builder&, Value)>;
+std::optional<bool> pick_alike(Size input, Size output, const Resampling& first,
+                               const Resampling& second);
+
+// floor(size * scale), with the product rounded to the scale's type: 90 * 0.7 gives 62 in f64. The
+// first gives none if that is no expression of sizes, and the second then reads it when the model
+// runs.
+std::optional<Size> scaled_size(Size size, Scalar scale);
 Size scaled_size(Builder& b, Size size, Value scale);
 
 enum class GridPadding : uint8_t { kZeros, kBorder, kReflection };

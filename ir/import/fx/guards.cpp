@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/terminal.h"
+#include "ir/import/fx/numbers.h"
 #include "ir/import/fx/weight_files.h"
 #include "ir/import/option_syntax.h"
 
@@ -40,8 +41,7 @@ class GuardReader {
   std::optional<Size> condition(const std::string& guard) {
     mentioned_.clear();
     try {
-      const auto resolver = [&](const Expression& part) { return resolve(part); };
-      return evaluate(b_, parse_expression(guard), resolver).integer();
+      return value_of(parse_expression(guard)).integer();
     } catch (const InputError&) {
       return std::nullopt;
     }
@@ -50,8 +50,27 @@ class GuardReader {
   const std::vector<std::string>& mentioned() const { return mentioned_; }
 
  private:
+  Object value_of(const Expression& expression) {
+    const auto resolver = [&](const Expression& part) { return resolve(part); };
+    return evaluate(b_, expression, resolver, /*may_read_back=*/true);
+  }
+
+  // A scaled size may have to be read from the device, and many guards repeat it.
+  Object truncated(const Object& number) {
+    const auto* symbolic = number.get<SymbolicFloat>();
+    const auto compute = [&] { return apply_number_function(b_, "trunc", {number}, true); };
+    if (symbolic == nullptr || !symbolic->product) return compute();
+    const auto [entry, is_new] =
+        truncated_[symbolic->product->first].try_emplace(symbolic->product->second);
+    if (is_new) entry->second = compute();
+    return entry->second;
+  }
+
   std::optional<Object> resolve(const Expression& expression) {
     if (const auto path = access_path(expression)) return input_at(*path);
+    if (expression.calls("math.trunc") && expression.parts.size() == 1) {
+      return truncated(value_of(expression.parts[0]));
+    }
     // L['x'].size()[1]
     if (!expression.calls(kGetItem) || expression.parts.size() != 2) return std::nullopt;
     const Expression& method = expression.parts[0];
@@ -90,6 +109,7 @@ class GuardReader {
   const Bindings& values_;
   std::vector<std::string> user_inputs_;
   std::vector<std::string> mentioned_;
+  std::unordered_map<Size, std::map<double, Object>> truncated_;
 };
 
 // Names the input that has this size, if one does.

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/error.h"
+#include "ir/ops/resize.h"
 
 namespace graphc::fx {
 namespace {
@@ -141,6 +142,15 @@ std::optional<Ratio> combine_ratios(std::string_view name, const Ratio& x, const
   return numerator ? std::optional(Ratio{*numerator, common}) : std::nullopt;
 }
 
+std::optional<std::pair<Size, double>> size_times_constant(const Object& size,
+                                                           const Object& factor) {
+  const std::optional<Ratio> ratio = exact_fraction(size);
+  const double constant = factor.constant().value_or(0);
+  const bool fits = ratio && ratio->denominator == 1 && provably_less_equal(0, ratio->numerator) &&
+                    constant > 1e-9 && constant < 1e9;
+  return fits ? std::optional(std::pair(ratio->numerator, constant)) : std::nullopt;
+}
+
 class Calculator {
  public:
   Calculator(Builder& b, bool may_read_back) : b_(b), may_read_back_(may_read_back) {}
@@ -163,12 +173,20 @@ class Calculator {
     if (name == "and_" || name == "or_" || name == "xor") return logical(name, x, y);
     if (compare_sizes(name, 0, 0)) return compare(name, x, y);
     if (x.integer() && y.integer()) {
+      // Only the program's own arithmetic, and not the sizes that the file records.
+      if (may_read_back_ && (name == "floordiv" || name == "mod" || name == "truediv")) {
+        b_.require(1 - is_equal(*y.integer(), 0), "an integer is divided by zero");
+      }
       if (const auto size = combine_sizes(name, *x.integer(), *y.integer())) return *size;
     }
     const auto left = exact_fraction(x);
     const auto right = exact_fraction(y);
     Object result = as_float(combine_reals(name, real(x), real(y)),
                              left && right ? combine_ratios(name, *left, *right) : std::nullopt);
+    if (const auto* symbolic = result.get<SymbolicFloat>(); symbolic && name == "mul") {
+      const auto product = x.constant() ? size_times_constant(y, x) : size_times_constant(x, y);
+      return SymbolicFloat{symbolic->value, symbolic->ratio, product};
+    }
     const bool is_integer_power =
         name == "pow" && x.integer() && y.integer() && provably_less_equal(0, *y.integer());
     return is_integer_power ? rounded(Op::kRound, result) : result;
@@ -208,6 +226,13 @@ class Calculator {
   Object rounded(Op op, const Object& x) {
     if (x.integer()) return *x.integer();
     const auto* symbolic = x.get<SymbolicFloat>();
+    if (symbolic && !symbolic->ratio && symbolic->product &&
+        (op == Op::kFloor || op == Op::kTrunc)) {
+      const auto [size, factor] = *symbolic->product;
+      const Scalar scale = Scalar::from_double(DType::kF64, factor);
+      if (may_read_back_) return ops::scaled_size(b_, size, b_.fill(scale));
+      if (const auto scaled = ops::scaled_size(size, scale)) return *scaled;
+    }
     if (!symbolic || !symbolic->ratio || op == Op::kRound) {
       return read(b_.cast(b_.unary(op, real(x)), DType::kI64));
     }

@@ -31,6 +31,8 @@ struct SymbolicFloat {
 
   Value value;                 // an f64 scalar
   std::optional<Ratio> ratio;  // if it is a quotient of sizes, so that rounding it gives a size
+  std::optional<std::pair<Size, double>> product =
+      {};  // likewise, if it is a size times a constant
 };
 
 // A tensor in Memory, where it may share its elements with others.

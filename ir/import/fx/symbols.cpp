@@ -19,7 +19,8 @@ bool is_data_dependent(const std::string& name) {
 
 }  // namespace
 
-Object evaluate(Builder& b, const Expression& expression, const Resolver& resolve) {
+Object evaluate(Builder& b, const Expression& expression, const Resolver& resolve,
+                bool may_read_back) {
   if (std::optional<Object> resolved = resolve(expression)) return std::move(*resolved);
   if (expression.kind == Kind::kLiteral) return expression.literal;
   if (expression.kind == Kind::kName) {
@@ -29,14 +30,14 @@ Object evaluate(Builder& b, const Expression& expression, const Resolver& resolv
   }
   List operands;
   for (const Expression& part : expression.parts) {
-    if (part.keyword.empty()) operands.push_back(evaluate(b, part, resolve));
+    if (part.keyword.empty()) operands.push_back(evaluate(b, part, resolve, may_read_back));
   }
   if (expression.kind == Kind::kList) return operands;
   // SymPy writes Float('0.5', precision=53).
   if (expression.calls("Float") && operands.size() == 1 && operands[0].is<std::string>()) {
     return evaluate(b, parse_expression(*operands[0].get<std::string>()), resolve);
   }
-  return apply_number_function(b, expression.text, operands, /*may_read_back=*/false);
+  return apply_number_function(b, expression.text, operands, may_read_back);
 }
 
 std::optional<std::string> symbol_name(const Expression& expression) {

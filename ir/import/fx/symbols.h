@@ -15,8 +15,9 @@ namespace graphc::fx {
 
 // Has the first try at each part of an expression.
 using Resolver = std::function<std::optional<Object>(const Expression&)>;
-// Never makes the model read a value back. Throws InputError.
-Object evaluate(Builder& b, const Expression& expression, const Resolver& resolve);
+// Throws InputError, also if the model would have to read a value back and may not.
+Object evaluate(Builder& b, const Expression& expression, const Resolver& resolve,
+                bool may_read_back = false);
 
 // The symbol that an expression is: s0, or Symbol('s0', ...).
 std::optional<std::string> symbol_name(const Expression& expression);

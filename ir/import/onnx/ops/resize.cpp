@@ -40,6 +40,7 @@ ops::ResizeMode mode_of(const Call& n) {
                        {"round_prefer_ceil", NearestRounding::kRoundHalfUp},
                        {"floor", NearestRounding::kFloor},
                        {"ceil", NearestRounding::kCeil}});
+  mode.in_floats = mode.interpolation == Interpolation::kNearest;
   mode.cubic_coefficient = n.real("cubic_coeff_a", -0.75);
   mode.antialias = n.flag("antialias");
   mode.exclude_outside = n.flag("exclude_outside");
@@ -104,6 +105,7 @@ Value upsample(Builder& b, const Call& n) {
           : b.cast(b.constant(Tensor::from_vector(DType::kF64, {std::ssize(listed)}, listed)),
                    DType::kF32);
   ops::ResizeMode mode{mode_of(n).interpolation, SourceCoordinate::kAsymmetric};
+  mode.in_floats = mode.interpolation == Interpolation::kNearest;
   for (const ops::ResizedAxis& axis : by_scales(b, x, axes_of(b, n), scales)) {
     const auto resized = [&](NearestRounding rounding) {
       mode.rounding = rounding;
