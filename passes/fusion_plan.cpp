@@ -118,8 +118,10 @@ class Planner {
     if (!formula || own.formula_cost > kLargestFreeFormula) own.formula_cost = 0;
     if (own.formula_cost == 0 && is_wide_broadcast(node)) own.formula_cost = 1;
 
-    const bool widens = node.op == Op::kCast && !node.operands[0].is(Op::kCast) &&
-                        is_lossless_cast(node.operands[0].dtype(), node.type().dtype);
+    const bool widens =
+        node.op == Op::kCast && !node.operands[0].is(Op::kCast) &&
+        (is_lossless_cast(node.operands[0].dtype(), node.type().dtype) ||
+         (is_integer(node.operands[0].dtype()) && node.type().dtype == DType::kU64));
     const bool widens_rounded = node.op == Op::kCast && is_half(node.operands[0].dtype()) &&
                                 node.type().dtype == DType::kF32;
     const bool pads = node.op == Op::kPad && free_depth(node) < kLargestFreeFormula &&

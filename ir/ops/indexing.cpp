@@ -71,6 +71,21 @@ Value lexicographic_order(Builder& b, Value rows) {
 
 }  // namespace
 
+Value from_start(Builder& b, Value indices) {
+  if (!is_signed_integer(indices.dtype())) return indices;
+  const auto known = b.known_sizes(indices);
+  // As an unsigned number it lies past any end, so the usual check finds it at no cost.
+  if (!known) return b.cast(indices, DType::kU64);
+  for (const Size index : *known) {
+    b.require(is_less_equal(0, index), fmt::format("index {} is out of range", index.to_string()));
+  }
+  return indices;
+}
+
+Value checked_below(Builder& b, Value values, Size bound) {
+  return b.take(b.iota({bound}, 0), from_start(b, values), 0);
+}
+
 Value gather_elements(Builder& b, Value data, Value indices, int axis) {
   return b.gather(data, {indices}, element_axes(b, data, indices, axis), indices.shape());
 }

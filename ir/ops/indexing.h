@@ -6,6 +6,11 @@
 
 namespace graphc::ops {
 
+// The same indices for a gather or a scatter, but a negative one is out of range.
+Value from_start(Builder& b, Value indices);
+// The same values as i64. One outside [0, bound) fails the run as an index would.
+Value checked_below(Builder& b, Value values, Size bound);
+
 // torch.gather and torch.scatter. `updates` may be larger than `indices`, or a scalar.
 Value gather_elements(Builder& b, Value data, Value indices, int axis);
 Value scatter_elements(Builder& b, Value data, Value indices, Value updates, int axis,

@@ -18,6 +18,11 @@ bool is_mask(Value index) {
   return index.dtype() == DType::kBool || index.dtype() == DType::kU8;
 }
 
+// Only subscripts, take, take_along_dim and index_fill count a negative index from the end.
+Value strict_index(Call& c, Call::Key key) {
+  return ops::from_start(c.b, c.tensor(key));
+}
+
 // The operands of a gather or a scatter.
 struct Selection {
   std::vector<Value> indices;
@@ -74,10 +79,9 @@ Selection select_by(Builder& b, Value x, const std::vector<Value>& per_axis) {
   return selection;
 }
 
-Selection select_along(Call& c, Value x) {
+Selection select_along(Call& c, Value x, Value index) {
   std::vector<Value> per_axis(x.rank());
-  per_axis[normalize_axis(c.integer("dim"), x.rank())] =
-      ops::flatten(c.b, c.tensor("index"), 0, -1);
+  per_axis[normalize_axis(c.integer("dim"), x.rank())] = ops::flatten(c.b, index, 0, -1);
   return select_by(c.b, x, per_axis);
 }
 
@@ -158,6 +162,10 @@ Value scatter_reducing(Call& c, Value updates, const Write& write) {
   Value x = c.self();
   const std::string reduction = c.text("reduce");
   const Op combiner = combiner_named(reduction);
+  if (reduction == "mean") {
+    x = ops::widen(b, x);
+    updates = ops::widen(b, updates);
+  }
   const bool includes_self = !c.has("include_self") || c.flag("include_self");
   if (!includes_self)
     x = write(x, b.fill(identity_of(combiner, x.dtype()), updates.shape()), std::nullopt);
@@ -166,20 +174,22 @@ Value scatter_reducing(Call& c, Value updates, const Write& write) {
   const Value before = b.fill(DType::kI32, includes_self ? 1 : 0, x.shape());
   const Value counts = write(before, b.fill(DType::kI32, 1, updates.shape()), Op::kAdd);
   const Value divisor = b.cast(b.max(counts, 1), x.dtype());
-  return is_float(x.dtype()) ? b.div(x, divisor) : ops::floor_divide(b, x, divisor);
+  if (!is_float(x.dtype())) return ops::floor_divide(b, x, divisor);
+  return b.cast(b.div(x, divisor), c.self().dtype());
 }
 
 Value scatter_elements(Call& c, std::optional<Op> combiner) {
   const int axis = c.axis("dim", c.self().rank());
   const Value updates = c.operand(c.either("src", "value"), c.self().dtype());
+  const Value index = strict_index(c, "index");
   const auto write = [&](Value x, Value values, std::optional<Op> op) {
-    return ops::scatter_elements(c.b, x, c.tensor("index"), values, axis, op);
+    return ops::scatter_elements(c.b, x, index, values, axis, op);
   };
   return c.has("reduce") ? scatter_reducing(c, updates, write) : write(c.self(), updates, combiner);
 }
 
 Object index_reduce(Call& c) {
-  const Selection at = select_along(c, c.self());
+  const Selection at = select_along(c, c.self(), strict_index(c, "index"));
   return scatter_reducing(c, c.tensor("source"), [&](Value x, Value values, std::optional<Op> op) {
     return scatter(c.b, x, at, values, op);
   });
@@ -187,15 +197,18 @@ Object index_reduce(Call& c) {
 
 Object index_select(Call& c) {
   const Value x = c.self();
-  if (x.rank() == 0) return x;
-  return c.b.take(x, ops::flatten(c.b, c.tensor("index"), 0, -1), c.axis("dim", x.rank()));
+  const Value index = ops::flatten(c.b, strict_index(c, "index"), 0, -1);
+  if (x.rank() == 0) return c.b.reshape(c.b.take(c.b.reshape(x, {1}), index, 0), {});
+  return c.b.take(x, index, c.axis("dim", x.rank()));
 }
 
 Object take_along_dim(Call& c) {
   const Value x = c.self();
   const Value indices = c.tensor("indices");
-  if (!c.has("dim"))
-    return c.b.take(ops::flatten(c.b, x, 0, -1), ops::flatten(c.b, indices, 0, -1), 0);
+  if (!c.has("dim")) {
+    const Value positions = ops::flatten(c.b, strict_index(c, "indices"), 0, -1);
+    return c.b.take(ops::flatten(c.b, x, 0, -1), positions, 0);
+  }
   const int axis = c.axis("dim", x.rank());
   ops::expect_rank(indices, x.rank(), "the indices");
   Shape shape = x.shape();
@@ -243,7 +256,8 @@ Object one_hot(Call& c) {
   Size classes = c.size("num_classes");
   if (classes == -1)
     classes = c.b.read_sizes(count_beyond(c.b, c.self(), 0), {0, kUnbounded}).front();
-  return c.b.cast(ops::one_hot(c.b, c.self(), classes, -1), DType::kI64);
+  const Value labels = c.b.unsqueeze(ops::checked_below(c.b, c.self(), classes), -1);
+  return c.b.cast(c.b.equal(labels, c.b.iota({classes}, 0)), DType::kI64);
 }
 
 Object bincount(Call& c) {
@@ -252,14 +266,15 @@ Object bincount(Call& c) {
       c.b.read_sizes(count_beyond(c.b, x, c.size("minlength")), {0, kUnbounded}).front();
   Value weights = c.has("weights") ? c.tensor("weights") : c.b.fill(DType::kI64, 1, x.shape());
   if (c.has("weights") && weights.dtype() != DType::kF32) weights = c.b.cast(weights, DType::kF64);
-  return c.b.scatter(c.b.fill(weights.dtype(), 0, {bins}), weights, {x}, {kIndexed}, Op::kAdd);
+  return c.b.scatter(c.b.fill(weights.dtype(), 0, {bins}), weights, {ops::from_start(c.b, x)},
+                     {kIndexed}, Op::kAdd);
 }
 
 // For each of `length` places, which run it lies in, given where each run but the first starts.
 Value run_of_each(Builder& b, Value starts, Size length) {
   const Value marks =
       b.scatter(b.fill(DType::kI64, 0, {length + 1}), b.fill(DType::kI64, 1, starts.shape()),
-                {starts}, {kIndexed}, Op::kAdd);
+                {ops::from_start(b, starts)}, {kIndexed}, Op::kAdd);
   return b.narrow(b.scan(Op::kAdd, marks, 0), 0, 0, length);
 }
 
@@ -270,7 +285,8 @@ Value repeated_positions(Call& c, Value repeats) {
       c.has("output_size")
           ? c.size("output_size")
           : c.b.read_sizes(c.b.reduce(Op::kAdd, repeats, {0}), {0, kUnbounded}).front();
-  return run_of_each(c.b, c.b.scan(Op::kAdd, repeats, 0), total);
+  return run_of_each(c.b, c.b.scan(Op::kAdd, ops::checked_below(c.b, repeats, total + 1), 0),
+                     total);
 }
 
 Object repeat_interleave(Call& c) {
@@ -292,9 +308,9 @@ Object embedding_bag(Call& c) {
   // Padding, and whatever lies past the last offset, goes to a spare bag.
   Value bag = run_of_each(b, b.slice(offsets, 0, 1, offsets.size(0)), indices.size(0));
   if (c.has("padding_idx")) bag = b.select(b.equal(indices, c.size("padding_idx")), bags, bag);
-  Value rows = b.take(c.tensor("weight"), indices, 0);
+  Value rows = ops::widen(b, b.take(c.tensor("weight"), strict_index(c, "indices"), 0));
   if (c.has("per_sample_weights"))
-    rows = b.mul(rows, b.unsqueeze(c.tensor("per_sample_weights"), 1));
+    rows = b.mul(rows, b.unsqueeze(c.operand("per_sample_weights", rows.dtype()), 1));
 
   const auto pooled = [&](Op combiner, Value values) {
     const Value start = b.fill(identity_of(combiner, values.dtype()), {bags + 1, values.size(1)});
@@ -306,7 +322,8 @@ Object embedding_bag(Call& c) {
   Value result = pooled(mode == kMaximum ? Op::kMax : Op::kAdd, rows);
   if (mode == kMaximum) result = b.select(b.less(0, counts), result, 0);
   if (mode == kMean) result = b.div(result, b.cast(b.max(counts, 1), result.dtype()));
-  return List{result, only_for_training(), only_for_training(), only_for_training()};
+  return List{b.cast(result, c.self().dtype()), only_for_training(), only_for_training(),
+              only_for_training()};
 }
 
 void add_scatters(OperatorTable& t) {
@@ -323,15 +340,18 @@ void add_scatters(OperatorTable& t) {
         overwrite);
   t.add("scatter_add", "self, dim, index, src", kKeepsLayout,
         [](Call& c) { return scatter_elements(c, Op::kAdd); });
-  const auto put_slices = [](Call& c) {
-    const Value x = c.self();
-    return scatter(c.b, x, select_along(c, x), c.operand(c.either("source", "value"), x.dtype()));
-  };
-  t.add("index_copy", "self, dim, index, source", kKeepsLayout, put_slices);
-  t.add("index_fill.int_Scalar|int_Tensor", "self, dim, index, value", kKeepsLayout, put_slices);
+  t.add("index_copy", "self, dim, index, source", kKeepsLayout, [](Call& c) {
+    const Selection at = select_along(c, c.self(), strict_index(c, "index"));
+    return scatter(c.b, c.self(), at, c.operand("source", c.self().dtype()));
+  });
+  t.add("index_fill.int_Scalar|int_Tensor", "self, dim, index, value", kKeepsLayout, [](Call& c) {
+    const Selection at = select_along(c, c.self(), c.tensor("index"));
+    return scatter(c.b, c.self(), at, c.operand("value", c.self().dtype()));
+  });
   t.add("index_add", "self, dim, index, source, alpha=1", kKeepsLayout, [](Call& c) {
     const Value updates = ops::scaled(c.b, c.tensor("source"), c.number("alpha"));
-    return scatter(c.b, c.self(), select_along(c, c.self()), updates, Op::kAdd);
+    return scatter(c.b, c.self(), select_along(c, c.self(), strict_index(c, "index")), updates,
+                   Op::kAdd);
   });
   t.add("index_reduce", "self, dim, index, source, reduce, include_self=True", kKeepsLayout,
         index_reduce);
@@ -351,13 +371,15 @@ void add_indexing(OperatorTable& t) {
   t.add("_unsafe_masked_index", "self, mask, indices, fill", kPlain, masked_index);
   t.add("index_select", "self, dim, index", kPlain, index_select);
   t.add("gather", "self, dim, index, sparse_grad=False", kPlain, [](Call& c) {
-    return ops::gather_elements(c.b, c.self(), c.tensor("index"), c.axis("dim", c.self().rank()));
+    return ops::gather_elements(c.b, c.self(), strict_index(c, "index"),
+                                c.axis("dim", c.self().rank()));
   });
   t.add("take", "self, index", kPlain,
         [](Call& c) { return c.b.take(ops::flatten(c.b, c.self(), 0, -1), c.tensor("index"), 0); });
   t.add("take_along_dim", "self, indices, dim=None", kPlain, take_along_dim);
   t.add("embedding", "weight, indices, padding_idx=-1, scale_grad_by_freq=False, sparse=False",
-        kPlain, [](Call& c) { return c.b.take(c.tensor("weight"), c.tensor("indices"), 0); });
+        kPlain,
+        [](Call& c) { return c.b.take(c.tensor("weight"), strict_index(c, "indices"), 0); });
   t.add("embedding_bag.default|padding_idx _embedding_bag _embedding_bag_forward_only",
         "weight, indices, offsets, scale_grad_by_freq=False, mode=0, sparse=False, "
         "per_sample_weights=None, include_last_offset=False, padding_idx=-1",

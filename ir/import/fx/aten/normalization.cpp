@@ -96,11 +96,12 @@ Object instance_norm(Call& c) {
 
 // The weight, and the norms of `v` over all axes but one.
 List weight_norm(Call& c) {
-  const Value v = c.self();
+  const Value v = ops::widen(c.b, c.self());
   std::vector<int> axes = ops::axes_from(0, v.rank());
   if (c.integer("dim") != -1) std::erase(axes, c.axis("dim", v.rank()));
   const Value norms = ops::norm(c.b, v, 2, axes, true);
-  return {c.b.mul(v, c.b.div(c.tensor("g"), norms)), norms};
+  const Value weight = c.b.mul(v, c.b.div(c.operand("g", v.dtype()), norms));
+  return {c.b.cast(weight, c.self().dtype()), norms};
 }
 
 void add_batch_norms(OperatorTable& t) {

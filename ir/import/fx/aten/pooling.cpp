@@ -25,9 +25,11 @@ Value pooled(Call& c, Value (*pool)(Builder&, Value, const ops::Pooling&)) {
 
 template <int kAxes>
 Object average_pool(Call& c) {
-  if (c.has("divisor_override"))
-    return c.b.div(pooled<kAxes>(c, ops::sum_pool), c.size("divisor_override"));
   return batched(c.b, c.self(), kAxes, [&](Value x) {
+    if (c.has("divisor_override")) {
+      const Value sums = ops::sum_pool(c.b, ops::widen(c.b, x), pooling_of(c, kAxes));
+      return c.b.cast(c.b.div(sums, c.size("divisor_override")), x.dtype());
+    }
     return ops::average_pool(c.b, x, pooling_of(c, kAxes), c.flag("count_include_pad"));
   });
 }
@@ -69,9 +71,9 @@ Object max_unpool(Call& c) {
   const int first = normalize_axis(-std::ssize(image), x.rank());
   const Shape leading(x.shape().begin(), x.shape().begin() + first);
   const Value zeros = c.b.fill(x.dtype(), 0, ops::joined(leading, {product(image)}));
-  const Value spread =
-      ops::scatter_elements(c.b, zeros, ops::flatten(c.b, c.tensor("indices"), first, -1),
-                            ops::flatten(c.b, x, first, -1), first);
+  const Value spread = ops::scatter_elements(
+      c.b, zeros, ops::flatten(c.b, ops::from_start(c.b, c.tensor("indices")), first, -1),
+      ops::flatten(c.b, x, first, -1), first);
   return c.b.reshape(spread, ops::joined(leading, image));
 }
 

@@ -212,8 +212,8 @@ void add_products(OperatorTable& t) {
   t.add("cross", "self, other, dim=None", kPlain, cross);
   t.add("linalg_cross", "self, other, dim=-1", kPlain, cross);
   t.add("linalg_vecdot", "x, y, dim=-1", kMatrix, [](Call& c) {
-    const Value terms = c.b.mul(c.self(), second(c));
-    return c.b.reduce(Op::kAdd, terms, {c.axis("dim", terms.rank())});
+    const Value terms = c.b.mul(ops::widen(c.b, c.self()), ops::widen(c.b, second(c)));
+    return c.b.cast(c.b.reduce(Op::kAdd, terms, {c.axis("dim", terms.rank())}), c.self().dtype());
   });
 
   t.add("cdist _cdist_forward", "x1, x2, p=2.0, compute_mode=None", kPlain,

@@ -69,26 +69,31 @@ Value mean(Call& c) {
   return ops::mean(c.b, accumulated(c), reduced_axes(c), c.flag("keepdim"));
 }
 
-Value variance(Call& c) {
+Value variance_of(Call& c, Value x) {
   const double correction = c.number_or(c.either("unbiased", "correction"), 1);
-  return ops::variance(c.b, c.self(), reduced_axes(c), c.flag("keepdim"), correction);
+  return ops::variance(c.b, x, reduced_axes(c), c.flag("keepdim"), correction);
+}
+
+Value variance(Call& c) {
+  return variance_of(c, c.self());
 }
 
 Value deviation(Call& c) {
-  return c.b.unary(Op::kSqrt, variance(c));
+  const Value squared = variance_of(c, ops::widen(c.b, c.self()));
+  return c.b.cast(c.b.unary(Op::kSqrt, squared), c.self().dtype());
 }
 
-Value sum_without_nan(Call& c) {
-  const Value x = accumulated(c);
+Value sum_without_nan(Call& c, Value x) {
   return c.b.reduce(Op::kAdd, c.b.select(ops::is_nan(c.b, x), 0, x), reduced_axes(c),
                     c.flag("keepdim"));
 }
 
 Object mean_without_nan(Call& c) {
-  const Value sum = sum_without_nan(c);
+  const Value x = accumulated(c);
+  const Value sum = sum_without_nan(c, ops::widen(c.b, x));
   const Value present = c.b.cast(c.b.equal(c.self(), c.self()), DType::kI64);
   const Value count = c.b.reduce(Op::kAdd, present, reduced_axes(c), c.flag("keepdim"));
-  return c.b.div(sum, c.b.cast(count, sum.dtype()));
+  return c.b.cast(c.b.div(sum, c.b.cast(count, sum.dtype())), x.dtype());
 }
 
 Object vector_norm(Call& c) {
@@ -175,7 +180,7 @@ void add_reductions(OperatorTable& t) {
   t.add("sum.dim_IntList", "self, dim, keepdim=False, dtype=None", kPlain, total<kAdd>);
   t.add("prims::sum", "inp, dims", kPlain, total<kAdd>);
   t.add("nansum", "self, dim=None, keepdim=False, dtype=None", kPlain,
-        [](Call& c) { return sum_without_nan(c); });
+        [](Call& c) { return sum_without_nan(c, accumulated(c)); });
   t.add("prod", "self, dtype=None", kPlain, total<kMul>);
   t.add("prod.dim_int", "self, dim, keepdim=False, dtype=None", kPlain, total<kMul>);
   t.add("count_nonzero.default|dim_IntList", "self, dim=None", kPlain, [](Call& c) {

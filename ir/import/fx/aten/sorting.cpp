@@ -40,7 +40,9 @@ Object search(Call& c, Call::Key key) {
   const DType dtype = c.common_type({"self", key});
   const Value values = c.operand("self", dtype);
   Value sequence = c.operand(key, dtype);
-  if (c.has("sorter")) sequence = ops::gather_elements(b, sequence, c.tensor("sorter"), -1);
+  if (c.has("sorter")) {
+    sequence = ops::gather_elements(b, sequence, ops::from_start(b, c.tensor("sorter")), -1);
+  }
   const Size length = sequence.size(-1);
   const bool right = c.flag("right") || c.text("side") == "right";
   int64_t step = 1;

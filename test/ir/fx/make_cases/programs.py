@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +15,7 @@ from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops import scan
 from torch.export import Dim
 
-from .recording import Function, Maker, archive_case, write_zip
+from .recording import Function, Maker, archive_case, save_arrays, write_zip
 
 
 def aliasing(folder: Path, decompositions: str) -> None:
@@ -211,8 +212,93 @@ def complex_numbers(folder: Path, decompositions: str) -> None:
     archive_case(folder, module, [(randn(3, 8), randn(5, 4))], decompositions=decompositions)
 
 
+def written_inputs(folder: Path, decompositions: str) -> None:
+    def forward(_: nn.Module, x: Tensor, cache: Tensor, total: Tensor) -> Tensor:
+        cache[1] = x
+        total.add_(cache.sum())
+        return cache * 2
+
+    arguments = (randn(3), randn(2, 3), randn(()))
+    archive_case(folder, Function(forward), [arguments], decompositions=decompositions)
+    outputs = [forward(nn.Module(), *arguments), *arguments[1:]]
+    save_arrays(folder / "out0.npz", {str(i): x for i, x in enumerate(outputs)})
+
+
+def tied_weights(folder: Path) -> None:
+    """The new weights are as `save_pretrained` stores them: a tied one under one name only."""
+
+    def forward(self: nn.Module, ids: Tensor) -> Any:
+        return self.head(self.block.mix(self.embed(ids)) * self.scale)
+
+    def make() -> nn.Module:
+        block = nn.ModuleDict({"mix": nn.Linear(3, 3)})
+        module = Function(forward, embed=nn.Embedding(5, 3), block=block, head=nn.Linear(3, 5))
+        module.head.weight = module.embed.weight
+        module.register_buffer("scale", tensor([1.0, 2.0]).mean(0, True), persistent=False)
+        return module
+
+    ids, tuned = tensor([4, 0]), make()
+    archive_case(folder, make(), [(ids,)], weights="weights.npz")
+    save_arrays(folder / "weights.npz", dict(tuned.named_parameters()))
+    save_arrays(folder / "out0.npz", {"0": tuned(ids)})
+
+
+def interpolation(folder: Path) -> None:
+    """Sizes and pixels on which rounding has a say, and axes that a scale leaves as they are."""
+
+    def forward(_: nn.Module, x: Tensor, image: Tensor, fixed: Tensor) -> list[Tensor]:
+        modes = ("nearest", "nearest-exact")
+        return [
+            *(F.interpolate(x, None, s, mode) for s in (0.7, 1.05, 4.6) for mode in modes),
+            *(F.interpolate(image, None, (1, s), mode) for s in (1.05, 2.05) for mode in modes),
+            *(
+                F.interpolate(y, size, None, mode)
+                for y in (x, fixed)
+                for size in (82, 92)
+                for mode in modes
+            ),
+            *(F.interpolate(x, None, s, "linear") for s in (0.7, 1.05)),
+            F.interpolate(image, None, (1, 1.05), "bicubic"),
+            F.interpolate(image, (3, 7), None, "bilinear", align_corners=True, antialias=True),
+            x.new_ones(torch.sym_int(x.shape[2] * 0.8)),
+        ]
+
+    lengths = ((90, 10), (10, 30), (14, 19), (20, 20), (170, 5))
+    calls = [(randn(1, 1, n), randn(1, 1, 2, width), randn(1, 1, 20)) for n, width in lengths]
+    sizes = {"args": ({2: Dim.DYNAMIC}, {3: Dim.DYNAMIC}, None)}
+    archive_case(folder, Function(forward), calls, dynamic_shapes=sizes)
+
+
+def half_statistics(folder: Path) -> None:
+    """Each result fits float16, and a step on the way to it does not."""
+
+    def forward(_: nn.Module, x: Tensor, large: Tensor, labels: Tensor) -> list[Tensor]:
+        spike = F.pad(x[:1, :1] * 0 + 500, (0, 63))
+        return [
+            x.std(),
+            *torch.std_mean(x, 1),
+            large.nanmean(),
+            F.mse_loss(spike, spike * 0),
+            F.huber_loss(spike, spike * 0, delta=1000.0),
+            F.nll_loss(x[:, :2] / 1000, labels, large[0, :2]),
+            F.avg_pool2d(large[None], 2, divisor_override=8),
+            F.embedding_bag(labels[None], large, mode="mean"),
+            large[0].scatter_reduce(0, labels, large[1], "mean"),
+            torch._weight_norm(large, x[:, :1]),
+        ]
+
+    arguments = (
+        (1000 * randn(4, 8)).half(),
+        (40000 + 1000 * randn(4, 8)).half(),
+        tensor([0, 1, 1, 0]),
+    )
+    archive_case(folder, Function(forward), [arguments], tolerance=4e-3)
+    wide = forward(nn.Module(), arguments[0].float(), arguments[1].float(), arguments[2])
+    save_arrays(folder / "out0.npz", {str(i): x.half() for i, x in enumerate(wide)})
+
+
 def makers() -> Iterator[tuple[str, Maker]]:
-    for maker in (aliasing, cache, complex_numbers):
+    for maker in (aliasing, cache, complex_numbers, written_inputs):
         yield maker.__name__, partial(maker, decompositions="none")
         yield f"{maker.__name__}_core", partial(maker, decompositions="core")
     for maker in (
@@ -225,5 +311,8 @@ def makers() -> Iterator[tuple[str, Maker]]:
         data_dependent,
         autocast,
         layers,
+        tied_weights,
+        interpolation,
+        half_statistics,
     ):
         yield maker.__name__, maker
