@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// While one lives, its function sees each file that is synced, and gives an errno or 0.
+// While one lives, its function sees a link to each file that is synced, and gives an errno or 0.
 struct Disk {
   explicit Disk(std::function<int(const fs::path&)> sync) { current = std::move(sync); }
   ~Disk() { current = nullptr; }
@@ -61,7 +61,8 @@ TEST_CASE("what the checksums list is on the disk, with its folders") {
   fs::create_directory(root / "built");
   std::ofstream(root / "built/copied") << "text";
   std::set<fs::path> unsynced = {root, root / "built", root / "built/copied"};
-  const Disk disk([&](const fs::path& synced) {
+  const Disk disk([&](const fs::path& link) {
+    const fs::path synced = fs::read_symlink(link);
     if (synced != root || fs::exists(root / Checksums::kFile)) unsynced.erase(synced);
     return 0;
   });
@@ -75,6 +76,6 @@ TEST_CASE("what the checksums list is on the disk, with its folders") {
 // Takes the place of the C library's in this program.
 extern "C" int fsync(int fd) {
   if (!graphc::Disk::current) return 0;
-  errno = graphc::Disk::current(std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", fd)));
+  errno = graphc::Disk::current(fmt::format("/proc/self/fd/{}", fd));
   return errno == 0 ? 0 : -1;
 }

@@ -63,9 +63,9 @@ TEST_CASE("elementwise operators are right at the edges") {
       {"add", "u8", "200, 1", "100, 2", "44, 3"},
       {"add", "f16", "2048, 65504", "1, 65504", "2048, inf"},
       {"sub", "u64", "0", "1", "18446744073709551615"},
-      {"div", "i32", "-7, 7, -2147483648", "2, 0, -1", "-3, 0, -2147483648"},
+      {"div", "i32", "-7, 7, -2147483648", "2, -8, -1", "-3, 0, -2147483648"},
       {"div", "u64", "18446744073709551615", "18446744073709551615", "1"},
-      {"rem", "i64", "-7, 7, -9223372036854775808", "2, 0, -1", "-1, 0, 0"},
+      {"rem", "i64", "-7, 7, -9223372036854775808", "2, -4, -1", "-1, 3, 0"},
       {"rem", "f32", "-7.5", "2", "-1.5"},
       {"pow", "i32", "2, 2, -1, 1, 0", "10, -1, -3, -5, 0", "1024, 0, -1, 1, 1"},
       {"min", "f32", "nan, 1, 1", "1, nan, 2", "nan, nan, 1"},
@@ -80,6 +80,9 @@ TEST_CASE("elementwise operators are right at the edges") {
     const std::string b = c.b != nullptr ? vector_of("b", c.dtype, c.b) : "";
     CHECK(compute(fmt::format("{}{}%y = {} %a{}", vector_of("a", c.dtype, c.a), b, c.op,
                               b.empty() ? "" : ", %b")) == c.expected);
+  }
+  for (const std::string op : {"div", "rem"}) {
+    CHECK_THROWS_AS(compute(vector_of("a", "u8", "1, 0") + "%y = " + op + " %a, %a"), InputError);
   }
   CHECK(compute(vector_of("c", "bool", "true, false") + vector_of("a", "i16", "1, 2") +
                 vector_of("b", "i16", "3, 4") + "%y = select %c, %a, %b") == "1, 4");

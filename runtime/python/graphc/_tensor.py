@@ -85,7 +85,7 @@ def _as_array(value: Any, dtype: str) -> Array:
 def _host_view(tensor: CTensor) -> Array:
     dtype, shape = DTYPES[tensor.dtype], shape_of(tensor)
     memory = (ctypes.c_char * bytes_of(dtype, shape)).from_address(tensor.data or 0)
-    return np.frombuffer(memory, dtype).reshape(shape)
+    return np.ndarray(shape, dtype, memoryview(memory))
 
 
 def _from_numpy(value: Any, dtype: str) -> tuple[CTensor, object]:

@@ -115,7 +115,9 @@ void check_elementwise(DType dtype) {
   std::vector<Value> converted;
   for (auto op = Op::kNeg; op < Op::kSelect; op = static_cast<Op>(static_cast<int>(op) + 1)) {
     if (!accepts(info(op).domain, dtype)) continue;
-    const Value result = info(op).operands == 1 ? b.unary(op, x) : b.binary(op, x, y);
+    const bool refuses_zero = is_integer(dtype) && (op == Op::kDiv || op == Op::kRem);
+    const Value second = refuses_zero ? b.select(b.equal(y, 0), 2, y) : y;
+    const Value result = info(op).operands == 1 ? b.unary(op, x) : b.binary(op, x, second);
     (info(op).compares ? compared : computed).push_back(result);
   }
   for (const DType to : {DType::kBool, DType::kI8, DType::kU16, DType::kI32, DType::kU64}) {
