@@ -195,6 +195,12 @@ std::vector<Value> Builder::while_loop(const std::vector<Value>& carried, const 
 
 std::vector<Value> Builder::for_loop(Size count, const std::vector<Value>& carried,
                                      const CountedBody& body) {
+  // Such as a recurrent cell, which a traced loop calls once for each of its steps.
+  if (count == 1) {
+    std::vector<Value> results = body(0, carried);
+    for (size_t i = carried.size(); i < results.size(); ++i) results[i] = unsqueeze(results[i], 0);
+    return results;
+  }
   const Size counter = fresh_symbol("step");
   return build_loop(
       Op::kFor, carried, [&](const std::vector<Value>& current) { return body(counter, current); },
