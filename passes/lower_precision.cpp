@@ -5,8 +5,10 @@
 #include <cstring>
 #include <limits>
 
+#include "ir/nesting.h"
 #include "ir/rewrite.h"
 #include "passes/fusion_plan.h"
+#include "passes/narrow_storage.h"
 #include "passes/views.h"
 #include "passes/weight_recipe.h"
 
@@ -45,38 +47,46 @@ bool is_lowered(const Node& node, DType narrow, const std::vector<bool>& spared)
                       [&](Value operand) { return overflows(under_view(operand), narrow); });
 }
 
+// The builder works out a small table at once, and gives it no name.
+bool is_computed_table(const Node& node) {
+  constexpr int64_t kLargest = 1024;
+  return node.op == Op::kConstant && node.get<attr::Constant>().name.empty() &&
+         node.type().element_count().value() <= kLargest;
+}
+
 }  // namespace
+
+std::vector<bool> sources_with_computed_matrices(const Module& module) {
+  std::vector<bool> found(module.sources.size());
+  for (const Function* function : callees_first(*module.main)) {
+    std::vector<bool> computed(function->nodes().size());
+    const auto is_computed = [&](Value value) { return computed[value.node->id]; };
+    for (const auto& node : function->nodes()) {
+      const bool is_given = node->op == Op::kParameter || node->op == Op::kConstant ||
+                            node->kind() == OpKind::kNested;
+      computed[node->id] =
+          is_given ? is_computed_table(*node) : std::ranges::all_of(node->operands, is_computed);
+      if (node->kind() == OpKind::kContraction &&
+          std::ranges::any_of(node->operands, is_computed)) {
+        for (const int source : node->origins) found[source] = true;
+      }
+    }
+  }
+  return found;
+}
 
 FunctionRef lower_precision(const Function& function, DType narrow,
                             const std::vector<bool>& spared) {
   Rewriter rewriter(function);
   Builder& builder = rewriter.builder();
   std::vector<bool> lowered(function.nodes().size());
-  std::vector<bool> feeds_lowered(lowered.size());
-  std::vector<bool> stays_exact(lowered.size());
-  for (const Value result : function.results()) stays_exact[under_view(result).node->id] = true;
+  std::vector<bool> keeps_f32(lowered.size());
   for (const auto& node : function.nodes()) {
     if (rewriter.uses(*node) == 0) continue;
     lowered[node->id] = is_lowered(*node, narrow, spared);
-    const bool keeps_f32 = is_spared(*node, spared);
-    if (keeps_f32 || node->kind() == OpKind::kLeaf || node->kind() == OpKind::kNested) {
-      stays_exact[node->id] = true;
-    }
-    for (const Value operand : node->operands) {
-      const int source = under_view(operand).node->id;
-      if (lowered[node->id]) feeds_lowered[source] = true;
-      if (keeps_f32) stays_exact[source] = true;
-    }
+    keeps_f32[node->id] = is_spared(*node, spared);
   }
-
-  // Narrow pieces let a matmul read a concatenation of channels where they lie.
-  const auto narrows_pieces = [&](const Node& node) {
-    return joins_few_channels(node) && feeds_lowered[node.id] && !stays_exact[node.id];
-  };
-  for (const auto& node : function.nodes()) {
-    if (!narrows_pieces(*node)) continue;
-    for (const Value piece : node->operands) feeds_lowered[under_view(piece).node->id] = true;
-  }
+  const std::vector<bool> stored_narrow = find_narrow_storage(function, lowered, keeps_f32);
 
   std::unordered_map<Value, Value> rounded;  // by old value
   const auto narrow_operand = [&](Value operand) {
@@ -87,9 +97,8 @@ FunctionRef lower_precision(const Function& function, DType narrow,
     return operand == source ? value : rewriter.remake(*operand.node, {value});
   };
   return rewriter.run([&](const Node& node) -> std::optional<Value> {
-    const bool stored_narrow = feeds_lowered[node.id] && !stays_exact[node.id];
-    if (!lowered[node.id] && !stored_narrow) return std::nullopt;
-    if (narrows_pieces(node)) {
+    if (!lowered[node.id] && !stored_narrow[node.id]) return std::nullopt;
+    if (joins_few_channels(node)) {
       std::vector<Value> pieces = node.operands;
       for (Value& piece : pieces) piece = narrow_operand(piece);
       return builder.cast(rounded[node.value()] = builder.concat(pieces, -1), DType::kF32);
@@ -98,7 +107,7 @@ FunctionRef lower_precision(const Function& function, DType narrow,
         node, lowered[node.id]
                   ? std::vector{narrow_operand(node.operands[0]), narrow_operand(node.operands[1])}
                   : rewriter.operands(node));
-    if (!stored_narrow) return result;
+    if (!stored_narrow[node.id]) return result;
     // Its other readers take the rounded value too, so that only one copy goes to memory.
     return builder.cast(rounded[node.value()] = builder.cast(result, narrow), DType::kF32);
   });

@@ -36,6 +36,9 @@ class Pipeline {
 
   void run() {
     on_module("import", [] {});
+    const bool narrows = options_.precision >= Precision::kFp16;
+    std::vector<bool> spared;
+    if (narrows) spared = sources_with_computed_matrices(module_);
     on_module("sizes", [&] { module_.main = refine_sizes(module_.main); });
     on_functions("simplify", simplify);
     on_functions("cse", merge_common_subexpressions);
@@ -49,7 +52,7 @@ class Pipeline {
       on_functions("siblings", merge_siblings);
       fold();
     }
-    if (options_.precision >= Precision::kFp16) lower_to_16_bits();
+    if (narrows) lower_to_16_bits(std::move(spared));
     if (has_any({Op::kConv})) on_functions("winograd", prepare_winograd);
     if (has_any({Op::kConv, Op::kMatMul, Op::kScatter, Op::kConcat})) {
       on_functions("legalize", legalize);
@@ -90,8 +93,7 @@ class Pipeline {
                  [&](const Function& function) { return fold_constants(function, model_bytes_); });
   }
 
-  void lower_to_16_bits() {
-    std::vector<bool> spared(module_.sources.size());
+  void lower_to_16_bits(std::vector<bool> spared) {
     for (const std::string& wanted : options_.keep_fp32) {
       bool found = false;
       for (size_t source = 0; source < spared.size(); ++source) {

@@ -1,4 +1,6 @@
 // Each graph-to-graph pass: IR text in, IR text out.
+#include <fmt/core.h>
+
 #include "ir/rewrite.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
@@ -158,9 +160,28 @@ TEST_CASE("fp16 narrows matmul operands and keeps the model's own types") {
     %h: f16[2, 2] = cast %a
     %v: f16[2, 2] = cast %w
     %m: f32[2, 2] = matmul %h, %v
-    %r: f32[2, 2] = cast %h
-    %y = add %m, %r
+    %y = add %m, %a
     return %y })");
+}
+
+TEST_CASE("other readers see a rounded operand only where that changes little") {
+  // `stream` defines %a, which a matmul reads, and `use` makes %y from the two.
+  const auto sees_rounded = [](std::string_view stream, std::string_view use) {
+    const std::string text = fmt::format(R"(func main(%x: f32[2, 2], %w: f32[2, 2]) {{
+      %p: f32[2, 2] = matmul %x, %w
+      %squares = mul %x, %x  %sum: f32[2] = reduce %squares by add  %r = rsqrt %sum
+      %rs: f32[2, 2] = view %r [i0]
+      {}  %m: f32[2, 2] = matmul %a, %w  {}
+      return %y, %m }})",
+                                         stream, use);
+    return after(to_fp16, text).find("f32[2, 2] = cast") != std::string::npos;
+  };
+  CHECK(sees_rounded("%a = tanh %p", "%y = add %m, %a"));
+  CHECK(sees_rounded("%a = mul %x, %rs", "%y = add %m, %a"));
+  CHECK(!sees_rounded("%a = add %x, %p", "%y = add %m, %a"));
+  CHECK(!sees_rounded("%a = mul %x, %rs", "%y = neg %a"));
+  CHECK(!sees_rounded("%a = mul %x, %rs", "%s = add %m, %a  %t = neg %s  %y = sin %t"));
+  CHECK(!sees_rounded("%a = tanh %p", "%y = floor %a"));
 }
 
 TEST_CASE("a weight too large for fp16 keeps its matmul in fp32") {
