@@ -324,6 +324,7 @@ class CudaEmitter {
     if (const auto sizes = signature_.unsigned_sizes(); !sizes.empty()) {
       file.line("  assume_nonnegative({});", join(sizes));
     }
+    for (const std::string& line : signature_.offset_definitions()) file.line("  {}", line);
     file.append(entry.code);
     file.line("}}");
   }

@@ -22,6 +22,12 @@ bool loads_fit_vectors(const kernel::Program& program) {
   });
 }
 
+bool depends_on_read(const Function& body, Size size) {
+  return std::ranges::any_of(body.nodes(), [&](const auto& node) {
+    return node->op == Op::kReadSize && size.mentions(node->template get<attr::ReadSize>().symbol);
+  });
+}
+
 int instructions_for_each_product(const kernel::EpilogueForm& epilogue) {
   constexpr int kLibraryFunction = 20;
   int count = 0;
@@ -60,6 +66,10 @@ ProductKernel::Matmul ProductKernel::lower(const Function& body, const Node& mat
   if (product.shape.suits_warpgroups) {
     product.a_matrix = as_matrix(form.a, rows, depth);
     product.b_matrix = as_matrix(form.b, columns, depth);
+    // The runtime describes a matrix, and cannot know an offset that the kernel reads.
+    for (auto* matrix : {&product.a_matrix, &product.b_matrix}) {
+      if (*matrix && depends_on_read(body, (*matrix)->offset)) matrix->reset();
+    }
     product.shape.a_is_matrix = product.a_matrix.has_value();
     product.shape.b_is_matrix = product.b_matrix.has_value();
     product.shape.epilogue_instructions = instructions_for_each_product(form.epilogue);

@@ -344,6 +344,7 @@ class HostEmitter {
         file.line("const {} {} = sizes[{}];{}", type, name, position - buffers, note);
       }
     }
+    for (const std::string& line : signature_.offset_definitions()) file.line("{}", line);
     file.append(out_);
     file.close();
     return file.text();

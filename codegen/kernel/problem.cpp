@@ -95,7 +95,9 @@ class ProblemPrinter {
     file.append(constants_);
     file.blank();
     std::vector<std::string> members;
-    for (const Parameter& parameter : signature_.parameters()) {
+    std::vector<Parameter> data = signature_.parameters();
+    for (Parameter& offset : signature_.offsets()) data.push_back(std::move(offset));
+    for (const Parameter& parameter : data) {
       file.line("{} {};", parameter.type, parameter.name);
       members.push_back(parameter.name);
     }

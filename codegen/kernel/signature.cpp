@@ -46,6 +46,12 @@ Signature::Signature(const Function& body, Device device, bool wide_index)
   const Node& root = *body.results()[0].node;
   std::vector<int> uses = count_uses(body);
   if (root.op == Op::kScatter) --uses[root.operands[0].node->id];
+  for (const auto& node : body.nodes()) {
+    if (node->op != Op::kReadSize) continue;
+    const Size offset = node->get<attr::ReadSize>().symbol;
+    offset_reads_.push_back(node.get());
+    must_hold(offsets_as_indices_[offset] = Size::index(offset.name(), offset.range().max + 1));
+  }
   UniqueNames names;
   for (const Value parameter : body.parameters()) {
     const auto& attributes = parameter.node->get<attr::Parameter>();
@@ -56,8 +62,13 @@ Signature::Signature(const Function& body, Device device, bool wide_index)
   must_hold(root.type().element_count());
 }
 
+Size Signature::with_offsets_as_indices(Size expression) const {
+  return offset_reads_.empty() ? expression : expression.substitute(offsets_as_indices_);
+}
+
 void Signature::must_hold(Size expression) {
   if (wide_index_) return;
+  expression = with_offsets_as_indices(expression);
   for (const Size signed_value : {expression, -expression}) {
     if (signed_value.range().max <= (1 << 30)) continue;
     const std::optional<Size> most = upper_bound(signed_value);
@@ -119,12 +130,14 @@ AtomText Signature::print_atom(const SizeAtom& atom) {
 
 std::string Signature::index(Size expression) {
   return print_size(
-      expression, [&](const SizeAtom& atom) { return print_atom(atom); }, " * ");
+      with_offsets_as_indices(expression), [&](const SizeAtom& atom) { return print_atom(atom); },
+      " * ");
 }
 
 std::string Signature::index_operand(Size expression) {
   return print_operand(
-      expression, [&](const SizeAtom& atom) { return print_atom(atom); }, " * ");
+      with_offsets_as_indices(expression), [&](const SizeAtom& atom) { return print_atom(atom); },
+      " * ");
 }
 
 std::string_view Signature::fault(std::string_view cause) {
@@ -162,6 +175,26 @@ std::vector<Parameter> Signature::parameters() const {
   if (!fault_causes_.empty()) parameters.push_back({"int*", "fault", ""});
   if (scratch_bytes_ > 0) parameters.push_back({"void*", "scratch", ""});
   return parameters;
+}
+
+std::vector<Parameter> Signature::offsets() const {
+  std::vector<Parameter> offsets;
+  offsets.reserve(offset_reads_.size());
+  for (const Node* read : offset_reads_) {
+    offsets.push_back({std::string(index_type()), read->get<attr::ReadSize>().symbol.name(), ""});
+  }
+  return offsets;
+}
+
+std::vector<std::string> Signature::offset_definitions() const {
+  std::vector<std::string> lines;
+  for (const Node* read : offset_reads_) {
+    const std::string& name = read->get<attr::ReadSize>().symbol.name();
+    const std::string& buffer = input(read->operands[0].node->get<attr::Parameter>().position);
+    lines.push_back(fmt::format("const {0} {1} = {0}(*{2});", index_type(), name, buffer));
+    if (device_ == Device::kCuda) lines.push_back(fmt::format("assume_nonnegative({});", name));
+  }
+  return lines;
 }
 
 std::vector<std::string> Signature::unsigned_sizes() const {

@@ -41,6 +41,9 @@ class Signature {
 
   // Buffers, sizes, divisors, the fault flag, and then the scratch memory.
   std::vector<Parameter> parameters() const;
+  // The offsets that the body reads from its operands. The kernel starts with their definitions.
+  std::vector<Parameter> offsets() const;
+  std::vector<std::string> offset_definitions() const;
   // The sizes that cannot be negative, by name.
   std::vector<std::string> unsigned_sizes() const;
   // The positions of the body's parameters that the kernel reads.
@@ -48,6 +51,7 @@ class Signature {
   void describe(manifest::Kernel& kernel) const;
 
  private:
+  Size with_offsets_as_indices(Size expression) const;
   AtomText print_atom(const SizeAtom& atom);
   std::string size_name(size_t position) const;
   std::string divisor(Size size);
@@ -58,6 +62,8 @@ class Signature {
   bool wide_index_;
   std::vector<std::string> inputs_;
   std::vector<int> read_operands_;
+  std::vector<const Node*> offset_reads_;
+  SizeSubstitution offsets_as_indices_;  // since the runtime knows neither
   std::vector<Size> sizes_;
   std::vector<Size> divisors_;
   std::vector<std::optional<Size>> extremes_;
