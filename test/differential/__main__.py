@@ -12,13 +12,13 @@ from pathlib import Path
 import onnx
 
 from differential.backends import BACKENDS, check, smallest_case
-from differential.generator import generate
+from differential.generator import MOST_STEPS, generate
 from support.tool import ROOT, Graphc
 
 
 def reports_of(seed: int, options: argparse.Namespace) -> list[str]:
     graphc = Graphc(options.device, prefix=("timeout", "300"))
-    case = generate(seed)
+    case = generate(seed, options.steps)
     with tempfile.TemporaryDirectory() as scratch:
         folder = case.write(Path(scratch))
         failures = [check(graphc, folder, backend) for backend in options.on]
@@ -46,12 +46,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev differential", description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="the first graph's seed")
     parser.add_argument("--count", type=int, default=100, help="how many graphs")
+    parser.add_argument("--steps", type=int, default=MOST_STEPS, help="a graph has 2 to this many")
     parser.add_argument("--on", nargs="+", choices=BACKENDS, default=BACKENDS)
     parser.add_argument("--device", choices=["sim", "cuda"], default="sim")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--no-shrink", action="store_true", help="keep failing graphs whole")
     parser.add_argument("--output", type=Path, default=ROOT / "build/differential")
     options = parser.parse_args()
+    if options.steps < 2:
+        parser.error("--steps is at least 2")
+    os.environ.setdefault("GRAPHC_SIM_STRICT", "1")
     seeds = range(options.seed, options.seed + options.count)
     failed = 0
     with ProcessPoolExecutor(options.jobs) as pool:
@@ -60,7 +64,7 @@ def main() -> int:
             for report in reports:
                 print(report, flush=True)
             if done % 25 == 0:
-                print(f"{done} of {len(seeds)}", file=sys.stderr)
+                print(f"{done} of {len(seeds)}, {failed} failed", file=sys.stderr, flush=True)
     print(f"{len(seeds) - failed} passed, {failed} failed")
     return 1 if failed else 0
 

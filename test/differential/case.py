@@ -10,7 +10,6 @@ from onnx import helper, numpy_helper
 from differential.graph import Value, names_read
 from differential.oracle import make_model
 from support.cases import write_case
-from support.tool import reference_outputs
 
 
 @dataclass(frozen=True)
@@ -48,11 +47,14 @@ class Case:
         return make_model(graph, [f for f in self.functions if f.name in called])
 
     def write(self, folder: Path) -> Path:
-        """The expected outputs are those of ONNX Runtime on the whole model, unoptimized."""
-        model = self.model()
-        feeds = [{x.name: x.samples.exact[call] for x in self.inputs()} for call in self.calls]
-        calls = [(feed, reference_outputs(model, feed)) for feed in feeds]
-        return write_case(folder, model, calls, self.tolerance, self.flags())
+        calls = [
+            (
+                {x.name: x.samples.exact[call] for x in self.inputs()},
+                [y.samples.exact[call] for y in self.outputs()],
+            )
+            for call in self.calls
+        ]
+        return write_case(folder, self.model(), calls, self.tolerance, self.flags())
 
     def _declare_input(self, x: Value) -> onnx.ValueInfoProto:
         array = x.samples.exact[self.calls[0]]

@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable
 from contextlib import suppress
 
-from differential import layers, operators, structure
+from differential import extremes, layers, operators, structure
 from differential.case import Case
 from differential.graph import Graph, Value
 from differential.oracle import FULL, REDUCED, Rejected
@@ -24,6 +24,8 @@ OPERATORS: Steps = {
     operators.take_part: 3,
     operators.concat: 2,
     operators.pad: 1,
+    operators.pad_and_crop: 1.5,
+    operators.shifted_windows: 0.7,
     operators.enlarge: 1,
     operators.triangle: 0.5,
     operators.gather: 1,
@@ -40,6 +42,7 @@ MATRICES: Steps = {
     layers.norm: 1,
     layers.mlp: 3,
     layers.attention: 4,
+    layers.attention_chain: 1,
 }
 IMAGES: Steps = {
     layers.convolution: 7,
@@ -57,8 +60,22 @@ STRUCTURES: Steps = {
     structure.loop: 1,
     structure.scan: 0.5,
 }
-FAMILIES = (OPERATORS, DISCONTINUOUS, MATRICES, IMAGES, STRUCTURES)
+EXTREMES: Steps = {
+    extremes.masked_softmax: 3,
+    extremes.distance_from_extreme: 2,
+    extremes.several_readers: 2,
+    extremes.saturation: 2,
+    extremes.long_row: 2,
+}
+# Their products read values that float16 cannot hold.
+WIDE_RANGE: Steps = {extremes.missing_pixels: 2, extremes.change_of_units: 2}
+# Their results have no more than float16's accuracy.
+HALVES: Steps = {extremes.half_statistics: 2}
+EVERYWHERE = (OPERATORS, MATRICES, IMAGES, STRUCTURES, EXTREMES)
+FULL_ONLY = (DISCONTINUOUS, WIDE_RANGE)
+REDUCED_ONLY = (HALVES,)
 
+MOST_STEPS = 9
 OPTIONAL_PASSES = ["sizes", "simplify", "cse", "layout", "fold", "norms", "scales", "gates"]
 OPTIONAL_PASSES += ["siblings", "winograd", "pack", "fuse", "attention", "reuse"]
 # Each has its own vector width.
@@ -68,21 +85,20 @@ CPUS = ("portable", "avx2" if platform.machine() == "x86_64" else "native")
 def draw_steps(draw: random.Random, precision: str) -> Steps:
     """Each graph favours some families, since an even mix seldom builds one kind deep."""
     steps: Steps = {}
-    for family in FAMILIES:
-        if family is not DISCONTINUOUS or precision == "fp32":
-            emphasis = draw.choice((0.05, 0.3, 1, 2))
-            steps |= {step: weight * emphasis for step, weight in family.items()}
+    for family in EVERYWHERE + (FULL_ONLY if precision == "fp32" else REDUCED_ONLY):
+        emphasis = draw.choice((0.05, 0.3, 1, 2))
+        steps |= {step: weight * emphasis for step, weight in family.items()}
     return steps
 
 
-def generate(seed: int) -> Case:
+def generate(seed: int, most_steps: int = MOST_STEPS) -> Case:
     draw = random.Random(f"options {seed}")
     precision = draw.choices(("fp32", "fp16", "tf32"), (8, 1.5, 0.5))[0]
     accuracy = FULL if precision == "fp32" else REDUCED
     g = Graph(seed, draw.choice((1, 3, 3)), accuracy, non_finite=draw.random() < 0.2)
     steps = draw_steps(draw, precision)
     results: list[Value] = []
-    wanted = draw.randint(2, 9)
+    wanted = draw.randint(2, most_steps)
     while len(results) < wanted and len(g.nodes) < 60:
         (step,) = draw.choices(list(steps), list(steps.values()))
         with suppress(Rejected), g.attempt():

@@ -85,6 +85,7 @@ def names_read(nodes: Sequence[onnx.NodeProto], defined: Sequence[str] = ()) -> 
 class Graph:
     def __init__(self, seed: int, calls: int, accuracy: Accuracy, non_finite: bool) -> None:
         self.calls = calls
+        self.accuracy = accuracy
         self.random = random.Random(seed)  # decides structure, so rewinding it repeats a block
         self.data = np.random.default_rng(seed)
         self.nodes: list[onnx.NodeProto] = []
@@ -139,6 +140,11 @@ class Graph:
             return array
 
         return self.input_of(shape, fill)
+
+    def finite_input(self, shape: Shape, deviation: float = 1) -> Value:
+        return self.input_of(
+            shape, lambda sizes, _: deviation * self.data.standard_normal(sizes, np.float32)
+        )
 
     def constant(self, value: Any, dtype: Any = np.float32) -> Value:
         arrays = [np.asarray(value, dtype)] * self.calls

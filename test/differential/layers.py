@@ -13,6 +13,7 @@ ROWS = (1, 1, 2, 3, 4, 5, 8, 13, 16, 17, 37, 64, 130)
 WIDTHS = (1, 3, 8, 10, 16, 16, 24, 31, 32, 32, 48, 64, 64, 72, 100, 128, 257)
 LONG_DEPTHS = (512, 1000, 1536, 2051, 4096)
 CHANNELS = (1, 3, 4, 8, 8, 12, 16, 16, 19, 32, 40, 64)
+MASKS = (-np.inf, -1e4, -1e9, -1e30, np.finfo(np.float32).min)
 MOST_PRODUCTS = 6_000_000  # in one node, which the simulator and the evaluator must get through
 
 
@@ -95,14 +96,22 @@ def rotate(g: Graph, x: Value, angles: Value) -> Value:
     )
 
 
+def hide(g: Graph, scores: Value, visible: Value) -> Value:
+    hidden = g.constant(g.one_of(*MASKS))
+    if g.chance(0.5):
+        return g.op("Where", visible, scores, hidden)
+    return g.op("Add", scores, g.op("Where", visible, g.constant(0), hidden))
+
+
 def mask_scores(g: Graph, scores: Value) -> Value:
     def positions(start: Value, end: Value) -> Value:
         bounds = (g.op("Squeeze", bound, g.integers(0)) for bound in (start, end))
         return g.op("Range", *bounds, g.constant(1, np.int64))
 
     def padding(sizes: list[int], _: int) -> Any:
-        return np.arange(sizes[-1]) < g.data.integers(1, sizes[-1] + 1, (*sizes[:-1], 1))
+        return np.arange(sizes[-1]) < g.data.integers(fewest, sizes[-1] + 1, (*sizes[:-1], 1))
 
+    fewest = g.one_of(1, 1, -8)  # keys; below 1, some sequences have none
     batch, heads, queries, keys = scores.shape
     form = g.one_of("none", "bias", "padding", "causal", "causal", "window")
     if form == "none":
@@ -119,10 +128,7 @@ def mask_scores(g: Graph, scores: Value) -> Value:
         if form == "window":
             near = g.op("Greater", columns, g.op("Sub", rows, g.integers(g.one_of(2, 9, 40))))
             visible = g.op("And", visible, near)
-    hidden = g.constant(g.one_of(-np.inf, -1e4, -1e30))
-    if g.chance(0.5):
-        return g.op("Where", visible, scores, hidden)
-    return g.op("Add", scores, g.op("Where", visible, g.constant(0), hidden))
+    return hide(g, scores, visible)
 
 
 def attend(g: Graph, x: Value) -> Value:
@@ -142,25 +148,26 @@ def attend(g: Graph, x: Value) -> Value:
         copies = g.op("Expand", g.op("Unsqueeze", y, g.integers(2)), shape)
         return g.reshape(copies, batch, groups * sharing, total, head)
 
-    def finite(shape: Shape) -> Value:
-        return g.input_of(shape, lambda sizes, _: g.data.standard_normal(sizes, np.float32))
-
     q, k, v = project(groups * sharing), project(groups), project(groups)
     if g.chance(0.3):
-        angles = finite([x.shape[1], head])
+        angles = g.finite_input([x.shape[1], head])
         q, k = rotate(g, q, angles), rotate(g, k, angles)
     if g.chance(0.4):
         past = [x.shape[0], groups, g.size(0, 1, 7, 32, 63, 200, dynamic=0.9), head]
-        k, v = (g.op("Concat", finite(past), new, axis=2) for new in (k, v))
+        k, v = (g.op("Concat", g.finite_input(past), new, axis=2) for new in (k, v))
     if sharing > 1:
         k, v = share(k), share(v)
     require(q.elements * largest(k.shape[2]) <= MOST_PRODUCTS)
     k = g.op("Transpose", k, perm=[0, 1, 3, 2])
-    if g.chance(0.5):
-        scores = g.op("Div", g.op("MatMul", q, k), g.constant(head**0.5))
-    else:
-        scores = g.op("MatMul", *(g.op("Mul", y, g.constant(head**-0.25)) for y in (q, k)))
-    mixed = g.op("MatMul", g.op("Softmax", mask_scores(g, scores), axis=-1), v)
+    match g.random.randrange(5):
+        case 0 | 1:
+            scores = mask_scores(g, g.op("Div", g.op("MatMul", q, k), g.constant(head**0.5)))
+        case 2 | 3:
+            scaled = (g.op("Mul", y, g.constant(head**-0.25)) for y in (q, k))
+            scores = mask_scores(g, g.op("MatMul", *scaled))
+        case _:
+            scores = g.op("Mul", mask_scores(g, g.op("MatMul", q, k)), g.constant(head**-0.5))
+    mixed = g.op("MatMul", g.op("Softmax", scores, axis=-1), v)
     mixed = g.op("Transpose", mixed, perm=[0, 2, 1, 3])
     merged = g.reshape(mixed, batch, length, groups * sharing * head)
     return g.op("Add", x, linear(g, merged, fixed(x.shape[2])))
@@ -327,6 +334,21 @@ def mlp(g: Graph) -> Value:
 
 def attention(g: Graph) -> Value:
     return attend(g, tokens(g))
+
+
+def attention_chain(g: Graph) -> Value:
+    """Products and softmaxes in turn, so that a product could belong to either neighbour."""
+    x = tokens(g)
+    require(all(np.isfinite(a).all() and a.size for a in x.samples.exact))
+    for link in range(g.one_of(3, 3, 4, 5)):
+        if link > 0:
+            x = g.op("Softmax", x, axis=-1)
+        width = g.size(4, 8, 16, 17, 32, 64, dynamic=0.3)
+        require(x.elements * largest(width) <= MOST_PRODUCTS)
+        deviation = largest(x.shape[-1]) ** -0.5 if link == 0 else 3
+        other = g.finite_input([x.shape[0], x.shape[-1], width], deviation)
+        x = g.op("MatMul", x, other)
+    return x
 
 
 def bottleneck(g: Graph) -> Value:

@@ -172,6 +172,8 @@ def reshape(g: Graph) -> Value:
         parts = [g.op("Div", extents[axis], factor), factor]
         extents[axis : axis + 1] = g.random.sample(parts, 2)
     require(len(extents) <= 6)
+    if g.chance(0.2):  # a size of 0 now stands for the operand's own
+        return g.op("Reshape", x, g.shape_of(*extents))
     return g.reshape(x, *extents)
 
 
@@ -213,6 +215,56 @@ def pad(g: Graph) -> Value:
     least = -(most // 2) if mode == "constant" else 0
     pads = g.integers(g.random.randint(least, most), g.random.randint(least, most))
     return g.op("Pad", x, pads, g.constant(g.one_of(0, 1.5)), g.integers(axis), mode=mode)
+
+
+def pad_and_crop(g: Graph) -> Value:
+    """The amounts come from an input or from sizes, and a negative pad crops."""
+    x = any_tensor(g, 1)
+    require(all(smallest(size) > 0 for size in x.shape))
+    axis = g.axis(x)
+    length = g.extent(x, axis)
+    if g.chance(0.5):
+        pads = g.input_of([2], lambda sizes, _: g.data.integers(-1, 5, sizes))
+        require(smallest(x.shape[axis]) > 2)
+    else:
+        half = g.op("Div", length, g.integers(g.one_of(2, 3)))
+        pads = g.op("Concat", *g.random.sample([half, g.op("Neg", half), length], 2), axis=0)
+    y = activate(g, g.op("Pad", x, pads, g.constant(g.one_of(0, 1.5)), g.integers(axis)))
+    if g.chance(0.3):
+        start = g.input_of([1], lambda sizes, _: g.data.integers(-3, 4, sizes))
+    else:
+        start = g.op("Div", g.op("Sub", g.extent(y, axis), length), g.integers(2))
+    return g.op("Slice", y, start, g.op("Add", start, length), g.integers(axis))
+
+
+def shifted_windows(g: Graph) -> Value:
+    """As in Swin: each stage pads to whole windows, shifts, works on each, crops and halves."""
+    x = g.input([g.size(9, 14, 23, 30, dynamic=1), g.size(8, 13, 28, dynamic=0.7), 4])
+    side = g.one_of(2, 3, 4, 7)
+    window, zero, axes = g.integers(side), g.integers(0), g.integers(0, 1)
+
+    def roll(y: Value, by: int) -> Value:
+        for axis in (0, 1):
+            cuts = ((by, 2**62), (0, by))
+            parts = (g.op("Slice", y, *map(g.integers, (*cut, axis))) for cut in cuts)
+            y = g.op("Concat", *parts, axis=axis)
+        return y
+
+    for stage in range(g.one_of(1, 1, 2, 3)):
+        if stage > 0:
+            x = g.op("Slice", x, g.integers(0, 0), g.integers(2**62, 2**62), axes, g.integers(2, 2))
+        sizes = [g.extent(x, axis) for axis in (0, 1)]
+        gaps = [g.op("Mod", g.op("Sub", window, g.op("Mod", n, window)), window) for n in sizes]
+        y = g.op("Pad", x, g.shape_of(zero, zero, *gaps), None, axes)
+        shift = g.one_of(0, side // 2)
+        y = roll(y, shift) if shift else y
+        padded = [g.extent(y, axis) for axis in (0, 1)]
+        down, across = (g.op("Div", n, window) for n in padded)
+        y = g.reshape(y, down, side, across, side, 4)
+        y = g.reshape(g.op("Sub", y, g.op("ReduceMean", y, g.integers(1, 3))), *padded, 4)
+        y = roll(y, -shift) if shift else y
+        x = g.op("Add", x, g.op("Slice", y, g.integers(0, 0), g.shape_of(*sizes), axes))
+    return x
 
 
 def enlarge(g: Graph) -> Value:

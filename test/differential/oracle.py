@@ -3,10 +3,11 @@
 Two correct programs may round differently, and a subtraction or a comparison can magnify that
 without limit. So each value has two shadows, computed with noise well above rounding. A node whose
 shadows drift from it is rejected, and what remains has one right answer within the tolerance.
+Drift is judged element by element, by the rule that judges graphc.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -14,7 +15,7 @@ import onnxruntime
 from onnx import helper
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
-from support.tool import Array
+from support.closeness import Array, yardsticks
 
 OPSETS = [helper.make_opsetid("", 21), helper.make_opsetid("local", 1)]
 LARGEST_TENSOR = 150_000
@@ -28,6 +29,14 @@ ORDERING = {"Max", "Min", "ReduceMax", "ReduceMin", "Relu"}
 EXACT = MOVING | ORDERING | {"Cast", "Ceil", "Clip", "Floor", "MaxPool", "Round", "Sign", "TopK"}
 # They round once, so their error is relative to each element.
 ARITHMETIC = {"Add", "Div", "Mul", "Reciprocal", "Sqrt", "Sub"}
+# A lower precision rounds their operands. A function or a subgraph may hold one.
+PRODUCTS = {"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul", "If", "Loop", "Scan"}
+# Their error follows the size of their terms, however small those are, or their sum.
+SUMS = {"AveragePool", "Conv", "CumSum", "MatMul", "ReduceL2", "ReduceMean", "ReduceSum"}
+# ONNX Runtime's own sums drift on long rows and overflow in float16, so there they run in float64.
+WIDENED = {"CumSum", "LayerNormalization", "LogSoftmax", "MatMul", "Softmax"}
+WIDENED |= {"ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare"}
+LONG_ROW = 5000
 # They subtract a rounded mean, so they magnify their own error even if their operand is exact.
 CENTERING = {"InstanceNormalization", "LayerNormalization"}
 
@@ -48,9 +57,9 @@ def require(condition: object) -> None:
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Each figure is a share of a tensor's largest magnitude."""
+    """Each figure is a share of an element's yardstick."""
 
-    noise: float
+    noise: float  # of products and of all that follows one; elsewhere it is FULL's
     drift: float  # allowed in a shadow
     tolerance: float  # allowed in graphc
 
@@ -66,6 +75,7 @@ class Samples:
     exact: Sequence[Array]
     above: Sequence[Array]
     below: Sequence[Array]
+    follows_product: bool = False
 
 
 def magnitude(array: Array) -> float:
@@ -89,12 +99,34 @@ def check_operand(node: onnx.NodeProto, array: Array) -> None:
         require(np.isfinite(array.max(helper.get_node_attr_value(node, "axis"))).all())
 
 
-def check_drift(exact: Array, shadow: Array, allowed: float) -> None:
-    require(exact.shape == shadow.shape)
-    if exact.dtype.kind != "f":
-        require(np.array_equal(exact, shadow))
-        return
-    require(np.allclose(shadow, exact, rtol=0, atol=allowed * magnitude(exact), equal_nan=True))
+def check_drift(exact: Array, shadow: Array, allowed: Array) -> None:
+    with np.errstate(invalid="ignore", over="ignore"):
+        near = np.abs(shadow - exact) <= allowed
+    require((near | (shadow == exact) | (np.isnan(shadow) & np.isnan(exact))).all())
+
+
+def shifted(array: Array, noise: Array) -> Array:
+    """Noise takes no finite value to infinity."""
+    limit = np.finfo(array.dtype).max
+    moved = np.clip(array + noise.astype(np.float64), -limit, limit)
+    return np.asarray(np.where(np.isfinite(array), moved, array), array.dtype)
+
+
+def roughened(x: Samples, noise: float) -> Samples:
+    """The noise alternates in sign, so that no mean takes it away."""
+
+    def ripple(array: Array, share: float) -> Array:
+        parities = sum(np.indices(array.shape, sparse=True), np.zeros((), int)) % 2
+        return np.asarray(array * (1 + share - 2 * share * parities), array.dtype)
+
+    above, below = [ripple(a, noise) for a in x.above], [ripple(a, -noise) for a in x.below]
+    return replace(x, above=above, below=below)
+
+
+def needs_doubles(node: onnx.NodeProto, first: Samples) -> bool:
+    return node.op_type in WIDENED and any(
+        array.dtype == np.float16 or max(array.shape) > LONG_ROW for array in first.exact
+    )
 
 
 class Oracle:
@@ -115,48 +147,88 @@ class Oracle:
         for samples in operands.values():
             for array in samples.exact:
                 check_operand(node, array)
-        if node.op_type in CENTERING:
-            operands = {**operands, node.input[0]: self._roughen(operands[node.input[0]])}
-        inputs = [declare(name, samples.exact[0]) for name, samples in operands.items()]
+        first = operands[node.input[0]]
+        follows_product = (
+            node.op_type in PRODUCTS
+            or bool(node.domain)
+            or any(x.follows_product or x.exact[0].dtype == np.float16 for x in operands.values())
+        )
+        noise = self._accuracy.noise if follows_product else FULL.noise
+        if node.op_type in CENTERING | SUMS:
+            operands = {**operands, node.input[0]: roughened(first, noise)}
+        run = self._runner(node, operands, functions)
+        exact = run([samples.exact for samples in operands.values()])
+        require(all(array.size <= LARGEST_TENSOR for result in exact for array in result))
+        if all(x.above is x.exact for x in operands.values()):
+            above = below = exact
+        else:
+            above = run([samples.above for samples in operands.values()])
+            below = run([samples.below for samples in operands.values()])
+        results = (
+            Samples(*each, follows_product) for each in zip(exact, above, below, strict=True)
+        )
+        return [self._disturb(node.op_type, first, result, noise) for result in results]
+
+    def _runner(
+        self,
+        node: onnx.NodeProto,
+        operands: Mapping[str, Samples],
+        functions: Sequence[onnx.FunctionProto],
+    ) -> Callable[[Sequence[Sequence[Array]]], list[list[Array]]]:
+        """It takes each operand's arrays, and gives each result's."""
+        first = operands[node.input[0]]
+        widens = needs_doubles(node, first)
+
+        def given(array: Array) -> Array:
+            return array.astype(np.float64) if widens and array.dtype.kind == "f" else array
+
+        inputs = [declare(name, given(samples.exact[0])) for name, samples in operands.items()]
         outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
         model = make_model(helper.make_graph([node], "node", inputs, outputs), functions)
         session = onnxruntime.InferenceSession(model.SerializeToString(), self._options)
 
-        def run(arrays: Sequence[Sequence[Array]]) -> list[tuple[Array, ...]]:
-            feeds = (dict(zip(operands, call, strict=True)) for call in zip(*arrays, strict=True))
+        def run_once(arrays: Sequence[Array]) -> list[Array]:
             try:
-                return list(zip(*(session.run(None, feed) for feed in feeds), strict=True))
+                results = session.run(None, dict(zip(operands, map(given, arrays), strict=True)))
             except (errors.Fail, errors.InvalidArgument, errors.RuntimeException) as error:
                 raise Rejected from error  # such as a window that is larger than its image
+            return [y.astype(first.exact[0].dtype) for y in results] if widens else list(results)
 
-        exact = run([samples.exact for samples in operands.values()])
-        require(all(array.size <= LARGEST_TENSOR for result in exact for array in result))
-        above = run([samples.above for samples in operands.values()])
-        below = run([samples.below for samples in operands.values()])
-        results = zip(exact, above, below, strict=True)
-        return [self._disturb(node.op_type, Samples(*result)) for result in results]
+        def run(arrays: Sequence[Sequence[Array]]) -> list[list[Array]]:
+            calls = map(run_once, zip(*arrays, strict=True))
+            return [list(result) for result in zip(*calls, strict=True)]
 
-    def _roughen(self, x: Samples) -> Samples:
-        """The noise alternates in sign, so that no mean takes it away."""
+        return run
 
-        def ripple(array: Array, noise: float) -> Array:
-            signs = (-1) ** np.indices(array.shape).sum(axis=0)
-            return np.asarray(array * (1 + noise * signs), array.dtype)
+    def _scatter(self, array: Array, alike: bool) -> Array:
+        """From -1 to 1 for each element. If `alike`, equal elements get equal numbers."""
+        if not alike:
+            return np.asarray(self._random.uniform(-1, 1, array.shape))
+        factor, offset = self._random.integers(2**32, size=2, dtype=np.uint32)
+        bits = array.astype(np.float32).ravel().view(np.uint32)
+        return np.asarray((bits * (factor | 1) + offset) / 2**31 - 1).reshape(array.shape)
 
-        noise = self._accuracy.noise
-        above, below = [ripple(a, noise) for a in x.above], [ripple(a, -noise) for a in x.below]
-        return Samples(x.exact, above, below)
-
-    def _disturb(self, operator: str, result: Samples) -> Samples:
+    def _disturb(self, operator: str, first: Samples, result: Samples, noise: float) -> Samples:
+        is_float = result.exact[0].dtype.kind == "f"
+        rounds = is_float and operator not in EXACT
+        if result.above is result.exact and not rounds:
+            return result
         above, below = list(result.above), list(result.below)
         for call, exact in enumerate(result.exact):
-            if exact.dtype.kind == "f" and operator not in EXACT:
-                require(exact.shape == above[call].shape == below[call].shape)
-                finite = np.where(np.isfinite(exact), exact, 0)
-                scale = finite if operator in ARITHMETIC else max(magnitude(exact), 1)
-                noise = self._random.uniform(-1, 1, exact.shape) * self._accuracy.noise * scale
-                above[call] = np.asarray(above[call] + noise, exact.dtype)
-                below[call] = np.asarray(below[call] - noise, exact.dtype)
-            check_drift(exact, above[call], self._accuracy.drift)
-            check_drift(exact, below[call], self._accuracy.drift)
-        return Samples(result.exact, above, below)
+            require(exact.shape == above[call].shape == below[call].shape)
+            if not is_float:
+                require(np.array_equal(exact, above[call]) and np.array_equal(exact, below[call]))
+                continue
+            yardstick = np.nan_to_num(yardsticks(exact))
+            if rounds:
+                # One rounding keeps equal values equal, as a row that is all masked relies on.
+                rounds_once = operator in ARITHMETIC
+                least = min(magnitude(first.exact[call]), 1) if operator in SUMS else 1
+                scale = np.nan_to_num(exact) if rounds_once else np.maximum(yardstick, least)
+                error = self._scatter(exact, rounds_once) * noise * scale
+                above[call], below[call] = shifted(above[call], error), shifted(below[call], -error)
+            check_drift(exact, above[call], self._accuracy.drift * yardstick)
+            check_drift(exact, below[call], self._accuracy.drift * yardstick)
+        if not is_float:
+            return Samples(result.exact, result.exact, result.exact)
+        return replace(result, above=above, below=below)

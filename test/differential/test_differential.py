@@ -6,9 +6,9 @@ import pytest
 
 from differential.backends import check
 from differential.case import Case
-from differential.generator import FAMILIES, generate
+from differential.generator import EVERYWHERE, FULL_ONLY, REDUCED_ONLY, generate
 from differential.graph import Graph
-from differential.oracle import FULL, Rejected
+from differential.oracle import FULL, REDUCED, Rejected
 from differential.shrink import shrink
 
 
@@ -26,16 +26,17 @@ def test_a_seed_gives_one_valid_model():
 
 
 def test_no_step_is_always_rejected():
-    def succeeds(step, seed):
-        g = Graph(seed, 3, FULL, non_finite=False)
+    def succeeds(step, seed, accuracy):
+        g = Graph(seed, 3, accuracy, non_finite=False)
         try:
             g.offer(step(g))
         except Rejected:
             return False
         return True
 
-    for step in (step for family in FAMILIES for step in family):
-        assert any(succeeds(step, seed) for seed in range(10)), step.__name__
+    for families, accuracy in ((EVERYWHERE + FULL_ONLY, FULL), (REDUCED_ONLY, REDUCED)):
+        for step in (step for family in families for step in family):
+            assert any(succeeds(step, seed, accuracy) for seed in range(10)), step.__name__
 
 
 def test_a_result_that_is_only_rounding_error_is_rejected():
@@ -50,6 +51,34 @@ def test_normalizing_equal_values_is_rejected():
     g.op("LayerNormalization", g.input([96]), g.weight(96), g.weight(96))
     with pytest.raises(Rejected):
         g.op("LayerNormalization", g.constant([1.3] * 96), g.weight(96), g.weight(96))
+
+
+def test_a_huge_value_excuses_no_drift_beside_it():
+    g = Graph(0, 1, FULL, non_finite=False)
+    x = g.op("Add", g.input([50]), g.constant([1e9] + [1e4] * 49))
+    with pytest.raises(Rejected):
+        g.op("Sub", x, g.constant(1e4))
+
+
+def test_a_row_that_is_all_masked_has_one_right_answer():
+    g = Graph(0, 1, FULL, non_finite=False)
+    masked = g.op("Add", g.input([8]), g.constant(np.finfo(np.float32).min))
+    y = g.op("Softmax", g.op("Mul", masked, g.constant(0.3)), axis=-1)
+    assert (y.samples.exact[0] == 1 / 8).all()
+
+
+def test_a_lower_precision_blurs_only_what_follows_a_product():
+    g = Graph(0, 1, REDUCED, non_finite=False)
+    x = g.op("Mul", g.input([8, 8]), g.constant(200))
+    g.op("Sin", x)
+    with pytest.raises(Rejected):
+        g.op("Sin", g.op("MatMul", x, g.constant(np.eye(8))))
+
+
+def test_a_long_sum_is_expected_not_to_drift():
+    g = Graph(0, 1, FULL, non_finite=False)
+    sums = g.op("CumSum", g.constant([0.1] * 100_000), g.constant(0, np.int64))
+    assert sums.samples.exact[0][-1] == pytest.approx(10_000, rel=1e-6)
 
 
 def test_a_wrong_result_is_noticed(graphc, tmp_path):
