@@ -72,6 +72,7 @@ class Tuner {
   explicit Tuner(const TuneOptions& options) : options_(options), folder_(options.folder) {}
 
   Tuning run() {
+    // Read outside any model, its sizes also outlast the first one that is loaded and freed below.
     if (manifest::read(folder_).target != "cuda") {
       throw InputError(
           "{} was compiled with --target cpu, and only CUDA kernels have schedules "

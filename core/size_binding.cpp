@@ -1,6 +1,7 @@
 #include "core/size_binding.h"
 
 #include "core/error.h"
+#include "core/size_pool.h"
 
 namespace graphc {
 
@@ -21,6 +22,7 @@ bool solve_for_symbol(Size size, int64_t value, SizeBindings& sizes) {
     if (!sizes.contains(symbol)) unbound.push_back(symbol);
   }
   if (unbound.size() != 1) return false;
+  const SizePool scratch;
   const std::optional<LinearForm> form = linear_in(size, unbound[0]);
   if (!form) return false;
   const int64_t coefficient = form->coefficient.evaluate(sizes);

@@ -1,15 +1,12 @@
-// Interning, and the canonical order of atoms and terms.
+// The canonical order of atoms and terms.
 #include "core/size_terms.h"
 
 #include <algorithm>
-#include <deque>
-#include <mutex>
 #include <tuple>
-#include <unordered_set>
 
 #include "core/error.h"
-#include "core/hash.h"
 #include "core/limits.h"
+#include "core/size_interner.h"
 
 namespace graphc {
 namespace {
@@ -44,129 +41,10 @@ bool precedes(const SizeTerm& x, const SizeTerm& y) {
   return compare_monomials(x, y) < 0;
 }
 
-struct AtomIdentity {
-  size_t operator()(const SizeAtom* atom) const {
-    return hash_combine(static_cast<size_t>(atom->kind), atom->name, atom->a, atom->b,
-                        atom->extent.value_or(0), atom->range.min, atom->range.max);
-  }
-  bool operator()(const SizeAtom* x, const SizeAtom* y) const {
-    return std::tie(x->kind, x->name, x->extent, x->a, x->b, x->range) ==
-           std::tie(y->kind, y->name, y->extent, y->a, y->b, y->range);
-  }
-};
-
-struct PolynomialIdentity {
-  size_t operator()(const SizePolynomial* polynomial) const {
-    size_t seed = 0;
-    for (const SizeTerm& term : polynomial->terms) {
-      seed = hash_combine(seed, term.coefficient);
-      for (const SizeAtom* factor : term.factors) seed = hash_combine(seed, factor);
-    }
-    return seed;
-  }
-  bool operator()(const SizePolynomial* x, const SizePolynomial* y) const {
-    return x->terms == y->terms;
-  }
-};
-
-// A polynomial's operands are shared, so as a tree it can be far larger than its memory. Printing
-// and evaluating walk that tree.
-struct Bulk {
-  int64_t operations = 0;
-  int depth = 0;
-};
-
-// Every polynomial is one of these.
-struct MeasuredPolynomial : SizePolynomial {
-  Bulk bulk;
-};
-
-Bulk bulk_of(Size size) {
-  if (size.is_constant()) return {};
-  return static_cast<const MeasuredPolynomial*>(SizeAccess::polynomial(size))->bulk;
-}
-
-Bulk checked_bulk(std::span<const SizeTerm> terms) {
-  limits::kSizeTerms.check(terms.size());
-  Bulk bulk;
-  for (const SizeTerm& term : terms) {
-    limits::kSizeFactors.check(term.factors.size());
-    for (const SizeAtom* factor : term.factors) {
-      const Bulk a = bulk_of(factor->a);
-      const Bulk b = bulk_of(factor->b);
-      bulk.operations += 1 + a.operations + b.operations;
-      bulk.depth = std::max({bulk.depth, a.depth + 1, b.depth + 1});
-    }
-  }
-  limits::kSizeNesting.check(bulk.depth);
-  limits::kSizeLength.check(bulk.operations);
-  return bulk;
-}
-
-std::vector<Size> symbols_in(std::span<const SizeTerm> terms) {
-  std::vector<Size> mentions;
-  for (const SizeTerm& term : terms) {
-    for (const SizeAtom* factor : term.factors) {
-      for (const Size part : {factor->self, factor->a, factor->b}) {
-        mentions.insert(mentions.end(), part.symbols().begin(), part.symbols().end());
-      }
-    }
-  }
-  // Most are repeats, and addresses compare much faster than structure.
-  std::ranges::sort(mentions, {}, SizeAccess::polynomial);
-  std::vector<Size> symbols(mentions.begin(), std::unique(mentions.begin(), mentions.end()));
-  std::ranges::sort(symbols, [](Size a, Size b) { return compare(a, b) < 0; });
-  return symbols;
-}
-
-class Interner {
- public:
-  static Interner& instance() {
-    static auto* interner = new Interner;  // sizes outlive static destructors
-    return *interner;
-  }
-
-  const SizePolynomial* polynomial(std::vector<SizeTerm> terms) {
-    const std::lock_guard lock(mutex_);
-    return intern(std::move(terms));
-  }
-
-  Size atom(SizeAtom wanted) {
-    const std::lock_guard lock(mutex_);
-    if (const auto found = atom_set_.find(&wanted); found != atom_set_.end()) return (*found)->self;
-    SizeAtom& atom = atoms_.emplace_back(std::move(wanted));
-    SizePolynomial* alone = intern({SizeTerm{1, {&atom}}});
-    atom_set_.insert(&atom);  // only now, since a limit may have refused it
-    atom.self = SizeAccess::make(alone, 0);
-    if (atom.kind == AtomKind::kSymbol) alone->symbols = {atom.self};
-    return atom.self;
-  }
-
- private:
-  SizePolynomial* intern(std::vector<SizeTerm> terms) {
-    SizePolynomial wanted{std::move(terms), {0, 0}, {}};
-    if (const auto found = polynomial_set_.find(&wanted); found != polynomial_set_.end()) {
-      return *found;
-    }
-    const Bulk bulk = checked_bulk(wanted.terms);
-    // The terms are copied, which leaves their spare capacity behind.
-    SizePolynomial& polynomial = polynomials_.emplace_back(
-        MeasuredPolynomial{{wanted.terms, range_of(wanted.terms), symbols_in(wanted.terms)}, bulk});
-    polynomial_set_.insert(&polynomial);
-    return &polynomial;
-  }
-
-  std::mutex mutex_;
-  std::deque<SizeAtom> atoms_;
-  std::deque<MeasuredPolynomial> polynomials_;
-  std::unordered_set<SizeAtom*, AtomIdentity, AtomIdentity> atom_set_;
-  std::unordered_set<SizePolynomial*, PolynomialIdentity, PolynomialIdentity> polynomial_set_;
-};
-
 // The terms must be canonical.
 Size interned(std::vector<SizeTerm> terms, int64_t constant) {
   if (terms.empty()) return constant;
-  return SizeAccess::make(Interner::instance().polynomial(std::move(terms)), constant);
+  return SizeAccess::make(intern_polynomial(std::move(terms)), constant);
 }
 
 void sort_factors(std::vector<const SizeAtom*>& factors) {
@@ -184,16 +62,16 @@ void sort_factors(std::vector<const SizeAtom*>& factors) {
 Size Size::symbol(std::string_view name, Range range) {
   if (range.min == range.max) return range.min;
   range.min = std::max(range.min, -kUnbounded);
-  return Interner::instance().atom({.name = std::string(name), .range = range});
+  return intern_atom({.name = std::string(name), .range = range});
 }
 
 Size Size::index(std::string_view name, Size extent) {
   const int64_t most = extent.range().max;
   if (most <= 1) return 0;
-  return Interner::instance().atom({.name = std::string(name),
-                                    .extent = extent,
-                                    .range = {0, most == kUnbounded ? most : most - 1},
-                                    .has_index = true});
+  return intern_atom({.name = std::string(name),
+                      .extent = extent,
+                      .range = {0, most == kUnbounded ? most : most - 1},
+                      .has_index = true});
 }
 
 bool has_index(Size size) {
@@ -204,7 +82,7 @@ bool has_index(Size size) {
 Size make_atom(AtomKind kind, Size a, Size b) {
   const Range range = range_of(kind, a.range(), b.range());
   if (range.min == range.max) return range.min;
-  return Interner::instance().atom(
+  return intern_atom(
       {.kind = kind, .a = a, .b = b, .range = range, .has_index = has_index(a) || has_index(b)});
 }
 

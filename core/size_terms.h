@@ -13,7 +13,7 @@ namespace graphc {
 
 enum class AtomKind : uint8_t { kSymbol, kFloorDiv, kMod, kMin, kMax };
 
-// What a polynomial treats as a variable. Atoms are interned and never freed.
+// What a polynomial treats as a variable. Atoms are interned, as polynomials are.
 struct SizeAtom {
   AtomKind kind = AtomKind::kSymbol;
   std::string name;            // of a symbol

@@ -74,6 +74,7 @@ Model::Model(const std::filesystem::path& folder, const ModelOptions& options)
     if (gpu_) weights->upload(*gpu_, program_);
   });
   weights_ = std::move(weights);
+  sizes_.close();
 }
 
 std::string_view Model::device_name() const {

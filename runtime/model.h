@@ -13,6 +13,7 @@
 #include "core/flat_program.h"
 #include "core/manifest.h"
 #include "core/plugin_library.h"
+#include "core/size_pool.h"
 #include "core/tensor.h"
 #include "runtime/device_choice.h"
 #include "runtime/kernels.h"
@@ -61,6 +62,7 @@ class Model {
   const PluginSet& plugins() const { return plugins_; }
 
  private:
+  SizePool sizes_;       // of the members below, so a copy of one must not outlive the model
   Checksums checksums_;  // read first, so that a folder exchanged during the load is refused
   manifest::Manifest manifest_;
   FlatProgram program_;

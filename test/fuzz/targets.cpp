@@ -7,6 +7,7 @@
 #include "core/files.h"
 #include "core/flat_program.h"
 #include "core/manifest_json.h"
+#include "core/size_pool.h"
 #include "core/temporary_folder.h"
 #include "core/tensor_files.h"
 #include "ir/import/fx/pickle.h"
@@ -114,6 +115,7 @@ void run_fuzz_target(std::string_view name, std::string_view input) try {
       {"onnx", import_model},      {"pt2", import_archive},      {"pickle", read_pickle},
       {"fx_text", import_model},   {"size", read_size},          {"ir_text", read_ir},
       {"manifest", read_manifest}, {"tensors", read_tensor_file}};
+  const SizePool sizes;
   targets.at(name)(input);
 } catch (const InputError&) {
   return;

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <random>
 
+#include "core/size_pool.h"
 #include "test/runtime/handmade_artifact.h"
 #include "test/support/catch.h"
 
@@ -65,6 +66,24 @@ TEST_CASE("10,000 runs at changing sizes leave memory flat", "[simulator]") {
   const Use late = use_after(10'000);
   check_flat(early, late);
   CHECK(wrong == 0);
+}
+
+TEST_CASE("a freed model leaves none of its sizes behind") {
+  const size_t before = interned_size_count();
+  for (const Device device : {Device::kCuda, Device::kHost}) {
+    HandmadeArtifact artifact(device);
+    {
+      const SizePool written;
+      const Size rows = Size::symbol("rows_of_a_freed_model", {0, 1000});
+      add_chain(artifact, 2 * rows + 1);
+      artifact.write();
+      artifact.manifest = {};
+    }
+    Session session(Model::load(artifact.path(), {device_under_test()}));
+    for (int turn = 0; turn < 3; ++turn) CHECK(run(session, {1, 2, 3}) == Ints{4, 5, 6});
+    CHECK(interned_size_count() > before);
+  }
+  CHECK(interned_size_count() == before);
 }
 
 TEST_CASE("1,000 loads and unloads leave memory flat", "[simulator]") {
