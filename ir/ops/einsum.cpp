@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "ir/ops/linear.h"
+#include "ir/ops/math.h"
 #include "ir/ops/movement.h"
 
 namespace graphc::ops {
@@ -134,6 +135,16 @@ Term contracted(Builder& b, Term left, Term right, const Labels& needed, const E
   return {reinterpret(b, result, shape_of(labels, extents)), labels};
 }
 
+// Whether anything is summed or multiplied ahead of the last product.
+bool has_partial_sums(const std::vector<Term>& terms, const Labels& output) {
+  if (terms.size() != 2) return terms.size() > 2;
+  const auto sums_alone = [&](const Term& term, const Term& other) {
+    return std::ranges::any_of(
+        term.labels, [&](Label label) { return !has(output, label) && !has(other.labels, label); });
+  };
+  return sums_alone(terms[0], terms[1]) || sums_alone(terms[1], terms[0]);
+}
+
 }  // namespace
 
 Value einsum(Builder& b, std::string_view equation, const std::vector<Value>& operands) {
@@ -161,6 +172,12 @@ Value einsum(Builder& b, std::string_view equation, const std::vector<Value>& op
     }
   }
 
+  // A partial sum of 16-bit floats may overflow where the result does not.
+  const DType dtype = terms.front().value.dtype();
+  if (has_partial_sums(terms, output)) {
+    for (Term& term : terms) term.value = widen(b, term.value);
+  }
+
   Term result = terms.front();
   for (size_t next = 1; next < terms.size(); ++next) {
     Labels needed = output;
@@ -169,7 +186,7 @@ Value einsum(Builder& b, std::string_view equation, const std::vector<Value>& op
     }
     result = contracted(b, result, terms[next], needed, extents);
   }
-  return arranged(b, reduced(b, result, output, extents), output, extents);
+  return b.cast(arranged(b, reduced(b, result, output, extents), output, extents), dtype);
 }
 
 }  // namespace graphc::ops

@@ -15,7 +15,9 @@ Value padded(Builder& b, Value at, Size size, GridPadding padding, bool align_co
     const Value outward = b.binary(Op::kRem, b.unary(Op::kAbs, b.sub(at, mirror)), 2 * span);
     at = b.add(b.sub(span, b.unary(Op::kAbs, b.sub(outward, span))), mirror);
   }
-  return padding == GridPadding::kZeros ? at : clip(b, at, 0, size - 1);
+  if (padding == GridPadding::kZeros) return at;
+  // A NaN, which is also what an infinity reflects to, takes the first pixel.
+  return b.select(b.less(0, at), b.min(at, size - 1), 0);
 }
 
 struct AxisTap {
@@ -31,6 +33,8 @@ std::vector<AxisTap> axis_taps(Builder& b, Value at, Size size, Interpolation in
   // The cubic filter pads each tap, and the others pad the point.
   if (!cubic) at = padded(b, at, size, padding, align_corners);
   const Value base = b.unary(nearest ? Op::kRound : Op::kFloor, at);
+  // Far out, neighbouring positions round to one number, so the weights must not come from them.
+  const Value fraction = nearest ? Value{} : b.select(b.equal(at, base), 0, b.sub(at, base));
   const int first = cubic ? -1 : 0;
   const int last = nearest ? 0 : 1 - first;
   std::vector<AxisTap> taps;
@@ -38,7 +42,7 @@ std::vector<AxisTap> axis_taps(Builder& b, Value at, Size size, Interpolation in
     AxisTap& tap = taps.emplace_back();
     Value position = offset == 0 ? base : b.add(base, offset);
     if (!nearest) {
-      const Value distance = b.unary(Op::kAbs, b.sub(position, at));
+      const Value distance = offset > 0 ? b.sub(offset, fraction) : b.sub(fraction, offset);
       tap.weight = cubic ? cubic_weight(b, distance, -0.75) : b.sub(1, distance);
     }
     if (cubic) position = padded(b, position, size, padding, align_corners);
