@@ -1,17 +1,38 @@
 #include "ir/import/onnx/call.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 
 namespace graphc::onnx {
+namespace {
+
+[[noreturn]] void refuse(const std::string& what) {
+  throw InputError("{} is not supported; export the model without it", what);
+}
+
+// The first opsets' hint for sharing memory, and the names that ONNX leaves to tools' own notes.
+bool is_annotation(std::string_view attribute) {
+  return attribute == "consumed_inputs" || attribute.starts_with("__");
+}
+
+}  // namespace
 
 Value Item::as_tensor() const {
   if (tensor) return tensor;
   throw InputError("a tensor is needed, not {}", sequence ? "a sequence" : "an empty optional");
 }
 
+const Items& Call::items() const {
+  read_inputs_.assign(inputs_.size(), true);
+  return inputs_;
+}
+
 const Item& Call::item(size_t i) const {
   static const Item omitted;
-  return i < inputs_.size() ? inputs_[i] : omitted;
+  if (i >= inputs_.size()) return omitted;
+  read_inputs_[i] = true;
+  return inputs_[i];
 }
 
 Value Call::input(size_t i) const {
@@ -45,20 +66,26 @@ Size Call::size(size_t i, Range range) const {
 
 std::optional<Shape> Call::list(std::string_view name, size_t i, Range range) const {
   if (optional(i)) return sizes(i, range);
-  if (find(name)) return shape(name);
+  if (has(name)) return shape(name);
   return std::nullopt;
 }
 
-const Attribute* Call::find(std::string_view name) const {
-  for (const auto& [bound_name, attribute] : bound_) {
-    if (bound_name == name) return attribute;
+bool Call::has(std::string_view name) const {
+  return std::ranges::any_of(bound_, [&](const auto& entry) { return entry.first == name; });
+}
+
+const Attribute* Call::read(std::string_view name) const {
+  for (size_t i = 0; i < bound_.size(); ++i) {
+    if (bound_[i].first != name) continue;
+    read_attributes_[i] = true;
+    return bound_[i].second;
   }
   return nullptr;
 }
 
 template <typename T>
 T Call::get(std::string_view name, std::optional<T> fallback) const {
-  const Attribute* attribute = find(name);
+  const Attribute* attribute = read(name);
   if (!attribute && fallback) return *fallback;
   if (!attribute) throw InputError("attribute '{}' is missing", name);
   if (const T* value = std::get_if<T>(&attribute->value)) return *value;
@@ -74,7 +101,7 @@ double Call::real(std::string_view name, std::optional<double> fallback) const {
 }
 
 std::optional<double> Call::optional_real(std::string_view name) const {
-  return find(name) ? std::optional(real(name)) : std::nullopt;
+  return has(name) ? std::optional(real(name)) : std::nullopt;
 }
 
 std::string_view Call::text(std::string_view name, std::optional<std::string_view> fallback) const {
@@ -111,12 +138,27 @@ DType Call::dtype(std::string_view name, DType fallback) const {
   return code == 0 ? fallback : element_type(code).dtype;
 }
 
+void Call::ignore(std::initializer_list<std::string_view> attributes) const {
+  for (const std::string_view name : attributes) read(name);
+}
+
 void Call::refuse_input(size_t i, std::string_view name) const {
-  if (optional(i)) throw InputError("input '{}' is not supported; export without it", name);
+  if (optional(i)) refuse(fmt::format("input '{}'", name));
 }
 
 void Call::refuse_flag(std::string_view name) const {
-  if (flag(name)) throw InputError("attribute '{}' is not supported; export without it", name);
+  if (flag(name)) refuse(fmt::format("attribute '{}'", name));
+}
+
+void Call::refuse_unread() const {
+  for (size_t i = 0; i < bound_.size(); ++i) {
+    if (read_attributes_[i] || is_annotation(bound_[i].first)) continue;
+    refuse(fmt::format("attribute '{}'", bound_[i].first));
+  }
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (read_inputs_[i] || inputs_[i].is_empty()) continue;
+    refuse(fmt::format("input {} ('{}')", i, node_.inputs[i]));
+  }
 }
 
 void Call::refuse_value(std::string_view name, std::string_view value) {

@@ -1,5 +1,6 @@
 // What an operator's lowering sees of one node: its inputs, its attributes and its opset.
-// Whatever is missing or of the wrong kind throws InputError.
+// Whatever is missing or of the wrong kind throws InputError. So does whatever the lowering leaves
+// unread, since it may change the result.
 #pragma once
 
 #include <initializer_list>
@@ -65,7 +66,14 @@ class Call {
  public:
   Call(Builder& b, Walker& walker, const NodeRecord& node, int opset, const Items& inputs,
        const BoundAttributes& attributes)
-      : b_(b), walker_(walker), node_(node), opset_(opset), inputs_(inputs), bound_(attributes) {}
+      : b_(b),
+        walker_(walker),
+        node_(node),
+        opset_(opset),
+        inputs_(inputs),
+        bound_(attributes),
+        read_inputs_(inputs.size()),
+        read_attributes_(attributes.size()) {}
 
   Walker& walker() const { return walker_; }
   const NodeRecord& node() const { return node_; }
@@ -75,7 +83,8 @@ class Call {
     return output < node_.outputs.size() && !node_.outputs[output].empty();
   }
 
-  const Items& items() const { return inputs_; }
+  size_t input_count() const { return inputs_.size(); }
+  const Items& items() const;
   const Item& item(size_t i) const;  // empty if omitted
   Value input(size_t i) const;
   Value optional(size_t i) const;  // none if omitted
@@ -87,7 +96,7 @@ class Call {
   // A list that older opsets give as an attribute, and newer ones as an input.
   std::optional<Shape> list(std::string_view name, size_t i, Range range = {}) const;
 
-  const Attribute* find(std::string_view name) const;
+  bool has(std::string_view name) const;  // does not count as reading it
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = {}) const;
   bool flag(std::string_view name, bool fallback = false) const { return integer(name, fallback); }
   int axis(std::string_view name, int fallback, int rank) const {
@@ -116,11 +125,17 @@ class Call {
     refuse_value(name, given);
   }
 
+  // For what has no effect on this node's results in inference.
+  void ignore(std::initializer_list<std::string_view> attributes) const;
+  void ignore_input(size_t i) const { item(i); }
   // For parts of an operator that graphc does not implement.
   void refuse_input(size_t i, std::string_view name) const;
   void refuse_flag(std::string_view name) const;
+  // After the lowering: refuses the first attribute or input that it neither read nor ignored.
+  void refuse_unread() const;
 
  private:
+  const Attribute* read(std::string_view name) const;
   template <typename T>
   T get(std::string_view name, std::optional<T> fallback) const;
   [[noreturn]] static void refuse_value(std::string_view name, std::string_view value);
@@ -131,6 +146,8 @@ class Call {
   int opset_;
   const Items& inputs_;
   const BoundAttributes& bound_;
+  mutable std::vector<bool> read_inputs_;
+  mutable std::vector<bool> read_attributes_;
 };
 
 }  // namespace graphc::onnx

@@ -101,7 +101,10 @@ Items GraphWalker::run(const Graph& graph, const Items& arguments, Value turn, i
       Items results = lower(node);
       for (size_t i = 0; i < node.outputs.size(); ++i) {
         if (node.outputs[i].empty()) continue;
-        if (i >= results.size()) throw InputError("output {} is not supported", i);
+        if (i >= results.size()) {
+          throw InputError("output {} ('{}') is not supported; export the model without it", i,
+                           node.outputs[i]);
+        }
         scope.items[node.outputs[i]] = std::move(results[i]);
       }
     } catch (Error& error) {
@@ -173,10 +176,11 @@ Items GraphWalker::lower(const NodeRecord& node) {
   if (!known) return lower_custom(node, inputs);
   const BoundAttributes attributes = bind_attributes(node);
   const Call call(b_, *this, node, opset, inputs, attributes);
-  if (node.op != "NonZero") return known->lower(b_, call);
-  Items& shared = frame_.scope->nonzeros[call.input(0)];
-  if (shared.empty()) shared = known->lower(b_, call);
-  return shared;
+  Items own;
+  Items& results = node.op == "NonZero" ? frame_.scope->nonzeros[call.input(0)] : own;
+  if (results.empty()) results = known->lower(b_, call);
+  call.refuse_unread();
+  return results;
 }
 
 Items GraphWalker::inline_call(const NodeRecord& node, const LocalFunction& function,

@@ -16,6 +16,7 @@ std::vector<const Operator*> all_operators() {
                                 linear_operators(),
                                 microsoft_attention_operators(),
                                 microsoft_fused_operators(),
+                                microsoft_grouped_attention_operators(),
                                 microsoft_quantized_operators(),
                                 normalization_operators(),
                                 quantized_operators(),

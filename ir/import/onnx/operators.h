@@ -49,6 +49,7 @@ Operators indexing_operators();
 Operators linear_operators();
 Operators microsoft_attention_operators();
 Operators microsoft_fused_operators();
+Operators microsoft_grouped_attention_operators();
 Operators microsoft_quantized_operators();
 Operators normalization_operators();
 Operators quantized_operators();

@@ -16,6 +16,7 @@ Value in_heads(Builder& b, const Call& n, size_t input, std::string_view heads) 
   const Value x = n.input(input);
   if (x.rank() == 3) return ops::split_heads(b, x, n.integer(heads));
   ops::expect_rank(x, 4, "a query, key or value");
+  n.ignore({heads});  // the shape has them
   return x;
 }
 
@@ -33,7 +34,8 @@ void apply_limits(Builder& b, const Call& n, Size queries, Size keys,
   const Size past = n.optional(4) ? n.input(4).size(2) : 0;
   const bool causal = n.flag("is_causal");
   const int64_t left = n.integer("left_window_size", -1);
-  const int64_t right = causal ? 0 : n.integer("right_window_size", -1);
+  int64_t right = n.integer("right_window_size", -1);
+  if (causal) right = 0;
   const Value lengths = n.optional(6);
   if (!lengths && left < 0) {
     if (right >= 0) options.causal_offset = past + right;
@@ -60,16 +62,17 @@ Items attention(Builder& b, const Call& n) {
   options.mask = padded_mask(b, n.optional(3), key.size(2));
   options.softcap = std::max(n.real("softcap", 0), 0.0);
   options.zero_masked_rows = true;
+  n.ignore({"softmax_precision"});  // it is never below f32
   apply_limits(b, n, query.size(2), key.size(2), options);
   const ops::Attended steps = ops::attention(b, query, key, value, options);
 
   Items results = {n.input(0).rank() == 3 ? ops::merge_heads(b, steps.result) : steps.result, key,
                    value};
+  const int64_t stage = n.integer("qk_matmul_output_mode", 0);
   if (!n.wants(3)) return results;
   Value stages[] = {steps.scores, steps.capped_scores, steps.masked_scores, steps.probabilities};
   // Stage 1 first meant the masked scores. Without a softcap, that is all that a model can want.
   if (n.opset() < 25 && options.softcap == 0) stages[1] = steps.masked_scores;
-  const int64_t stage = n.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage > 3) throw InputError("qk_matmul_output_mode must be from 0 to 3");
   results.emplace_back(b.cast(stages[stage], query.dtype()));
   return results;
@@ -103,8 +106,14 @@ Items linear_attention(Builder& b, const Call& n) {
   const Value queries = widened_to(split(0, query_heads), std::max(heads, query_heads));
   const Value keys = widened_to(split(1, key_heads), heads);
   const Value values = split(2, heads);
-  const Value decays = split(4, heads);
-  const Value rates = n.optional(5) ? split(5, n.input(5).size(-1)) : Value{};
+  n.ignore({"chunk_size"});  // a hint for speed
+  const auto [gated, delta] =
+      n.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}},
+                                                      {"gated", {true, false}},
+                                                      {"delta", {false, true}},
+                                                      {"linear", {false, false}}});
+  const Value decays = gated ? split(4, heads) : Value{};
+  const Value rates = delta && n.optional(5) ? split(5, n.input(5).size(-1)) : Value{};
   const DType state_type = n.input(n.optional(3) ? 3 : 0).dtype();
 
   const auto step = [&](Size token, const std::vector<Value>& carried) {

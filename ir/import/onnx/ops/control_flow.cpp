@@ -33,7 +33,12 @@ bool same_structure(const Item& x, const Item& y) {
 
 class Branch {
  public:
-  Branch(Builder& b, const Call& n) : b_(b), n_(n), condition_(n.size(0)) {}
+  Branch(Builder& b, const Call& n)
+      : b_(b),
+        n_(n),
+        condition_(n.size(0)),
+        then_(n.graph("then_branch")),
+        else_(n.graph("else_branch")) {}
 
   Items lower() {
     if (condition_.is_constant()) return run(condition_ != 0);
@@ -50,7 +55,7 @@ class Branch {
   // What shows only once the branches are built. Throwing one abandons them.
   enum class Obstacle : uint8_t { kSqueeze, kInnerSize };
 
-  const Graph& graph(bool side) const { return n_.graph(side ? "then_branch" : "else_branch"); }
+  const Graph& graph(bool side) const { return side ? then_ : else_; }
   Items run(bool side) const { return n_.walker().run(graph(side), {}); }
 
   // Builds both branches, each ending in `finish` of its tensors.
@@ -126,6 +131,8 @@ class Branch {
   Builder& b_;
   const Call& n_;
   Size condition_;
+  const Graph& then_;
+  const Graph& else_;
   Items first_;  // the then-branch's results
 };
 
@@ -133,9 +140,8 @@ Items branch(Builder& b, const Call& n) {
   return Branch(b, n).lower();
 }
 
-// Entry i of a list attribute whose default is all zeros.
-int64_t entry(const Call& n, std::string_view name, size_t i) {
-  const std::vector<int64_t> list = n.integers(name);
+// Entry i of a list whose default is all zeros.
+int64_t entry(const std::vector<int64_t>& list, size_t i) {
   return i < list.size() ? list[i] : 0;
 }
 
@@ -149,8 +155,8 @@ Values scan_once(Builder& b, const Call& n, const Values& operands) {
   Values scanned(operands.end() - scanned_count, operands.end());
   for (size_t i = 0; i < scanned.size(); ++i) {
     Value& x = scanned[i];
-    x = b.move_axis(x, normalize_axis(entry(n, "scan_input_axes", i), x.rank()), 0);
-    if (entry(n, n.opset() < 9 ? "directions" : "scan_input_directions", i)) {
+    x = b.move_axis(x, normalize_axis(entry(n.integers("scan_input_axes"), i), x.rank()), 0);
+    if (entry(n.integers(n.opset() < 9 ? "directions" : "scan_input_directions"), i)) {
       x = ops::flip(b, x, {0});
     }
     b.unify(x.size(0), scanned[0].size(0), "the lengths of the scanned inputs");
@@ -164,10 +170,12 @@ Values scan_once(Builder& b, const Call& n, const Values& operands) {
     }
     return next;
   });
+  const std::vector<int64_t> directions = n.integers("scan_output_directions");
+  const std::vector<int64_t> axes = n.integers("scan_output_axes");
   for (size_t i = 0; states.size() + i < results.size(); ++i) {
     Value& y = results[states.size() + i];
-    if (entry(n, "scan_output_directions", i)) y = ops::flip(b, y, {0});
-    y = b.move_axis(y, 0, normalize_axis(entry(n, "scan_output_axes", i), y.rank()));
+    if (entry(directions, i)) y = ops::flip(b, y, {0});
+    y = b.move_axis(y, 0, normalize_axis(entry(axes, i), y.rank()));
   }
   return results;
 }

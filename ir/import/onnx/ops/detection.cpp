@@ -149,7 +149,7 @@ Value non_max_suppression(Builder& b, const Call& n) {
     return n.optional(i) ? b.cast(b.reshape(n.input(i), {}), dtype) : b.fill(dtype, 0);
   };
   const ops::Sorted sorted = ops::sort(b, scores, 2, true);
-  const Value boxes = b.reshape(n.input(0), {scores.size(0), scores.size(2), 4});
+  const Value boxes = b.reshape(ops::widen(b, n.input(0)), {scores.size(0), scores.size(2), 4});
   const Value ranked = b.gather(boxes, {b.unsqueeze(sorted.positions, 3)},
                                 {0, attr::Indexing::kIndexed, 3}, ops::joined(scores.shape(), {4}));
   const Value limit = scalar(2, DType::kI64);

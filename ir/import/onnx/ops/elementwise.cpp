@@ -31,7 +31,11 @@ Value aligned(Builder& b, Value y, Value x, int axis) {
 
 // Before opset 7, an attribute says where the second operand broadcasts.
 Value second_operand(Builder& b, const Call& n) {
-  if (n.opset() >= 7 || !n.flag("broadcast") || !n.find("axis")) return n.input(1);
+  if (n.opset() >= 7) return n.input(1);
+  if (!n.flag("broadcast") || !n.has("axis")) {
+    n.ignore({"axis"});
+    return n.input(1);
+  }
   return aligned(b, n.input(1), n.input(0), n.axis("axis", 0, n.input(0).rank()));
 }
 
@@ -48,14 +52,24 @@ Value swapped(Builder& b, const Call& n) {
 template <Op kOp>
 Value variadic(Builder& b, const Call& n) {
   Value result = n.input(0);
-  for (size_t i = 1; i < n.items().size(); ++i) result = b.binary(kOp, result, n.input(i));
+  for (size_t i = 1; i < n.input_count(); ++i) result = b.binary(kOp, result, n.input(i));
   return result;
 }
 
-Value mean(Builder& b, const Call& n) {
+Value widened_sum(Builder& b, const Call& n) {
   std::vector<Value> terms = n.inputs();
   for (Value& term : terms) term = ops::widen(b, term);
-  return b.cast(b.div(ops::add_all(b, terms), std::ssize(terms)), n.input(0).dtype());
+  return ops::add_all(b, terms);
+}
+
+Value sum(Builder& b, const Call& n) {
+  if (n.input_count() <= 2) return variadic<Op::kAdd>(b, n);
+  return b.cast(widened_sum(b, n), n.input(0).dtype());
+}
+
+Value mean(Builder& b, const Call& n) {
+  return b.cast(b.div(widened_sum(b, n), static_cast<int64_t>(n.input_count())),
+                n.input(0).dtype());
 }
 
 Value power(Builder& b, const Call& n) {
@@ -75,7 +89,7 @@ Value bit_shift(Builder& b, const Call& n) {
 Value clip(Builder& b, const Call& n) {
   const auto bound = [&](std::string_view name, size_t input) -> std::optional<Operand> {
     if (n.optional(input)) return b.reshape(n.input(input), {});
-    if (n.find(name)) return n.real(name);
+    if (n.has(name)) return n.real(name);
     return std::nullopt;
   };
   const std::optional<Operand> low = bound("min", 1);
@@ -193,11 +207,12 @@ const NamedActivation& find_activation(std::string_view name) {
 // An operator that is the activation of its own name.
 Value activation(Builder& b, const Call& n) {
   const NamedActivation& entry = find_activation(n.node().op);
-  return entry.apply(b, n.input(0), n.real("alpha", entry.alpha.value_or(0)),
-                     n.real("beta", entry.beta.value_or(0)));
+  return entry.apply(b, n.input(0), entry.alpha ? n.real("alpha", entry.alpha) : 0,
+                     entry.beta ? n.real("beta", entry.beta) : 0);
 }
 
 Items cast_to(Builder& b, const Call& n, const ElementType& type) {
+  n.ignore({"round_mode"});  // it applies to float8e8m0 alone, which is refused
   return {{convert(b, n.input(0), type, n.flag("saturate", true)), type}};
 }
 
@@ -291,7 +306,7 @@ constexpr Operator kOperators[] = {
     {"Softsign", 1, composite<ops::softsign>},
     {"Sqrt", 1, unary<Op::kSqrt>},
     {"Sub", 1, binary<Op::kSub>},
-    {"Sum", 1, variadic<Op::kAdd>},
+    {"Sum", 1, sum},
     {"SwiGLU", 28, gated<swish>},
     {"Swish", 24, swish},
     {"Tan", 7, unary<Op::kTan>},

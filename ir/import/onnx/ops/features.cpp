@@ -33,14 +33,15 @@ Value tf_idf_vectorizer(Builder& b, const Call& n) {
   const Value pool = b.size_vector(n.shape("pool_int64s"));
   const Shape starts = ops::joined(n.shape("ngram_counts"), {pool.size(0)});
 
+  const Range counted_lengths = {n.integer("min_gram_length"), n.integer("max_gram_length")};
+  const int64_t most_skips = n.integer("max_skip_count");
   std::vector<Value> by_length;
   for (int64_t length = 1; length < std::ssize(starts); ++length) {
     const Value listed = b.slice(pool, 0, starts[length - 1], starts[length]);
     const Value grams = b.reshape(listed, {floor_div(listed.size(0), length), length});
     Value counts = b.fill(DType::kF32, 0, {tokens.size(0), grams.size(0)});
-    const bool counted =
-        length >= n.integer("min_gram_length") && length <= n.integer("max_gram_length");
-    const int64_t skips = length == 1 ? 0 : n.integer("max_skip_count");
+    const bool counted = counted_lengths.contains(length);
+    const int64_t skips = length == 1 ? 0 : most_skips;
     limits::kOperatorRepeats.check(skips);
     for (int64_t skip = 0; counted && skip <= skips; ++skip) {
       counts = b.add(counts, count_grams(b, tokens, grams, skip + 1));
@@ -56,9 +57,8 @@ Value tf_idf_vectorizer(Builder& b, const Call& n) {
                            {0, attr::Indexing::kIndexed}, Op::kAdd);
   const bool once = n.choice<bool>("mode", {{"TF", false}, {"IDF", true}, {"TFIDF", false}});
   if (once) result = b.min(result, 1);
-  if (n.text("mode") != "TF" && n.find("weights")) {
-    result = b.mul(result, float_vector(b, n.reals("weights")));
-  }
+  const std::vector<double> weights = n.reals("weights");
+  if (n.text("mode") != "TF" && !weights.empty()) result = b.mul(result, float_vector(b, weights));
   return x.rank() == 1 ? b.squeeze(result, 0) : result;
 }
 
@@ -75,8 +75,8 @@ Value binarizer(Builder& b, const Call& n) {
 
 Value scaler(Builder& b, const Call& n) {
   Value x = b.cast(n.input(0), DType::kF32);
-  if (n.find("offset")) x = b.sub(x, float_vector(b, n.reals("offset")));
-  return n.find("scale") ? b.mul(x, float_vector(b, n.reals("scale"))) : x;
+  if (n.has("offset")) x = b.sub(x, float_vector(b, n.reals("offset")));
+  return n.has("scale") ? b.mul(x, float_vector(b, n.reals("scale"))) : x;
 }
 
 constexpr Operator kOperators[] = {

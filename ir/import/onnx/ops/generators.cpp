@@ -10,19 +10,19 @@ namespace graphc::onnx {
 namespace {
 
 Items constant(Builder& b, const Call& n) {
-  if (n.find("value")) return {n.tensor("value")};
-  if (n.find("sparse_value")) return {n.tensor("sparse_value")};
-  if (n.find("value_int")) return {b.size_scalar(n.integer("value_int"))};
-  if (n.find("value_ints")) return {b.size_vector(n.shape("value_ints"))};
-  if (n.find("value_float")) return {b.fill(DType::kF32, n.real("value_float"))};
-  if (!n.find("value_floats")) throw InputError("only constants that hold numbers are supported");
+  if (n.has("value")) return {n.tensor("value")};
+  if (n.has("sparse_value")) return {n.tensor("sparse_value")};
+  if (n.has("value_int")) return {b.size_scalar(n.integer("value_int"))};
+  if (n.has("value_ints")) return {b.size_vector(n.shape("value_ints"))};
+  if (n.has("value_float")) return {b.fill(DType::kF32, n.real("value_float"))};
+  if (!n.has("value_floats")) throw InputError("only constants that hold numbers are supported");
   const std::vector<double> given = n.reals("value_floats");
   const std::vector<float> values(given.begin(), given.end());
   return {b.constant(Tensor::from_vector(DType::kF32, {std::ssize(values)}, values))};
 }
 
 Value constant_of_shape(Builder& b, const Call& n) {
-  const Value value = n.find("value") ? n.tensor("value").tensor : b.fill(DType::kF32, 0);
+  const Value value = n.has("value") ? n.tensor("value").tensor : b.fill(DType::kF32, 0);
   return b.broadcast_to(b.reshape(value, {}), n.sizes(0, kNotNegative));
 }
 
@@ -34,6 +34,7 @@ Value eye_like(Builder& b, const Call& n) {
 
 Value range(Builder& b, const Call& n) {
   const DType dtype = n.input(0).dtype();
+  n.ignore({"stash_type"});  // steps are never taken below f32
   if (!is_float(dtype)) {
     const Size start = n.size(0);
     const Size limit = n.size(1);
@@ -104,13 +105,18 @@ Items dropout(Builder& b, const Call& n) {
   const Value x = n.input(0);
   const DType mask_type = n.opset() < 10 ? x.dtype() : DType::kBool;
   const Value training = n.optional(2) ? n.input(2) : b.fill(DType::kBool, 0);
-  if (b.known_sizes(training) == Shape{0}) return {x, b.fill(mask_type, 1, x.shape())};
+  if (b.known_sizes(training) == Shape{0}) {
+    refuse_old_training_mode(n);
+    n.ignore({"ratio", "seed"});
+    n.ignore_input(1);
+    return {x, b.fill(mask_type, 1, x.shape())};
+  }
 
   const Value wide = ops::widen(b, x);
   const Value asked = n.optional(1) ? b.cast(n.input(1), wide.dtype()) : b.fill(wide.dtype(), 0.5);
   const Value ratio = b.select(training, asked, 0);
   std::optional<double> seed;
-  if (n.find("seed")) seed = static_cast<double>(n.integer("seed"));
+  if (n.has("seed")) seed = static_cast<double>(n.integer("seed"));
   const Value draws = ops::random_uniform(b, n.walker().random_key(seed), x.shape(), wide.dtype());
   const Value kept = b.less_equal(ratio, draws);
   return {b.cast(b.select(kept, b.div(wide, b.sub(1, ratio)), 0), x.dtype()), kept};

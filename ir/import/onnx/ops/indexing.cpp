@@ -25,7 +25,7 @@ std::optional<Op> combiner_of(const Call& n) {
 
 // Without an axis, the operator works on the flattened input.
 std::pair<Value, int> flat_or_along_axis(Builder& b, const Call& n) {
-  if (n.find("axis")) return {n.input(0), data_axis(n)};
+  if (n.has("axis")) return {n.input(0), data_axis(n)};
   return {ops::flatten(b, n.input(0), 0, -1), 0};
 }
 
@@ -101,6 +101,7 @@ Value reverse_sequence(Builder& b, const Call& n) {
 }
 
 Items top_k(Builder& b, const Call& n) {
+  n.ignore({"sorted"});  // any order is right without it
   const Size k = n.opset() < 10 ? n.integer("k") : n.size(1, kNotNegative);
   const ops::Sorted top = ops::top_k(b, n.input(0), k, data_axis(n, -1), n.flag("largest", true));
   return {top.values, top.positions};

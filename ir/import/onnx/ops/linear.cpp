@@ -66,6 +66,7 @@ Value lower_gemm(Builder& b, const Call& n) {
     const Value x = n.input(i);
     return n.flag(transposed) && x.rank() > 1 ? ops::transpose_matrices(b, x) : x;
   };
+  n.ignore({"broadcast"});  // the addend always may
   const Value left = operand(0, "transA");
   return ops::gemm(b, left, operand(1, "transB"), n.optional(2), n.real("alpha", 1),
                    n.real("beta", 1));

@@ -33,7 +33,7 @@ Value same_in_each_turn(Builder& b, Value x, Size counter) {
 class Loop {
  public:
   Loop(Builder& b, const Call& n) : b_(b), n_(n), body_(n.graph("body")) {
-    if (n.items().size() > 2) initial_.assign(n.items().begin() + 2, n.items().end());
+    if (n.input_count() > 2) initial_.assign(n.items().begin() + 2, n.items().end());
     if (body_.inputs.size() != initial_.size() + 2 || body_.outputs.size() <= initial_.size()) {
       throw InputError("the body's inputs and outputs do not match the loop's");
     }

@@ -30,12 +30,15 @@ Items skip_layer_normalization(Builder& b, const Call& n) {
                          ? ops::layer_norm(b, sum, -1, n.input(2), n.optional(3), epsilon_of(n))
                          : ops::rms_norm(b, sum, -1, n.input(2), epsilon_of(n));
   const DType dtype = n.input(0).dtype();
-  return {b.cast(parts.result, dtype), parts.mean, parts.inverse_deviation, b.cast(sum, dtype)};
+  const Value mean =
+      kCentred ? parts.mean : b.fill(sum.dtype(), 0, parts.inverse_deviation.shape());
+  return {b.cast(parts.result, dtype), mean, parts.inverse_deviation, b.cast(sum, dtype)};
 }
 
 Items embed_layer_normalization(Builder& b, const Call& n) {
   const Value tokens = n.input(0);
   ops::expect_rank(tokens, 2, "input_ids");
+  n.ignore({"mask_index_type"});  // it serves shape inference
   const Value positions = n.optional(8) ? n.input(8) : b.iota({tokens.size(1)}, 0);
   const auto rows = [&](size_t table, Value at) {
     return ops::widen(b, b.take(n.input(table), at, 0));
@@ -92,12 +95,12 @@ Value fused_matmul(Builder& b, const Call& n) {
 
 Value activated(Builder& b, const Call& n, Value x, std::span<const double> alphas,
                 std::span<const double> betas) {
-  return n.find("activation") ? named_activation(b, n.text("activation"), alphas, betas)(x) : x;
+  return n.has("activation") ? named_activation(b, n.text("activation"), alphas, betas)(x) : x;
 }
 
 Value fused_gemm(Builder& b, const Call& n) {
   const auto listed = [&](std::string_view name) {
-    return n.find(name) ? std::vector{n.real(name)} : std::vector<double>();
+    return n.has(name) ? std::vector{n.real(name)} : std::vector<double>();
   };
   return activated(b, n, lower_gemm(b, n), listed("activation_alpha"), listed("activation_beta"));
 }

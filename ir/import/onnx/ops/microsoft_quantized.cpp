@@ -60,7 +60,7 @@ Value qlinear_binary(Builder& b, const Call& n) {
 
 Value qlinear_concat(Builder& b, const Call& n) {
   std::vector<Value> pieces = {real_input(b, n, 2)};
-  for (size_t i = 5; i < n.items().size(); i += 3) pieces.push_back(real_input(b, n, i));
+  for (size_t i = 5; i < n.input_count(); i += 3) pieces.push_back(real_input(b, n, i));
   const Value joined = b.concat(pieces, n.axis("axis", 1, pieces[0].rank()));
   return quantized_output(b, n, joined, 0, n.input(2).dtype());
 }
@@ -107,6 +107,8 @@ int bits_of(const Call& n) {
 }
 
 Value matmul_n_bits(Builder& b, const Call& n) {
+  n.refuse_flag("weight_prepacked");
+  n.ignore({"accuracy_level"});  // it permits a lower precision, and demands none
   const int bits = bits_of(n);
   const int64_t block = n.integer("block_size");
   if (block < 1) throw InputError("block_size must be positive");
@@ -138,6 +140,8 @@ Value gather_block_quantized(Builder& b, const Call& n) {
     levels = ops::unpack_bits(b, levels, bits_of(n), false);
     zero = zero ? unpacked(b, zero, scales.shape(), bits_of(n))
                 : b.fill(DType::kU8, 1 << (bits_of(n) - 1), scales.shape());
+  } else {
+    n.ignore({"bits"});  // the type has them
   }
   const auto gathered = [&](Value table) {
     return b.take(b.broadcast_to(table, levels.shape()), n.input(1),

@@ -20,6 +20,8 @@ int first_axis(const Call& n) {
 
 Items batch_normalization(Builder& b, const Call& n) {
   Value x = n.input(0);
+  refuse_old_training_mode(n);
+  const double momentum = n.real("momentum", 0.9);
   if (!n.flag("training_mode")) {
     if (x.rank() == 1) x = b.unsqueeze(x, 1);
     // With spatial = 0, each position has statistics of its own.
@@ -29,7 +31,6 @@ Items batch_normalization(Builder& b, const Call& n) {
     return {b.reshape(result, n.input(0).shape())};
   }
   const auto parts = ops::batch_norm_training(b, x, n.input(1), n.input(2), epsilon_of(n));
-  const double momentum = n.real("momentum", 0.9);
   const auto running = [&](Value old, Value current) {
     const Value kept = b.mul(b.cast(old, current.dtype()), momentum);
     return b.cast(b.add(kept, b.mul(current, 1 - momentum)), old.dtype());
@@ -46,6 +47,7 @@ Value group_normalization(Builder& b, const Call& n) {
   const Value x = n.input(0);
   const int64_t groups = n.integer("num_groups");
   if (groups < 1) throw InputError("num_groups must be positive");
+  n.ignore({"stash_type"});  // statistics are never taken below f32
   // Opset 18 has one scale and one bias for each group, and later ones for each channel.
   const auto by_channel = [&](Value vector) {
     if (n.opset() >= 21 || vector.size(0) != groups) return vector;
@@ -63,8 +65,10 @@ Items layer_normalization(Builder& b, const Call& n) {
 }
 
 Items rms_normalization(Builder& b, const Call& n) {
-  const auto parts = ops::rms_norm(b, n.input(0), first_axis(n), n.input(1), epsilon_of(n));
-  return {b.cast(parts.result, n.input(1).dtype()), b.cast(parts.inverse_deviation, DType::kF32)};
+  const Value x = ops::widen(b, n.input(0));
+  const auto parts = ops::rms_norm(b, x, first_axis(n), n.input(1), epsilon_of(n));
+  const DType stash = n.dtype("stash_type", DType::kF32);
+  return {b.cast(parts.result, n.input(1).dtype()), b.cast(parts.inverse_deviation, stash)};
 }
 
 Value lp_normalization(Builder& b, const Call& n) {
@@ -76,7 +80,7 @@ Value lp_normalization(Builder& b, const Call& n) {
 Value mean_variance_normalization(Builder& b, const Call& n) {
   const Value x = ops::widen(b, n.input(0));
   std::vector<int> axes;
-  for (const int64_t axis : n.find("axes") ? n.integers("axes") : std::vector<int64_t>{0, 2, 3}) {
+  for (const int64_t axis : n.has("axes") ? n.integers("axes") : std::vector<int64_t>{0, 2, 3}) {
     axes.push_back(normalize_axis(axis, x.rank()));
   }
   if (axes.empty()) axes = ops::axes_from(0, x.rank());
@@ -119,6 +123,11 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+void refuse_old_training_mode(const Call& n) {
+  if (n.flag("is_test", true)) return;
+  throw InputError("attribute 'is_test' cannot be 0; export the model for inference");
+}
 
 Operators normalization_operators() {
   return kOperators;

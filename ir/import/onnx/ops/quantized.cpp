@@ -159,9 +159,11 @@ Items lower_quantize(Builder& b, const Call& n) {
   Value scale = parameter(b, n, 1);
   const DType own = n.input(1).dtype();
   scale = b.cast(scale, n.dtype("precision", is_float(own) ? own : DType::kF32));
+  const bool saturate = n.flag("saturate", true);  // integers always do
   if (type.small_float) {
+    n.ignore_input(2);  // the zero point only gives the type
     const Value steps = b.div(b.cast(n.input(0), scale.dtype()), scale);
-    return {{convert(b, steps, type, n.flag("saturate", true)), type}};
+    return {{convert(b, steps, type, saturate), type}};
   }
   return {
       {ops::quantize(b, n.input(0), scale, parameter(b, n, 2), type.dtype, type.range()), type}};

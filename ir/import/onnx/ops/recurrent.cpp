@@ -70,6 +70,7 @@ template <Layer kLayer, size_t kActivations>
 Items recurrent(Builder& b, const Call& n) {
   const auto reversals = n.choice<std::vector<bool>>(
       "direction", {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}});
+  n.ignore({"hidden_size", "output_sequence"});  // the weights and the outputs tell both
   const Names names = n.texts("activations");
   if (!names.empty() && names.size() < kActivations * reversals.size()) {
     throw InputError("each direction needs {} activations", kActivations);

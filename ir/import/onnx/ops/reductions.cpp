@@ -40,9 +40,10 @@ template <Reduction kReduction>
 Value reduce(Builder& b, const Call& n) {
   const Value x = n.input(0);
   const bool keep = n.flag("keepdims", true);
+  const bool empty_means_none = n.flag("noop_with_empty_axes");
   const std::optional<AxisList> axes = AxisList::of(b, n, 1, x.rank());
   if (!axes || axes->count() == 0) {
-    return kReduction(b, x, ops::axes_from(0, n.flag("noop_with_empty_axes") ? 0 : x.rank()), keep);
+    return kReduction(b, x, ops::axes_from(0, empty_means_none ? 0 : x.rank()), keep);
   }
   if (const auto fixed = axes->fixed()) return kReduction(b, x, *fixed, keep);
 
@@ -104,7 +105,7 @@ Value softmax(Builder& b, const Call& n) {
 Value likelihood_loss(Builder& b, const Call& n, Value log_probabilities) {
   Value labels = n.input(1);
   Value counts = b.fill(DType::kBool, 1, labels.shape());
-  if (n.find("ignore_index")) {
+  if (n.has("ignore_index")) {
     counts = b.not_equal(labels, n.integer("ignore_index"));
     labels = b.select(counts, labels, 0);
   }
@@ -120,7 +121,7 @@ Value likelihood_loss(Builder& b, const Call& n, Value log_probabilities) {
   const Axes all = ops::axes_from(0, labels.rank());
   if (total != Total::kNone) losses = b.reduce(Op::kAdd, losses, all);
   if (total == Total::kMean) losses = b.div(losses, b.reduce(Op::kAdd, weights, all));
-  return b.cast(losses, log_probabilities.dtype());
+  return b.cast(losses, n.input(0).dtype());
 }
 
 Value negative_log_likelihood(Builder& b, const Call& n) {
@@ -128,8 +129,8 @@ Value negative_log_likelihood(Builder& b, const Call& n) {
 }
 
 Items cross_entropy(Builder& b, const Call& n) {
-  const Value log_probabilities = ops::log_softmax(b, n.input(0), 1);
-  return {likelihood_loss(b, n, log_probabilities), log_probabilities};
+  const Value log_probabilities = ops::log_softmax(b, ops::widen(b, n.input(0)), 1);
+  return {likelihood_loss(b, n, log_probabilities), b.cast(log_probabilities, n.input(0).dtype())};
 }
 
 constexpr Operator kOperators[] = {

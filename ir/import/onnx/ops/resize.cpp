@@ -104,7 +104,8 @@ Value upsample(Builder& b, const Call& n) {
           ? n.input(1)
           : b.cast(b.constant(Tensor::from_vector(DType::kF64, {std::ssize(listed)}, listed)),
                    DType::kF32);
-  ops::ResizeMode mode{mode_of(n).interpolation, SourceCoordinate::kAsymmetric};
+  ops::ResizeMode mode{interpolation_of(n, {"nearest", Interpolation::kNearest}),
+                       SourceCoordinate::kAsymmetric};
   mode.in_floats = mode.interpolation == Interpolation::kNearest;
   for (const ops::ResizedAxis& axis : by_scales(b, x, axes_of(b, n), scales)) {
     const auto resized = [&](NearestRounding rounding) {
@@ -125,6 +126,12 @@ Value resize(Builder& b, const Call& n) {
   const Value x = n.input(0);
   const std::vector<int> axes = axes_of(b, n);
   const bool has_sizes = n.optional(3) && n.input(3).type().element_count() != 0;
+  if (has_sizes) {
+    n.ignore_input(2);  // opset 11 needs scales beside the sizes, and leaves them empty
+  } else {
+    n.ignore({"keep_aspect_ratio_policy"});
+    n.ignore_input(3);
+  }
   auto resized = has_sizes ? by_sizes(b, n, axes) : by_scales(b, x, axes, n.input(2));
   const ops::ResizeMode mode = mode_of(n);
   if (mode.coordinate == SourceCoordinate::kCrop) {
@@ -134,6 +141,8 @@ Value resize(Builder& b, const Call& n) {
       resized[i].crop_start = ops::pick(b, region, 0, i);
       resized[i].crop_end = ops::pick(b, region, 0, count + i);
     }
+  } else {
+    n.ignore_input(1);  // the region to crop
   }
   return ops::resize(b, x, resized, mode);
 }

@@ -73,7 +73,8 @@ Value element_at(Builder& b, const Sequence& sequence, Size position) {
   return result;
 }
 
-Items sequence_empty(Builder&, const Call&) {
+Items sequence_empty(Builder&, const Call& n) {
+  n.ignore({"dtype"});  // each tensor brings its own
   return {Sequence()};
 }
 
@@ -132,10 +133,10 @@ Items sequence_erase(Builder& b, const Call& n) {
 Items split_to_sequence(Builder& b, const Call& n) {
   const Value x = n.input(0);
   const int axis = n.axis("axis", 0, x.rank());
+  const bool keeps_axis = n.flag("keepdims", true) || n.optional(1);
   if (n.optional(1) && n.input(1).rank() > 0) {
     return {Sequence{ops::split(b, x, axis, n.sizes(1, kNotNegative))}};
   }
-  const bool keeps_axis = n.optional(1) || n.flag("keepdims", true);
   const Size length = n.optional(1) ? n.size(1, {1, kUnbounded}) : 1;
   const Size count = ceil_div(x.size(axis), length);
   Sequence sequence;
@@ -175,9 +176,10 @@ Value concat_from_sequence(Builder& b, const Call& n) {
 
 Items sequence_map(Builder& b, const Call& n) {
   const Graph& body = n.graph("body");
+  const Items& inputs = n.items();
   const Size length = length_of(sequence_of(n.item(0)));
   const auto turn = [&](Size position, const std::vector<Value>&) {
-    Items arguments = n.items();
+    Items arguments = inputs;
     for (Item& argument : arguments) {
       if (!argument.sequence) continue;
       b.unify(length_of(sequence_of(argument)), length, "the lengths of the sequences");
@@ -209,6 +211,11 @@ Items identity(Builder&, const Call& n) {
   return {n.item(0)};
 }
 
+Items optional(Builder& b, const Call& n) {
+  n.ignore({"type"});  // of an empty one, whose element nothing can read
+  return identity(b, n);
+}
+
 Items optional_get_element(Builder&, const Call& n) {
   if (n.item(0).is_empty()) throw InputError("the optional is empty");
   return {n.item(0)};
@@ -221,7 +228,7 @@ Value optional_has_element(Builder& b, const Call& n) {
 constexpr Operator kOperators[] = {
     {"ConcatFromSequence", 11, concat_from_sequence},
     {"Identity", 1, identity},
-    {"Optional", 15, identity},
+    {"Optional", 15, optional},
     {"OptionalGetElement", 15, optional_get_element},
     {"OptionalHasElement", 15, optional_has_element},
     {"SequenceAt", 11, sequence_at},

@@ -46,9 +46,10 @@ Value reshape(Builder& b, const Call& n) {
   const auto may_be_code = [](Size size) {
     return size.is_constant() || (size.is_symbol() && size.range().min < 0);
   };
+  const bool allows_zero = n.flag("allowzero");
   Shape shape = asked;
   for (int axis = 0; axis < std::min<int>(x.rank(), shape.size()); ++axis) {
-    if (!may_be_code(asked[axis]) || n.flag("allowzero")) continue;
+    if (!may_be_code(asked[axis]) || allows_zero) continue;
     shape[axis] += is_equal(asked[axis], 0) * x.size(axis);
   }
   if (std::find(asked.begin(), asked.end(), Size(-1)) != asked.end()) {
@@ -134,6 +135,9 @@ Value concat(Builder& b, const Call& n) {
 Items split(Builder& b, const Call& n) {
   const Value x = n.input(0);
   const int axis = n.axis("axis", 0, x.rank());
+  if (const int64_t count = n.integer("num_outputs", n.output_count()); count != n.output_count()) {
+    throw InputError("num_outputs is {}, but the node has {}", count, n.output_count());
+  }
   Shape lengths = n.list("split", 1, kNotNegative).value_or(Shape());
   if (lengths.empty() && n.output_count() > 0) {
     // The last piece may be shorter.
@@ -173,7 +177,11 @@ Value pad(Builder& b, const Call& n) {
                                                               {"reflect", PadMode::kReflect},
                                                               {"edge", PadMode::kEdge},
                                                               {"wrap", PadMode::kWrap}});
-  if (mode) return ops::pad(b, x, low, high, *mode);
+  if (mode) {
+    n.ignore({"value"});
+    n.ignore_input(2);
+    return ops::pad(b, x, low, high, *mode);
+  }
   const bool has_filler = n.optional(2) && n.input(2).type().element_count() != 0;
   const Value filler = has_filler ? n.input(2) : b.fill(x.dtype(), n.real("value", 0));
   return ops::pad_constant(b, x, low, high, filler);

@@ -18,6 +18,9 @@ std::function<Value(Value)> named_activation(Builder& b, std::string_view name,
                                              std::span<const double>& alphas,
                                              std::span<const double>& betas);
 
+// Before opset 7, an attribute could ask for training.
+void refuse_old_training_mode(const Call& n);
+
 // The spatial axes of x[N, C, spatial...].
 Shape spatial_shape(Value x);
 // From the attributes strides, dilations, pads and auto_pad.
@@ -42,6 +45,10 @@ Value requantize(Builder& b, Value sums, Value scale, Value output_scale, Value 
 
 // Further restricts a mask (none, bool or additive) to where `allowed` is true.
 void restrict_mask(Builder& b, Value& mask, Value allowed);
+// The attribute "scale" of the com.microsoft operators, where 0 asks for the usual one.
+std::optional<double> attention_scale(const Call& n);
+// x[batch, heads, sequence, E] rotated by the tables' rows at positions[batch, sequence].
+Value rotated(Builder& b, Value x, Value positions, Value cos, Value sin, bool interleaved);
 // Appends to a cache of keys or values, if there is one.
 Value after_past(Builder& b, Value past, Value current);
 

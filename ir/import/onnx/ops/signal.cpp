@@ -40,7 +40,12 @@ Value stft(Builder& b, const Call& n) {
   ops::expect_rank(x, 3, "the signal");
   const Size step = n.size(1, kPositive);
   const Value window = n.optional(2);
-  const Size length = window ? window.size(0) : n.optional(3) ? n.size(3, kPositive) : x.size(1);
+  Size length = window ? window.size(0) : x.size(1);
+  if (n.optional(3)) {
+    const Size given = n.size(3, kPositive);
+    if (window) b.unify(length, given, "the lengths of the window and of a frame");
+    if (!window) length = given;
+  }
   b.require(is_less_equal(length, x.size(1)), "the signal must be at least one frame long");
   const Shape shape = {x.size(0), floor_div(x.size(1) - length, step) + 1, length, x.size(2)};
   Value frames = b.view(x, shape, [&](const Shape& at) {

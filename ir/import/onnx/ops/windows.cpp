@@ -33,7 +33,9 @@ ops::Window explicit_window(const Call& n, const Shape& image, const Shape& kern
     throw InputError("a kernel of {} does not fit an image of {}", to_string(kernel),
                      to_string(image));
   }
-  const Shape pads = auto_pad_of(n) == AutoPad::kExplicit ? n.shape("pads") : Shape();
+  n.ignore({"kernel_shape"});  // a weight has it too, and pooling has read it
+  Shape pads = n.shape("pads");
+  if (auto_pad_of(n) != AutoPad::kExplicit) pads.clear();
   const auto middle = pads.begin() + std::ssize(pads) / 2;
   const ops::Window window{
       n.integers("strides"), n.integers("dilations"), {pads.begin(), middle}, {middle, pads.end()}};
@@ -158,10 +160,11 @@ Items max_pool(Builder& b, const Call& n) {
   const Value x = n.input(0);
   const ops::Pooling pooling = pooling_of(n, x);
   const Value maxima = ops::max_pool(b, x, pooling);
+  const bool by_columns = n.flag("storage_order");
   if (!n.wants(1)) return {maxima};
   const Shape image = spatial_shape(x);
   Value positions = ops::max_pool_positions(b, x, pooling);
-  if (n.flag("storage_order")) positions = column_major(b, positions, image);
+  if (by_columns) positions = column_major(b, positions, image);
   const auto plane = [&](const Shape& at) { return (at[0] * x.size(1) + at[1]) * product(image); };
   return {maxima, b.add(positions, b.index_tensor(maxima.shape(), plane))};
 }
