@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/size_rounding.h"
 #include "core/size_terms.h"
 
 namespace graphc {
@@ -202,6 +203,7 @@ Size floor_div(Size a, Size b) {
   if (a.is_constant() && b.is_constant()) return floor_quotient(a.value(), b.value());
   if (b == 0) return 0;
   if (b == 1) return a;
+  if (b.is_constant() && !has_index(a)) a = cancel_remainders(a);
   if (const auto quotient = exact_quotient(a, b)) return *quotient;
   if (b.range().max <= 0) return floor_div(-a, -b);
   const bool may_be_negative = b.range().min < 0;
@@ -227,6 +229,7 @@ Size floor_div(Size a, Size b) {
 
 Size mod(Size a, Size b) {
   if (a.is_constant() && b.is_constant()) return floor_remainder(a.value(), b.value());
+  if (b.is_constant() && !has_index(a)) a = cancel_remainders(a);
   if (b == 0 || exact_quotient(a, b)) return 0;
   if (b.range().max <= 0) return -mod(-a, -b);
   if (b.range().min < 0 && !has_index(a)) return make_atom(AtomKind::kMod, a, b);

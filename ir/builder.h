@@ -135,7 +135,7 @@ class Builder {
   using LoopBody = std::function<std::vector<Value>(const std::vector<Value>& carried)>;
   using CountedBody = std::function<std::vector<Value>(Size counter, const std::vector<Value>&)>;
   // A constant condition builds one branch in place. Results must agree in type and rank; their
-  // sizes may differ, unless they are read from data inside a branch.
+  // sizes may differ. One that is read from data inside a branch is measured by a run ahead.
   std::vector<Value> if_else(Size condition, const Branch& then_branch, const Branch& else_branch);
   // carried[0] is the bool scalar that keeps the loop going. Carried shapes must not change.
   std::vector<Value> while_loop(const std::vector<Value>& carried, const LoopBody& body);

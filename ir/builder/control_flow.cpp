@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/limits.h"
+#include "core/size_interner.h"
 #include "ir/builder/state.h"
 #include "ir/copier.h"
 
@@ -19,20 +20,78 @@ std::vector<Value> results_of(const Node& node) {
   return values;
 }
 
-// A shape that leaves a body may only mention symbols that are bound outside it.
-void require_outer_sizes(const Shape& shape, const Function& body, Size counter) {
-  std::vector<Size> inner = {counter};
+// The symbols that a body binds, which no shape outside it may mention.
+std::unordered_set<Size> symbols_read_in(const Function& body) {
+  std::unordered_set<Size> symbols;
   for (const auto& node : body.nodes()) {
-    if (node->op == Op::kReadSize) inner.push_back(node->get<attr::ReadSize>().symbol);
+    if (node->op == Op::kReadSize) symbols.insert(node->get<attr::ReadSize>().symbol);
   }
-  for (const Size size : shape) {
-    if (std::any_of(inner.begin(), inner.end(), [&](Size s) { return size.mentions(s); })) {
-      throw InputError(
-          "a result of shape {} gets its size inside a branch or loop, which graphc cannot plan "
-          "memory for; give it a size that is known before, padding if need be",
-          to_string(shape));
+  return symbols;
+}
+
+bool mentions_any(Size size, const std::unordered_set<Size>& symbols) {
+  return std::ranges::any_of(size.symbols(), [&](Size s) { return symbols.contains(s); });
+}
+
+void require_outer_sizes(const Shape& shape, const Function& body, Size counter) {
+  std::unordered_set<Size> inner = symbols_read_in(body);
+  inner.insert(counter);
+  if (std::ranges::none_of(shape, [&](Size size) { return mentions_any(size, inner); })) return;
+  throw InputError(
+      "a result of shape {} gets its size inside a loop, which graphc cannot plan memory for; give "
+      "it a size that is known before, padding if need be",
+      to_string(shape));
+}
+
+// A choice between two sizes is as long as both and once more the second, so it would double with
+// each level of nested branches. Past this length, measuring it is cheaper.
+constexpr int64_t kLongestChosenSize = 256;
+
+// A size that the branches work out for the scope around them.
+struct Measurement {
+  Size symbol;
+  std::array<Size, 2> sides;
+};
+
+void require_like_results(const std::vector<Value>& first, const std::vector<Value>& second) {
+  if (first.size() != second.size()) {
+    throw InputError("the branches give {} and {} results", first.size(), second.size());
+  }
+  for (size_t which = 0; which < first.size(); ++which) {
+    const Type& type = first[which].type();
+    const Type& other = second[which].type();
+    if (type.dtype == other.dtype && type.rank() == other.rank()) continue;
+    throw InputError(
+        "the branches give {} and {}, but must agree in type and rank; fixing the sizes that the "
+        "condition depends on with --shape or --dim removes the branch",
+        type.to_string(), other.to_string());
+  }
+}
+
+// The types of an `if`'s results. A size that no formula outside the branches can give gets a
+// symbol and an entry in `measurements`.
+std::vector<Type> chosen_types(Builder& b, Size condition,
+                               const std::array<std::vector<Value>, 2>& results,
+                               const std::unordered_set<Size>& inner_symbols,
+                               std::vector<Measurement>& measurements) {
+  const auto chosen = [&](const std::array<Size, 2>& sides) {
+    if (!mentions_any(sides[0], inner_symbols) && !mentions_any(sides[1], inner_symbols)) {
+      const Size size = select(condition, sides[0], sides[1]);
+      if (sides[0] == sides[1] || operation_count(size) <= kLongestChosenSize) return size;
+    }
+    const auto known = std::ranges::find(measurements, sides, &Measurement::sides);
+    if (known != measurements.end()) return known->symbol;
+    measurements.push_back({b.fresh_symbol("u"), sides});
+    return measurements.back().symbol;
+  };
+  std::vector<Type> types;
+  for (size_t which = 0; which < results[0].size(); ++which) {
+    Type& type = types.emplace_back(results[0][which].type());
+    for (int axis = 0; axis < type.rank(); ++axis) {
+      type.shape[axis] = chosen({type.shape[axis], results[1][which].size(axis)});
     }
   }
+  return types;
 }
 
 }  // namespace
@@ -56,6 +115,21 @@ class Builder::Entered {
   Builder& builder_;
   BuildSite site_;
 };
+
+FunctionRef Builder::Scope::as_branch(const std::vector<Value>& operands, bool is_measured) const {
+  FunctionCopier copier(*function);
+  for (const Value operand : operands) {
+    const Node& parameter = copier.target().append(
+        {Op::kParameter, {}, {operand.type()}, attr::Parameter{0, "captured"}});
+    const auto used = captures.find(operand);
+    if (used != captures.end()) copier.redirect(*used->second.node, parameter.value());
+  }
+  for (const auto& node : function->nodes()) {
+    if (copier.has_copied(*node) || (is_measured && measuring.contains(node.get()))) continue;
+    copier.copy(*node);
+  }
+  return copier.finish();
+}
 
 Value Builder::capture(Value value) {
   GRAPHC_CHECK(value.node != nullptr, "an operand is missing");
@@ -82,64 +156,70 @@ FunctionRef Builder::close(Scope& scope, std::vector<Value> results) {
   return scope.function;
 }
 
+// Memory is planned from sizes that are known outside a branch. Where only a branch knows them, a
+// first `if` gives just those sizes, and a second the results. The first also hands out what any
+// `if` inside it has measured, so the second measures nothing again, and nesting doubles nothing.
 std::vector<Value> Builder::if_else(Size condition, const Branch& then_branch,
                                     const Branch& else_branch) {
   if (condition.is_constant()) return condition != 0 ? then_branch() : else_branch();
   condition = 1 - is_equal(condition, 0);
   std::array<Scope, 2> scopes = {Scope("then"), Scope("else")};
   std::array<std::vector<Value>, 2> results;
+  std::unordered_set<Size> inner_symbols;
   for (const size_t side : {0, 1}) {
     const Entered entered(*this, scopes[side]);
     results[side] = side == 0 ? then_branch() : else_branch();
+    inner_symbols.merge(symbols_read_in(*scopes[side].function));
   }
-  if (results[0].size() != results[1].size()) {
-    throw InputError("the branches give {} and {} results", results[0].size(), results[1].size());
-  }
+  require_like_results(results[0], results[1]);
+  std::vector<Measurement> measurements;
+  const std::vector<Type> types =
+      chosen_types(*this, condition, results, inner_symbols, measurements);
 
-  std::vector<Type> types;
-  for (size_t which = 0; which < results[0].size(); ++which) {
-    Type& type = types.emplace_back(results[0][which].type());
-    const Type& other = results[1][which].type();
-    if (type.dtype != other.dtype || type.rank() != other.rank()) {
-      throw InputError(
-          "the branches give {} and {}, but must agree in type and rank; fixing the sizes that the "
-          "condition depends on with --shape or --dim removes the branch",
-          type.to_string(), other.to_string());
+  // Both branches take the same operands, so each is rebuilt over the union of the captures.
+  const auto append_if = [&](std::vector<Type> given, bool is_measured,
+                             const auto& results_of_side) {
+    for (const size_t side : {0, 1}) {
+      const Entered entered(*this, scopes[side]);
+      close(scopes[side], results_of_side(side));
     }
-    require_outer_sizes(type.shape, *scopes[0].function, 0);
-    require_outer_sizes(other.shape, *scopes[1].function, 0);
-    for (int axis = 0; axis < type.rank(); ++axis) {
-      type.shape[axis] = graphc::select(condition, type.shape[axis], other.shape[axis]);
+    std::vector<Value> operands = scopes[0].captured;
+    for (const Value value : scopes[1].captured) {
+      if (!scopes[0].captures.contains(value)) operands.push_back(value);
+    }
+    attr::If choice{condition, scopes[0].as_branch(operands, is_measured),
+                    scopes[1].as_branch(operands, is_measured)};
+    return &append(Op::kIf, std::move(operands), std::move(given), std::move(choice));
+  };
+
+  const bool measures = !measurements.empty() || scopes_.size() > 1;
+  for (size_t side = 0; measures && side < 2; ++side) {
+    for (const auto& node : scopes[side].function->nodes()) {
+      if (node->op != Op::kReadSize || !scopes[side].measuring.contains(node.get())) continue;
+      const Size symbol = node->get<attr::ReadSize>().symbol;
+      measurements.push_back({symbol, {side == 0 ? symbol : 0, side == 1 ? symbol : 0}});
     }
   }
-  for (const size_t side : {0, 1}) {
-    const Entered entered(*this, scopes[side]);
+  if (!measurements.empty()) {
+    const Node* sizes =
+        append_if({{DType::kI64, {std::ssize(measurements)}}}, false, [&](size_t side) {
+          Shape own;
+          for (const Measurement& measurement : measurements)
+            own.push_back(measurement.sides[side]);
+          return std::vector{size_vector(own)};
+        });
+    scopes_.back()->measuring.insert(sizes);
+    for (int64_t position = 0; position < std::ssize(measurements); ++position) {
+      const attr::ReadSize read{measurements[position].symbol, position, "a size in a branch"};
+      scopes_.back()->measuring.insert(&append(Op::kReadSize, {sizes->value()}, {}, read));
+    }
+  }
+  return results_of(*append_if(types, !measurements.empty(), [&](size_t side) {
     for (size_t which = 0; which < types.size(); ++which) {
       results[side][which] = with_sizes(results[side][which], types[which].shape);
     }
-    close(scopes[side], results[side]);
-  }
-
-  // Both branches take the same operands, so each is rebuilt over the union of the captures.
-  std::vector<Value> operands = scopes[0].captured;
-  for (const Value value : scopes[1].captured) {
-    if (!scopes[0].captures.contains(value)) operands.push_back(value);
-  }
-  std::array<FunctionRef, 2> branches;
-  for (const size_t side : {0, 1}) {
-    FunctionCopier copier(*scopes[side].function);
-    for (const Value operand : operands) {
-      const Node& parameter = copier.target().append(
-          {Op::kParameter, {}, {operand.type()}, attr::Parameter{0, "captured"}});
-      const auto used = scopes[side].captures.find(operand);
-      if (used != scopes[side].captures.end())
-        copier.redirect(*used->second.node, parameter.value());
-    }
-    copier.copy_rest();
-    branches[side] = copier.finish();
-  }
-  return results_of(append(Op::kIf, std::move(operands), std::move(types),
-                           attr::If{condition, branches[0], branches[1]}));
+    return results[side];
+  }));
 }
 
 std::vector<Value> Builder::build_loop(Op op, const std::vector<Value>& carried,

@@ -3,6 +3,8 @@
 
 #include "core/error.h"
 #include "core/limits.h"
+#include "core/size_interner.h"
+#include "core/size_pool.h"
 #include "ir/builder/state.h"
 #include "ir/index_map.h"
 
@@ -17,13 +19,19 @@ Size simpler(Size a, Size b) {
 // Whether `b` lies in `range` whenever `a` is 1. It splits the ranges of the symbols until each
 // part decides, and answers no if that takes too long.
 bool when_one(Size a, Size b, Range range) {
+  // A split simplifies both sizes anew, which costs more than their length.
+  constexpr int64_t kMostSplits = 256;
+  constexpr int64_t kMostOperations = 4096;
+  int64_t splits =
+      std::min(kMostSplits, kMostOperations / (1 + operation_count(a) + operation_count(b)));
+  const SizePool scratch;
   std::vector<std::pair<Size, Size>> cases = {{a, b}};
-  for (int budget = 256; !cases.empty(); --budget) {
+  while (!cases.empty()) {
     const auto [x, y] = cases.back();
     cases.pop_back();
     if (!x.range().contains(1)) continue;
     if (range.contains(y.range().min) && range.contains(y.range().max)) continue;
-    if (x.is_constant() || budget == 0) return false;
+    if (x.is_constant() || splits-- == 0) return false;
     const Size symbol =
         *std::min_element(x.symbols().begin(), x.symbols().end(),
                           [](Size s, Size t) { return s.range().min < t.range().min; });
@@ -160,8 +168,9 @@ Value Builder::broadcast_to(Value x, const Shape& shape) {
         continue;
       }
       require(graphc::max(is_equal(size, shape[axis]), is_equal(size, 1)), refusal());
-      const bool may_stretch = !when_one(size, shape[axis], {0, 1});
-      source.push_back(may_stretch ? at[axis] * is_less(1, size) : at[axis]);
+      const auto [known, is_new] = facts_->may_stretch[size].try_emplace(shape[axis]);
+      if (is_new) known->second = !when_one(size, shape[axis], {0, 1});
+      source.push_back(known->second ? at[axis] * is_less(1, size) : at[axis]);
     }
     return source;
   });

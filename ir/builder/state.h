@@ -25,11 +25,16 @@ struct Builder::Scope {
     return function->append(std::move(node)).value();
   }
 
+  // A copy that takes `operands`. If it `is_measured`, the scope around it binds what it measured.
+  FunctionRef as_branch(const std::vector<Value>& operands, bool is_measured) const;
+
   std::shared_ptr<Function> function;
   std::vector<Value> captured;  // values of the enclosing scope, in parameter order
   std::unordered_map<Value, Value> captures;
   std::unordered_set<Size> required;
   std::unordered_map<Value, std::map<int64_t, Size>> read;  // by element position
+  // The `if` nodes that only measure a later one's sizes, and the reads of what they give.
+  std::unordered_set<const Node*> measuring;
 };
 
 using SizeSet = std::map<std::string, Size>;  // by text, so that the order is canonical
@@ -40,6 +45,7 @@ struct Builder::Facts {
   std::unordered_map<std::string, int> next_suffix;
   std::unordered_map<Size, std::unordered_map<Size, Size>> broadcasts;
   std::unordered_map<Size, SizeSet> broadcast_parts;
+  std::unordered_map<Size, std::unordered_map<Size, bool>> may_stretch;
   // Traces are keyed by address, so the nodes of an abandoned scope must stay allocated.
   std::vector<FunctionRef> nested;
 };

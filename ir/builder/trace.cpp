@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "core/size_rounding.h"
 #include "ir/evaluator.h"
 #include "ir/index_map.h"
 
@@ -79,8 +80,8 @@ std::optional<Size> apply_to_sizes(Op op, DType dtype, std::span<const Size> x, 
   switch (op) {
     case Op::kNeg: return -x[0];
     case Op::kAbs: return max(x[0], -x[0]);
-    case Op::kAdd: return x[0] + x[1];
-    case Op::kSub: return x[0] - x[1];
+    case Op::kAdd: return cancel_remainders(x[0] + x[1]);
+    case Op::kSub: return cancel_remainders(x[0] - x[1]);
     case Op::kMul: return x[0] * x[1];
     case Op::kMin: return min(x[0], x[1]);
     case Op::kMax: return max(x[0], x[1]);

@@ -4,6 +4,8 @@
 
 #include "core/error.h"
 #include "core/limits.h"
+#include "core/size_interner.h"
+#include "core/size_rounding.h"
 #include "ir/builder/state.h"
 #include "ir/index_map.h"
 
@@ -29,25 +31,39 @@ Size resolve_bound(Size bound, Size size, Size lowest, Size highest) {
   return min(max(clamped + size * is_less(clamped, 0), lowest), highest);
 }
 
+// The index map of a view or an index tensor, at `position`. Where nothing cancels, each view
+// multiplies the length of the map, so a long one is left for a kernel to work out in two steps.
+std::optional<Size> composed(const Node& source, Size position) {
+  constexpr int64_t kLongestMap = 1024;
+  try {
+    const Size map = source.get<attr::IndexMap>().expression;
+    const Size result = apply_index_map(map, source.type().shape, position);
+    const int64_t apart = operation_count(map) + operation_count(position);
+    if (operation_count(result) <= std::max(apart, kLongestMap)) return result;
+  } catch (const InputError&) {
+    return std::nullopt;  // past a limit on sizes
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Value Builder::make_view(Value x, Shape shape, Size position) {
   const Node& source = *x.node;
   if (source.op == Op::kFill) return fill(source.get<attr::Fill>().value, std::move(shape));
-  const auto composed = [&] {
-    return apply_index_map(source.get<attr::IndexMap>().expression, x.shape(), position);
-  };
-  if (source.op == Op::kIndex) {
-    return index_tensor(std::move(shape), [&](const std::vector<Size>&) { return composed(); });
+  const bool has_map =
+      source.op == Op::kIndex || (source.op == Op::kView && source.device == site_.device);
+  const std::optional<Size> direct = has_map ? composed(source, position) : std::nullopt;
+  if (direct && source.op == Op::kIndex) {
+    return index_tensor(std::move(shape), [&](const std::vector<Size>&) { return *direct; });
   }
-  const bool composes = source.op == Op::kView && source.device == site_.device;
-  if (composes) {
-    position = composed();
+  if (direct) {
+    position = *direct;
     x = source.operands[0];
   }
   if (shape == x.shape() && position == linearize(coordinates(shape), shape)) return x;
   const Origins own = site_.origins;
-  if (composes) merge_into(site_.origins, source.origins);
+  if (direct) merge_into(site_.origins, source.origins);
   const Value result =
       make(Op::kView, {x}, {x.dtype(), std::move(shape)}, attr::IndexMap{position});
   site_.origins = own;
@@ -75,8 +91,9 @@ Value Builder::with_sizes(Value x, const Shape& shape) {
 
 Value Builder::reshape(Value x, Shape shape) {
   limits::kRank.check(shape.size());
-  for (const Size size : shape) {
+  for (Size& size : shape) {
     if (std::find(x.shape().begin(), x.shape().end(), size) != x.shape().end()) continue;
+    size = cancel_remainders(size);
     if (const Size valid = is_less_equal(0, size); valid != 1) {
       require(valid, fmt::format("the shape {} has a negative size", to_string(shape)));
     }
@@ -153,11 +170,13 @@ Value Builder::slice(Value x, int axis, Size start, Size end, Size step) {
   const Size backward = is_less(step, 0);
   const Size first = resolve_bound(start, size, -backward, size - backward);
   const Size last = resolve_bound(end, size, -backward, size - backward);
-  Size length = graphc::max(ceil_div(last - first, step), 0);
-  if (takes_one) length = graphc::min(length, 1);
   // A start that needed clamping leaves nothing to read, so the plain one indexes as well.
   const bool plain =
       backward == 0 && start.range().min >= 0 && start.constant().value_or(0) < kHuge;
+  // It also gives x[0::2] and x[1::2] of an even size one length. With a step of 1, the clamped
+  // start lets x[:k] and x[k:] add up to x.
+  Size length = graphc::max(ceil_div(last - (plain && step != 1 ? start : first), step), 0);
+  if (takes_one) length = graphc::min(length, 1);
   return narrow(x, axis, plain ? start : first, length, step);
 }
 
@@ -170,9 +189,9 @@ Value Builder::pad(Value x, const std::vector<Size>& low, const std::vector<Size
   attr::Pad padding{{}, value.cast(x.dtype())};
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Size size = shape[axis];
-    shape[axis] += low[axis] + high[axis];
+    shape[axis] = cancel_remainders(size + low[axis] + high[axis]);
     const Size cropped = graphc::max(-low[axis], 0);
-    Size kept = graphc::min(size, size + high[axis]) - cropped;
+    Size kept = graphc::min(size, cancel_remainders(size + high[axis])) - cropped;
     if (kept != size) {
       require(is_less_equal(0, shape[axis]), "negative padding removes more than the tensor holds");
       kept = graphc::max(kept, 0);
@@ -209,7 +228,10 @@ Value Builder::concat(const std::vector<Value>& pieces, int axis) {
   }
   if (operands.empty()) return fill(type.dtype, 0, type.shape);
   if (operands.size() == 1) return operands[0];
-  return make(Op::kConcat, std::move(operands), std::move(type), attr::Concat{axis});
+  Shape shape = type.shape;
+  shape[axis] = cancel_remainders(shape[axis]);
+  return with_sizes(make(Op::kConcat, std::move(operands), std::move(type), attr::Concat{axis}),
+                    shape);
 }
 
 std::vector<Value> Builder::broadcast_indices(Value data, const std::vector<Value>& indices,

@@ -30,6 +30,18 @@ bool truncation_floors(Builder& b, Value x, Value divisor) {
          (known_at_least(b, x, 0) && known_at_least(b, divisor, 0));
 }
 
+// Shape arithmetic, done on the sizes themselves where the divisor is positive.
+std::optional<Value> on_sizes(Builder& b, Value x, Value divisor, Size (*divide)(Size, Size)) {
+  if (x.dtype() != DType::kI64 || divisor.type().element_count() != 1 ||
+      divisor.rank() > x.rank() || !known_at_least(b, divisor, 1)) {
+    return std::nullopt;
+  }
+  std::optional<Shape> sizes = b.known_sizes(x);
+  if (!sizes || constant_sizes(*sizes)) return std::nullopt;
+  for (Size& size : *sizes) size = divide(size, b.known_sizes(divisor)->front());
+  return b.reshape(b.size_vector(*sizes), x.shape());
+}
+
 }  // namespace
 
 DType widened(DType dtype) {
@@ -95,6 +107,7 @@ Value floor_divide(Builder& b, Value x, Value divisor) {
     const Value exact = b.unary(Op::kRound, b.div(b.sub(wide, python_mod(b, wide, by)), by));
     return b.cast(b.select(b.equal(by, 0), b.div(wide, by), exact), x.dtype());
   }
+  if (const auto size = on_sizes(b, x, divisor, floor_div)) return *size;
   const Value quotient = b.div(x, divisor);
   if (truncation_floors(b, x, divisor)) return quotient;
   const Value step = signs_differ(b, b.binary(Op::kRem, x, divisor), divisor);
@@ -102,6 +115,7 @@ Value floor_divide(Builder& b, Value x, Value divisor) {
 }
 
 Value python_mod(Builder& b, Value x, Value divisor) {
+  if (const auto size = on_sizes(b, x, divisor, mod)) return *size;
   const Value remainder = b.binary(Op::kRem, x, divisor);
   if (truncation_floors(b, x, divisor)) return remainder;
   return b.select(signs_differ(b, remainder, divisor), b.add(remainder, divisor), remainder);

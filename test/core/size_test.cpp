@@ -5,6 +5,7 @@
 #include <random>
 
 #include "core/error.h"
+#include "core/size_rounding.h"
 #include "test/support/catch.h"
 
 namespace graphc {
@@ -52,6 +53,33 @@ TEST_CASE("equal sizes are one object") {
   CHECK(min(n, kUnbounded) == n);
   CHECK(is_equal(n * m, -1) == 0);
   CHECK(min(min(n, 512), n) == min(n, 512));
+}
+
+TEST_CASE("a size padded to whole windows is a multiple of them") {
+  const Size n = Size::symbol("n");
+  const Size padding = mod(4 - mod(n, 4), 4);
+  CHECK(cancel_remainders(n + padding) == 4 * ceil_div(n, 4));
+  CHECK(cancel_remainders(4 * ceil_div(n, 4) - padding) == n);
+  CHECK(cancel_remainders(n + mod(n, 2)) == 2 * ceil_div(n, 2));
+  CHECK(cancel_remainders(n - mod(n, 4)) == 4 * floor_div(n, 4));
+  CHECK(cancel_remainders(n + mod(n, 4)) == n + mod(n, 4));
+  CHECK(mod(n + padding, 2) == 0);
+}
+
+TEST_CASE("cancelling remainders keeps the value") {
+  const Size n = Size::symbol("n", {});
+  for (const int64_t outer : {2, 3, 4}) {
+    for (const int64_t inner : {2, 3, 8}) {
+      for (const int64_t sign : {-2, -1, 1}) {
+        const Size remainder = mod(5 + sign * mod(n - 1, inner), outer);
+        for (const Size size : {n + remainder, n - remainder, 2 * n + remainder}) {
+          for (int64_t value = -9; value < 10; ++value) {
+            CHECK(cancel_remainders(size).evaluate({{n, value}}) == size.evaluate({{n, value}}));
+          }
+        }
+      }
+    }
+  }
 }
 
 TEST_CASE("positions come apart into their coordinates") {

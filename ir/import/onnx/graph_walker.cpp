@@ -1,18 +1,24 @@
 #include "ir/import/onnx/graph_walker.h"
 
+#include <algorithm>
 #include <bit>
 #include <set>
 #include <utility>
 
 #include "core/error.h"
 #include "core/limits.h"
+#include "core/size_interner.h"
 #include "ir/import/onnx/attribute_json.h"
 #include "ir/import/onnx/operators.h"
+#include "ir/import/onnx/ops/axis_list.h"
+#include "ir/ops/movement.h"
 
 namespace graphc::onnx {
 namespace {
 
 constexpr const char* kRandomState = "random_state";
+// In operations. Naming a size keeps runs from being replayed, so ordinary models must stay below.
+constexpr int64_t kLongestSize = 64;
 
 int opset_of(const NodeRecord& node, const Opsets& opsets) {
   const auto found = opsets.find(node.domain);
@@ -78,7 +84,7 @@ Items GraphWalker::run(const Graph& graph, const Items& arguments, Value turn, i
                      arguments.size());
   }
   const Descent outer = descent_;
-  descent_ = {outer.depth + 1, outer.copies * copies};
+  descent_ = {outer.depth + 1, outer.copies * copies, outer.is_in_loop || turn};
   limits::kNesting.check(descent_.depth);
   limits::kNodes.check(descent_.copies * std::max<int64_t>(std::ssize(graph.nodes), 1));
   limits::kNodes.check(lowered_nodes_ += std::ssize(graph.nodes));
@@ -105,6 +111,7 @@ Items GraphWalker::run(const Graph& graph, const Items& arguments, Value turn, i
           throw InputError("output {} ('{}') is not supported; export the model without it", i,
                            node.outputs[i]);
         }
+        if (results[i].tensor) results[i].tensor = with_short_sizes(results[i].tensor);
         scope.items[node.outputs[i]] = std::move(results[i]);
       }
     } catch (Error& error) {
@@ -120,6 +127,26 @@ Items GraphWalker::run(const Graph& graph, const Items& arguments, Value turn, i
   random_state_ = outer_state;
   b_.site() = site;
   return results;
+}
+
+// Where nothing cancels, each layer's sizes mention the last layer's several times, and so grow
+// exponentially. A long one is therefore worked out when the model runs, and goes on as a symbol.
+// A loop's sizes stay as they are, since they must be known outside it.
+Value GraphWalker::with_short_sizes(Value x) {
+  const auto is_long = [](Size size) { return operation_count(size) > kLongestSize; };
+  if (descent_.is_in_loop || std::ranges::none_of(x.shape(), is_long)) return x;
+  const auto name_of = [&](Size size) {
+    for (const Scope* scope = frame_.scope; scope; scope = scope->outer) {
+      const auto found = scope->short_names.find(size);
+      if (found != scope->short_names.end()) return found->second;
+    }
+    return frame_.scope->short_names[size] = as_symbols(b_, {size}).front();
+  };
+  Shape shape = x.shape();
+  for (Size& size : shape) {
+    if (is_long(size)) size = name_of(size);
+  }
+  return ops::reinterpret(b_, x, shape);
 }
 
 const Item& GraphWalker::look_up(std::string_view name) const {

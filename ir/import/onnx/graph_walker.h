@@ -34,6 +34,7 @@ class GraphWalker : public Walker {
   struct Descent {
     int depth = -1;
     int64_t copies = 1;  // how often the innermost graph is built
+    bool is_in_loop = false;
   };
 
   struct Scope {
@@ -42,6 +43,7 @@ class GraphWalker : public Walker {
     std::unordered_map<std::string_view, Item> items;
     // Exporters repeat NonZero for each use of a mask. Sharing it gives all uses one size symbol.
     std::unordered_map<Value, Items> nonzeros;
+    SizeSubstitution short_names;  // long size -> symbol
   };
 
   // The main graph, or one call of a local function.
@@ -55,6 +57,7 @@ class GraphWalker : public Walker {
   const Item& look_up(std::string_view name) const;
   BoundAttributes bind_attributes(const NodeRecord& node) const;
   Items lower(const NodeRecord& node);
+  Value with_short_sizes(Value x);
   Items inline_call(const NodeRecord& node, const LocalFunction& function, const Items& arguments);
   Items lower_custom(const NodeRecord& node, const Items& inputs);
   std::optional<Type> hinted_type(std::string_view name) const;

@@ -14,6 +14,7 @@ from support.onnx_text import ints, model_from, normal
 from support.tool import Array, Graphc, assert_close
 
 X = normal(4)
+CARDS = normal(210)
 NODES = "1000000 nodes"
 NESTING = "100 levels of nested"
 RANK = "64 axes"
@@ -87,21 +88,32 @@ def chain(first: str, step: str, count: int, last: str) -> str:
     return " ".join([first, *steps, last.format(a=f"v{count}")])
 
 
+def in_loop(nodes: str) -> str:
+    """Elsewhere a long size becomes a symbol. `nodes` give `z`."""
+    return f"y = Loop (one, , x) <body = g (int64 i, bool c, float[?] w) => (c, z) {{ {nodes} }}>"
+
+
 def slices(count: int) -> bytes:
-    nodes = chain("v0 = Neg (x)", "{b} = Slice ({a}, one, minus)", count, "y = Neg ({a})")
-    return encoded(nodes, {"one": ints(1), "minus": ints(-1)}, dynamic={"x": ["n"]})
+    nodes = chain("v0 = Neg (x)", "{b} = Slice ({a}, one, minus)", count, "z = Neg ({a})")
+    return encoded(in_loop(nodes), {"one": ints(1), "minus": ints(-1)}, dynamic={"x": ["n"]})
 
 
 def squares(count: int, dynamic: Mapping[str, list[str]] | None) -> bytes:
     step = "c{i} = Unsqueeze ({a}, one) o{i} = Mul ({a}, c{i}) {b} = Reshape (o{i}, all)"
-    nodes = chain("v0 = Neg (x)", step, count, "y = Neg ({a})")
-    return encoded(nodes, {"one": ints(1), "all": ints(-1)}, dynamic=dynamic)
+    nodes = chain("v0 = Neg (x)", step, count, "z = Neg ({a})")
+    return encoded(in_loop(nodes), {"one": ints(1), "all": ints(-1)}, dynamic=dynamic)
 
 
 def shuffles(count: int) -> bytes:
     step = "r{i} = Reshape ({a}, p) t{i} = Transpose (r{i}) s{i} = Reshape (t{i}, q) "
     nodes = chain("v0 = Neg (x)", step + "{b} = Transpose (s{i})", count, "y = Neg ({a})")
-    return encoded(nodes, {"p": ints(6, 35), "q": ints(10, 21)}, x=normal(210))
+    return encoded(nodes, {"p": ints(6, 35), "q": ints(10, 21)}, x=CARDS)
+
+
+def shuffled(x: Array, count: int) -> Array:
+    for _ in range(count):
+        x = x.reshape(6, 35).T.reshape(10, 21).T
+    return x
 
 
 def concatenated_inputs(count: int) -> bytes:
@@ -147,7 +159,6 @@ OVER = {
     "size_nesting": (lambda: slices(1000), "in a size"),
     "size_factors": (lambda: squares(40, {"x": ["n"]}), "256 factors"),
     "size_terms": (lambda: concatenated_inputs(2049), "2048 terms"),
-    "index_length": (lambda: shuffles(60), "100000 operations"),
     "shape_from_data": (
         lambda: model_from(
             "y = Reshape (x, s)", {"x": X, "s": ints(*[1] * 64)}
@@ -177,6 +188,7 @@ INSIDE = {
     "call_depth": (lambda: call_chain(100, 1), {"x": X}, [-X]),
     "subgraph_depth": (lambda: nested_branches(100), {"x": X, "c": np.array(True)}, [-X, -X]),
     "unrolled_loops": (lambda: nested_loops(3, 3), {"x": X}, [-X]),
+    "index_length": (lambda: shuffles(60), {"x": CARDS}, [shuffled(CARDS, 60)]),
     "rank": (
         lambda: encoded("r = Reshape (x, s) y = Neg (r)", {"s": ints(*[1] * 63, 4)}),
         {"x": X},

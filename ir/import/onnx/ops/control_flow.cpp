@@ -44,54 +44,41 @@ class Branch {
     if (condition_.is_constant()) return run(condition_ != 0);
     const uint64_t draws = n_.walker().random_draws();
     try {
-      return rebuilt(both([&](const Values& results) { return checked(results); }));
-    } catch (const Obstacle obstacle) {
+      const auto then_side = [&] { return build(true); };
+      const Values values = b_.if_else(condition_, then_side, [&] { return build(false); });
+      const std::vector<Value*> slots = tensor_slots(first_);
+      for (size_t i = 0; i < slots.size(); ++i) *slots[i] = values[i];
+      return first_;
+    } catch (const Squeezes&) {
       n_.walker().random_draws() = draws;
-      return obstacle == Obstacle::kSqueeze ? assuming_squeeze() : measured_first();
+      return assuming_squeeze();
     }
   }
 
  private:
-  // What shows only once the branches are built. Throwing one abandons them.
-  enum class Obstacle : uint8_t { kSqueeze, kInnerSize };
+  // It shows only once the branches are built. Throwing it abandons them.
+  struct Squeezes {};
 
   const Graph& graph(bool side) const { return side ? then_ : else_; }
   Items run(bool side) const { return n_.walker().run(graph(side), {}); }
 
-  // Builds both branches, each ending in `finish` of its tensors.
-  Values both(const std::function<Values(const Values&)>& finish) {
-    const auto build = [&](bool side) {
-      Items items = run(side);
-      if (!side &&
-          !std::equal(items.begin(), items.end(), first_.begin(), first_.end(), same_structure)) {
-        throw InputError("the branches must give sequences of one length, and the same optionals");
-      }
-      Values values;
-      for (const Value* slot : tensor_slots(items)) values.push_back(*slot);
-      if (side) first_ = std::move(items);
-      return finish(values);
-    };
-    return b_.if_else(
-        condition_, [&] { return build(true); }, [&] { return build(false); });
-  }
-
-  Items rebuilt(const Values& values) {
-    const std::vector<Value*> slots = tensor_slots(first_);
-    for (size_t i = 0; i < slots.size(); ++i) *slots[i] = values[i];
-    return first_;
-  }
-
-  Values checked(const Values& results) {
-    const std::vector<NodeRecord>& nodes = graph(true).nodes;
-    const bool squeezes = !nodes.empty() && nodes.back().op == "Squeeze";
-    const std::vector<Value*> first = tensor_slots(first_);
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (squeezes && first[i]->rank() < results[i].rank()) throw Obstacle::kSqueeze;
-      for (const Size size : results[i].shape()) {
-        if (!n_.walker().is_in_scope(size)) throw Obstacle::kInnerSize;
-      }
+  Values build(bool side) {
+    Items items = run(side);
+    Values values;
+    for (const Value* slot : tensor_slots(items)) values.push_back(*slot);
+    if (side) {
+      first_ = std::move(items);
+      return values;
     }
-    return results;
+    if (!std::ranges::equal(items, first_, same_structure)) {
+      throw InputError("the branches must give sequences of one length, and the same optionals");
+    }
+    const bool squeezes = !then_.nodes.empty() && then_.nodes.back().op == "Squeeze";
+    const std::vector<Value*> first = tensor_slots(first_);
+    for (size_t i = 0; squeezes && i < values.size(); ++i) {
+      if (first[i]->rank() < values[i].rank()) throw Squeezes();
+    }
+    return values;
   }
 
   // PyTorch exports squeeze(axis) as "squeeze if the size is 1". Ranks are fixed when compiling,
@@ -101,31 +88,6 @@ class Branch {
                "the model was compiled for the branch that squeezes an axis of size 1; to take the "
                "other one, compile it with the sizes fixed by --shape");
     return run(true);
-  }
-
-  // Memory is planned from sizes known outside, so the branch runs once to give its results' sizes.
-  Items measured_first() {
-    const uint64_t draws = n_.walker().random_draws();
-    std::vector<std::vector<Shape>> sides;
-    const Values measured = both([&](Values results) {
-      std::vector<Shape>& shapes = sides.emplace_back();
-      for (Value& result : results) result = b_.size_vector(shapes.emplace_back(result.shape()));
-      return results;
-    });
-    std::vector<Shape> shapes = sides[0];
-    for (size_t i = 0; i < shapes.size(); ++i) {
-      if (shapes[i].size() != sides[1][i].size()) throw InputError("the branches differ in rank");
-      for (int axis = 0; axis < std::ssize(shapes[i]); ++axis) {
-        Size& size = shapes[i][axis];
-        if (size == sides[1][i][axis]) continue;
-        size = b_.read_sizes(b_.narrow(measured[i], 0, axis, 1), kNotNegative).front();
-      }
-    }
-    n_.walker().random_draws() = draws;
-    return rebuilt(both([&](Values results) {
-      for (size_t i = 0; i < results.size(); ++i) results[i] = b_.reshape(results[i], shapes[i]);
-      return results;
-    }));
   }
 
   Builder& b_;
