@@ -37,8 +37,35 @@ Value size(Builder& b, const Call& n) {
   return b.size_scalar(n.input(0).type().element_count());
 }
 
-// A size computed from other sizes means itself. Only a constant, or a value that is read as it is
-// when the model runs, is taken to be one of the codes 0 (copy) and -1 (infer).
+// Whether the size is computed from x's own, as in flattening or splitting an axis.
+bool follows_from(Size size, Value x) {
+  return std::ranges::all_of(size.symbols(), [&](Size symbol) {
+    return std::ranges::any_of(x.shape(), [&](Size own) { return own.mentions(symbol); });
+  });
+}
+
+Size is_zero(Size size) {
+  return size.range().min >= 0 ? 1 - min(size, 1) : is_equal(size, 0);
+}
+
+// Whether `shape`, which may hold a -1, fits an empty x once its zeros are copies.
+Size fits_with_copies(Value x, const Shape& shape) {
+  Size stays_empty = 0;
+  Size lacks_source = 0;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    const Size zero = is_zero(shape[axis]);
+    if (axis >= x.rank()) lacks_source = max(lacks_source, zero);
+    if (axis < x.rank()) stays_empty = max(stays_empty, min(zero, is_zero(x.size(axis))));
+  }
+  const bool infers = std::ranges::count(shape, Size(-1)) > 0;
+  return min(1 - lacks_source, infers ? 1 - stays_empty : stays_empty);
+}
+
+// A 0 copies the input's size, whether it is a constant, read or computed. Where it is computed
+// from the input's own sizes, the input is empty too, and its author meant the 0. Such a size stays
+// as it is, which keeps later sizes simple, and a run fails if a copy would have given another
+// result. Only a constant, or a value that is read as it is, can be the -1 that asks to infer a
+// size.
 Value reshape(Builder& b, const Call& n) {
   const Value x = n.input(0);
   const bool given_codes = n.optional(1) && !b.known_sizes(n.input(1));
@@ -46,11 +73,24 @@ Value reshape(Builder& b, const Call& n) {
   const auto may_be_code = [](Size size) {
     return size.is_constant() || (size.is_symbol() && size.range().min < 0);
   };
-  const bool allows_zero = n.flag("allowzero");
   Shape shape = asked;
-  for (int axis = 0; axis < std::min<int>(x.rank(), shape.size()); ++axis) {
-    if (!may_be_code(asked[axis]) || allows_zero) continue;
-    shape[axis] += is_equal(asked[axis], 0) * x.size(axis);
+  if (!n.flag("allowzero")) {
+    Size differs = 0;
+    for (int axis = 0; axis < std::min<int>(x.rank(), shape.size()); ++axis) {
+      Size& size = shape[axis];
+      if (size == x.size(axis) || !size.range().contains(0)) continue;
+      if (may_be_code(size) || !follows_from(size, x)) {
+        const Size copy = is_zero(size) * x.size(axis);
+        size = size.range().min >= 0 ? max(size, copy) : size + copy;
+      } else if (!exact_quotient(x.size(axis), size)) {
+        differs = max(differs, min(is_zero(size), 1 - is_zero(x.size(axis))));
+      }
+    }
+    if (differs != 0) {
+      b.require(1 - min(differs, fits_with_copies(x, shape)),
+                "a computed size is 0, which here copies a size of the input that is not; set "
+                "allowzero to mean 0 itself, or fix the sizes with --shape");
+    }
   }
   if (std::find(asked.begin(), asked.end(), Size(-1)) != asked.end()) {
     return ops::reshape_inferring(b, x, shape);
