@@ -1,8 +1,7 @@
-"""The `matches_runtime` fixture: ONNX Runtime is the oracle for what ONNX's own tests leave out."""
+"""Fixtures that check a few lines of ONNX against ONNX Runtime, or against given outputs."""
 
 import itertools
 
-import onnx
 import pytest
 
 from support.cases import check_compiled, evaluator_failures, write_case
@@ -11,26 +10,39 @@ from support.tool import reference_outputs
 
 
 @pytest.fixture
-def matches_runtime(graphc, request, tmp_path):
-    """Takes `model_from`'s arguments, and `more` inputs for the same model.
-
-    The reference evaluator checks every model. With --exhaustive, both targets do too.
-    """
+def check_model(graphc, request, tmp_path):
+    """The reference evaluator checks every model. With --exhaustive, both targets do too."""
     reseed()
     numbers = itertools.count()
 
-    def check(nodes, inputs, *arguments, more=(), tolerance=1e-4, **options):
-        model = model_from(nodes, inputs, *arguments, **options)
-        case = tmp_path / f"case{next(numbers)}"
-        case.mkdir()
-        onnx.save(model, case / "model.onnx")
-        calls = [
-            (given, reference_outputs(case / "model.onnx", given)) for given in [inputs, *more]
-        ]
-        write_case(case, model, calls, tolerance)
-        assert evaluator_failures(case) == {}, nodes
+    def check(model, calls, tolerance):
+        case = write_case(tmp_path / f"case{next(numbers)}", model, calls, tolerance)
+        assert evaluator_failures(case) == {}
         if request.config.getoption("--exhaustive"):
             for target in ("cuda", "cpu"):
                 check_compiled(graphc, case, case / target, target)
+
+    return check
+
+
+@pytest.fixture
+def matches_runtime(check_model):
+    """Takes `model_from`'s arguments, and `more` inputs for the same model."""
+
+    def check(nodes, inputs, *arguments, more=(), tolerance=1e-4, **options):
+        model = model_from(nodes, inputs, *arguments, **options)
+        calls = [(given, reference_outputs(model, given)) for given in [inputs, *more]]
+        check_model(model, calls, tolerance)
+
+    return check
+
+
+@pytest.fixture
+def gives_for_each(check_model):
+    """Takes pairs of inputs and expected outputs, for a model of the newest opset."""
+
+    def check(nodes, calls, outputs="y", tolerance=1e-4, **options):
+        model = model_from(nodes, calls[0][0], outputs=outputs, opset=29, **options)
+        check_model(model, calls, tolerance)
 
     return check

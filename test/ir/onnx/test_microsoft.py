@@ -40,6 +40,22 @@ def test_attention(matches_runtime, mask, causal):
     )
 
 
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Attention <num_heads = 2> (x, w, b, mask)",
+        "MultiHeadAttention <num_heads = 2> (x, x, x, , mask)",
+    ],
+)
+def test_form_of_a_mask_vector_shows_at_run_time(matches_runtime, node):
+    masks = [i32(5, 3), i32(5, 3, 0, 5, 10, 0, 5, 10)]
+    masks += [i32(5, 4, 1, 2)] * node.startswith("Attention")
+    first, *more = ({"x": normal(2, 5, 8), "mask": mask} for mask in masks)
+    weights = {"w": normal(8, 24) / 3, "b": normal(24)}
+    dynamic = {"x": ["b", 5, 8], "mask": ["n"]}
+    matches_runtime(f"y = com.microsoft.{node}", first, weights, dynamic=dynamic, more=more)
+
+
 def test_multi_head_attention(matches_runtime):
     inputs = {name: normal(2, 3, 8) for name in "qkv"} | {"mask": MASKS["keys"]}
     inputs |= {"bias": normal(1, 2, 3, 5), "pk": normal(2, 2, 2, 4), "pv": normal(2, 2, 2, 4)}
@@ -65,6 +81,7 @@ def test_cross_attention_with_cached_heads(matches_runtime):
         ("smooth_softmax = 1", ""),
         ("scale = 0.1", ", , , , , sink"),
         ("do_rotary = 1", ", cos, sin"),
+        ("do_rotary = 0, rotary_interleaved = 1", ", cos, sin"),
         ("do_rotary = 1, rotary_interleaved = 1", ", cos, sin"),
     ],
 )
@@ -88,6 +105,27 @@ def test_group_query_attention(matches_runtime, attributes, last_inputs, operand
         "y, nk, nv",
         dynamic=dynamic,
         more=[step(1, 4, [5, 3]), step(3, 2, [5]), step(1, 8, [4, 6])],
+    )
+
+
+@pytest.mark.parametrize("stage", [1, 2])
+def test_group_query_attention_with_positions_gives_its_scores(matches_runtime, stage):
+    def step(tokens, past, lengths):
+        inputs = {name: normal(2, tokens, 16) for name in "qkv"}
+        inputs |= {name: normal(2, 1, past, 16) for name in ("pk", "pv")}
+        inputs |= {"last": i32(*lengths) - 1, "total": np.array(max(lengths), np.int32)}
+        return inputs | {"at": uniform(0, 9, 2, tokens, dtype=np.int64)}
+
+    dynamic = {name: [2, "s", 16] for name in "qkv"} | {"at": [2, "s"]}
+    matches_runtime(
+        "y, nk, nv, s = com.microsoft.GroupQueryAttention <num_heads = 1, kv_num_heads = 1,"
+        f" do_rotary = 1, smooth_softmax = 1, local_window_size = 2, qk_output = {stage}>"
+        " (q, k, v, pk, pv, last, total, cos, sin, at)",
+        step(1, 4, [5, 5]),
+        rotary_tables(8),
+        "y, nk, s",
+        dynamic=dynamic | {"pk": [2, 1, "p", 16], "pv": [2, 1, "p", 16]},
+        more=[step(4, 0, [4, 4])],
     )
 
 
