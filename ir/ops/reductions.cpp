@@ -36,7 +36,9 @@ Size reduced_count(Value x, const std::vector<int>& axes) {
 Value mean(Builder& b, Value x, const std::vector<int>& axes, bool keep_axes) {
   const Value wide = is_float(x.dtype()) ? widen(b, x) : b.cast(x, DType::kI64);
   const Value sum = b.reduce(Op::kAdd, wide, axes, keep_axes);
-  return b.cast(b.div(sum, reduced_count(x, axes)), x.dtype());
+  const Size count = reduced_count(x, axes);
+  // The mean of nothing is NaN, or 0 among integers.
+  return b.cast(b.div(sum, is_float(x.dtype()) ? count : max(count, 1)), x.dtype());
 }
 
 Value variance(Builder& b, Value x, const std::vector<int>& axes, bool keep_axes,

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from support.cases import evaluator_failures, write_case
 from support.onnx_text import ints, model_from, normal
 from support.tool import reference_outputs
 
@@ -57,3 +58,25 @@ def test_sampling_far_outside(gives_for_each, mode, padding, corners):
     y = (sides * (padding != "zeros")).reshape(1, 1, 1, -1)
     attributes = f'mode = "{mode}", padding_mode = "{padding}", align_corners = {corners}'
     gives_for_each(f"y = GridSample <{attributes}> (x, at)", [({"x": x, "at": middle_row}, [y])])
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = Div (x, by)",
+        "y = Mod (x, by)",
+        "y = Mod <fmod = 1> (x, by)",
+        "n = Shape (x) m = Shape (none) y = Div (n, m)",
+        "n = Shape (x) m = Shape (none) y = Mod (n, m)",
+    ],
+)
+def test_an_integer_divided_by_zero_fails_the_run(tmp_path, nodes):
+    inputs = {"x": ints(7, -7), "by": ints(2, 0), "none": normal(0)}
+    model = model_from(nodes, inputs, dynamic={"x": ["a"], "none": ["b"]})
+    write_case(tmp_path / "case", model, [(inputs, [ints(0, 0)])], 0)
+    assert "divided by zero" in evaluator_failures(tmp_path)["case"]
+
+
+def test_the_mean_of_no_integers_is_zero(gives_for_each):
+    calls = [({"x": ints()}, [ints(0)]), ({"x": ints(2, 4)}, [ints(3)])]
+    gives_for_each("y = ReduceMean (x)", calls, dynamic={"x": ["n"]})
