@@ -203,9 +203,9 @@ Items GraphWalker::lower(const NodeRecord& node) {
   if (!known) return lower_custom(node, inputs);
   const BoundAttributes attributes = bind_attributes(node);
   const Call call(b_, *this, node, opset, inputs, attributes);
-  Items own;
-  Items& results = node.op == "NonZero" ? frame_.scope->nonzeros[call.input(0)] : own;
-  if (results.empty()) results = known->lower(b_, call);
+  Items* shared = node.op == "NonZero" ? &frame_.scope->nonzeros[call.input(0)] : nullptr;
+  Items results = shared && !shared->empty() ? *shared : known->lower(b_, call);
+  if (shared) *shared = results;
   call.refuse_unread();
   return results;
 }
