@@ -23,7 +23,11 @@ class AsyncAccesses {
 
   AsyncOperation start_operation();
   void see_end(AsyncOperation operation, int warp);
-  // Whether a warp saw it end before its time on the clock.
+  // Whether the warp saw it end before `time`, or any warp before its time on the clock.
+  bool had_seen_end(AsyncOperation operation, int warp, Time time) const {
+    return has_lane(operations_[operation].seen_by, warp) &&
+           operations_[operation].seen_at[warp] < time;
+  }
   bool had_ended(AsyncOperation operation, const Ordering::Clock& clock) const;
 
   // `bits` are bytes of the chunk.

@@ -13,13 +13,21 @@ void ProxyFences::start_block(size_t chunks) {
 
 void ProxyFences::record(const SharedAccess& access, Mask lanes,
                          std::optional<AsyncOperation> copy) {
-  const uint32_t count = std::max<uint32_t>(access.size / kElementBytes, 1);
+  const auto count = static_cast<uint16_t>(std::max<uint32_t>(access.size / kElementBytes, 1));
   for_each_lane(lanes, [&](int lane) {
-    const uint32_t element = access.offsets[lane] / kElementBytes;
-    std::fill_n(&writes_[element], count,
-                Write{ordering_.now(), access.warp * kLanes + lane, copy});
-    unchecked_[element / kElements] = kAllLanes;
-    written_[element / kElements] |= ((1u << count) - 1) << element % kElements;
+    const uint32_t chunk = access.offsets[lane] / kChunkBytes;
+    const uint32_t element = access.offsets[lane] % kChunkBytes / kElementBytes;
+    uint8_t& starts = written_[chunk];
+    Write& write = write_at(chunk, element);
+    const uint32_t next = element + count;
+    if (has_lane(starts, element) && write.elements > count && !has_lane(starts, next)) {
+      write.elements -= count;
+      write_at(chunk, next) = write;
+      starts |= 1 << next;
+    }
+    write = {ordering_.now(), static_cast<uint16_t>(access.warp * kLanes + lane), count, copy};
+    starts = (starts & ~((1 << next) - (1 << element))) | 1 << element;
+    unchecked_[chunk] = kAllLanes;
   });
 }
 
@@ -34,9 +42,8 @@ void ProxyFences::fence(int warp, Mask lanes) {
 
 bool ProxyFences::follows(const Fence& fence, const Write& write) const {
   if (write.copy) {
-    Ordering::Clock known = fence.known;
-    known[fence.warp] = fence.time;
-    return async_.had_ended(*write.copy, known);
+    return async_.had_seen_end(*write.copy, fence.warp, fence.time) ||
+           async_.had_ended(*write.copy, fence.known);
   }
   const int warp = write.thread / kLanes;
   return write.time < fence.known[warp] ||
@@ -54,12 +61,9 @@ bool ProxyFences::is_fenced(const Write& write, int warp) const {
 }
 
 std::optional<int> ProxyFences::search(uint32_t chunk, int warp) {
-  const Write* cleared = nullptr;
   for (Mask rest = written_[chunk]; rest != 0; rest &= rest - 1) {
-    const Write& write = writes_[chunk * kElements + first_lane(rest)];
-    if (cleared != nullptr && write == *cleared) continue;
+    const Write& write = write_at(chunk, first_lane(rest));
     if (!is_fenced(write, warp)) return write.thread;
-    cleared = &write;
   }
   unchecked_[chunk] &= ~kLaneBit[warp];
   return std::nullopt;

@@ -34,12 +34,12 @@ class ProxyFences {
   static constexpr uint32_t kElementBytes = 2;
   static constexpr uint32_t kElements = kChunkBytes / kElementBytes;
 
+  // It is kept at its first element.
   struct Write {
     Time time = 0;
-    int thread = 0;
+    uint16_t thread = 0;
+    uint16_t elements = 0;
     std::optional<AsyncOperation> copy;
-
-    bool operator==(const Write&) const = default;
   };
   struct Fence {
     Time time;
@@ -49,6 +49,10 @@ class ProxyFences {
   };
 
   void record(const SharedAccess& access, Mask lanes, std::optional<AsyncOperation> copy);
+  // Most writes fill their chunk, so those of one element lie together.
+  Write& write_at(uint32_t chunk, uint32_t element) {
+    return writes_[element * written_.size() + chunk];
+  }
   std::optional<int> search(uint32_t chunk, int warp);
   bool is_fenced(const Write& write, int warp) const;
   bool follows(const Fence& fence, const Write& write) const;
@@ -56,7 +60,7 @@ class ProxyFences {
   Ordering& ordering_;
   const AsyncAccesses& async_;
   std::vector<Mask> unchecked_;   // for each chunk, the warps that have yet to look at its writes
-  std::vector<uint8_t> written_;  // for each chunk, the elements that `writes_` describes
+  std::vector<uint8_t> written_;  // for each chunk, the elements at which a write starts
   std::vector<Write> writes_;
   std::vector<Fence> fences_;
 };
