@@ -38,10 +38,13 @@ void Releases::read(const ReleasedAt& memory, uint64_t address, int thread,
   if (const auto own = found.to_block.find(ordering_.block()); own != found.to_block.end()) {
     seen.block = own->second;
   }
+  Thread& state = state_of(thread);
+  if (seen == state.latest && (state.acquired_latest || !order.acquires)) return;
+  state.latest = seen;
+  state.acquired_latest = order.acquires;
   if (order.acquires) return acquire(thread, seen, order.reach);
-  ByScope& observed = state_of(thread).observed;
-  observed.block.join(seen.block);
-  observed.device.join(seen.device);
+  state.observed.block.join(seen.block);
+  state.observed.device.join(seen.device);
 }
 
 void Releases::write(ReleasedAt& memory, uint64_t address, int thread, const MemoryOrder& order,

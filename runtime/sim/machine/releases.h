@@ -37,10 +37,15 @@ class Releases {
   struct ByScope {
     Knowledge block;
     Knowledge device;
+
+    bool operator==(const ByScope&) const = default;
   };
   struct Thread {
     ByScope released;  // at its latest fences
     ByScope observed;  // and waiting for a fence
+    // What its latest read found. A loop that spins finds the same again, and need not join it.
+    ByScope latest;
+    bool acquired_latest = false;
   };
 
   Thread& state_of(int thread);

@@ -73,6 +73,17 @@ TEST_CASE("planted races in global memory are reported with both accesses") {
   }
 }
 
+TEST_CASE("many blocks can pass a lock on, and can all wait for one another") {
+  const Context context;
+  graphcSimSetThreads(GENERATE(1, 3));
+  const Module module(ptx_of("kernels/races.cu"));
+  const CUdeviceptr total = upload(std::vector<int>(1));
+  module.run("lock_in_global_memory", {5000, 64}, total, upload(std::vector<int>(1)), 0);
+  CHECK(download<int>(total, 1)[0] == 10'000);
+  module.run("sum_and_meet", {132, 64}, upload(std::vector<int>(1)), upload(std::vector<int>(1)),
+             0);
+}
+
 TEST_CASE("a read-only region that overlaps a writable one can race") {
   const Context context;
   const Module module(ptx_of("kernels/bugs.cu"));

@@ -237,6 +237,16 @@ KERNEL(lock_in_shared_memory) {
   data[self()] = total;
 }
 
+// For any number of blocks. Every thread counts itself, and then waits for all the others.
+KERNEL(sum_and_meet) {
+  atomicAdd(data, 1);
+  __threadfence();
+  atomicAdd(flags, 1);
+  while (threadIdx.x == 0 && LOAD("acquire.gpu", flags) < gridDim.x * blockDim.x) continue;
+  __syncthreads();
+  if (*data != gridDim.x * blockDim.x) __trap();
+}
+
 // Only the block that has seen all the others count may reset the counter.
 KERNEL(plain_reset_of_a_counter) {
   if (threadIdx.x == 0 && atomicAdd(flags, 1) == gridDim.x - 1 - bug) *flags = 0;
