@@ -20,7 +20,7 @@ struct CudaRelease {
   static std::optional<CudaRelease> of_ptx(std::string_view ptx);
 
   std::string text() const;
-  auto operator<=>(const CudaRelease&) const = default;
+  auto operator<=>(const CudaRelease&) const = default;  // NOLINT(modernize-use-nullptr)
 
   // Said of a driver.
   bool loads_ptx_of(CudaRelease compiler) const { return compiler <= *this; }

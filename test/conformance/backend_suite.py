@@ -1,11 +1,13 @@
 """The ONNX project's backend tests, read from the installed `onnx` package."""
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import onnx
 from onnx import TensorProto, numpy_helper
 
-from support.cases import write_case
+from support.cases import Call, write_case
+from support.tool import Array, Inputs
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 SUITES = ["node", "simple", "pytorch-converted", "pytorch-operator"]
@@ -38,11 +40,11 @@ DISPUTED_BY_RUNTIME = (  # by prefix
 )
 
 
-def is_disputed(name):
+def is_disputed(name: str) -> bool:
     return name in REVISED_SINCE or name.startswith(DISPUTED_BY_RUNTIME)
 
 
-def applicable_tests():
+def applicable_tests() -> Iterator[Path]:
     """The tests whose inputs and outputs are all tensors that a compiled model can take."""
     for suite in SUITES:
         for path in sorted((DATA / suite).glob("*/model.onnx")):
@@ -52,16 +54,16 @@ def applicable_tests():
                 yield path.parent
 
 
-def refusal_of(name):
+def refusal_of(name: str) -> str | None:
     return next((text for prefix, text in REFUSED.items() if name.startswith(prefix)), None)
 
 
-def read_arrays(data_set, kind):
+def read_arrays(data_set: Path, kind: str) -> list[Array]:
     files = sorted(data_set.glob(f"{kind}_*.pb"), key=lambda file: int(file.stem.split("_")[1]))
     return [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
 
 
-def calls_of(test, model):
+def calls_of(test: Path, model: onnx.ModelProto) -> list[Call]:
     weights = {tensor.name for tensor in model.graph.initializer}
     names = [info.name for info in model.graph.input if info.name not in weights]
     return [
@@ -70,7 +72,9 @@ def calls_of(test, model):
     ]
 
 
-def as_case(test, folder, oracle=None):
+def as_case(
+    test: Path, folder: Path, oracle: Callable[[Path, Inputs], list[Array]] | None = None
+) -> Path:
     """`oracle` replaces the test's expected values: it maps the model's path and inputs to them."""
     model = onnx.load(test / "model.onnx")
     calls = calls_of(test, model)
