@@ -77,8 +77,13 @@ class GuardReader {
     if (!method.calls("call_method") || method.parts.size() != 2) return std::nullopt;
     const auto* name = method.parts[1].literal.get<std::string>();
     const auto* axis = expression.parts[1].literal.get<Size>();
-    const std::optional<Object> owner = resolve(method.parts[0]);
-    if (!name || *name != "size" || !axis || !owner || !owner->is<TensorId>()) return std::nullopt;
+    std::optional<std::vector<std::string>> path = access_path(method.parts[0]);
+    if (!name || !axis || !path) return std::nullopt;
+    // The parser takes `field.size` in L['x'].field.size() for one name.
+    const size_t dot = name->rfind('.');
+    if (dot != name->npos) path->push_back(name->substr(0, dot));
+    const std::optional<Object> owner = input_at(*path);
+    if (name->substr(dot + 1) != "size" || !owner || !owner->is<TensorId>()) return std::nullopt;
     const Type& type = memory_.type(*owner->get<TensorId>());
     return type.shape[normalize_axis(axis->value(), type.rank())];
   }
@@ -141,10 +146,14 @@ void require_guards(Builder& b, Memory& memory, Symbols& symbols, const Program&
     if (const std::optional<Size> condition = reader.condition(guard)) {
       b.require(*condition, fmt::format("input {} must satisfy what the model was exported for: {}",
                                         list_names(reader.mentioned()), guard));
-    } else if (guard.find(".stride()") == std::string::npos &&
+    } else if (!program.ranges.empty() && guard.find(".stride()") == std::string::npos &&
                guard.find(".storage_offset()") == std::string::npos) {
-      // Guards on strides are moot, since graphc lays out every tensor itself.
-      notice(fmt::format("cannot check the guard {}", guard));
+      // Guards on strides are moot, since graphc lays out every tensor itself, and so are all
+      // guards where no size varies.
+      throw InputError(
+          "the program is right only for inputs that satisfy {}, which graphc cannot check; export "
+          "it with fixed sizes for the inputs that this names, or pass them as plain arguments",
+          guard);
     }
   }
 }

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from support.archives import entries_of, zipped
 from support.fx_cases import CASES, arrays, compile_arguments
 from support.tool import assert_close
 
@@ -63,6 +64,27 @@ def test_ranges_and_guards_name_the_input(graphc, tmp_path):
     assert "'doubled'" in refused_run(graphc, tmp_path, artifact, inputs(3, 7, doubled=7))
     # x[:, 1:].reshape(-1, 3) leaves a guard on divisibility.
     assert "'x'" in refused_run(graphc, tmp_path, artifact, inputs(4, 6))
+
+
+def with_guard(folder, guard):
+    """The input x is renamed as export names the field `inner.t` of an argument `box`."""
+    entries = entries_of(CASES / "symbolic_sizes/model.pt2")
+    program = json.loads(entries["archive/models/model.json"].replace(b'"x"', b'"box_inner_t"'))
+    entries["archive/models/model.json"] = json.dumps({**program, "guards_code": [guard]})
+    (folder / "model.pt2").write_bytes(zipped(entries))
+    return folder / "model.pt2"
+
+
+def test_a_guard_on_a_dataclasss_field_is_checked(graphc, tmp_path):
+    model = with_guard(tmp_path, "L['box'].inner.t.size()[0] != 3")
+    artifact = graphc.compile(model, tmp_path / "out", "--arch", "sm_80")
+    inputs = {"count": 3, "box_inner_t": np.ones((3, 7), "f"), "doubled": np.ones(6, "f")}
+    assert "'box_inner_t' must satisfy" in refused_run(graphc, tmp_path, artifact, inputs)
+
+
+def test_a_guard_that_cannot_be_checked_is_refused(graphc, tmp_path):
+    model = with_guard(tmp_path, "is_prime(L['doubled'].size()[0])")
+    assert "is_prime" in graphc("inspect", model, status=2).stderr
 
 
 def test_an_assertion_on_data_fails_the_run(graphc, tmp_path):
