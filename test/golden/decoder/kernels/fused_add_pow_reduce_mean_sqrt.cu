@@ -31,7 +31,7 @@ extern "C" __global__ void __launch_bounds__(128) fused_add_pow_reduce_mean_sqrt
     for (int lane = 0; lane < 4; ++lane) {
       add_3[step][lane] = x_1[lane] + x_2[lane];
       const float mul_4 = add_3[step][lane] * add_3[step][lane];
-      row_sum1 = row_sum1 + mul_4;
+      row_sum1 = op::multiply_add(add_3[step][lane], add_3[step][lane], row_sum1);
     }
   }
   row_sum1 = reduce_across<16, op::add<float>>(row_sum1);

@@ -8,6 +8,7 @@ using namespace graphc;
 struct Problem {
   using Element = half;
   using Index = int;
+  static constexpr int kMostDepth = 64;
   static constexpr bool kAAlongK = true;
   static constexpr bool kAInMemory = true;
   static constexpr int kAVector = 8;

@@ -10,6 +10,7 @@ struct Problem {
   using Index = int;
   static constexpr int kDepth = 16;
   static constexpr int kValueDepth = 16;
+  static constexpr int kMostKeys = 1073741824;
   static constexpr bool kNanRowsAreZero = false;
   static constexpr bool kMaskedRowsAreZero = false;
   static constexpr bool kQInMemory = false;

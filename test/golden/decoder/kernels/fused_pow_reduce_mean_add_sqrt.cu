@@ -28,7 +28,7 @@ extern "C" __global__ void __launch_bounds__(128) fused_pow_reduce_mean_add_sqrt
 #pragma unroll
     for (int lane = 0; lane < 4; ++lane) {
       const float mul_2 = x_1[step][lane] * x_1[step][lane];
-      row_sum1 = row_sum1 + mul_2;
+      row_sum1 = op::multiply_add(x_1[step][lane], x_1[step][lane], row_sum1);
     }
   }
   row_sum1 = reduce_across<16, op::add<float>>(row_sum1);

@@ -8,6 +8,7 @@ using namespace graphc;
 struct Problem {
   using Element = float;
   using Index = int;
+  static constexpr int kMostDepth = 9;
   static constexpr bool kAAlongK = true;
   static constexpr bool kAInMemory = true;
   static constexpr int kAVector = 1;
