@@ -65,6 +65,7 @@ std::vector<std::string> choose_architectures(std::vector<std::string> requested
     known.push_back(architecture_name(capability));
     if (known.back() + 'a' == manifest::kHopperArchitecture) known.push_back(known.back() + 'a');
   }
+  known.emplace_back(kOnlyPtx);
   for (const std::string& name : known) known_list += (known_list.empty() ? "" : ", ") + name;
   const auto is_known = [&](const std::string& name) {
     return std::ranges::count(known, name) > 0;
@@ -83,6 +84,7 @@ std::vector<std::string> choose_architectures(std::vector<std::string> requested
     }
   }
   if (requested.empty()) requested = {"sm_80", "sm_90"};
+  std::erase(requested, kOnlyPtx);
   std::ranges::sort(requested);
   requested.erase(std::unique(requested.begin(), requested.end()), requested.end());
   return requested;

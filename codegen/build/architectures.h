@@ -11,6 +11,8 @@ namespace graphc {
 
 // The kernels use cp.async and mma shapes that came with this one. The PTX is built for it.
 inline constexpr int kOldestCapability = 80;
+// The PTX is always built, so this asks for no cubin.
+inline constexpr const char* kOnlyPtx = "compute_80";
 
 // Checks `requested` against the capabilities that the compiler supports, and sorts it. If it is
 // empty, gives the local GPUs' architectures, else sm_80 and sm_90.

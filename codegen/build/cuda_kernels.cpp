@@ -65,7 +65,7 @@ std::vector<Job> plan_jobs(const std::vector<const SourceFile*>& sources,
                       is_portable(*each) ? "" : own_stem + ".ptx"});
     }
     if (gives_ptx == architectures.end()) {
-      jobs.push_back({source, fmt::format("compute_{}", kOldestCapability), stem + ".ptx"});
+      jobs.push_back({source, kOnlyPtx, stem + ".ptx"});
     }
   }
   // Matmuls take longest. Starting them first keeps every thread busy to the end.

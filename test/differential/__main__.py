@@ -15,13 +15,16 @@ from differential.backends import BACKENDS, check, smallest_case
 from differential.generator import MOST_STEPS, generate
 from support.tool import ROOT, Graphc
 
+# ptxas takes a quarter of a graph's time, and the simulator has no use for its result.
+ASSEMBLED = 10  # one graph in so many
+
 
 def reports_of(seed: int, options: argparse.Namespace) -> list[str]:
     graphc = Graphc(options.device, prefix=("timeout", "300"))
     case = generate(seed, options.steps)
     with tempfile.TemporaryDirectory() as scratch:
         folder = case.write(Path(scratch))
-        failures = [check(graphc, folder, backend) for backend in options.on]
+        failures = [check(graphc, folder, backend, seed % ASSEMBLED == 0) for backend in options.on]
     reports = []
     for failure in filter(None, failures):
         small = case if options.no_shrink else smallest_case(graphc, case, failure)

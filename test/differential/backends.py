@@ -20,11 +20,11 @@ class Failure:
     message: str
 
 
-def check(graphc: Graphc, folder: Path, backend: str) -> Failure | None:
+def check(graphc: Graphc, folder: Path, backend: str, assembles: bool = True) -> Failure | None:
     try:
         if backend != "evaluator":
             with tempfile.TemporaryDirectory() as scratch:
-                check_compiled(graphc, folder, Path(scratch, "artifact"), backend)
+                check_compiled(graphc, folder, Path(scratch, "artifact"), backend, assembles)
         elif message := evaluator_failures(folder).get(folder.name):
             return Failure(backend, "wrong result" if "WRONG" in message else "error", message)
     except AssertionError as error:

@@ -9,12 +9,13 @@ from gpu_check import timing
 from gpu_check.cases import Case, Checker
 from support.cases import write_case
 from support.onnx_text import model_from, normal
-from support.tool import reference_outputs
+from support.tool import ROOT, reference_outputs
 
 
 @pytest.fixture
 def checker(driver_only, monkeypatch, tmp_path):
     monkeypatch.setenv("GRAPHC_SIM_ARCH", "sm_90")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "test"), prepend=":")
     return Checker("sm_90", tmp_path / "evidence", time.time() + 600)
 
 

@@ -99,7 +99,7 @@ TEST_CASE("1,000 loads and unloads leave memory flat", "[simulator]") {
     }
     return use_now(simulator);
   };
-  const Use early = use_after(10);
+  const Use early = use_after(100);  // by then, the allocator's own caches have filled
   const Use late = use_after(1000);
   check_flat(early, late);
   CHECK(wrong == 0);

@@ -67,3 +67,10 @@ def test_the_nvrtc_that_suits_the_driver_is_preferred(model, monkeypatch):
 def test_an_older_driver_is_named(monkeypatch):
     monkeypatch.setenv("GRAPHC_SIM_DRIVER", "12.1")
     assert "for CUDA 12.1, and graphc needs one for 12.2 or newer" in graphc("doctor").stdout
+
+
+def test_an_artifact_of_ptx_alone_runs(model, monkeypatch):
+    monkeypatch.setenv("GRAPHC_SIM_DRIVER", "")
+    artifact = graphc.compile(model, model.parent / "out", "--arch=compute_80")
+    assert {file.suffix for file in (artifact / "built").iterdir()} == {".ptx"}
+    assert_close(graphc.run(artifact, INPUTS).outputs, reference_outputs(model, INPUTS), 1e-4)

@@ -46,15 +46,21 @@ def evaluator_failures(folder: Path) -> dict[str, str]:
     return {name: message for name, _, message in failures}
 
 
-def target_options(graphc: Graphc, target: str) -> list[str]:
-    """The simulator runs the PTX, so a second cubin would only cost time."""
+def target_options(graphc: Graphc, target: str, assembles: bool = True) -> list[str]:
+    """The simulator runs the PTX, so a cubin only shows that ptxas takes it. One is enough."""
     simulated = target == "cuda" and graphc.device == "sim"
-    return ["--target", target, *(["--arch", "sm_80"] if simulated else [])]
+    return [
+        "--target",
+        target,
+        *(["--arch", "sm_80" if assembles else "compute_80"] if simulated else []),
+    ]
 
 
-def check_compiled(graphc: Graphc, case: Path, artifact: Path, target: str) -> None:
+def check_compiled(
+    graphc: Graphc, case: Path, artifact: Path, target: str, assembles: bool = True
+) -> None:
     description = json.loads((case / "case.json").read_text())
-    options = [*target_options(graphc, target), *description["flags"]]
+    options = [*target_options(graphc, target, assembles), *description["flags"]]
     graphc.compile(case / "model.onnx", artifact, *options)
     for given in sorted(case.glob("in*.npz")):
         wanted = given.with_name(given.name.replace("in", "out"))

@@ -32,7 +32,9 @@ def yardsticks(expected: Array) -> Array:
     if own.size == 0:
         return own
     top = np.nanmax(own, initial=0)
-    rest = np.atleast_1d(np.where(own < NOISE * min(top, LOUDEST), 0, own))
+    rest = np.where(own < NOISE * min(top, LOUDEST), 0, own).reshape(
+        -1, own.shape[-1] if own.ndim else 1
+    )
     while top >= GAP * max(below := rest[rest < top / REACH].max(initial=0), 1):
         top = below
     rest[rest > top] = np.nan

@@ -192,11 +192,12 @@ TEST_CASE_METHOD(Fixture, "the environment sets the cache's limit") {
 TEST_CASE_METHOD(Fixture, "a changed kernel is rebuilt, and a process sees the new code") {
   const manifest::Manifest before = write(small_artifact(1));
   const std::string old_ptx = files_in(out).at(before.kernels[0].ptx);
+  const std::string old_library = files_in(out).at(before.host_library);
   CHECK(answer(before) == 1);
   const manifest::Manifest after = write(small_artifact(2));
   CHECK(answer(after) == 2);
   CHECK(files_in(out).at(after.kernels[0].ptx) != old_ptx);
-  CHECK(!fs::exists(out / before.host_library));
+  CHECK(files_in(out).at(after.host_library) != old_library);
   CHECK(files_in(cache).size() == 7);  // the unchanged object is shared
 }
 

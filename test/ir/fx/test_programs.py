@@ -76,9 +76,9 @@ def with_guard(folder, guard):
 
 
 def test_a_guard_on_a_dataclasss_field_is_checked(graphc, tmp_path):
-    model = with_guard(tmp_path, "L['box'].inner.t.size()[0] != 3")
+    model = with_guard(tmp_path, "L['box'].inner.t.size()[0] != 5")
     artifact = graphc.compile(model, tmp_path / "out", "--arch", "sm_80")
-    inputs = {"count": 3, "box_inner_t": np.ones((3, 7), "f"), "doubled": np.ones(6, "f")}
+    inputs = {"count": 3, "box_inner_t": np.ones((5, 7), "f"), "doubled": np.ones(10, "f")}
     assert "'box_inner_t' must satisfy" in refused_run(graphc, tmp_path, artifact, inputs)
 
 

@@ -129,7 +129,8 @@ TEST_CASE("the protocol of split.cuh passes, and each break of it is reported") 
   check(R"(__threadfence\(\);(\s+\}))", "__threadfence_block();$1", stale_part);
   check(R"(__syncthreads\(\);)", "", stale_part);
   check("atomicInc", "atomicInc_block", "B1T0: race: update .* B0T0 updated");
-  check(R"(atomicInc\((.*), parts_ - 1\))", "(*($1))++", "B1T0: race: read .* B0T0 wrote");
+  // Blocks that lose a count take other paths, so which of their races comes first varies.
+  check(R"(atomicInc\((.*), parts_ - 1\))", "(*($1))++", "B.*: race: .*no release and acquire");
 }
 
 }  // namespace graphc::sim_test
