@@ -83,8 +83,8 @@ class HostEmitter {
   // Defines `first` and `end`, a part of `count`, for what follows.
   void open_shared(Size count, Size work) {
     emitted_.includes.insert("graphc/parallel.h");
-    out_.open("share_among_threads({}, {}, [=](i64 first, i64 end)", signature_.index(count),
-              signature_.index(work));
+    out_.open("share_among_threads({}, {}, [=](i64 first, i64 end) GRAPHC_LOOP",
+              signature_.index(count), signature_.index(work));
   }
 
   void close_shared() { out_.close(");"); }

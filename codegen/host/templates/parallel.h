@@ -8,6 +8,9 @@ extern "C" {
 [[gnu::weak]] const graphc::HostThreads* graphc_host_threads;
 }
 
+// GCC optimizes a lambda before it inlines it, and then leaves index arithmetic in the inner loops.
+#define GRAPHC_LOOP __attribute__((always_inline))
+
 namespace graphc {
 
 // Less work than this is done before other threads would wake.

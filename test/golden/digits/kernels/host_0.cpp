@@ -11,7 +11,7 @@ extern "C" void fused_softmax(void* const* buffers, const int64_t* sizes, int* f
   auto* __restrict in_x = static_cast<const float*>(buffers[0]);  // [batch, 10]
   auto* __restrict out = static_cast<float*>(buffers[1]);  // [batch, 10]
   const i64 n_batch = sizes[0];
-  share_among_threads(n_batch, 10 * n_batch, [=](i64 first, i64 end) {
+  share_among_threads(n_batch, 10 * n_batch, [=](i64 first, i64 end) GRAPHC_LOOP {
     for (i64 row = first; row < end; ++row) {
       Vec<float, 2> x_1[5];
       Vec<float, 2> exp_3[5];
