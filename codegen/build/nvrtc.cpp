@@ -54,7 +54,8 @@ SharedLibrary open_nvrtc() {
   // A driver loads nothing of a later major release, so an NVRTC of its own comes first.
   if (const std::optional<CudaRelease> driver = local_driver_release()) {
     const std::string fitting = fmt::format(".so.{}", driver->major);
-    std::ranges::stable_partition(paths, [&](const auto& path) { return path.ends_with(fitting); });
+    std::stable_partition(paths.begin(), paths.end(),
+                          [&](const auto& path) { return path.ends_with(fitting); });
   }
 
   std::string first_reason;
