@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cstdlib>
 #include <optional>
+#include <random>
 
 #include "codegen/build/templates.h"
 #include "core/error.h"
@@ -169,13 +170,14 @@ BuildCache::Entry BuildCache::find_or_build(const CacheKey& key,
   }
   Entry built = build();
   write_entry(path, hash, built);
-  has_grown_ = true;
+  for (const std::string& part : built) added_bytes_ += std::ssize(part);
   return built;
 }
 
 // It takes no lock: a reader keeps an entry that it has opened, and builds one that has gone.
 void BuildCache::trim() const {
-  if (!has_grown_) return;
+  std::random_device chance;
+  if (added_bytes_ <= std::uniform_int_distribution<int64_t>(0, limit_ / 64)(chance)) return;
   std::vector<StoredEntry> entries = stored_entries(folder_ / kLayoutVersion);
   std::ranges::sort(entries, std::greater(), &StoredEntry::last_use);
   int64_t bytes = 0;

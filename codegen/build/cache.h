@@ -43,14 +43,14 @@ class BuildCache {
       : folder_(std::move(folder)), limit_(limit) {}
 
   Entry find_or_build(const CacheKey& key, const std::function<Entry()>& build) const;
-  // If this object has added entries, removes those unused for longest until the rest fit the
-  // limit.
+  // Removes the entries unused for longest until the rest fit the limit. That lists them all, so
+  // it is done by chance, about once for each 64th of the limit that has been added.
   void trim() const;
 
  private:
   std::filesystem::path folder_;
   int64_t limit_;
-  mutable std::atomic<bool> has_grown_ = false;
+  mutable std::atomic<int64_t> added_bytes_ = 0;
 };
 
 }  // namespace graphc
