@@ -91,7 +91,6 @@ def load_time(folder: Path) -> Iterator[Figure]:
     own, peer = median_ms(load), median_ms(lambda: peer_session(bert.path))
     remark = f"{own:.1f} ms against {peer:.0f}"
     yield Figure("ONNX Runtime's session over our load", peer / own, at_least=5, remark=remark)
-    # Mapped weights are first touched by the first run.
     own = median_ms(lambda: graphc.run(artifact, bert.inputs))
     peer = median_ms(lambda: peer_session(bert.path).run(None, bert.inputs))
     yield Figure("the same with a first run", peer / own, remark=f"{own:.0f} ms against {peer:.0f}")

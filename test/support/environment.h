@@ -10,9 +10,9 @@ namespace graphc::test {
 
 class EnvironmentVariable {
  public:
-  EnvironmentVariable(const char* name, const char* value) : name_(name) {
+  EnvironmentVariable(const char* name, const std::string& value) : name_(name) {
     if (const char* before = std::getenv(name)) before_ = before;
-    setenv(name, value, 1);
+    setenv(name, value.c_str(), 1);
   }
   EnvironmentVariable(const EnvironmentVariable&) = delete;
   ~EnvironmentVariable() {

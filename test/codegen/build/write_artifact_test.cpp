@@ -15,6 +15,7 @@
 #include "core/shared_library.h"
 #include "core/tensor_files.h"
 #include "test/support/catch.h"
+#include "test/support/environment.h"
 #include "test/support/temporary_folder.h"
 
 namespace graphc::test {
@@ -22,19 +23,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Files = std::map<std::string, std::string>;
-
-class ScopedVariable {
- public:
-  ScopedVariable(const char* name, const std::string& value) : name_(name) {
-    if (const char* previous = std::getenv(name)) previous_ = previous;
-    setenv(name, value.c_str(), 1);
-  }
-  ~ScopedVariable() { previous_ ? setenv(name_, previous_->c_str(), 1) : unsetenv(name_); }
-
- private:
-  const char* name_;
-  std::optional<std::string> previous_;
-};
 
 Files files_in(const fs::path& folder) {
   Files files;
@@ -74,7 +62,7 @@ struct Fixture {
   TemporaryFolder root;
   fs::path out = root.path() / "out";
   fs::path cache = root.path() / "cache";
-  ScopedVariable cache_variable{"GRAPHC_CACHE_DIR", cache};
+  test::EnvironmentVariable cache_variable{"GRAPHC_CACHE_DIR", cache};
   BuildOptions options = {.architectures = {"sm_80"}};
 
   manifest::Manifest write(const Artifact& artifact = small_artifact()) const {
@@ -179,12 +167,12 @@ TEST_CASE_METHOD(Fixture, "a full cache drops the entries that have been unused 
 
 TEST_CASE_METHOD(Fixture, "the environment sets the cache's limit") {
   SECTION("nothing") {
-    const ScopedVariable limit("GRAPHC_CACHE_MIB", "0");
+    const test::EnvironmentVariable limit("GRAPHC_CACHE_MIB", "0");
     CHECK(answer(write(small_artifact(1))) == 1);
     CHECK(files_in(cache).empty());
   }
   SECTION("no number") {
-    const ScopedVariable limit("GRAPHC_CACHE_MIB", "1G");
+    const test::EnvironmentVariable limit("GRAPHC_CACHE_MIB", "1G");
     CHECK_THROWS_AS(write(), InputError);
   }
 }
@@ -217,7 +205,7 @@ TEST_CASE_METHOD(Fixture, "a failure leaves the previous artifact whole, and not
     CHECK_THROWS_AS(write(artifact), InternalError);
   }
   SECTION("no compiler") {
-    const ScopedVariable compiler("CXX", root.path() / "missing");
+    const test::EnvironmentVariable compiler("CXX", root.path() / "missing");
     CHECK_THROWS_AS(write(), EnvironmentError);
   }
   SECTION("unknown architecture") {
