@@ -16,6 +16,7 @@ class TemporaryFolder {
   TemporaryFolder()
       : folder_(claim_folder(std::filesystem::temp_directory_path(), "graphc-scratch-", 0700)) {
     if (folder_.descriptor < 0) throw_file_error("create", folder_.path, errno);
+    std::filesystem::create_directory(inner_);
   }
   ~TemporaryFolder() {
     std::error_code ignored;
@@ -25,10 +26,12 @@ class TemporaryFolder {
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
 
-  const std::filesystem::path& path() const { return folder_.path; }
+  const std::filesystem::path& path() const { return inner_; }
 
  private:
   Claim folder_;
+  // Its user may replace it, as writing an artifact does, and the lock would go with the old one.
+  std::filesystem::path inner_ = folder_.path / "files";
 };
 
 }  // namespace graphc

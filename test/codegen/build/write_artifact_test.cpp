@@ -177,6 +177,14 @@ TEST_CASE_METHOD(Fixture, "the environment sets the cache's limit") {
   }
 }
 
+TEST_CASE_METHOD(Fixture,
+                 "a temporary folder that an artifact replaced is not taken for a leftover") {
+  const test::TemporaryFolder replaced;
+  write_artifact(small_artifact(), {.emit_only = true}, replaced.path());
+  const test::TemporaryFolder later;
+  CHECK(fs::exists(replaced.path() / "manifest.json"));
+}
+
 TEST_CASE_METHOD(Fixture, "a changed kernel is rebuilt, and a process sees the new code") {
   const manifest::Manifest before = write(small_artifact(1));
   const std::string old_ptx = files_in(out).at(before.kernels[0].ptx);
