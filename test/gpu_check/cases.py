@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from support.closeness import worst_error
 
 from gpu_check import processes
 from gpu_check.report import Check
 from graphc import _installation
+from support.closeness import worst_error
 
 TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 2e-2, "bf16": 1e-1}
 HOPPER, HOPPERS_OWN = "sm_90", "sm_90a"
