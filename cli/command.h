@@ -19,8 +19,8 @@
 #include <variant>
 #include <vector>
 
-#include "core/error.h"
-#include "core/terminal.h"
+#include "core/support/error.h"
+#include "core/support/terminal.h"
 
 namespace graphc::cli {
 

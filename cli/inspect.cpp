@@ -6,8 +6,8 @@
 #include "cli/compile_options.h"
 #include "cli/inspection.h"
 #include "cli/table.h"
-#include "core/files.h"
-#include "core/manifest_json.h"
+#include "core/artifact/manifest_json.h"
+#include "core/support/files.h"
 #include "ir/nesting.h"
 #include "ir/text.h"
 

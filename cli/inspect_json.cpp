@@ -1,7 +1,7 @@
 // `inspect --json`: one object, with one line for each item of a list.
 #include "cli/inspection.h"
 #include "cli/json_output.h"
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc::cli {
 namespace {

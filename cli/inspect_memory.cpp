@@ -3,8 +3,8 @@
 
 #include "cli/inspection.h"
 #include "cli/table.h"
-#include "core/error.h"
-#include "core/memory_plan.h"
+#include "core/artifact/memory_plan.h"
+#include "core/support/error.h"
 
 namespace graphc::cli {
 namespace {

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "cli/inspection.h"
-#include "core/error.h"
-#include "core/size_binding.h"
+#include "core/size/binding.h"
+#include "core/support/error.h"
 #include "ir/import/option_syntax.h"
 
 namespace graphc::cli {

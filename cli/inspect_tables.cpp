@@ -3,7 +3,7 @@
 
 #include "cli/inspection.h"
 #include "cli/table.h"
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc::cli {
 namespace {

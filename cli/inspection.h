@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cli/report/diagram.h"
-#include "core/manifest.h"
+#include "core/artifact/manifest.h"
 
 namespace graphc::cli {
 

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "core/join.h"
-#include "core/json_text.h"
-#include "core/size.h"
+#include "core/size/size.h"
+#include "core/support/join.h"
+#include "core/support/json_text.h"
 
 namespace graphc::cli {
 

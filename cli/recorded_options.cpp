@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "codegen/host/cpu_target.h"
-#include "core/checksums.h"
+#include "core/artifact/checksums.h"
 
 namespace graphc::cli {
 namespace {

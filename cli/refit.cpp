@@ -6,7 +6,7 @@
 #include "cli/command.h"
 #include "cli/recorded_options.h"
 #include "cli/table.h"
-#include "core/manifest_json.h"
+#include "core/artifact/manifest_json.h"
 
 namespace graphc::cli {
 namespace {

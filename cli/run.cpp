@@ -8,8 +8,8 @@
 #include "cli/input_option.h"
 #include "cli/run_profile.h"
 #include "cli/run_report.h"
-#include "core/manifest_json.h"
-#include "core/tensor_files.h"
+#include "core/artifact/manifest_json.h"
+#include "core/tensor/tensor_files.h"
 #include "runtime/run_files.h"
 #include "runtime/session.h"
 

@@ -5,7 +5,7 @@
 #include "cli/run_json.h"
 #include "cli/run_profile.h"
 #include "cli/table.h"
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/tensor_compare.h"
+#include "core/tensor/compare.h"
 #include "runtime/model.h"
 #include "runtime/run_stats.h"
 

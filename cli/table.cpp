@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc::cli {
 namespace {

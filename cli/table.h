@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/size.h"
-#include "core/terminal.h"
+#include "core/size/size.h"
+#include "core/support/terminal.h"
 
 namespace graphc::cli {
 

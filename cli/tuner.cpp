@@ -4,9 +4,9 @@
 
 #include "cli/recorded_options.h"
 #include "codegen/candidates.h"
-#include "core/files.h"
-#include "core/manifest_json.h"
-#include "core/temporary_folder.h"
+#include "core/artifact/manifest_json.h"
+#include "core/support/files.h"
+#include "core/support/temporary_folder.h"
 
 namespace graphc::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/temporary_folder.h"
+#include "core/support/temporary_folder.h"
 #include "ir/evaluator.h"
 #include "ir/nesting.h"
 #include "passes/probe.h"

@@ -8,7 +8,7 @@
 #include "cli/compile_options.h"
 #include "cli/device_option.h"
 #include "cli/input_option.h"
-#include "core/tensor_compare.h"
+#include "core/tensor/compare.h"
 
 namespace graphc::cli {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/manifest.h"
-#include "core/tensor.h"
+#include "core/artifact/manifest.h"
+#include "core/tensor/tensor.h"
 
 namespace graphc {
 

@@ -7,9 +7,9 @@
 #include "codegen/catalog.h"
 #include "codegen/code_comparison.h"
 #include "codegen/cuda/plain_matmul.h"
-#include "core/error.h"
-#include "core/files.h"
-#include "core/tensor_compare.h"
+#include "core/support/error.h"
+#include "core/support/files.h"
+#include "core/tensor/compare.h"
 #include "ir/nesting.h"
 #include "ir/text.h"
 

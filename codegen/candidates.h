@@ -10,7 +10,7 @@
 #include "codegen/artifact.h"
 #include "codegen/cuda/emit_cuda.h"
 #include "codegen/generate.h"
-#include "core/tuning.h"
+#include "core/artifact/tuning.h"
 
 namespace graphc {
 

@@ -5,7 +5,7 @@
 
 #include "codegen/host/emit_host.h"
 #include "codegen/operation_count.h"
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/nesting.h"
 
 namespace graphc {

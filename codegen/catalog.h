@@ -7,7 +7,7 @@
 #include "codegen/cuda/emit_cuda.h"
 #include "codegen/generate.h"
 #include "codegen/kernel/emitted.h"
-#include "core/names.h"
+#include "core/support/names.h"
 
 namespace graphc {
 

@@ -1,7 +1,7 @@
 #include "codegen/generate.h"
 
 #include "codegen/steps.h"
-#include "core/manifest_steps.h"
+#include "core/artifact/manifest_steps.h"
 #include "ir/text.h"
 
 namespace graphc {

@@ -1,6 +1,6 @@
 #include "codegen/operation_count.h"
 
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc {
 namespace {

@@ -7,10 +7,10 @@
 
 #include "codegen/build/templates.h"
 #include "codegen/code_comparison.h"
-#include "core/error.h"
-#include "core/flat_program.h"
-#include "core/manifest_json.h"
-#include "core/tensor_files.h"
+#include "core/artifact/flat_program.h"
+#include "core/artifact/manifest_json.h"
+#include "core/support/error.h"
+#include "core/tensor/tensor_files.h"
 
 namespace graphc {
 namespace {

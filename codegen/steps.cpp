@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "codegen/lifetimes.h"
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc {
 namespace {

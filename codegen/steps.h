@@ -6,7 +6,7 @@
 #pragma once
 
 #include "codegen/catalog.h"
-#include "core/manifest.h"
+#include "core/artifact/manifest.h"
 
 namespace graphc {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/hash.h"
+#include "core/support/error.h"
+#include "core/support/hash.h"
 
 namespace graphc {
 namespace {

@@ -7,9 +7,9 @@
 #include <variant>
 #include <vector>
 
-#include "core/scalar.h"
-#include "core/size.h"
-#include "core/tensor.h"
+#include "core/size/size.h"
+#include "core/tensor/scalar.h"
+#include "core/tensor/tensor.h"
 #include "ir/op.h"
 
 namespace graphc {

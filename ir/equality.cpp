@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/hash.h"
+#include "core/support/hash.h"
 
 namespace graphc {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <iterator>
 
-#include "core/error.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 
 namespace graphc {
 namespace {

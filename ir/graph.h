@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "core/device.h"
-#include "core/dtype.h"
-#include "core/report.h"
-#include "core/size.h"
+#include "core/artifact/report.h"
+#include "core/size/size.h"
+#include "core/target/device.h"
+#include "core/tensor/dtype.h"
 #include "ir/attributes.h"
 #include "ir/op.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/limits.h"
+#include "core/support/limits.h"
 
 namespace graphc {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "core/size.h"
+#include "core/size/size.h"
 #include "ir/graph.h"
 
 namespace graphc {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "core/dtype.h"
+#include "core/tensor/dtype.h"
 
 namespace graphc {
 

@@ -3,8 +3,8 @@
 #include <map>
 #include <unordered_map>
 
-#include "core/error.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/index_map.h"
 #include "ir/text.h"
 #include "ir/text_scanner.h"

@@ -2,8 +2,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "core/error.h"
-#include "core/names.h"
+#include "core/support/error.h"
+#include "core/support/names.h"
 #include "ir/nesting.h"
 #include "ir/text.h"
 #include "ir/text_scanner.h"

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <utility>
 
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc {
 namespace {

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/index_map.h"
 #include "ir/nesting.h"
 #include "ir/type_rules.h"

@@ -5,8 +5,8 @@
 #include <queue>
 #include <tuple>
 
-#include "core/error.h"
-#include "core/names.h"
+#include "core/support/error.h"
+#include "core/support/names.h"
 #include "ir/equality.h"
 #include "passes/repeats.h"
 

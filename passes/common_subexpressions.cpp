@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "core/hash.h"
+#include "core/support/hash.h"
 #include "ir/equality.h"
 #include "ir/rewrite.h"
 

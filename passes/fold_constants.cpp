@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/limits.h"
+#include "core/support/limits.h"
 #include "ir/builder/trace.h"
 #include "ir/nesting.h"
 #include "ir/rewrite.h"

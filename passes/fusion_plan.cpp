@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/hash.h"
+#include "core/support/hash.h"
 #include "ir/casts.h"
 #include "ir/dependencies.h"
 #include "ir/index_map.h"

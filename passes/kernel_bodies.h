@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "core/names.h"
+#include "core/support/names.h"
 #include "ir/equality.h"
 #include "ir/graph.h"
 

@@ -7,8 +7,8 @@
 #include <numeric>
 #include <set>
 
-#include "core/error.h"
-#include "core/size_terms.h"
+#include "core/size/terms.h"
+#include "core/support/error.h"
 #include "ir/index_map.h"
 #include "passes/pack_weights.h"
 #include "passes/rows.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/dependencies.h"
 #include "ir/nesting.h"
 

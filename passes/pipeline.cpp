@@ -4,7 +4,7 @@
 #include <array>
 #include <chrono>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/rewrite.h"
 #include "ir/verifier.h"
 #include "passes/common_subexpressions.h"

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/copier.h"
 #include "ir/nesting.h"
 

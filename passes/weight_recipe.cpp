@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/limits.h"
+#include "core/support/limits.h"
 #include "ir/evaluator.h"
 #include "ir/index_map.h"
 

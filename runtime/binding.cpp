@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "core/error.h"
-#include "core/size_binding.h"
+#include "core/size/binding.h"
+#include "core/support/error.h"
 
 namespace graphc {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstring>
 #include <utility>
 
-#include "core/error.h"
-#include "core/join.h"
+#include "core/support/error.h"
+#include "core/support/join.h"
 #include "runtime/stopwatch.h"
 
 namespace graphc {

@@ -1,6 +1,6 @@
 #include "runtime/graph_cache.h"
 
-#include "core/hash.h"
+#include "core/support/hash.h"
 
 namespace graphc {
 namespace {

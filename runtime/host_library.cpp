@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc {
 namespace {

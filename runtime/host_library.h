@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "core/checksums.h"
-#include "core/manifest.h"
-#include "core/shared_library.h"
+#include "core/artifact/checksums.h"
+#include "core/artifact/manifest.h"
+#include "core/support/shared_library.h"
 #include "runtime/thread_pool.h"
 
 namespace graphc {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/error.h"
-#include "core/size_binding.h"
+#include "core/size/binding.h"
+#include "core/support/error.h"
 #include "runtime/binding.h"
 #include "runtime/launch_sizes.h"
 

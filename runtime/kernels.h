@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/manifest.h"
+#include "core/artifact/manifest.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/host_library.h"
 #include "runtime/stand_ins.h"

@@ -1,7 +1,7 @@
 // Works out one launch of a kernel from the values of the model's symbols.
 #pragma once
 
-#include "core/manifest.h"
+#include "core/artifact/manifest.h"
 #include "runtime/stage.h"
 
 namespace graphc {

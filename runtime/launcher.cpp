@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "runtime/cuda/tensor_map.h"
 
 namespace graphc {

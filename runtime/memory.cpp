@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "core/error.h"
-#include "core/memory_plan.h"
+#include "core/artifact/memory_plan.h"
+#include "core/support/error.h"
 #include "runtime/cuda/gpu.h"
 
 namespace graphc {

@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "core/device.h"
-#include "core/range_allocator.h"
+#include "core/support/range_allocator.h"
+#include "core/target/device.h"
 
 namespace graphc {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "core/error.h"
-#include "core/manifest_json.h"
+#include "core/artifact/manifest_json.h"
+#include "core/support/error.h"
 
 namespace graphc {
 namespace {

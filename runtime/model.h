@@ -10,11 +10,11 @@
 #include <string_view>
 #include <vector>
 
-#include "core/flat_program.h"
-#include "core/manifest.h"
-#include "core/plugin_library.h"
-#include "core/size_pool.h"
-#include "core/tensor.h"
+#include "core/artifact/flat_program.h"
+#include "core/artifact/manifest.h"
+#include "core/plugin/library.h"
+#include "core/size/pool.h"
+#include "core/tensor/tensor.h"
 #include "runtime/device_choice.h"
 #include "runtime/kernels.h"
 #include "runtime/stand_ins.h"

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/memory_plan.h"
+#include "core/artifact/memory_plan.h"
 #include "runtime/stage.h"
 
 namespace graphc {

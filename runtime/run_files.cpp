@@ -7,9 +7,9 @@
 #include <unordered_set>
 #include <utility>
 
-#include "core/error.h"
-#include "core/half.h"
-#include "core/tensor_files.h"
+#include "core/support/error.h"
+#include "core/tensor/half.h"
+#include "core/tensor/tensor_files.h"
 
 namespace graphc {
 namespace {

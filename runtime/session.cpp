@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "runtime/binding.h"
 #include "runtime/branches.h"
 #include "runtime/executor.h"

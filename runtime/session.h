@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/tensor.h"
+#include "core/tensor/tensor.h"
 #include "runtime/model.h"
 #include "runtime/run_stats.h"
 #include "runtime/tensor_view.h"

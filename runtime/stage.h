@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "core/device.h"
-#include "core/size.h"
+#include "core/size/size.h"
+#include "core/target/device.h"
 #include "runtime/memory.h"
 
 namespace graphc {

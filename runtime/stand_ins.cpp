@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/manifest_json.h"
+#include "core/artifact/manifest_json.h"
+#include "core/support/error.h"
 
 namespace graphc {
 namespace {

@@ -6,9 +6,9 @@
 #include <optional>
 #include <vector>
 
-#include "core/checksums.h"
-#include "core/manifest.h"
-#include "core/tuning.h"
+#include "core/artifact/checksums.h"
+#include "core/artifact/manifest.h"
+#include "core/artifact/tuning.h"
 #include "runtime/cuda/cublaslt.h"
 
 namespace graphc {

@@ -4,7 +4,7 @@
 
 #include <list>
 
-#include "core/host_threads.h"
+#include "core/target/host_threads.h"
 
 namespace graphc {
 

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "core/error.h"
-#include "core/tensor_compare.h"
+#include "core/support/error.h"
+#include "core/tensor/compare.h"
 #include "runtime/executor.h"
 #include "runtime/launch_sizes.h"
 

@@ -1,9 +1,9 @@
 #include "runtime/weights.h"
 
-#include "core/error.h"
-#include "core/manifest_json.h"
-#include "core/memory_plan.h"
-#include "core/tensor_files.h"
+#include "core/artifact/manifest_json.h"
+#include "core/artifact/memory_plan.h"
+#include "core/support/error.h"
+#include "core/tensor/tensor_files.h"
 
 namespace graphc {
 namespace {

@@ -6,9 +6,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/checksums.h"
-#include "core/flat_program.h"
-#include "core/tensor.h"
+#include "core/artifact/checksums.h"
+#include "core/artifact/flat_program.h"
+#include "core/tensor/tensor.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/memory.h"
 

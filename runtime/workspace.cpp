@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc {
 namespace {

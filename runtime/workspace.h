@@ -5,7 +5,7 @@
 #include <array>
 #include <vector>
 
-#include "core/memory_plan.h"
+#include "core/artifact/memory_plan.h"
 #include "runtime/memory.h"
 #include "runtime/model.h"
 

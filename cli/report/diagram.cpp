@@ -5,7 +5,7 @@
 #include <deque>
 #include <unordered_map>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "passes/views.h"
 
 namespace graphc::cli {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/manifest.h"
+#include "core/artifact/manifest.h"
 #include "ir/graph.h"
 
 namespace graphc::cli {

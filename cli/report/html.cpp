@@ -2,7 +2,7 @@
 #include "cli/inspection.h"
 #include "cli/json_output.h"
 #include "cli/report/page.h"
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc::cli {
 namespace {

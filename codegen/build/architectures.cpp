@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/manifest.h"
-#include "core/shared_library.h"
+#include "core/artifact/manifest.h"
+#include "core/support/error.h"
+#include "core/support/shared_library.h"
 
 namespace graphc {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/cuda_release.h"
+#include "core/target/cuda_release.h"
 
 namespace graphc {
 

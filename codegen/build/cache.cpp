@@ -11,8 +11,8 @@
 #include <random>
 
 #include "codegen/build/templates.h"
-#include "core/error.h"
-#include "core/files.h"
+#include "core/support/error.h"
+#include "core/support/files.h"
 
 namespace graphc {
 namespace {

@@ -5,8 +5,8 @@
 #include "codegen/build/architectures.h"
 #include "codegen/build/kernel_builds.h"
 #include "codegen/build/nvrtc.h"
-#include "core/error.h"
-#include "core/files.h"
+#include "core/support/error.h"
+#include "core/support/files.h"
 
 namespace graphc {
 namespace {

@@ -4,8 +4,8 @@
 #include "codegen/build/kernel_builds.h"
 #include "codegen/build/process.h"
 #include "codegen/build/templates.h"
-#include "core/error.h"
-#include "core/files.h"
+#include "core/support/error.h"
+#include "core/support/files.h"
 
 namespace graphc {
 namespace {

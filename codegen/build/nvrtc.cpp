@@ -11,8 +11,8 @@
 
 #include "codegen/build/architectures.h"
 #include "codegen/build/templates.h"
-#include "core/error.h"
-#include "core/shared_library.h"
+#include "core/support/error.h"
+#include "core/support/shared_library.h"
 
 namespace graphc {
 namespace {

@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "core/error.h"
-#include "core/files.h"
+#include "core/support/error.h"
+#include "core/support/files.h"
 
 namespace graphc {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "core/leftovers.h"
+#include "core/support/leftovers.h"
 
 namespace graphc {
 

@@ -8,12 +8,12 @@
 #include "codegen/build/parallel.h"
 #include "codegen/build/staged_folder.h"
 #include "codegen/build/templates.h"
-#include "core/checksums.h"
-#include "core/error.h"
-#include "core/files.h"
-#include "core/manifest_json.h"
-#include "core/tensor_files.h"
-#include "core/tuning.h"
+#include "core/artifact/checksums.h"
+#include "core/artifact/manifest_json.h"
+#include "core/artifact/tuning.h"
+#include "core/support/error.h"
+#include "core/support/files.h"
+#include "core/tensor/tensor_files.h"
 
 namespace graphc {
 namespace {

@@ -4,7 +4,7 @@
 #include <bit>
 #include <span>
 
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc {
 namespace {

@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "codegen/cuda/product_kernel.h"
-#include "core/error.h"
-#include "core/join.h"
+#include "core/support/error.h"
+#include "core/support/join.h"
 
 namespace graphc {
 namespace {

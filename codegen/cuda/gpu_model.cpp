@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "core/manifest.h"
+#include "core/artifact/manifest.h"
 
 namespace graphc {
 namespace {

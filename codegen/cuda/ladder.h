@@ -5,7 +5,7 @@
 #include <limits>
 #include <vector>
 
-#include "core/size.h"
+#include "core/size/size.h"
 
 namespace graphc {
 

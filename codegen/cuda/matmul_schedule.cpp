@@ -9,7 +9,7 @@
 
 #include "codegen/cuda/matmul_plan.h"
 #include "codegen/cuda/warpgroup_plan.h"
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc {
 namespace {

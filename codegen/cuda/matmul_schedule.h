@@ -7,7 +7,7 @@
 #include "codegen/cuda/gpu_model.h"
 #include "codegen/cuda/ladder.h"
 #include "codegen/cuda/schedule.h"
-#include "core/dtype.h"
+#include "core/tensor/dtype.h"
 
 namespace graphc {
 

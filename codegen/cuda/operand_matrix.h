@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "codegen/kernel/product_forms.h"
-#include "core/manifest.h"
+#include "core/artifact/manifest.h"
 
 namespace graphc {
 

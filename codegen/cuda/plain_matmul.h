@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/tuning.h"
+#include "core/artifact/tuning.h"
 #include "ir/graph.h"
 
 namespace graphc {

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "codegen/cuda/operand_matrix.h"
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc {
 namespace {

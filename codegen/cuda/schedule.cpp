@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/manifest.h"
+#include "core/artifact/manifest.h"
+#include "core/support/error.h"
 
 namespace graphc {
 

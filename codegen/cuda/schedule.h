@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/size.h"
+#include "core/size/size.h"
 
 namespace graphc {
 

@@ -5,10 +5,10 @@
 #include "codegen/build/cache.h"
 #include "codegen/build/templates.h"
 #include "codegen/golden/unified_diff.h"
-#include "core/error.h"
-#include "core/files.h"
-#include "core/json_text.h"
-#include "core/manifest_json.h"
+#include "core/artifact/manifest_json.h"
+#include "core/support/error.h"
+#include "core/support/files.h"
+#include "core/support/json_text.h"
 
 namespace graphc {
 namespace {

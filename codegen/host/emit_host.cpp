@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "codegen/kernel/problem.h"
-#include "core/join.h"
+#include "core/support/join.h"
 #include "passes/rows.h"
 #include "passes/winograd.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/manifest.h"
+#include "core/artifact/manifest.h"
 #include "ir/graph.h"
 
 namespace graphc::kernel {

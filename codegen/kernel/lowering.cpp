@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/error.h"
-#include "core/hash.h"
-#include "core/size_terms.h"
+#include "core/size/terms.h"
+#include "core/support/error.h"
+#include "core/support/hash.h"
 #include "ir/index_map.h"
 
 namespace graphc::kernel {

@@ -1,7 +1,7 @@
 #include "codegen/kernel/printer.h"
 
-#include "core/error.h"
-#include "core/join.h"
+#include "core/support/error.h"
+#include "core/support/join.h"
 
 namespace graphc::kernel {
 namespace {

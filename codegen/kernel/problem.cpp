@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/join.h"
+#include "core/support/join.h"
 
 namespace graphc::kernel {
 namespace {

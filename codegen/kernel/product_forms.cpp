@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "codegen/kernel/causal_mask.h"
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/index_map.h"
 #include "passes/pack_weights.h"
 #include "passes/rows.h"

@@ -10,8 +10,8 @@
 #include <variant>
 #include <vector>
 
-#include "core/scalar.h"
-#include "core/size.h"
+#include "core/size/size.h"
+#include "core/tensor/scalar.h"
 #include "ir/op.h"
 
 namespace graphc::kernel {

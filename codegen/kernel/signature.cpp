@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/error.h"
-#include "core/names.h"
+#include "core/support/error.h"
+#include "core/support/names.h"
 #include "ir/dependencies.h"
 
 namespace graphc::kernel {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/manifest.h"
-#include "core/size_terms.h"
+#include "core/artifact/manifest.h"
+#include "core/size/terms.h"
 #include "ir/graph.h"
 
 namespace graphc::kernel {

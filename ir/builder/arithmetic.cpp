@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/builder/state.h"
 
 namespace graphc {

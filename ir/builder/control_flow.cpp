@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <array>
 
-#include "core/error.h"
-#include "core/limits.h"
-#include "core/size_interner.h"
+#include "core/size/interner.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/builder/state.h"
 #include "ir/copier.h"
 

@@ -1,7 +1,7 @@
 // Appending nodes, leaves, and folding as nodes are made.
 #include <algorithm>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/builder/state.h"
 #include "ir/evaluator.h"
 #include "ir/index_map.h"

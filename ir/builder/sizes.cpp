@@ -1,10 +1,10 @@
 // Comparing sizes, broadcasting them, and reading them from tensors.
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/limits.h"
-#include "core/size_interner.h"
-#include "core/size_pool.h"
+#include "core/size/interner.h"
+#include "core/size/pool.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/builder/state.h"
 #include "ir/index_map.h"
 

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/error.h"
-#include "core/size_rounding.h"
+#include "core/size/rounding.h"
+#include "core/support/error.h"
 #include "ir/evaluator.h"
 #include "ir/index_map.h"
 

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/error.h"
-#include "core/limits.h"
-#include "core/size_interner.h"
-#include "core/size_rounding.h"
+#include "core/size/interner.h"
+#include "core/size/rounding.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/builder/state.h"
 #include "ir/index_map.h"
 

@@ -3,7 +3,7 @@
 #include <concepts>
 #include <cstring>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/eval/lanes.h"
 #include "ir/eval/operators.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/size_binding.h"
+#include "core/size/binding.h"
+#include "core/support/error.h"
 #include "ir/eval/operators.h"
 #include "ir/index_map.h"
 

@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "core/size_terms.h"
+#include "core/size/terms.h"
 #include "ir/eval/operators.h"
 
 namespace graphc::eval {

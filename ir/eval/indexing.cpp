@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/eval/lanes.h"
 #include "ir/eval/operators.h"
 

@@ -1,6 +1,6 @@
 #include "ir/eval/lanes.h"
 
-#include "core/half.h"
+#include "core/tensor/half.h"
 
 namespace graphc::eval {
 namespace {

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "core/size.h"
-#include "core/tensor.h"
+#include "core/size/size.h"
+#include "core/tensor/tensor.h"
 #include "ir/attributes.h"
 
 namespace graphc::eval {

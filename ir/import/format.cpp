@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "core/terminal.h"
+#include "core/support/terminal.h"
 
 namespace graphc {
 namespace {

@@ -1,7 +1,7 @@
 #include "ir/import/import.h"
 
-#include "core/error.h"
-#include "core/files.h"
+#include "core/support/error.h"
+#include "core/support/files.h"
 #include "ir/import/format.h"
 #include "ir/import/fx/archive.h"
 #include "ir/import/fx/dump.h"

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/json_text.h"
-#include "core/limits.h"
-#include "core/terminal.h"
+#include "core/support/error.h"
+#include "core/support/json_text.h"
+#include "core/support/limits.h"
+#include "core/support/terminal.h"
 #include "ir/copier.h"
 
 namespace graphc {

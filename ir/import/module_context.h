@@ -8,7 +8,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "core/plugin_library.h"
+#include "core/plugin/library.h"
 #include "ir/import/context.h"
 #include "ir/import/dimensions.h"
 #include "ir/import/host_ops.h"

@@ -4,7 +4,7 @@
 #include <tuple>
 #include <utility>
 
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc {
 namespace {

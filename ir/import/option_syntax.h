@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/dtype.h"
-#include "core/size.h"
+#include "core/size/size.h"
+#include "core/tensor/dtype.h"
 
 namespace graphc {
 

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/index_map.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/window.h"

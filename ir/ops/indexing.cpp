@@ -1,6 +1,6 @@
 #include "ir/ops/indexing.h"
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/reductions.h"
 

@@ -1,6 +1,6 @@
 #include "ir/ops/normalization.h"
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/reductions.h"

@@ -1,5 +1,5 @@
 // Pooling is a reduction over a view of the padded input that gives each window axes of its own.
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/index_map.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"

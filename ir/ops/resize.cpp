@@ -6,7 +6,7 @@
 #include <bit>
 #include <cmath>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/evaluator.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"

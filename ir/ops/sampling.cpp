@@ -1,4 +1,4 @@
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/resize.h"

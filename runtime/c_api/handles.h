@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "runtime/graphc.h"
 #include "runtime/model.h"
 #include "runtime/tensor_view.h"

@@ -5,8 +5,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "core/error.h"
-#include "core/tensor.h"
+#include "core/support/error.h"
+#include "core/tensor/tensor.h"
 
 namespace graphc {
 namespace {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <span>
 
-#include "core/tuning.h"
+#include "core/artifact/tuning.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/stage.h"
 

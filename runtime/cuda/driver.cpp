@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "core/files.h"
+#include "core/support/files.h"
 
 namespace graphc {
 namespace {

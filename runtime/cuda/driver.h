@@ -5,9 +5,9 @@
 
 #include <string>
 
-#include "core/cuda_release.h"
-#include "core/error.h"
-#include "core/shared_library.h"
+#include "core/support/error.h"
+#include "core/support/shared_library.h"
+#include "core/target/cuda_release.h"
 #include "runtime/sim/sim_api.h"
 
 // cuda.h renames some of these by macro, to the versions that its prototypes describe. The oldest

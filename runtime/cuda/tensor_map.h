@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "core/manifest.h"
+#include "core/artifact/manifest.h"
 #include "runtime/cuda/driver.h"
 
 namespace graphc {

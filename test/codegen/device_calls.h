@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <string>
 
-#include "core/files.h"
+#include "core/support/files.h"
 #include "runtime/sim/sim_api.h"
 #include "test/support/catch.h"
 #include "test/support/device.h"

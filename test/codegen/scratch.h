@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "core/manifest.h"
+#include "core/artifact/manifest.h"
 #include "test/support/catch.h"
 
 namespace graphc::test {

@@ -8,9 +8,9 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "core/error.h"
-#include "core/tensor_compare.h"
-#include "core/tensor_files.h"
+#include "core/support/error.h"
+#include "core/tensor/compare.h"
+#include "core/tensor/tensor_files.h"
 #include "ir/evaluator.h"
 #include "ir/import/import.h"
 #include "ir/text.h"

@@ -1,7 +1,7 @@
 // Replays inputs that have broken a parser, or easily could: test/fuzz/findings/TARGET/NAME.
 #include <filesystem>
 
-#include "core/files.h"
+#include "core/support/files.h"
 #include "test/fuzz/targets.h"
 #include "test/support/catch.h"
 

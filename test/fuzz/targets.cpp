@@ -3,13 +3,13 @@
 #include <cstdint>
 #include <map>
 
-#include "core/error.h"
-#include "core/files.h"
-#include "core/flat_program.h"
-#include "core/manifest_json.h"
-#include "core/size_pool.h"
-#include "core/temporary_folder.h"
-#include "core/tensor_files.h"
+#include "core/artifact/flat_program.h"
+#include "core/artifact/manifest_json.h"
+#include "core/size/pool.h"
+#include "core/support/error.h"
+#include "core/support/files.h"
+#include "core/support/temporary_folder.h"
+#include "core/tensor/tensor_files.h"
 #include "ir/import/fx/pickle.h"
 #include "ir/import/import.h"
 #include "ir/text.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/evaluator.h"
 #include "ir/verifier.h"
 #include "test/support/catch.h"

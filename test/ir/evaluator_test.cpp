@@ -3,7 +3,7 @@
 #include <cmath>
 #include <map>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
 #include "test/support/catch.h"

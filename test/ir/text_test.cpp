@@ -1,6 +1,6 @@
 #include "ir/text.h"
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/index_map.h"
 #include "ir/verifier.h"
 #include "test/support/catch.h"

@@ -1,7 +1,7 @@
 // Which kernels a graph becomes, and which runs of them are shared.
 #include <algorithm>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/builder.h"
 #include "ir/evaluator.h"
 #include "ir/text.h"

@@ -3,7 +3,7 @@
 #include <bit>
 #include <random>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/evaluator.h"
 #include "ir/text.h"
 #include "ir/verifier.h"

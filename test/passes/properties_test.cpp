@@ -1,7 +1,7 @@
 // What must hold for every graph, checked on seeded random ones. GRAPHC_TEST_SEEDS asks for more.
 #include <cstdlib>
 
-#include "core/tensor_compare.h"
+#include "core/tensor/compare.h"
 #include "ir/evaluator.h"
 #include "ir/text.h"
 #include "ir/verifier.h"

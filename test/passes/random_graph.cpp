@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/builder.h"
 
 namespace graphc::test {

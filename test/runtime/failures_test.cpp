@@ -1,4 +1,4 @@
-#include "core/error.h"
+#include "core/support/error.h"
 #include "runtime/binding.h"
 #include "runtime/run_files.h"
 #include "test/runtime/handmade_artifact.h"

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "core/half.h"
+#include "core/tensor/half.h"
 
 namespace {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "core/manifest_json.h"
-#include "core/tensor_files.h"
+#include "core/artifact/manifest_json.h"
+#include "core/tensor/tensor_files.h"
 #include "runtime/session.h"
 #include "test/support/device.h"
 #include "test/support/temporary_folder.h"

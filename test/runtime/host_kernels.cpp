@@ -1,7 +1,7 @@
 // The host's counterparts of kernels.ptx, and a plugin with one operator.
 #include <cstdint>
 
-#include "core/plugin.h"
+#include "core/plugin/plugin.h"
 
 extern "C" void add(void* const* buffers, const int64_t* sizes, int* /*fault*/) {
   const auto* in = static_cast<const int32_t*>(buffers[0]);

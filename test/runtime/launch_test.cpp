@@ -1,7 +1,7 @@
 // Variants, divisors and scratch.
 #include <numeric>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "runtime/divisor.h"
 #include "test/runtime/handmade_artifact.h"
 #include "test/support/catch.h"

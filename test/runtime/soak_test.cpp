@@ -4,7 +4,7 @@
 #include <fstream>
 #include <random>
 
-#include "core/size_pool.h"
+#include "core/size/pool.h"
 #include "test/runtime/handmade_artifact.h"
 #include "test/support/catch.h"
 

@@ -1,6 +1,6 @@
 """The rule by which `graphc run --expect` judges an output, as docs/cli.md gives it.
 
-It needs only NumPy. core/tensor_compare.cpp is the original, and test/cli holds the two together.
+It needs only NumPy. core/tensor/compare.cpp is the original, and test/cli holds the two together.
 """
 
 from collections.abc import Sequence

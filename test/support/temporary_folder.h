@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/temporary_folder.h"
+#include "core/support/temporary_folder.h"
 
 namespace graphc::test {
 

@@ -1,6 +1,6 @@
 #include "ir/import/fx/archive.h"
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/checkpoint.h"
 #include "ir/import/fx/program_json.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/numbers.h"
 
 namespace graphc::fx {

@@ -2,8 +2,8 @@
 
 #include <cctype>
 
-#include "core/error.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/import/fx/pickle.h"
 
 namespace graphc::fx {

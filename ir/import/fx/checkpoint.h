@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/zip.h"
+#include "core/support/zip.h"
 #include "ir/import/fx/stored_tensor.h"
 
 namespace graphc::fx {

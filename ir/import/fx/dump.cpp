@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/error.h"
-#include "core/terminal.h"
+#include "core/support/error.h"
+#include "core/support/terminal.h"
 #include "ir/import/fx/dump_parsers.h"
 
 namespace graphc::fx {

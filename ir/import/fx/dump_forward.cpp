@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/dump_parsers.h"
 #include "ir/import/fx/python_syntax.h"
 #include "ir/import/option_syntax.h"

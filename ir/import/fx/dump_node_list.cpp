@@ -1,5 +1,5 @@
-#include "core/error.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/import/fx/dump_parsers.h"
 #include "ir/import/fx/python_syntax.h"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/dump_parsers.h"
 
 namespace graphc::fx {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc::fx {
 namespace {

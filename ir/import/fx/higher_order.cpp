@@ -2,7 +2,7 @@
 // from each call's own operands; a later pass shares the bodies that turn out equal.
 #include <algorithm>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/interpreter.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/records.h"

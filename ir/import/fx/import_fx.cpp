@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/terminal.h"
+#include "core/support/error.h"
+#include "core/support/terminal.h"
 #include "ir/import/fx/guards.h"
 #include "ir/import/fx/inputs.h"
 #include "ir/import/fx/numbers.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "core/error.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/records.h"
 

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <utility>
 
-#include "core/error.h"
-#include "core/json_text.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/json_text.h"
+#include "core/support/limits.h"
 #include "ir/import/fx/aten/complex.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/records.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/python_syntax.h"
 #include "ir/import/option_syntax.h"
 

@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "core/error.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 
 namespace graphc::fx {
 namespace {

@@ -3,9 +3,9 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "core/error.h"
-#include "core/json_text.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/json_text.h"
+#include "core/support/limits.h"
 
 namespace graphc::fx {
 namespace {

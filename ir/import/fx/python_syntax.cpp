@@ -6,8 +6,8 @@
 #include <limits>
 #include <span>
 
-#include "core/error.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/import/fx/program.h"
 
 namespace graphc::fx {

@@ -1,6 +1,6 @@
 #include "ir/import/fx/records.h"
 
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc::fx {
 namespace {

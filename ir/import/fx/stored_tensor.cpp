@@ -4,7 +4,7 @@
 #include <functional>
 #include <utility>
 
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc::fx {
 namespace {

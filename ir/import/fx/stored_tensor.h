@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/files.h"
-#include "core/tensor.h"
+#include "core/support/files.h"
+#include "core/tensor/tensor.h"
 
 namespace graphc::fx {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "core/error.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/import/fx/interpreter.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/operators.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/option_syntax.h"
 

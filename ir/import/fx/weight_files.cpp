@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cctype>
 
-#include "core/error.h"
-#include "core/tensor_files.h"
-#include "core/terminal.h"
+#include "core/support/error.h"
+#include "core/support/terminal.h"
+#include "core/tensor/tensor_files.h"
 #include "ir/import/fx/survey.h"
 #include "ir/import/option_syntax.h"
 

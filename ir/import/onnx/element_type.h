@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "core/dtype.h"
+#include "core/tensor/dtype.h"
 #include "ir/builder.h"
 #include "ir/ops/quantization.h"
 

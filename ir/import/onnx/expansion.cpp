@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "core/limits.h"
+#include "core/support/limits.h"
 
 namespace graphc::onnx {
 namespace {

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <optional>
 
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc::onnx {
 namespace {

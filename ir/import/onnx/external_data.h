@@ -6,7 +6,7 @@
 #include <map>
 #include <string_view>
 
-#include "core/files.h"
+#include "core/support/files.h"
 
 namespace graphc::onnx {
 

@@ -5,9 +5,9 @@
 #include <set>
 #include <utility>
 
-#include "core/error.h"
-#include "core/limits.h"
-#include "core/size_interner.h"
+#include "core/size/interner.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/import/onnx/attribute_json.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/axis_list.h"

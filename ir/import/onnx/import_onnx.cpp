@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/onnx/expansion.h"
 #include "ir/import/onnx/graph_walker.h"
 

@@ -11,8 +11,8 @@
 #include <climits>
 #include <deque>
 
-#include "core/error.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/import/onnx/node_order.h"
 #include "ir/import/onnx/wire_format.h"
 

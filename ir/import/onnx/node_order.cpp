@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc::onnx {
 namespace {

@@ -3,8 +3,8 @@
 #include <array>
 #include <cstdint>
 
-#include "core/files.h"
-#include "core/limits.h"
+#include "core/support/files.h"
+#include "core/support/limits.h"
 
 namespace graphc::onnx {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "core/cuda_release.h"
+#include "core/target/cuda_release.h"
 
 namespace graphc::sim {
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "core/half.h"
+#include "core/tensor/half.h"
 #include "runtime/sim/instructions/addressing.h"
 #include "runtime/sim/instructions/lanewise.h"
 #include "runtime/sim/machine/memory_access.h"

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "core/half.h"
+#include "core/tensor/half.h"
 
 #ifdef __F16C__
 #include <immintrin.h>

@@ -8,8 +8,8 @@
 #include <numeric>
 #include <random>
 
-#include "core/files.h"
-#include "core/half.h"
+#include "core/support/files.h"
+#include "core/tensor/half.h"
 
 namespace graphc::test {
 namespace {

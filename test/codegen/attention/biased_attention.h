@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "codegen/cuda/attention_schedule.h"
-#include "core/tensor.h"
+#include "core/tensor/tensor.h"
 
 namespace graphc::test {
 

@@ -4,7 +4,7 @@
 
 #include "codegen/build/nvrtc.h"
 #include "codegen/cuda/gpu_model.h"
-#include "core/files.h"
+#include "core/support/files.h"
 #include "runtime/cuda/graph_builder.h"
 #include "test/support/catch.h"
 #include "test/support/device.h"

@@ -6,8 +6,8 @@
 #include <limits>
 
 #include "codegen/generate.h"
-#include "core/error.h"
-#include "core/tensor_compare.h"
+#include "core/support/error.h"
+#include "core/tensor/compare.h"
 #include "ir/builder.h"
 #include "ir/evaluator.h"
 #include "ir/ops/reductions.h"

@@ -8,7 +8,7 @@
 
 #include "codegen/catalog.h"
 #include "codegen/cuda/matmul_schedule.h"
-#include "core/tensor_compare.h"
+#include "core/tensor/compare.h"
 #include "ir/nesting.h"
 #include "ir/text.h"
 #include "runtime/session.h"

@@ -9,7 +9,7 @@
 
 #include "codegen/artifact.h"
 #include "codegen/cuda/matmul_schedule.h"
-#include "core/files.h"
+#include "core/support/files.h"
 #include "test/codegen/device_calls.h"
 #include "test/codegen/matmul/dense_problem.h"
 #include "test/codegen/scratch.h"

@@ -4,8 +4,8 @@
 
 #include <random>
 
-#include "core/files.h"
-#include "core/half.h"
+#include "core/support/files.h"
+#include "core/tensor/half.h"
 
 namespace graphc::test {
 namespace {

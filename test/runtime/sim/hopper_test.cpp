@@ -1,7 +1,7 @@
 // The simulator as an H100: its attributes, tensor maps, mbarriers, wgmma and early starts.
 #include <numeric>
 
-#include "core/half.h"
+#include "core/tensor/half.h"
 #include "test/runtime/sim/kernels/hopper_bugs.h"
 #include "test/runtime/sim/matrix_map.h"
 #include "test/support/simulated_architecture.h"

@@ -1,7 +1,7 @@
 // Activation functions and softmax.
 #include <limits>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/operators.h"
 #include "ir/ops/math.h"
 #include "ir/ops/normalization.h"

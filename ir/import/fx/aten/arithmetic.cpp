@@ -1,7 +1,7 @@
 // Elementwise arithmetic, comparisons and logic, with PyTorch's type promotion.
 #include <limits>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/operators.h"
 #include "ir/ops/math.h"
 

@@ -1,7 +1,7 @@
 // Scaled dot-product attention under each back end's name, and nn.MultiheadAttention's fast path.
 #include "ir/ops/attention.h"
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/operators.h"
 #include "ir/ops/linear.h"
 #include "ir/ops/math.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/aten/viewer.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/ops/fourier.h"

@@ -1,5 +1,5 @@
 // Convolutions, and the operators that lay their windows out as columns.
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/aten/windows.h"
 #include "ir/import/fx/operators.h"
 

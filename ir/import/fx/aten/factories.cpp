@@ -1,7 +1,7 @@
 // Operators that make a tensor from sizes and numbers. "Empty" tensors hold zeros.
 #include <numbers>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/operators.h"
 #include "ir/ops/math.h"

@@ -1,5 +1,5 @@
 // Loss functions, which models keep when they are exported with labels.
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/operators.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/math.h"

@@ -1,5 +1,5 @@
 // Conversions, copies, and the operators that ask or assert something about a tensor.
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/operators.h"
 #include "ir/import/fx/symbols.h"

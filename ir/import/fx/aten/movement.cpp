@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/import/fx/aten/viewer.h"
 #include "ir/import/fx/operators.h"
 #include "ir/ops/reductions.h"

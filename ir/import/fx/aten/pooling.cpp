@@ -1,5 +1,5 @@
 // Pooling over one, two or three spatial axes.
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/aten/windows.h"
 #include "ir/import/fx/operators.h"
 #include "ir/index_map.h"

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/operators.h"
 #include "ir/ops/linear.h"
 #include "ir/ops/math.h"

@@ -1,7 +1,7 @@
 // Random numbers and dropout. The distributions are PyTorch's; the numbers are graphc's own.
 #include "ir/ops/random.h"
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/operators.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/math.h"

@@ -1,7 +1,7 @@
 // Interpolation and grid sampling.
 #include <cmath>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/operators.h"
 #include "ir/ops/resize.h"

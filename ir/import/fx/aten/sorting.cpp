@@ -1,5 +1,5 @@
 // Sorting, searching and counting.
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/fx/operators.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/math.h"

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/ops/movement.h"
 
 namespace graphc::fx {

@@ -1,8 +1,8 @@
 // The operators whose results alias their input, and those that write through such a view.
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/import/fx/aten/viewer.h"
 #include "ir/import/fx/operators.h"
 #include "ir/ops/movement.h"

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/movement.h"

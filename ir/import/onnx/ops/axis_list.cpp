@@ -1,6 +1,6 @@
 #include "ir/import/onnx/ops/axis_list.h"
 
-#include "core/error.h"
+#include "core/support/error.h"
 
 namespace graphc::onnx {
 

@@ -1,7 +1,7 @@
 // If and Scan. Loop has a file of its own.
 #include <algorithm>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/movement.h"

@@ -3,7 +3,7 @@
 #include <cctype>
 #include <string>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/math.h"

@@ -1,8 +1,8 @@
 // Feature extraction from classical machine learning, on numbers only.
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/reductions.h"

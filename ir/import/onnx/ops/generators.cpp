@@ -1,5 +1,5 @@
 // Operators that make a tensor from nothing but sizes and attributes: constants, ranges and draws.
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/math.h"

@@ -3,7 +3,7 @@
 // them.
 #include <algorithm>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/movement.h"
 

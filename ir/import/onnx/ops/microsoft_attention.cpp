@@ -1,5 +1,5 @@
 // The attention operators that ONNX Runtime's optimizer writes.
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/linear.h"

@@ -1,6 +1,6 @@
 // GroupQueryAttention, which ONNX Runtime's LLM exporters write: attention that keeps its own
 // cache.
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/math.h"

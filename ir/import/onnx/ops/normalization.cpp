@@ -1,6 +1,6 @@
 #include "ir/ops/normalization.h"
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/math.h"

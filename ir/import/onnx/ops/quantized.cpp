@@ -1,7 +1,7 @@
 // Quantized models, both as quantize-dequantize pairs and as integer operators.
 #include <bit>
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/math.h"

@@ -1,7 +1,7 @@
 // RNN, GRU and LSTM: each direction is one layer of ir/ops/recurrent.h.
 #include "ir/ops/recurrent.h"
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/movement.h"

@@ -1,7 +1,7 @@
 // Reductions, running totals, softmax and the losses.
 #include "ir/ops/reductions.h"
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/axis_list.h"
 #include "ir/import/onnx/ops/shared.h"

@@ -1,7 +1,7 @@
 // Resize, its predecessor Upsample, and sampling on a grid.
 #include "ir/ops/resize.h"
 
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/axis_list.h"
 #include "ir/import/onnx/ops/shared.h"

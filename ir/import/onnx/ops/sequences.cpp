@@ -2,8 +2,8 @@
 // tensor with a further first axis when its length is known only at run time.
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/movement.h"

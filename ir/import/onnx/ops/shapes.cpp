@@ -1,8 +1,8 @@
 // Operators that query shapes, or rearrange elements in a way that sizes alone decide.
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/limits.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/axis_list.h"
 #include "ir/import/onnx/ops/shared.h"

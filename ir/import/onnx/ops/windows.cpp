@@ -1,5 +1,5 @@
 // Convolution and pooling.
-#include "core/error.h"
+#include "core/support/error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/math.h"

@@ -6,7 +6,7 @@
 #include <cute/atom/mma_traits_sm80.hpp>
 #include <numeric>
 
-#include "core/half.h"
+#include "core/tensor/half.h"
 #include "test/runtime/sim/harness.h"
 
 namespace graphc::sim_test {

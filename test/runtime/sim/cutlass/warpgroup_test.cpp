@@ -1,7 +1,7 @@
 // The swizzle, the matrix descriptors and the layout of wgmma's sums, held to CuTe's.
 #include <algorithm>
 
-#include "core/half.h"
+#include "core/tensor/half.h"
 #include "test/runtime/sim/matrix_map.h"
 #include "test/support/simulated_architecture.h"
 

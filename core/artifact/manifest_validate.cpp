@@ -1,0 +1,197 @@
+// manifest::validate, declared in core/artifact/manifest_json.h. What passes here is safe to index
+// blindly.
+#include <algorithm>
+
+#include "core/artifact/manifest_json.h"
+#include "core/artifact/manifest_steps.h"
+#include "core/support/error.h"
+#include "core/support/limits.h"
+
+namespace graphc::manifest {
+namespace {
+
+template <typename List>
+const auto& element(const List& list, int index, std::string_view what) {
+  if (index < 0 || index >= std::ssize(list)) {
+    throw InputError("there is no {} {}; there are {}", what, index, list.size());
+  }
+  return list[index];
+}
+
+void check_path(const std::filesystem::path& path) {
+  if (path.is_absolute() || std::find(path.begin(), path.end(), "..") != path.end()) {
+    throw InputError("the path {} leaves the artifact", path.string());
+  }
+}
+
+void check_variants(const Kernel& kernel, const std::vector<Variant>& variants) {
+  if (variants.empty() || variants.back().condition != 1) {
+    throw InputError("the kernel {} does not end with a variant for all sizes", kernel.name);
+  }
+  for (const Variant& variant : variants) {
+    if (kernel.device == Device::kCuda && (variant.threads < 1 || variant.shared_bytes < 0)) {
+      throw InputError("the kernel {} has {} threads and {} bytes of shared memory", variant.entry,
+                       variant.threads, variant.shared_bytes);
+    }
+    for (const TensorMap& map : variant.tensor_maps) {
+      element(kernel.parameters, map.parameter, "parameter");
+    }
+  }
+}
+
+void check_kernel(const Manifest& manifest, const Kernel& kernel) {
+  check_path(kernel.source);
+  check_path(kernel.ptx);
+  check_path(kernel.hopper_ptx);
+  for (const auto& [architecture, path] : kernel.cubins) check_path(path);
+  check_variants(kernel, kernel.variants);
+  if (!kernel.hopper_variants.empty()) check_variants(kernel, kernel.hopper_variants);
+  if (kernel.device != Device::kCuda) {
+    if (kernel.divisors.empty() && kernel.scratch_bytes == 0) return;
+    throw InputError("the host kernel {} cannot take divisors or scratch", kernel.name);
+  }
+  if (manifest.target == "cpu")
+    throw InputError("a cpu artifact has the CUDA kernel {}", kernel.name);
+  if (kernel.scratch_bytes != 0 && kernel.scratch_bytes < kScratchCounterBytes) {
+    throw InputError("the kernel {} has {} bytes of scratch, too few for its counters", kernel.name,
+                     kernel.scratch_bytes);
+  }
+}
+
+void check_buffer(const Manifest& manifest, const Buffer& buffer, bool in_main) {
+  if (manifest.target == "cpu" && buffer.device == Device::kCuda) {
+    throw InputError("a cpu artifact has the CUDA buffer '{}'", buffer.name);
+  }
+  if (buffer.storage == Storage::kWeight || buffer.storage == Storage::kLocal) return;
+  if (in_main == (buffer.storage == Storage::kParameter) || buffer.index < 0) {
+    throw InputError("the buffer '{}' has a storage or index that it cannot have here",
+                     buffer.name);
+  }
+  if (buffer.storage == Storage::kInput) element(manifest.inputs, buffer.index, "input");
+  if (buffer.storage == Storage::kOutput) element(manifest.outputs, buffer.index, "output");
+  if (buffer.storage == Storage::kState) element(manifest.states, buffer.index, "state");
+}
+
+void check_outputs_and_states(const Manifest& manifest) {
+  std::vector<int> output_buffers(manifest.outputs.size());
+  std::map<int, Device> state_devices;
+  for (const Buffer& buffer : manifest.functions.front().buffers) {
+    if (buffer.storage == Storage::kOutput) ++output_buffers[buffer.index];
+    if (buffer.storage == Storage::kState &&
+        state_devices.try_emplace(buffer.index, buffer.device).first->second != buffer.device) {
+      throw InputError("the state '{}' is on two devices", manifest.states[buffer.index].name);
+    }
+  }
+  for (size_t output = 0; output < output_buffers.size(); ++output) {
+    if (output_buffers[output] != 1) {
+      throw InputError("the output '{}' has {} buffers, not one", manifest.outputs[output].name,
+                       output_buffers[output]);
+    }
+  }
+}
+
+// Checks one step, whose buffer positions are known to be in range.
+struct StepChecker {
+  const Manifest& manifest;
+  const Function& function;
+
+  void check_device(int position, Device device, std::string_view user) const {
+    const Buffer& buffer = function.buffers[position];
+    if (buffer.device == device) return;
+    throw InputError("{} needs '{}' on {}, but it is on {}", user, buffer.name, to_string(device),
+                     to_string(buffer.device));
+  }
+
+  static void check_symbol(Size symbol) {
+    if (!symbol.is_symbol()) throw InputError("a step binds {}, not a symbol", symbol.to_string());
+  }
+
+  void operator()(const Launch& launch) const {
+    const Kernel& kernel = element(manifest.kernels, launch.kernel, "kernel");
+    if (launch.buffers.size() != kernel.parameters.size()) {
+      throw InputError("the kernel {} takes {} buffers, but is given {}", kernel.name,
+                       kernel.parameters.size(), launch.buffers.size());
+    }
+    for (const int buffer : launch.buffers) check_device(buffer, kernel.device, kernel.name);
+  }
+
+  void operator()(const Call& call) const {
+    const Function& callee = element(manifest.functions, call.function, "function");
+    if (call.function == 0) throw InputError("it calls the main function");
+    for (const Buffer& buffer : callee.buffers) {
+      if (buffer.storage != Storage::kParameter) continue;
+      check_device(element(call.buffers, buffer.index, "argument"), buffer.device, callee.name);
+    }
+  }
+
+  void operator()(const ReadSize& read) const {
+    check_symbol(read.symbol);
+    if (is_float(read.dtype)) throw InputError("it reads a size of type {}", to_string(read.dtype));
+  }
+
+  void operator()(const For& loop) const { check_symbol(loop.counter); }
+
+  void operator()(const PluginCall& call) const {
+    if (manifest.target == "cpu" && call.device == Device::kCuda) {
+      throw InputError("a cpu artifact calls {} on CUDA", call.op);
+    }
+    for (const int buffer : buffers_of({call})) check_device(buffer, call.device, call.op);
+  }
+
+  void operator()(const auto& /*other*/) const {}
+};
+
+void check_function(const Manifest& manifest, const Function& function) {
+  for (const Buffer& buffer : function.buffers) {
+    check_buffer(manifest, buffer, &function == &manifest.functions.front());
+  }
+  for (const NestedStep& nested : all_steps(function.steps)) {
+    for (const int buffer : buffers_of(*nested.step)) element(function.buffers, buffer, "buffer");
+    std::visit(StepChecker{manifest, function}, nested.step->action);
+  }
+}
+
+// Follows calls a level at a time. A cycle shows as nesting without end.
+void check_nesting(const Manifest& manifest) {
+  std::map<int, int> level = {{0, 0}};  // function -> the greatest depth at which it is entered
+  while (!level.empty()) {
+    std::map<int, int> next;
+    for (const auto& [function, entered_at] : level) {
+      for (const NestedStep& nested : all_steps(manifest.functions[function].steps)) {
+        const int depth = entered_at + nested.depth;
+        if (!limits::kStepNesting.allows(depth)) {
+          throw InputError("the function {} calls itself, or steps nest more than {} deep",
+                           manifest.functions[function].name, limits::kStepNesting.most);
+        }
+        if (const auto* call = std::get_if<Call>(&nested.step->action)) {
+          next[call->function] = std::max(next[call->function], depth + 1);
+        }
+      }
+    }
+    level = std::move(next);
+  }
+}
+
+}  // namespace
+
+void validate(const Manifest& manifest) {
+  if (manifest.target != "cuda" && manifest.target != "cpu") {
+    throw InputError("the target '{}' is neither cuda nor cpu", manifest.target);
+  }
+  if (manifest.functions.empty()) throw InputError("there is no main function");
+  check_path(manifest.host_library);
+  for (const std::string& plugin : manifest.plugins) check_path(plugin);
+  for (const Kernel& kernel : manifest.kernels) check_kernel(manifest, kernel);
+  for (const Function& function : manifest.functions) {
+    try {
+      check_function(manifest, function);
+    } catch (Error& error) {
+      error.add_context("in the function " + function.name);
+      throw;
+    }
+  }
+  check_outputs_and_states(manifest);
+  check_nesting(manifest);
+}
+
+}  // namespace graphc::manifest
