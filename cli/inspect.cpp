@@ -9,7 +9,7 @@
 #include "core/artifact/manifest_json.h"
 #include "core/support/files.h"
 #include "ir/nesting.h"
-#include "ir/text.h"
+#include "ir/text/text.h"
 
 namespace graphc::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/support/temporary_folder.h"
-#include "ir/evaluator.h"
+#include "ir/eval/evaluator.h"
 #include "ir/nesting.h"
 #include "passes/probe.h"
 #include "runtime/session.h"

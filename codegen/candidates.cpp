@@ -11,7 +11,7 @@
 #include "core/support/files.h"
 #include "core/tensor/compare.h"
 #include "ir/nesting.h"
-#include "ir/text.h"
+#include "ir/text/text.h"
 
 namespace graphc {
 namespace {

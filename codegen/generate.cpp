@@ -2,7 +2,7 @@
 
 #include "codegen/steps.h"
 #include "core/artifact/manifest_steps.h"
-#include "ir/text.h"
+#include "ir/text/text.h"
 
 namespace graphc {
 namespace {

@@ -1,4 +1,6 @@
-graphc_library(graphc_ir LAYER ir SOURCES *.cpp builder/*.cpp eval/*.cpp ops/*.cpp USES graphc_core)
+graphc_library(graphc_ir LAYER ir
+  SOURCES *.cpp builder/*.cpp eval/*.cpp ops/*.cpp text/*.cpp
+  USES graphc_core)
 # These loops fold whole weights, and GCC vectorizes them only at -O3.
 set_source_files_properties(eval/contraction.cpp eval/elementwise.cpp eval/lanes.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

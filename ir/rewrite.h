@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc {
 

@@ -6,7 +6,7 @@
 // along the depth reads the next cache line.
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/support/limits.h"
-#include "ir/evaluator.h"
+#include "ir/eval/evaluator.h"
 #include "ir/index_map.h"
 
 namespace graphc {

@@ -3,7 +3,7 @@
 
 #include "core/support/error.h"
 #include "ir/builder/state.h"
-#include "ir/evaluator.h"
+#include "ir/eval/evaluator.h"
 #include "ir/index_map.h"
 
 namespace graphc {

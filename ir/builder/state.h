@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 #include "ir/builder/trace.h"
 
 namespace graphc {

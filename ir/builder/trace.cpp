@@ -7,7 +7,7 @@
 
 #include "core/size/rounding.h"
 #include "core/support/error.h"
-#include "ir/evaluator.h"
+#include "ir/eval/evaluator.h"
 #include "ir/index_map.h"
 
 namespace graphc {

@@ -1,4 +1,4 @@
-#include "ir/evaluator.h"
+#include "ir/eval/evaluator.h"
 
 #include <algorithm>
 

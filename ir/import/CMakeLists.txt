@@ -3,7 +3,7 @@ find_package(ONNX REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 graphc_library(graphc_import LAYER ir
-  SOURCES *.cpp onnx/*.cpp onnx/ops/*.cpp fx/*.cpp fx/aten/*.cpp
+  SOURCES *.cpp onnx/*.cpp onnx/*/*.cpp fx/*.cpp fx/*/*.cpp
   USES graphc_ir)
 target_link_libraries(graphc_import
   PRIVATE onnx_proto protobuf::libprotobuf nlohmann_json::nlohmann_json)

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 #include "ir/import/option_syntax.h"
 
 namespace graphc {

@@ -3,10 +3,10 @@
 #include "core/support/error.h"
 #include "core/support/files.h"
 #include "ir/import/format.h"
-#include "ir/import/fx/archive.h"
-#include "ir/import/fx/dump.h"
+#include "ir/import/fx/archive/archive.h"
+#include "ir/import/fx/archive/weight_files.h"
 #include "ir/import/fx/import_fx.h"
-#include "ir/import/fx/weight_files.h"
+#include "ir/import/fx/text/dump.h"
 #include "ir/import/module_context.h"
 #include "ir/import/onnx/import_onnx.h"
 

@@ -1,7 +1,7 @@
 // Scaled dot-product attention and rotary position embedding.
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc::ops {
 

@@ -2,7 +2,7 @@
 // with a last axis of 2.
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc::ops {
 

@@ -2,7 +2,7 @@
 // type, and negative ones count from the end.
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc::ops {
 

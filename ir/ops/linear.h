@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc::ops {
 

@@ -2,7 +2,7 @@
 // computed in f32 and rounded once.
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc::ops {
 

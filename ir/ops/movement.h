@@ -1,7 +1,7 @@
 // Composites that rearrange elements in a way that sizes alone decide.
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc::ops {
 

@@ -2,7 +2,7 @@
 // normalized in f32, and the result has x's type.
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc::ops {
 

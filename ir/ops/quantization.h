@@ -2,7 +2,7 @@
 // constants, and these functions expand them inside whichever kernel reads them.
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc::ops {
 

@@ -2,7 +2,7 @@
 // expression, so fusion may recompute it, and no pass needs to know about randomness.
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc::ops {
 

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc::ops {
 

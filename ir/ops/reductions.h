@@ -2,7 +2,7 @@
 // 16-bit floats are computed in f32; results have x's type unless stated.
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc::ops {
 

@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "core/support/error.h"
-#include "ir/evaluator.h"
+#include "ir/eval/evaluator.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
 

@@ -1,7 +1,7 @@
 // Resampling: resizing to a regular grid, and sampling at given points.
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc::ops {
 

@@ -2,7 +2,7 @@
 // [N, C, spatial...]. The work is done channels-last, between two transposes that a pass cancels.
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc::ops {
 

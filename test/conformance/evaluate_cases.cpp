@@ -11,9 +11,9 @@
 #include "core/support/error.h"
 #include "core/tensor/compare.h"
 #include "core/tensor/tensor_files.h"
-#include "ir/evaluator.h"
+#include "ir/eval/evaluator.h"
 #include "ir/import/import.h"
-#include "ir/text.h"
+#include "ir/text/text.h"
 #include "ir/verifier.h"
 
 namespace graphc {

@@ -10,9 +10,9 @@
 #include "core/support/files.h"
 #include "core/support/temporary_folder.h"
 #include "core/tensor/tensor_files.h"
-#include "ir/import/fx/pickle.h"
+#include "ir/import/fx/archive/pickle.h"
 #include "ir/import/import.h"
-#include "ir/text.h"
+#include "ir/text/text.h"
 #include "ir/verifier.h"
 
 namespace graphc::test {

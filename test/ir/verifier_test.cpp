@@ -2,7 +2,7 @@
 
 #include "core/support/error.h"
 #include "ir/index_map.h"
-#include "ir/text.h"
+#include "ir/text/text.h"
 #include "test/support/catch.h"
 
 namespace graphc {

@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "core/support/error.h"
-#include "ir/builder.h"
-#include "ir/evaluator.h"
-#include "ir/text.h"
+#include "ir/builder/builder.h"
+#include "ir/eval/evaluator.h"
+#include "ir/text/text.h"
 #include "passes/pipeline.h"
 #include "test/support/catch.h"
 

@@ -4,8 +4,8 @@
 #include <random>
 
 #include "core/support/error.h"
-#include "ir/evaluator.h"
-#include "ir/text.h"
+#include "ir/eval/evaluator.h"
+#include "ir/text/text.h"
 #include "ir/verifier.h"
 #include "test/support/catch.h"
 

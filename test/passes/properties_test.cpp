@@ -2,8 +2,8 @@
 #include <cstdlib>
 
 #include "core/tensor/compare.h"
-#include "ir/evaluator.h"
-#include "ir/text.h"
+#include "ir/eval/evaluator.h"
+#include "ir/text/text.h"
 #include "ir/verifier.h"
 #include "passes/pipeline.h"
 #include "test/passes/random_graph.h"

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "core/support/error.h"
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 namespace graphc::test {
 namespace {

@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include "ir/rewrite.h"
-#include "ir/text.h"
+#include "ir/text/text.h"
 #include "ir/verifier.h"
 #include "passes/common_subexpressions.h"
 #include "passes/fold_constants.h"

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 #include "ir/import/fx/memory.h"
 #include "ir/import/fx/object.h"
 #include "ir/ops/random.h"

@@ -4,8 +4,8 @@
 
 #include "core/support/error.h"
 #include "core/support/terminal.h"
+#include "ir/import/fx/archive/weight_files.h"
 #include "ir/import/fx/numbers.h"
-#include "ir/import/fx/weight_files.h"
 #include "ir/import/option_syntax.h"
 
 namespace graphc::fx {

@@ -6,7 +6,7 @@
 #include <deque>
 #include <vector>
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 #include "ir/import/fx/object.h"
 #include "ir/import/fx/strides.h"
 

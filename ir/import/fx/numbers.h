@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 #include "ir/import/fx/object.h"
 
 namespace graphc::fx {

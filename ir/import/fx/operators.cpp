@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/support/error.h"
-#include "ir/import/fx/python_syntax.h"
+#include "ir/import/fx/text/python_syntax.h"
 #include "ir/import/option_syntax.h"
 
 namespace graphc::fx {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "ir/import/fx/archive/stored_tensor.h"
 #include "ir/import/fx/object.h"
-#include "ir/import/fx/stored_tensor.h"
 
 namespace graphc::fx {
 

@@ -8,8 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "ir/builder.h"
-#include "ir/import/fx/python_syntax.h"
+#include "ir/builder/builder.h"
+#include "ir/import/fx/text/python_syntax.h"
 
 namespace graphc::fx {
 

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 #include "ir/import/onnx/element_type.h"
 #include "ir/import/onnx/model.h"
 #include "ir/ops/random.h"

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "core/tensor/dtype.h"
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 #include "ir/ops/quantization.h"
 
 namespace graphc::onnx {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "core/tensor/tensor.h"
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 #include "ir/import/onnx/external_data.h"
 
 namespace graphc::onnx {

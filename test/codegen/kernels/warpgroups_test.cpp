@@ -10,7 +10,7 @@
 #include "codegen/cuda/matmul_schedule.h"
 #include "core/tensor/compare.h"
 #include "ir/nesting.h"
-#include "ir/text.h"
+#include "ir/text/text.h"
 #include "runtime/session.h"
 #include "test/support/catch.h"
 #include "test/support/device.h"

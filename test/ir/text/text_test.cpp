@@ -1,4 +1,4 @@
-#include "ir/text.h"
+#include "ir/text/text.h"
 
 #include "core/support/error.h"
 #include "ir/index_map.h"

@@ -1,4 +1,4 @@
-#include "ir/import/fx/dump_text.h"
+#include "ir/import/fx/text/dump_text.h"
 
 #include <algorithm>
 #include <cctype>

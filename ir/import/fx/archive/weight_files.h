@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/import/fx/checkpoint.h"
+#include "ir/import/fx/archive/checkpoint.h"
 #include "ir/import/fx/program.h"
 
 namespace graphc::fx {

@@ -1,4 +1,4 @@
-#include "ir/import/fx/python_syntax.h"
+#include "ir/import/fx/text/python_syntax.h"
 
 #include <algorithm>
 #include <cctype>

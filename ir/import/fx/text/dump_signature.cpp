@@ -2,7 +2,7 @@
 #include <charconv>
 
 #include "core/support/error.h"
-#include "ir/import/fx/dump_parsers.h"
+#include "ir/import/fx/text/dump_parsers.h"
 
 namespace graphc::fx {
 namespace {

@@ -1,4 +1,4 @@
-#include "ir/import/fx/weight_files.h"
+#include "ir/import/fx/archive/weight_files.h"
 
 #include <algorithm>
 #include <cctype>

@@ -1,4 +1,4 @@
-#include "ir/text_scanner.h"
+#include "ir/text/scanner.h"
 
 #include <algorithm>
 #include <cctype>

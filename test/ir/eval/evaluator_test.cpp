@@ -1,10 +1,10 @@
-#include "ir/evaluator.h"
+#include "ir/eval/evaluator.h"
 
 #include <cmath>
 #include <map>
 
 #include "core/support/error.h"
-#include "ir/text.h"
+#include "ir/text/text.h"
 #include "ir/verifier.h"
 #include "test/support/catch.h"
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "core/support/zip.h"
-#include "ir/import/fx/stored_tensor.h"
+#include "ir/import/fx/archive/stored_tensor.h"
 
 namespace graphc::fx {
 

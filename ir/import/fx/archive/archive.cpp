@@ -1,8 +1,8 @@
-#include "ir/import/fx/archive.h"
+#include "ir/import/fx/archive/archive.h"
 
 #include "core/support/error.h"
-#include "ir/import/fx/checkpoint.h"
-#include "ir/import/fx/program_json.h"
+#include "ir/import/fx/archive/checkpoint.h"
+#include "ir/import/fx/archive/program_json.h"
 
 namespace graphc::fx {
 namespace {

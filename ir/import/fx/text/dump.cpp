@@ -1,11 +1,11 @@
-#include "ir/import/fx/dump.h"
+#include "ir/import/fx/text/dump.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "core/support/error.h"
 #include "core/support/terminal.h"
-#include "ir/import/fx/dump_parsers.h"
+#include "ir/import/fx/text/dump_parsers.h"
 
 namespace graphc::fx {
 namespace {

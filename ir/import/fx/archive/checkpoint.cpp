@@ -1,10 +1,10 @@
-#include "ir/import/fx/checkpoint.h"
+#include "ir/import/fx/archive/checkpoint.h"
 
 #include <cctype>
 
 #include "core/support/error.h"
 #include "core/support/limits.h"
-#include "ir/import/fx/pickle.h"
+#include "ir/import/fx/archive/pickle.h"
 
 namespace graphc::fx {
 namespace {

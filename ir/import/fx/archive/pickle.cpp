@@ -1,4 +1,4 @@
-#include "ir/import/fx/pickle.h"
+#include "ir/import/fx/archive/pickle.h"
 
 #include <unordered_map>
 

@@ -1,4 +1,4 @@
-#include "ir/import/fx/program_json.h"
+#include "ir/import/fx/archive/program_json.h"
 
 #include <limits>
 #include <nlohmann/json.hpp>

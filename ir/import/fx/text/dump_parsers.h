@@ -2,8 +2,8 @@
 // the first line that it did not read, and throws InputError with line and column.
 #pragma once
 
-#include "ir/import/fx/dump_builder.h"
-#include "ir/import/fx/dump_text.h"
+#include "ir/import/fx/text/dump_builder.h"
+#include "ir/import/fx/text/dump_text.h"
 
 namespace graphc::fx {
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "core/support/error.h"
-#include "ir/import/fx/dump_parsers.h"
-#include "ir/import/fx/python_syntax.h"
+#include "ir/import/fx/text/dump_parsers.h"
+#include "ir/import/fx/text/python_syntax.h"
 #include "ir/import/option_syntax.h"
 
 namespace graphc::fx {

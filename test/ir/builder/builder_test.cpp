@@ -1,10 +1,10 @@
-#include "ir/builder.h"
+#include "ir/builder/builder.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "core/support/error.h"
-#include "ir/evaluator.h"
+#include "ir/eval/evaluator.h"
 #include "ir/verifier.h"
 #include "test/support/catch.h"
 

@@ -1,7 +1,7 @@
 #include "core/support/error.h"
 #include "core/support/limits.h"
-#include "ir/import/fx/dump_parsers.h"
-#include "ir/import/fx/python_syntax.h"
+#include "ir/import/fx/text/dump_parsers.h"
+#include "ir/import/fx/text/python_syntax.h"
 
 namespace graphc::fx {
 namespace {

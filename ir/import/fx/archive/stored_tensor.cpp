@@ -1,4 +1,4 @@
-#include "ir/import/fx/stored_tensor.h"
+#include "ir/import/fx/archive/stored_tensor.h"
 
 #include <cstring>
 #include <functional>

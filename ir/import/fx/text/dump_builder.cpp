@@ -1,4 +1,4 @@
-#include "ir/import/fx/dump_builder.h"
+#include "ir/import/fx/text/dump_builder.h"
 
 #include <set>
 

@@ -5,8 +5,8 @@
 #include "core/support/error.h"
 #include "core/support/names.h"
 #include "ir/nesting.h"
-#include "ir/text.h"
-#include "ir/text_scanner.h"
+#include "ir/text/scanner.h"
+#include "ir/text/text.h"
 
 namespace graphc {
 namespace {

@@ -6,8 +6,8 @@
 #include "core/support/error.h"
 #include "core/support/limits.h"
 #include "ir/index_map.h"
-#include "ir/text.h"
-#include "ir/text_scanner.h"
+#include "ir/text/scanner.h"
+#include "ir/text/text.h"
 
 namespace graphc {
 namespace {
