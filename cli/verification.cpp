@@ -5,7 +5,7 @@
 #include "core/support/temporary_folder.h"
 #include "ir/eval/evaluator.h"
 #include "ir/nesting.h"
-#include "passes/probe.h"
+#include "passes/analysis/probe.h"
 #include "runtime/session.h"
 
 namespace graphc::cli {

@@ -1,6 +1,6 @@
 #include "codegen/lifetimes.h"
 
-#include "passes/views.h"
+#include "passes/analysis/views.h"
 
 namespace graphc {
 

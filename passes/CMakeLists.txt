@@ -1,1 +1,1 @@
-graphc_library(graphc_passes LAYER passes SOURCES *.cpp USES graphc_ir)
+graphc_library(graphc_passes LAYER passes SOURCES *.cpp */*.cpp USES graphc_ir)

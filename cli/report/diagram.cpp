@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "core/support/error.h"
-#include "passes/views.h"
+#include "passes/analysis/views.h"
 
 namespace graphc::cli {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "codegen/kernel/problem.h"
 #include "core/support/join.h"
-#include "passes/rows.h"
-#include "passes/winograd.h"
+#include "passes/analysis/rows.h"
+#include "passes/lower/winograd.h"
 
 namespace graphc {
 namespace {

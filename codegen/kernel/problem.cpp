@@ -63,7 +63,7 @@ class ProblemPrinter {
     out_.close();
   }
 
-  // The whole of B, in the layout that passes/pack_weights.h describes.
+  // The whole of B, in the layout that passes/weights/pack_weights.h describes.
   void add_panels(std::string_view name, int buffer) {
     out_.line("const float* {}() const {{ return {}; }}", name, signature_.input(buffer));
   }

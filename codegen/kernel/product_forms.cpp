@@ -5,9 +5,9 @@
 #include "codegen/kernel/causal_mask.h"
 #include "core/support/error.h"
 #include "ir/index_map.h"
-#include "passes/pack_weights.h"
-#include "passes/rows.h"
-#include "passes/views.h"
+#include "passes/analysis/rows.h"
+#include "passes/analysis/views.h"
+#include "passes/weights/pack_weights.h"
 
 namespace graphc::kernel {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "codegen/kernel/lowering.h"
-#include "passes/attention_pattern.h"
+#include "passes/fusion/attention_pattern.h"
 
 namespace graphc::kernel {
 
@@ -72,7 +72,7 @@ struct AttentionForm {
 AttentionForm lower_attention(const Function& body, const AttentionPattern& pattern,
                               ProductVectors widest);
 
-// A convolution that passes/winograd.h has prepared. `m` counts pixels.
+// A convolution that passes/lower/winograd.h has prepared. `m` counts pixels.
 struct ConvolutionForm {
   Size columns;
   OperandForm pixels;

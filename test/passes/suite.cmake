@@ -1,1 +1,3 @@
-graphc_test(passes SOURCES ${CMAKE_CURRENT_LIST_DIR}/*.cpp USES graphc_passes)
+graphc_test(passes
+  SOURCES ${CMAKE_CURRENT_LIST_DIR}/*.cpp ${CMAKE_CURRENT_LIST_DIR}/*/*.cpp
+  USES graphc_passes)

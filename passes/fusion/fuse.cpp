@@ -1,0 +1,153 @@
+#include "passes/fusion/fuse.h"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "ir/dependencies.h"
+#include "ir/index_map.h"
+#include "ir/rewrite.h"
+#include "passes/fusion/kernel_bodies.h"
+#include "passes/fusion/lift_scalars.h"
+
+namespace graphc {
+namespace {
+
+class KernelFormer {
+ public:
+  KernelFormer(const Function& function, const FusionOptions& options, KernelBodies& bodies)
+      : function_(function),
+        plan_(plan_fusion(function, options)),
+        uses_(count_uses(function)),
+        bodies_(bodies),
+        result_(std::make_shared<Function>(function.name())),
+        copies_(function.nodes().size()),
+        visited_by_(function.nodes().size(), -1) {}
+
+  FunctionRef run() {
+    const Node* last = nullptr;
+    for (const auto& node : function_.nodes()) {
+      const FusionDecision& decision = plan_[node->id];
+      if (decision.stop == FusionStop::kNone || is_made_on_demand(*node)) continue;
+      if (node->kind() != OpKind::kLeaf && node->op != Op::kRequire && node->op != Op::kReadSize) {
+        last = node.get();
+      }
+      const bool computes = node->kind() != OpKind::kLeaf && node->kind() != OpKind::kHostStep &&
+                            node->kind() != OpKind::kNested;
+      copies_[node->id] = computes ? &add_kernel(*node, *node) : &add_copy(*node);
+    }
+    std::vector<Value> results = function_.results();
+    for (Value& result : results)
+      result = in_memory(result, last != nullptr ? *last : *result.node);
+    result_->set_results(std::move(results));
+    return result_;
+  }
+
+ private:
+  // Fills and index tensors belong to no device, so they are made where they are read.
+  static bool is_made_on_demand(const Node& node) {
+    return node.op == Op::kFill || node.op == Op::kIndex;
+  }
+
+  Value in_memory(Value value, const Node& reader) {
+    if (is_made_on_demand(*value.node)) return add_kernel(*value.node, reader).value();
+    return {copies_[value.node->id], value.result};
+  }
+
+  const Node& add_copy(const Node& node) {
+    Node copy = node;
+    for (Value& operand : copy.operands) operand = in_memory(operand, node);
+    return result_->append(std::move(copy));
+  }
+
+  const Node& add_kernel(const Node& root, const Node& site) {
+    if (is_reshape(root)) return add_copy(root);
+    KernelNodes kernel = collect(root);
+    Origins origins;
+    for (const Node* member : kernel.members) {
+      // A view or a conversion that several kernels repeat is the work of none of them.
+      const bool repeated = plan_[member->id].free && !plan_[member->id].in_attention &&
+                            (uses_[member->id] > 1 || member->op == Op::kCast);
+      if (member == &root || (member->kind() != OpKind::kLeaf && !repeated)) {
+        merge_into(origins, member->origins);
+      }
+    }
+    const attr::Call call{bodies_.body_of(kernel, site.device),
+                          std::string(describe(plan_[root.id].stop))};
+    for (Value& operand : kernel.operands) operand = in_memory(operand, site);
+    return result_->append({Op::kFusion, std::move(kernel.operands), root.types, call,
+                            std::move(origins), site.device, site.partition});
+  }
+
+  // Depth first in operand order, so that equal kernels list their nodes alike.
+  KernelNodes collect(const Node& root) {
+    KernelNodes kernel;
+    const int visit = next_visit_++;
+    std::vector<std::pair<const Node*, size_t>> stack = {{&root, 0}};
+    while (!stack.empty()) {
+      const Node& node = *stack.back().first;
+      const size_t which = stack.back().second++;
+      if (which == node.operands.size()) {
+        kernel.members.push_back(&node);
+        if (plan_[node.id].rounded && &node != &root) kernel.rounded.push_back(&node);
+        stack.pop_back();
+        continue;
+      }
+      const Value operand = node.operands[which];
+      const FusionDecision& decision = plan_[operand.node->id];
+      if (reads_from_memory(node, which) ||
+          (!decision.free && decision.stop != FusionStop::kNone)) {
+        std::vector<Value>& operands = kernel.operands;
+        if (std::find(operands.begin(), operands.end(), operand) == operands.end()) {
+          operands.push_back(operand);
+        }
+      } else if (std::exchange(visited_by_[operand.node->id], visit) != visit) {
+        stack.emplace_back(operand.node, 0);
+      }
+    }
+    return kernel;
+  }
+
+  const Function& function_;
+  std::vector<FusionDecision> plan_;
+  std::vector<int> uses_;
+  KernelBodies& bodies_;
+  std::shared_ptr<Function> result_;
+  std::vector<const Node*> copies_;
+  std::vector<int> visited_by_;
+  int next_visit_ = 0;
+};
+
+void report_kernels(Module& module) {
+  std::vector<std::unordered_set<const Function*>> seen(module.report.partitions.size());
+  for (const auto& top : module.main->nodes()) {
+    if (top->partition >= std::ssize(seen)) continue;
+    PartitionReport& report = module.report.partitions[top->partition];
+    std::vector<const Node*> pending = {top.get()};
+    while (!pending.empty()) {
+      const Node& node = *pending.back();
+      pending.pop_back();
+      for (const FunctionRef& body : functions_in(node.attributes)) {
+        if (node.op != Op::kFusion) {
+          for (const auto& inner : body->nodes()) pending.push_back(inner.get());
+          continue;
+        }
+        ++report.launches;
+        if (seen[top->partition].insert(body.get()).second) report.kernels.push_back(body->name());
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void form_kernels(Module& module, const FusionOptions& options) {
+  KernelBodies bodies(module);
+  module.main = transform_nested(module.main, [&](const Function& function) {
+    return KernelFormer(function, options, bodies).run();
+  });
+  module.main = lift_scalars(module.main);
+  report_kernels(module);
+}
+
+}  // namespace graphc
