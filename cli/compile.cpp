@@ -2,7 +2,7 @@
 #include "cli/command.h"
 #include "cli/compile_options.h"
 #include "cli/table.h"
-#include "codegen/golden/golden.h"
+#include "codegen/artifact/golden.h"
 
 namespace graphc::cli {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "cli/command.h"
 #include "cli/step_timer.h"
-#include "codegen/generate.h"
+#include "codegen/program/generate.h"
 #include "ir/import/import.h"
 #include "passes/pipeline.h"
 

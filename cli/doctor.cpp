@@ -3,9 +3,9 @@
 
 #include "cli/command.h"
 #include "cli/table.h"
-#include "codegen/build/cache.h"
-#include "codegen/build/kernel_builds.h"
-#include "codegen/build/nvrtc.h"
+#include "codegen/toolchain/cache.h"
+#include "codegen/toolchain/kernel_builds.h"
+#include "codegen/toolchain/nvrtc.h"
 #include "runtime/cuda/gpu.h"
 
 namespace graphc::cli {

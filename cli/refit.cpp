@@ -1,5 +1,5 @@
 // graphc refit: new weights for an artifact, with no kernel built.
-#include "codegen/refit.h"
+#include "codegen/artifact/refit.h"
 
 #include <algorithm>
 

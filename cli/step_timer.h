@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "cli/progress.h"
-#include "codegen/artifact.h"
+#include "codegen/artifact/artifact.h"
 #include "passes/pipeline.h"
 
 namespace graphc::cli {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cli/recorded_options.h"
-#include "codegen/candidates.h"
+#include "codegen/cuda/candidates.h"
 #include "core/artifact/manifest_json.h"
 #include "core/support/files.h"
 #include "core/support/temporary_folder.h"

@@ -1,5 +1,5 @@
 # cmake -DFILES=<list> -DOUTPUT=<file> -P embed_templates.cmake
-# Writes the definition of all_templates(), which codegen/build/templates.h declares.
+# Writes the definition of all_templates(), which codegen/toolchain/templates.h declares.
 cmake_minimum_required(VERSION 3.25)
 
 set(entries "")
@@ -14,7 +14,7 @@ foreach(path ${FILES})
   string(APPEND entries "    {\"graphc/${name}\", R\"template(${text})template\"},\n")
 endforeach()
 
-file(WRITE ${OUTPUT} "#include \"codegen/build/templates.h\"
+file(WRITE ${OUTPUT} "#include \"codegen/toolchain/templates.h\"
 
 std::span<const graphc::Template> graphc::all_templates() {
   static constexpr Template kTemplates[] = {

@@ -1,9 +1,9 @@
 graphc_library(graphc_codegen LAYER codegen
-  SOURCES *.cpp cuda/*.cpp host/*.cpp kernel/*.cpp build/*.cpp golden/*.cpp
+  SOURCES *.cpp */*.cpp
   USES graphc_passes)
 
 # The compiler is one file: it carries the kernel templates inside it.
-file(GLOB templates CONFIGURE_DEPENDS templates/* cuda/templates/* host/templates/*)
+file(GLOB templates CONFIGURE_DEPENDS */templates/*)
 list(APPEND templates ${PROJECT_SOURCE_DIR}/core/tensor/half.h ${PROJECT_SOURCE_DIR}/core/target/host_threads.h
   ${PROJECT_SOURCE_DIR}/passes/lower/winograd_points.h)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_templates.cpp)
@@ -18,5 +18,5 @@ target_sources(graphc_codegen PRIVATE ${embedded})
 find_library(GRAPHC_XXHASH_LIBRARY xxhash REQUIRED)
 target_include_directories(graphc_codegen SYSTEM PRIVATE ${GRAPHC_XXHASH_INCLUDE})
 target_link_libraries(graphc_codegen PRIVATE graphc_cuda_headers ${GRAPHC_XXHASH_LIBRARY})
-set_source_files_properties(build/nvrtc.cpp PROPERTIES
+set_source_files_properties(toolchain/nvrtc.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAPHC_CUDA_TOOLKIT="${GRAPHC_CUDA_TOOLKIT}")

@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#include "codegen/build/nvrtc.h"
+#include "codegen/toolchain/nvrtc.h"
 #include "test/codegen/attention/biased_attention.h"
 #include "test/codegen/device_calls.h"
 #include "test/codegen/scratch.h"

@@ -2,8 +2,8 @@
 // they check that it keeps to them.
 #include <thread>
 
-#include "codegen/build/nvrtc.h"
 #include "codegen/cuda/gpu_model.h"
+#include "codegen/toolchain/nvrtc.h"
 #include "core/support/files.h"
 #include "runtime/cuda/graph_builder.h"
 #include "test/support/catch.h"

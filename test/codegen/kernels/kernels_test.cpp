@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <limits>
 
-#include "codegen/generate.h"
+#include "codegen/program/generate.h"
 #include "core/support/error.h"
 #include "core/tensor/compare.h"
 #include "ir/builder/builder.h"

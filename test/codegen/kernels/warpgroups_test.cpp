@@ -6,8 +6,8 @@
 #include <cmath>
 #include <random>
 
-#include "codegen/catalog.h"
 #include "codegen/cuda/matmul_schedule.h"
+#include "codegen/program/catalog.h"
 #include "core/tensor/compare.h"
 #include "ir/nesting.h"
 #include "ir/text/text.h"

@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "codegen/artifact.h"
+#include "codegen/artifact/artifact.h"
 #include "codegen/cuda/matmul_schedule.h"
 #include "core/support/files.h"
 #include "test/codegen/device_calls.h"

@@ -1,7 +1,7 @@
 // The host matmul template, built by the system's compiler.
 #include <fmt/core.h>
 
-#include "codegen/artifact.h"
+#include "codegen/artifact/artifact.h"
 #include "runtime/host_library.h"
 #include "test/codegen/matmul/dense_problem.h"
 #include "test/support/catch.h"

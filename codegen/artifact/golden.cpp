@@ -1,0 +1,145 @@
+#include "codegen/artifact/golden.h"
+
+#include <set>
+
+#include "codegen/artifact/unified_diff.h"
+#include "codegen/toolchain/cache.h"
+#include "codegen/toolchain/templates.h"
+#include "core/artifact/manifest_json.h"
+#include "core/support/error.h"
+#include "core/support/files.h"
+#include "core/support/json_text.h"
+
+namespace graphc {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kKernelsFolder = "kernels/";
+constexpr std::string_view kPartitionsFile = "partitions.txt";
+constexpr std::string_view kHashesFile = "hashes.txt";
+// Marks a folder as golden, and so as one that --update may rewrite.
+constexpr std::string_view kHashesHeading = "# Golden files of graphc: what is compared by hash.\n";
+
+// Names come from the model, and must not start a line of their own.
+std::string on_one_line(std::string_view text) {
+  const std::string quoted = json_string(text);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
+// One name on each line, so that a node which changes sides shows as just that.
+std::string describe_partitions(const std::vector<PartitionReport>& partitions) {
+  std::string text;
+  for (size_t id = 0; id < partitions.size(); ++id) {
+    const PartitionReport& partition = partitions[id];
+    text += fmt::format("partition {} on {}\n  why: {}\n  copied in: {} B\n  launches: {}\n", id,
+                        to_string(partition.device), on_one_line(partition.reason),
+                        partition.bytes_in.to_string(), partition.launches);
+    for (const int earlier : partition.after) text += fmt::format("  after {}\n", earlier);
+    for (const std::string& name : partition.kernels) text += fmt::format("  kernel {}\n", name);
+    for (const std::string& name : partition.nodes) text += "  node " + on_one_line(name) + "\n";
+  }
+  return text;
+}
+
+// Weights are too large to commit, and templates are the same for every model.
+std::string list_hashes(const Artifact& artifact) {
+  std::map<std::string, std::string> hashes;
+  for (const auto& [name, tensor] : artifact.weights) {
+    const Tensor loaded = tensor.loaded();
+    hashes[fmt::format("weight {} {}", on_one_line(name), tensor.type_string())] =
+        content_hash({reinterpret_cast<const char*>(loaded.bytes().data()), loaded.bytes().size()});
+  }
+  for (const Template& used : included_templates(artifact.files)) {
+    hashes[fmt::format("template {}", used.name)] = content_hash(used.text);
+  }
+  std::string text(kHashesHeading);
+  for (const auto& [what, hash] : hashes) text += fmt::format("{}  {}\n", hash, what);
+  return text;
+}
+
+// Git may have checked the file out with other line ends.
+std::string read_text(const fs::path& path) {
+  std::string text(map_file(path).text());
+  std::erase(text, '\r');
+  return text;
+}
+
+}  // namespace
+
+GoldenFiles golden_files(const Artifact& artifact) {
+  GoldenFiles files;
+  manifest::Manifest manifest = artifact.manifest;
+  files.emplace(kPartitionsFile, describe_partitions(manifest.report.partitions));
+  manifest.report.partitions.clear();
+  files.emplace(manifest::kManifestFile, manifest::to_json(manifest));
+  files.emplace(kHashesFile, list_hashes(artifact));
+  for (const SourceFile& file : artifact.files) {
+    if (file.path.starts_with(kKernelsFolder)) files.emplace(file.path, file.text);
+  }
+  return files;
+}
+
+GoldenFiles read_golden_files(const fs::path& folder) try {
+  GoldenFiles files;
+  if (!fs::exists(folder)) return files;
+  if (!fs::is_directory(folder)) {
+    throw InputError("{} is a file, and golden files are a folder", folder.string());
+  }
+  for (const std::string_view name : {manifest::kManifestFile, kPartitionsFile, kHashesFile}) {
+    if (fs::exists(folder / name)) files.emplace(name, read_text(folder / name));
+  }
+  if (fs::is_directory(folder / kKernelsFolder)) {
+    for (const fs::path& path : fs::directory_iterator(folder / kKernelsFolder)) {
+      if (path.extension() != ".cu" && path.extension() != ".cpp") continue;
+      files.emplace(kKernelsFolder / path.filename(), read_text(path));
+    }
+  }
+  const auto hashes = files.find(std::string(kHashesFile));
+  if (!files.empty() && (hashes == files.end() || !hashes->second.starts_with(kHashesHeading))) {
+    throw InputError(
+        "{} holds {}, but is not a folder of golden files: choose a new one, and add --update",
+        folder.string(), files.begin()->first);
+  }
+  return files;
+} catch (const fs::filesystem_error& error) {
+  throw_file_error("read", folder, error.code().value());
+}
+
+GoldenDiff compare_golden_files(const GoldenFiles& committed, const GoldenFiles& current,
+                                const fs::path& folder) {
+  // The decisions come first, and the kernels, which follow from them, last.
+  std::set<std::pair<bool, std::string>> paths;
+  for (const GoldenFiles* files : {&committed, &current}) {
+    for (const auto& [path, text] : *files) paths.emplace(path.starts_with(kKernelsFolder), path);
+  }
+  const auto side = [&](const GoldenFiles& files, const std::string& path) {
+    const auto found = files.find(path);
+    return found == files.end() ? DiffSide{"/dev/null"} : DiffSide{folder / path, found->second};
+  };
+  GoldenDiff diff;
+  for (const auto& [is_kernel, path] : paths) {
+    const std::string text = unified_diff(side(committed, path), side(current, path));
+    diff.files += text.empty() ? 0 : 1;
+    diff.text += text;
+  }
+  return diff;
+}
+
+void update_golden_files(const GoldenFiles& committed, const GoldenFiles& current,
+                         const fs::path& folder) try {
+  // The hashes sort first, so even an interrupted update leaves a folder that is marked as golden.
+  for (const auto& [path, text] : current) {
+    const auto found = committed.find(path);
+    if (found != committed.end() && found->second == text) continue;
+    fs::create_directories((folder / path).parent_path());
+    write_file_atomically(folder / path, text);
+  }
+  for (const auto& [path, text] : committed) {
+    if (!current.contains(path)) fs::remove(folder / path);
+  }
+} catch (const fs::filesystem_error& error) {
+  throw_file_error("write", folder, error.code().value());
+}
+
+}  // namespace graphc

@@ -1,0 +1,380 @@
+#include "codegen/program/steps.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+#include <utility>
+
+#include "codegen/program/lifetimes.h"
+#include "core/support/error.h"
+
+namespace graphc {
+namespace {
+
+using manifest::Steps;
+using manifest::Storage;
+
+// Shared by every function of the program.
+struct ProgramState {
+  const Module& module;
+  Catalog& catalog;
+  std::deque<manifest::Function> functions;
+  std::unordered_map<const Function*, int> positions;
+  int loops = 0;
+};
+
+// The buffers of one manifest function. Branches and loops share their function's.
+class Buffers {
+ public:
+  Buffers(ProgramState& program, manifest::Function& function)
+      : program_(program), list_(function.buffers) {}
+
+  const manifest::Buffer& operator[](int buffer) const { return list_[buffer]; }
+
+  int add(std::string name, Storage storage, int index, Device device, Size bytes) {
+    list_.push_back({std::move(name), storage, index, device, bytes});
+    return static_cast<int>(list_.size()) - 1;
+  }
+
+  int add_local(Device device, Size bytes) {
+    return add(fmt::format("t{}", locals_++), Storage::kLocal, 0, device, bytes);
+  }
+
+  // Weights and inputs are readable on either device.
+  int for_leaf(const Node& leaf, Device device) {
+    const bool is_weight = leaf.op == Op::kConstant;
+    const int index = is_weight ? 0 : leaf.get<attr::Parameter>().position;
+    const std::string& name = is_weight ? program_.catalog.weight_for(leaf.get<attr::Constant>())
+                                        : program_.module.inputs.at(index).name;
+    const auto [entry, is_new] = leaves_.try_emplace({is_weight, name, device});
+    if (is_new) {
+      entry->second = add(name, is_weight ? Storage::kWeight : Storage::kInput, index, device,
+                          leaf.type().bytes());
+    }
+    return entry->second;
+  }
+
+ private:
+  ProgramState& program_;
+  std::vector<manifest::Buffer>& list_;
+  std::map<std::tuple<bool, std::string, Device>, int> leaves_;
+  int locals_ = 0;
+};
+
+int position_of_callee(ProgramState& program, const Node& call);
+
+// Lowers one function, branch or loop body into a list of steps.
+class BodyLowering {
+ public:
+  BodyLowering(ProgramState& program, Buffers& buffers, const Function& body, Steps& steps)
+      : program_(program), buffers_(buffers), body_(body), lifetimes_(body), steps_(steps) {}
+
+  const Lifetimes& lifetimes() const { return lifetimes_; }
+
+  void bind(size_t parameter, int buffer, bool writable) {
+    place(body_.parameters()[parameter], buffer);
+    if (writable) writable_.insert(buffer);
+  }
+
+  void deliver(size_t result, int buffer) {
+    deliveries_.emplace_back(body_.results()[result], buffer);
+    destinations_[lifetimes_.owner(body_.results()[result])].push_back(buffer);
+  }
+
+  void lower_nodes() {
+    for (const auto& node : body_.nodes()) lower(*node);
+  }
+
+  // Copies the results that are not in their places yet, as if all at once.
+  void finish() {
+    std::vector<manifest::Copy> copies;
+    for (const auto& [value, to] : deliveries_) {
+      const int from = buffer_of(value, buffers_[to].device);
+      if (from != to) copies.push_back({from, to, value.type().bytes()});
+    }
+    std::unordered_set<int> overwritten;
+    for (const manifest::Copy& copy : copies) overwritten.insert(copy.to);
+    for (manifest::Copy& copy : copies) {
+      if (!overwritten.contains(copy.from)) continue;
+      const int saved = buffers_.add_local(buffers_[copy.from].device, copy.bytes);
+      add_copy({std::exchange(copy.from, saved), saved, copy.bytes});
+    }
+    for (const manifest::Copy& copy : copies) add_copy(copy);
+  }
+
+  int buffer_of(Value value, Device device) {
+    const Value owner = lifetimes_.owner(value);
+    const auto found = places_.find(owner);
+    return found != places_.end() ? found->second : buffers_.for_leaf(*owner.node, device);
+  }
+
+ private:
+  void add_copy(const manifest::Copy& copy) {
+    if (copy.bytes != 0) steps_.push_back({copy});
+  }
+
+  int place(Value owner, int buffer) {
+    busy_until_[buffer] = std::max(lifetimes_.last_reader(owner), owner.node->id);
+    if (owner.is(Op::kParameter)) busy_until_[buffer] = lifetimes_.last_reader(owner);
+    return places_[owner] = buffer;
+  }
+
+  // One of the value's destinations, if it is free by now, or else a new buffer.
+  int allocate(Value value) {
+    const Node& node = *value.node;
+    for (const int buffer : destinations_[value]) {
+      const auto busy = busy_until_.find(buffer);
+      if (buffers_[buffer].device == node.device &&
+          (busy == busy_until_.end() || busy->second < node.id)) {
+        return place(value, buffer);
+      }
+    }
+    const int buffer = buffers_.add_local(node.device, value.type().bytes());
+    writable_.insert(buffer);
+    return place(value, buffer);
+  }
+
+  std::vector<int> operand_buffers(const Node& node) {
+    std::vector<int> buffers;
+    buffers.reserve(node.operands.size());
+    for (const Value operand : node.operands) buffers.push_back(buffer_of(operand, node.device));
+    return buffers;
+  }
+
+  // A call's result may share a buffer that it already has.
+  std::vector<int> result_buffers(const Node& node) {
+    std::vector<int> buffers;
+    for (int result = 0; result < std::ssize(node.types); ++result) {
+      const Value value = node.value(result);
+      if (lifetimes_.owner(value) == value) buffers.push_back(allocate(value));
+    }
+    return buffers;
+  }
+
+  void lower(const Node& node) {
+    switch (node.op) {
+      case Op::kParameter:
+      case Op::kConstant:
+      case Op::kView: return;
+      case Op::kFusion: return lower_launch(node);
+      case Op::kCall: return lower_call(node);
+      case Op::kIf: return lower_if(node);
+      case Op::kWhile:
+      case Op::kFor: return lower_loop(node);
+      case Op::kCustom: return lower_custom(node);
+      case Op::kTransfer:
+        return add_copy({operand_buffers(node)[0], allocate(node.value()), node.type().bytes()});
+      case Op::kRequire: {
+        const auto& check = node.get<attr::Require>();
+        return steps_.push_back({manifest::Require{check.condition, check.message}});
+      }
+      case Op::kReadSize: {
+        const auto& read = node.get<attr::ReadSize>();
+        const Value source = node.operands[0];
+        return steps_.push_back(
+            {manifest::ReadSize{buffer_of(source, Device::kHost), source.dtype(), read.position,
+                                read.symbol, read.about}});
+      }
+      default: throw InternalError("{} is outside a fusion", info(node.op).name);
+    }
+  }
+
+  // The buffer that a scatter updates, which holds its data by the time it runs.
+  int scatter_target(const Node& node, int data, const std::vector<int>& read) {
+    const std::vector<int>& wanted = destinations_[node.value()];
+    const bool in_place =
+        writable_.contains(data) && busy_until_[data] == node.id &&
+        std::find(read.begin(), read.end(), data) == read.end() &&
+        (wanted.empty() || std::find(wanted.begin(), wanted.end(), data) != wanted.end());
+    if (in_place) return place(node.value(), data);
+    const int target = allocate(node.value());
+    add_copy({data, target, node.type().bytes()});
+    return target;
+  }
+
+  void lower_launch(const Node& node) {
+    if (node.type().element_count() == 0) {
+      allocate(node.value());
+      return;
+    }
+    manifest::Launch launch{program_.catalog.kernel_for(node), {}};
+    const kernel::Emitted& emitted = program_.catalog.kernel(launch.kernel);
+    for (const Size limit : emitted.index_limits) require_narrow_index(limit);
+    const auto operand = [&](int position) {
+      return buffer_of(node.operands[position], node.device);
+    };
+    for (const int position : emitted.read_operands) launch.buffers.push_back(operand(position));
+    const Node& root = *node.get<attr::Call>().body->results()[0].node;
+    if (root.op == Op::kScatter) {
+      const int data = operand(root.operands[0].node->get<attr::Parameter>().position);
+      launch.buffers.push_back(scatter_target(node, data, launch.buffers));
+    } else {
+      launch.buffers.push_back(allocate(node.value()));
+    }
+    steps_.push_back({std::move(launch)});
+  }
+
+  void require_narrow_index(Size limit) {
+    if (std::any_of(checked_limits_.begin(), checked_limits_.end(),
+                    [&](Size checked) { return provably_less_equal(limit, checked); })) {
+      return;
+    }
+    checked_limits_.push_back(limit);
+    steps_.push_back({manifest::Require{
+        is_less_equal(limit, kernel::kLargestNarrowIndex),
+        fmt::format("{} elements are too many for 32-bit indices; compile with --wide-index",
+                    limit.to_string())}});
+  }
+
+  void lower_call(const Node& node) {
+    manifest::Call call{position_of_callee(program_, node), operand_buffers(node)};
+    for (const int buffer : result_buffers(node)) call.buffers.push_back(buffer);
+    steps_.push_back({std::move(call)});
+  }
+
+  void lower_if(const Node& node) {
+    const auto& attributes = node.get<attr::If>();
+    const std::vector<int> operands = operand_buffers(node);
+    const std::vector<int> results = result_buffers(node);
+    const auto lower_branch = [&](const Function& branch) {
+      Steps steps;
+      BodyLowering lowering(program_, buffers_, branch, steps);
+      for (size_t which = 0; which < operands.size(); ++which)
+        lowering.bind(which, operands[which], false);
+      for (size_t which = 0; which < results.size(); ++which)
+        lowering.deliver(which, results[which]);
+      lowering.lower_nodes();
+      lowering.finish();
+      return steps;
+    };
+    steps_.push_back({manifest::If{attributes.condition, lower_branch(*attributes.then_branch),
+                                   lower_branch(*attributes.else_branch)}});
+  }
+
+  // The loop's results double as its variables.
+  void lower_loop(const Node& node) {
+    const auto* counted = std::get_if<attr::For>(&node.attributes);
+    const size_t carried = counted != nullptr ? counted->carried : node.get<attr::While>().carried;
+    const FunctionRef body = functions_in(node.attributes)[0];
+    const std::vector<int> operands = operand_buffers(node);
+    const std::vector<int> results = result_buffers(node);
+    Steps steps;
+    BodyLowering lowering(program_, buffers_, *body, steps);
+    for (size_t which = 0; which < operands.size(); ++which) {
+      lowering.bind(which, which < carried ? results[which] : operands[which], which < carried);
+      if (which >= carried) continue;
+      add_copy({operands[which], results[which], node.types[which].bytes()});
+      lowering.deliver(which, results[which]);
+    }
+    lowering.lower_nodes();
+    for (size_t which = carried; which < results.size(); ++which) {
+      const Value slice = body->results()[which];
+      const Size bytes = slice.type().bytes();
+      lowering.add_copy({lowering.buffer_of(slice, node.device), results[which], bytes,
+                         counted->counter * bytes});
+    }
+    lowering.finish();
+    if (counted != nullptr) {
+      steps_.push_back({manifest::For{counted->counter, counted->count, std::move(steps)}});
+      return;
+    }
+    const Size going = Size::symbol(fmt::format("loop{}_continues", ++program_.loops), {0, 1});
+    const manifest::ReadSize read{results[0], DType::kBool, 0, going, "a loop's condition"};
+    steps.push_back({read});
+    steps_.push_back({read});
+    steps_.push_back({manifest::While{going, std::move(steps)}});
+  }
+
+  void lower_custom(const Node& node) {
+    const auto& custom = node.get<attr::Custom>();
+    manifest::PluginCall call{custom.op, custom.attributes, node.device};
+    for (const Value operand : node.operands) {
+      call.inputs.push_back({buffer_of(operand, node.device), operand.dtype(), operand.shape()});
+    }
+    for (const int buffer : result_buffers(node)) {
+      const Type& type = node.types[call.outputs.size()];
+      call.outputs.push_back({buffer, type.dtype, type.shape});
+    }
+    steps_.push_back({std::move(call)});
+  }
+
+  ProgramState& program_;
+  Buffers& buffers_;
+  const Function& body_;
+  Lifetimes lifetimes_;
+  Steps& steps_;
+  std::unordered_map<Value, int> places_;  // by owner
+  std::unordered_map<Value, std::vector<int>> destinations_;
+  std::vector<std::pair<Value, int>> deliveries_;
+  std::unordered_map<int, int> busy_until_;  // the last node that needs a buffer's contents
+  std::unordered_set<int> writable_;
+  std::vector<Size> checked_limits_;
+};
+
+// A callee takes its operands, and then a buffer for each result that does not share one.
+int position_of_callee(ProgramState& program, const Node& call) {
+  const Function& callee = *call.get<attr::Call>().body;
+  const auto [entry, is_new] = program.positions.try_emplace(&callee, program.functions.size());
+  const int position = entry->second;
+  if (!is_new) return position;
+  manifest::Function& function = program.functions.emplace_back();
+  function.name = callee.name();
+  Buffers buffers(program, function);
+  BodyLowering lowering(program, buffers, callee, function.steps);
+  std::unordered_set<Value> passed;
+  const auto add_parameter = [&](std::string_view stem, Value value) {
+    const auto index = static_cast<int>(passed.size());
+    passed.insert(value);
+    return buffers.add(fmt::format("{}{}", stem, index), Storage::kParameter, index, call.device,
+                       value.type().bytes());
+  };
+  for (size_t which = 0; which < callee.parameters().size(); ++which) {
+    const Value parameter = callee.parameters()[which];
+    lowering.bind(which, add_parameter(parameter.node->get<attr::Parameter>().name, parameter),
+                  false);
+  }
+  for (size_t which = 0; which < callee.results().size(); ++which) {
+    const Value owner = lowering.lifetimes().owner(callee.results()[which]);
+    if (!passed.contains(owner)) lowering.deliver(which, add_parameter("result", owner));
+  }
+  lowering.lower_nodes();
+  lowering.finish();
+  return position;
+}
+
+}  // namespace
+
+std::vector<manifest::Function> lower_to_steps(const Module& module, Catalog& catalog) {
+  ProgramState program{module, catalog};
+  manifest::Function& function = program.functions.emplace_back();
+  function.name = "main";
+  const Function& main = *module.main;
+  Buffers buffers(program, function);
+  BodyLowering lowering(program, buffers, main, function.steps);
+  const size_t inputs = module.inputs.size();
+  const size_t outputs = module.outputs.size();
+  for (int which = 0; which < std::ssize(module.states); ++which) {
+    const Value state = main.parameters()[inputs + which];
+    const int buffer = buffers.add(module.states[which].name, Storage::kState, which,
+                                   state.node->device, state.type().bytes());
+    lowering.bind(inputs + which, buffer, true);
+    lowering.deliver(outputs + which, buffer);
+  }
+  for (int which = 0; which < std::ssize(module.outputs); ++which) {
+    const Value output = main.results()[which];
+    const Node& owner = *lowering.lifetimes().owner(output).node;
+    // An output that is an input or a weight never needs to visit the GPU.
+    const bool is_given = owner.op == Op::kConstant ||
+                          (owner.op == Op::kParameter &&
+                           owner.get<attr::Parameter>().position < std::ssize(module.inputs));
+    lowering.deliver(which,
+                     buffers.add(module.outputs[which], Storage::kOutput, which,
+                                 is_given ? Device::kHost : owner.device, output.type().bytes()));
+  }
+  lowering.lower_nodes();
+  lowering.finish();
+  return {std::make_move_iterator(program.functions.begin()),
+          std::make_move_iterator(program.functions.end())};
+}
+
+}  // namespace graphc

@@ -1,0 +1,162 @@
+#include <cstdlib>
+#include <sstream>
+
+#include "codegen/toolchain/kernel_builds.h"
+#include "codegen/toolchain/process.h"
+#include "codegen/toolchain/templates.h"
+#include "core/support/error.h"
+#include "core/support/files.h"
+
+namespace graphc {
+namespace {
+
+namespace fs = std::filesystem;
+using Words = std::vector<std::string>;
+
+Words operator+(Words left, const Words& right) {
+  left.insert(left.end(), right.begin(), right.end());
+  return left;
+}
+
+// None of these changes how a value is rounded, or what NaN, infinity or signed zero mean.
+Words compile_flags(const Words& features) {
+  Words flags = {"-std=c++20",        "-O2",     "-ftree-vectorize",     "-fPIC",
+                 "-fopenmp-simd",     "-fwrapv", "-fno-math-errno",      "-fno-trapping-math",
+                 "-ffp-contract=off", "-pipe",   "-fno-strict-aliasing", "-Ikernels"};
+  for (const std::string& feature : features) {
+    flags.push_back("-m" + feature);
+    if (feature == "avx512f") flags.emplace_back("-mprefer-vector-width=512");
+  }
+  return flags;
+}
+
+// $CXX may hold several words, such as "ccache g++".
+Words compiler_command() {
+  const char* chosen = std::getenv("CXX");
+  std::istringstream text(chosen != nullptr ? chosen : "");
+  Words command;
+  for (std::string word; text >> word;) command.push_back(word);
+  if (command.empty()) return {"c++"};
+  // The compiler runs in another folder.
+  if (command[0].find('/') != std::string::npos) command[0] = fs::absolute(command[0]);
+  return command;
+}
+
+// Runs in the artifact's folder on relative paths, so that no path gets into the output.
+class HostCompiler {
+ public:
+  HostCompiler(fs::path folder, const Words& features)
+      : folder_(std::move(folder)), flags_(compile_flags(features)) {
+    const ProcessResult version = run({"--version"});
+    if (!version.succeeded) {
+      throw EnvironmentError(
+          "cannot run '{}', which builds host kernels: {}. Install g++, or set CXX to a C++20 "
+          "compiler",
+          command_[0], version.output);
+    }
+    version_ = version.output.substr(0, version.output.find('\n'));
+    key_.add(version.output).add_all(command_).add_all(flags_).add_all(link_flags_);
+  }
+
+  const std::string& version() const { return version_; }
+  const CacheKey& key() const { return key_; }
+
+  std::string compile(const std::string& source, const std::string& object) const {
+    const ProcessResult result = run(flags_ + Words{"-c", source, "-o", object});
+    if (!result.succeeded) {
+      require_working_compiler(object + ".probe");
+      throw InternalError("{} rejects {}, which --emit-only writes out:\n{}", command_[0], source,
+                          result.output);
+    }
+    return take(object);
+  }
+
+  std::string link(const Words& objects, const std::string& library) const {
+    const ProcessResult result = run(link_flags_ + objects + Words{"-lm", "-o", library});
+    if (!result.succeeded) {
+      throw EnvironmentError("{} cannot link the host kernels:\n{}", command_[0], result.output);
+    }
+    return take(library);
+  }
+
+ private:
+  ProcessResult run(const Words& arguments) const {
+    return run_process(command_ + arguments, folder_);
+  }
+
+  std::string take(const std::string& path) const {
+    std::string bytes(map_file(folder_ / path).text());
+    fs::remove(folder_ / path);
+    return bytes;
+  }
+
+  // Tells a compiler that lacks something from a bug in the generated code.
+  void require_working_compiler(const std::string& stem) const {
+    write_file_atomically(folder_ / (stem + ".cpp"),
+                          "#include <bit>\n"
+                          "int probe = std::bit_cast<int>(1.0f);\n");
+    const ProcessResult result = run(flags_ + Words{"-c", stem + ".cpp", "-o", stem + ".o"});
+    if (!result.succeeded) {
+      throw EnvironmentError("{} cannot build C++20; set CXX to one that can:\n{}", command_[0],
+                             result.output);
+    }
+  }
+
+  fs::path folder_;
+  Words command_ = compiler_command();
+  Words flags_;
+  Words link_flags_ = {"-shared", "-Wl,-Bsymbolic", "-Wl,--as-needed"};
+  std::string version_;
+  CacheKey key_;
+};
+
+// The templates' own source files come first, since they take longest.
+std::vector<SourceFile> all_sources(const KernelBuild& build) {
+  std::vector<SourceFile> generated;
+  generated.reserve(build.sources.size());
+  for (const SourceFile* source : build.sources) generated.push_back(*source);
+  std::vector<SourceFile> sources;
+  for (const auto& [name, text] : included_templates(generated)) {
+    if (name.ends_with(".cpp"))
+      sources.push_back({fmt::format("kernels/{}", name), std::string(text)});
+  }
+  sources.insert(sources.end(), generated.begin(), generated.end());
+  return sources;
+}
+
+std::string build_library(const KernelBuild& build, const HostCompiler& compiler) {
+  const std::vector<SourceFile> sources = all_sources(build);
+  Words objects(sources.size());
+  build.run(objects.size(), [&](size_t index) {
+    const SourceFile& source = sources[index];
+    const std::string object = fmt::format("{}/{}.o", kBuiltFolder, index);
+    const BuildCache::Entry entry = build.cache.find_or_build(
+        CacheKey(compiler.key()).add("object").add_source(source.path, source.text),
+        [&] { return BuildCache::Entry{compiler.compile(source.path, object)}; });
+    write_file_atomically(build.folder / object, entry.at(0));
+    objects[index] = object;
+  });
+  std::string library = compiler.link(objects, fmt::format("{}/host.so", kBuiltFolder));
+  for (const std::string& object : objects) fs::remove(build.folder / object);
+  return library;
+}
+
+}  // namespace
+
+std::string host_compiler_version() {
+  return HostCompiler(".", {}).version();
+}
+
+void build_host_kernels(const KernelBuild& build, manifest::Manifest& manifest) {
+  const HostCompiler compiler(build.folder, manifest.host_cpu_features);
+  CacheKey key = compiler.key();
+  key.add("library");
+  for (const SourceFile* source : build.sources) key.add_source(source->path, source->text);
+  const BuildCache::Entry entry = build.cache.find_or_build(
+      key, [&] { return BuildCache::Entry{build_library(build, compiler)}; });
+
+  manifest.host_library = fmt::format("{}/host.so", kBuiltFolder);
+  write_file_atomically(build.folder / manifest.host_library, entry.at(0));
+}
+
+}  // namespace graphc

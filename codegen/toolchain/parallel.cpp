@@ -1,0 +1,46 @@
+#include "codegen/toolchain/parallel.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <thread>
+#include <vector>
+
+namespace graphc {
+namespace {
+
+int usable_cores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
+  return static_cast<int>(std::thread::hardware_concurrency());
+}
+
+}  // namespace
+
+void run_in_parallel(size_t count, int threads, const std::function<void(size_t)>& job) {
+  std::vector<std::exception_ptr> errors(count);
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t index = next++; index < count; index = next++) {
+      try {
+        job(index);
+      } catch (...) {
+        errors[index] = std::current_exception();
+        next = count;
+      }
+    }
+  };
+  {
+    const size_t workers = std::min<size_t>(threads > 0 ? threads : usable_cores(), count);
+    std::vector<std::jthread> others;
+    for (size_t worker = 1; worker < workers; ++worker) others.emplace_back(work);
+    work();
+  }
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
+}  // namespace graphc
