@@ -6,7 +6,7 @@
 #include <string>
 
 #include "cli/command.h"
-#include "runtime/model.h"
+#include "runtime/model/model.h"
 
 namespace graphc::cli {
 

@@ -6,7 +6,7 @@
 
 #include "cli/command.h"
 #include "cli/table.h"
-#include "runtime/run_files.h"
+#include "runtime/session/run_files.h"
 
 namespace graphc::cli {
 

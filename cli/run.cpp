@@ -10,8 +10,8 @@
 #include "cli/run_report.h"
 #include "core/artifact/manifest_json.h"
 #include "core/tensor/tensor_files.h"
-#include "runtime/run_files.h"
-#include "runtime/session.h"
+#include "runtime/session/run_files.h"
+#include "runtime/session/session.h"
 
 namespace graphc::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cli/json_output.h"
-#include "runtime/run_stats.h"
+#include "runtime/session/run_stats.h"
 
 namespace graphc::cli {
 

@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
-#include "runtime/model.h"
-#include "runtime/run_stats.h"
+#include "runtime/model/model.h"
+#include "runtime/session/run_stats.h"
 
 namespace graphc::cli {
 

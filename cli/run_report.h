@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/tensor/compare.h"
-#include "runtime/model.h"
-#include "runtime/run_stats.h"
+#include "runtime/model/model.h"
+#include "runtime/session/run_stats.h"
 
 namespace graphc::cli {
 

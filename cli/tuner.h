@@ -7,7 +7,7 @@
 
 #include "cli/device_option.h"
 #include "cli/input_option.h"
-#include "runtime/trials.h"
+#include "runtime/session/trials.h"
 
 namespace graphc::cli {
 

@@ -6,7 +6,7 @@
 #include "ir/eval/evaluator.h"
 #include "ir/nesting.h"
 #include "passes/analysis/probe.h"
-#include "runtime/session.h"
+#include "runtime/session/session.h"
 
 namespace graphc::cli {
 namespace {

@@ -19,7 +19,7 @@ set_target_properties(graphc PROPERTIES
 target_link_options(graphc PRIVATE LINKER:--disable-new-dtags)
 
 # The build folder is laid out like an installation, so it has the public headers too.
-file(GLOB public_headers CONFIGURE_DEPENDS runtime/graphc*.h runtime/graphc.hpp core/plugin/plugin.h)
+file(GLOB public_headers CONFIGURE_DEPENDS runtime/include/* core/plugin/plugin.h)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/graphc)
 foreach(header ${public_headers})
   cmake_path(GET header FILENAME name)

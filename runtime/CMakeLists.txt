@@ -1,4 +1,5 @@
-graphc_library(graphc_runtime LAYER runtime SOURCES *.cpp cuda/*.cpp
+graphc_library(graphc_runtime LAYER runtime
+  SOURCES cuda/*.cpp execute/*.cpp model/*.cpp session/*.cpp
   USES graphc_core graphc_cuda_headers)
 
 # What applications link: libgraphc_runtime.so, which exports the C API and nothing else.

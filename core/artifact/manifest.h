@@ -87,10 +87,10 @@ inline constexpr const char* kHopperArchitecture = "sm_90a";
 inline constexpr int64_t kScratchCounterBytes = 4096;
 
 // A CUDA kernel takes one pointer for each parameter, then its sizes (32-bit unless `wide_index`),
-// then a `Divisor` (runtime/divisor.h) for each of `divisors`, then `int* fault` if it has a
-// `fault_message`, then `void* scratch` if it has `scratch_bytes`.
-// A host kernel is: void entry(void* const* buffers, const int64_t* sizes, int* fault).
-// A kernel reports bad data, such as an index out of range, by writing 1 to its `fault`.
+// then a `Divisor` (runtime/execute/divisor.h) for each of `divisors`, then `int* fault` if it has
+// a `fault_message`, then `void* scratch` if it has `scratch_bytes`. A host kernel is: void
+// entry(void* const* buffers, const int64_t* sizes, int* fault). A kernel reports bad data, such as
+// an index out of range, by writing 1 to its `fault`.
 struct Kernel {
   std::string name;
   Device device = Device::kCuda;

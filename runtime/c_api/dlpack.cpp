@@ -1,5 +1,5 @@
 #include "runtime/c_api/handles.h"
-#include "runtime/graphc_dlpack.h"
+#include "runtime/include/graphc_dlpack.h"
 
 using namespace graphc;
 using namespace graphc::c_api;

@@ -4,9 +4,9 @@
 #include <array>
 
 #include "core/support/error.h"
-#include "runtime/graphc.h"
-#include "runtime/model.h"
-#include "runtime/tensor_view.h"
+#include "runtime/include/graphc.h"
+#include "runtime/model/model.h"
+#include "runtime/session/tensor_view.h"
 
 namespace graphc::c_api {
 

@@ -8,7 +8,7 @@
 
 #include "core/artifact/tuning.h"
 #include "runtime/cuda/gpu.h"
-#include "runtime/stage.h"
+#include "runtime/execute/stage.h"
 
 namespace graphc {
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "runtime/cuda/driver.h"
-#include "runtime/device_choice.h"
+#include "runtime/model/device_choice.h"
 
 namespace graphc {
 

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "runtime/cuda/gpu.h"
-#include "runtime/stage.h"
+#include "runtime/execute/stage.h"
 
 namespace graphc {
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "runtime/memory.h"
+#include "runtime/model/memory.h"
 
 namespace graphc {
 

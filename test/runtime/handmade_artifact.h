@@ -6,7 +6,7 @@
 
 #include "core/artifact/manifest_json.h"
 #include "core/tensor/tensor_files.h"
-#include "runtime/session.h"
+#include "runtime/session/session.h"
 #include "test/support/device.h"
 #include "test/support/temporary_folder.h"
 

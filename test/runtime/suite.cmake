@@ -1,19 +1,21 @@
 add_library(runtime_test_host MODULE ${CMAKE_CURRENT_LIST_DIR}/host_kernels.cpp)
 graphc_expose_layer(runtime_test_host core)
 
-graphc_test(runtime SOURCES ${CMAKE_CURRENT_LIST_DIR}/*_test.cpp
+set(rooms c_api execute model session)
+list(TRANSFORM rooms REPLACE .+ ${CMAKE_CURRENT_LIST_DIR}/\\0/*_test.cpp)
+graphc_test(runtime SOURCES ${rooms}
   USES graphc_runtime graphc_runtime_shared)
 add_dependencies(runtime_test runtime_test_host graphc_sim)
 
 # The simulator as build/lib/driver-only/libcuda.so.1, with nothing but a driver's functions.
 add_library(driver_only SHARED
   "$<FILTER:$<TARGET_OBJECTS:graphc_sim>,EXCLUDE,/persona[.]cpp>"
-  ${CMAKE_CURRENT_LIST_DIR}/driver_only.cpp)
+  ${CMAKE_CURRENT_LIST_DIR}/cuda/driver_only.cpp)
 graphc_expose_layer(driver_only core)
 graphc_expose_layer(driver_only runtime)
 target_link_libraries(driver_only PRIVATE graphc_cuda_headers fmt::fmt Threads::Threads)
 target_link_options(driver_only PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/driver_only.map,-Bsymbolic,-z,nodelete)
+  LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/cuda/driver_only.map,-Bsymbolic,-z,nodelete)
 set_target_properties(driver_only PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/driver-only)
 add_dependencies(runtime_test driver_only)
@@ -26,7 +28,7 @@ set_tests_properties(runtime_on_oldest_driver PROPERTIES ENVIRONMENT
 
 # NVIDIA's small wheels lack this header. The tests of tuning that need it are then skipped.
 if(EXISTS ${GRAPHC_CUDA_INCLUDE}/cublasLt.h)
-  add_library(fake_cublaslt MODULE ${CMAKE_CURRENT_LIST_DIR}/fake_cublaslt.cpp)
+  add_library(fake_cublaslt MODULE ${CMAKE_CURRENT_LIST_DIR}/cuda/fake_cublaslt.cpp)
   target_link_libraries(fake_cublaslt PRIVATE graphc_sim)
   target_compile_options(fake_cublaslt PRIVATE -O0)
 endif()

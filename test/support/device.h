@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "runtime/device_choice.h"
+#include "runtime/model/device_choice.h"
 
 namespace graphc::test {
 

@@ -13,7 +13,7 @@
 #include "ir/ops/reductions.h"
 #include "ir/rewrite.h"
 #include "ir/text/text.h"
-#include "runtime/session.h"
+#include "runtime/session/session.h"
 #include "test/passes/random_graph.h"
 #include "test/support/catch.h"
 #include "test/support/device.h"

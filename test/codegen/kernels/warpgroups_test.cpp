@@ -11,7 +11,7 @@
 #include "core/tensor/compare.h"
 #include "ir/nesting.h"
 #include "ir/text/text.h"
-#include "runtime/session.h"
+#include "runtime/session/session.h"
 #include "test/support/catch.h"
 #include "test/support/device.h"
 #include "test/support/simulated_architecture.h"

@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include "codegen/artifact/artifact.h"
-#include "runtime/host_library.h"
+#include "runtime/model/host_library.h"
 #include "test/codegen/matmul/dense_problem.h"
 #include "test/support/catch.h"
 #include "test/support/temporary_folder.h"

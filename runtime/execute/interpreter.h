@@ -1,0 +1,76 @@
+// Walks the program for one run, following its control flow, and turns it into stages. Device work
+// piles up until the host needs its results, so that each stage is as long as it can be.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "runtime/execute/placer.h"
+#include "runtime/execute/stage.h"
+
+namespace graphc {
+
+// A stage ends at this many operations, so that a long loop needs bounded memory.
+inline constexpr size_t kMaxStageOperations = 250'000;
+
+class Interpreter {
+ public:
+  Interpreter(const Model& model, Workspace& workspace, const MemoryPlan& plan,
+              const Routes& routes, SizeBindings bindings);
+
+  // Makes each launch carry the bindings under which it was made.
+  void keep_bindings() { keeps_bindings_ = true; }
+
+  // Nothing, once the program has ended. If it reads sizes, each stage must have been executed
+  // before the next is asked for.
+  std::optional<RunStage> next_stage();
+
+  struct Output {
+    MemoryRegion region;
+    std::vector<int64_t> shape;
+  };
+  // Once the program has ended.
+  std::vector<Output> outputs();
+
+ private:
+  void step(const manifest::Launch& launch);
+  void step(const manifest::Copy& copy);
+  void step(const manifest::ReadSize& read);
+  void step(const manifest::Require& require);
+  void step(const manifest::PluginCall& call);
+  void step(const JumpUnless& jump);
+  void step(const BeginFor& loop);
+  void step(const EndFor& end);
+
+  MemoryRegion use(int slot, bool written);
+  MemoryRegion part(int slot, bool written, int64_t offset, int64_t bytes);
+  void add_copy(const MemoryRegion& from, const MemoryRegion& to);
+  void add(Operation operation, Device device);
+  bool must_wait_for_device(const MemoryRegion& region) const;
+  void end_stage(bool with_device);
+  void finish_read();
+
+  const Model& model_;
+  Workspace& workspace_;
+  const Routes& routes_;
+  Placer placer_;
+  SizeBindings bindings_;
+  bool simulated_;
+  bool keeps_bindings_ = false;
+  int next_ = 0;  // instruction
+
+  struct Loop {
+    Size counter;
+    int64_t value;
+    int64_t count;
+  };
+  std::vector<Loop> loops_;
+
+  RunStage open_;
+  std::vector<MemoryRegion> in_flight_;  // the host memory that open_.device touches
+  std::vector<RunStage> ready_;
+  const manifest::ReadSize* pending_read_ = nullptr;
+  Address pending_value_ = 0;
+};
+
+}  // namespace graphc
