@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp report/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
 add_executable(graphc ${sources})
 graphc_expose_layer(graphc cli)
 graphc_warnings(graphc)

@@ -9,7 +9,7 @@
 #include <mimalloc.h>
 #endif
 
-#include "cli/command.h"
+#include "cli/commands/command.h"
 
 namespace graphc::cli {
 namespace {

@@ -1,8 +1,8 @@
 // `inspect --dot`: a cluster for each partition, and one for the inside of each block or loop.
 #include <map>
 
-#include "cli/inspection.h"
-#include "cli/table.h"
+#include "cli/render/inspection.h"
+#include "cli/render/table.h"
 #include "core/support/error.h"
 
 namespace graphc::cli {

@@ -1,6 +1,6 @@
 // `inspect --html`: the page in page/, with one JSON object in it for its scripts to show.
-#include "cli/inspection.h"
-#include "cli/json_output.h"
+#include "cli/render/inspection.h"
+#include "cli/render/json_output.h"
 #include "cli/report/page.h"
 #include "core/support/error.h"
 

@@ -1,6 +1,6 @@
 // `inspect --json`: one object, with one line for each item of a list.
-#include "cli/inspection.h"
-#include "cli/json_output.h"
+#include "cli/render/inspection.h"
+#include "cli/render/json_output.h"
 #include "core/support/error.h"
 
 namespace graphc::cli {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "cli/command.h"
+#include "cli/commands/command.h"
 #include "runtime/model/model.h"
 
 namespace graphc::cli {

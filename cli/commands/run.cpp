@@ -3,11 +3,11 @@
 #include <array>
 #include <chrono>
 
-#include "cli/command.h"
-#include "cli/device_option.h"
-#include "cli/input_option.h"
-#include "cli/run_profile.h"
-#include "cli/run_report.h"
+#include "cli/commands/command.h"
+#include "cli/commands/device_option.h"
+#include "cli/commands/input_option.h"
+#include "cli/render/run_profile.h"
+#include "cli/render/run_report.h"
 #include "core/artifact/manifest_json.h"
 #include "core/tensor/tensor_files.h"
 #include "runtime/session/run_files.h"

@@ -1,8 +1,8 @@
 // `inspect` for people.
 #include <algorithm>
 
-#include "cli/inspection.h"
-#include "cli/table.h"
+#include "cli/render/inspection.h"
+#include "cli/render/table.h"
 #include "core/support/error.h"
 
 namespace graphc::cli {

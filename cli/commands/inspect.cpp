@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <set>
 
-#include "cli/command.h"
-#include "cli/compile_options.h"
-#include "cli/inspection.h"
-#include "cli/table.h"
+#include "cli/commands/command.h"
+#include "cli/commands/compile_options.h"
+#include "cli/render/inspection.h"
+#include "cli/render/table.h"
 #include "core/artifact/manifest_json.h"
 #include "core/support/files.h"
 #include "ir/nesting.h"

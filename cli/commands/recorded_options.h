@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "cli/compile_options.h"
+#include "cli/commands/compile_options.h"
 
 namespace graphc::cli {
 

@@ -1,8 +1,8 @@
 // graphc doctor: what this machine has, what that allows, and how to get the rest.
 #include <functional>
 
-#include "cli/command.h"
-#include "cli/table.h"
+#include "cli/commands/command.h"
+#include "cli/render/table.h"
 #include "codegen/toolchain/cache.h"
 #include "codegen/toolchain/kernel_builds.h"
 #include "codegen/toolchain/nvrtc.h"

@@ -1,8 +1,8 @@
 // graphc operators: the names that the importers know.
 #include "ir/import/onnx/operators.h"
 
-#include "cli/command.h"
-#include "cli/json_output.h"
+#include "cli/commands/command.h"
+#include "cli/render/json_output.h"
 #include "ir/import/fx/import_fx.h"
 
 namespace graphc::cli {

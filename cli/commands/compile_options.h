@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/command.h"
-#include "cli/step_timer.h"
+#include "cli/commands/command.h"
+#include "cli/render/step_timer.h"
 #include "codegen/program/generate.h"
 #include "ir/import/import.h"
 #include "passes/pipeline.h"

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "cli/compile_options.h"
-#include "cli/device_option.h"
-#include "cli/input_option.h"
+#include "cli/commands/compile_options.h"
+#include "cli/commands/device_option.h"
+#include "cli/commands/input_option.h"
 #include "core/tensor/compare.h"
 
 namespace graphc::cli {

@@ -1,8 +1,8 @@
-#include "cli/tuner.h"
+#include "cli/trials/tuner.h"
 
 #include <algorithm>
 
-#include "cli/recorded_options.h"
+#include "cli/commands/recorded_options.h"
 #include "codegen/cuda/candidates.h"
 #include "core/artifact/manifest_json.h"
 #include "core/support/files.h"

@@ -1,10 +1,10 @@
-#include "cli/step_timer.h"
+#include "cli/render/step_timer.h"
 
 #include <fmt/core.h>
 
 #include <cstdio>
 
-#include "cli/table.h"
+#include "cli/render/table.h"
 
 namespace graphc::cli {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "cli/progress.h"
+#include "cli/render/progress.h"
 #include "codegen/artifact/artifact.h"
 #include "passes/pipeline.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "cli/json_output.h"
+#include "cli/render/json_output.h"
 #include "runtime/session/run_stats.h"
 
 namespace graphc::cli {

@@ -1,7 +1,7 @@
 // graphc verify: does the compiled model compute what the model means?
-#include "cli/command.h"
-#include "cli/table.h"
-#include "cli/verification.h"
+#include "cli/commands/command.h"
+#include "cli/render/table.h"
+#include "cli/trials/verification.h"
 
 namespace graphc::cli {
 namespace {

@@ -1,11 +1,11 @@
-#include "cli/run_profile.h"
+#include "cli/render/run_profile.h"
 
 #include <algorithm>
 #include <map>
 #include <tuple>
 
-#include "cli/run_json.h"
-#include "cli/table.h"
+#include "cli/render/run_json.h"
+#include "cli/render/table.h"
 
 namespace graphc::cli {
 namespace {

@@ -1,7 +1,7 @@
 // `inspect DIR --dim ... --shape ...`: values for the symbols of a compiled model.
 #include <algorithm>
 
-#include "cli/inspection.h"
+#include "cli/render/inspection.h"
 #include "core/size/binding.h"
 #include "core/support/error.h"
 #include "ir/import/option_syntax.h"

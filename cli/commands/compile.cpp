@@ -1,7 +1,7 @@
 // graphc compile: models in, an artifact out.
-#include "cli/command.h"
-#include "cli/compile_options.h"
-#include "cli/table.h"
+#include "cli/commands/command.h"
+#include "cli/commands/compile_options.h"
+#include "cli/render/table.h"
 #include "codegen/artifact/golden.h"
 
 namespace graphc::cli {

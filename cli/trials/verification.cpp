@@ -1,4 +1,4 @@
-#include "cli/verification.h"
+#include "cli/trials/verification.h"
 
 #include <algorithm>
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/device_option.h"
-#include "cli/input_option.h"
+#include "cli/commands/device_option.h"
+#include "cli/commands/input_option.h"
 #include "runtime/session/trials.h"
 
 namespace graphc::cli {

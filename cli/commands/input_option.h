@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/command.h"
-#include "cli/table.h"
+#include "cli/commands/command.h"
+#include "cli/render/table.h"
 #include "runtime/session/run_files.h"
 
 namespace graphc::cli {

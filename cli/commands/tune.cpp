@@ -1,7 +1,7 @@
 // graphc tune: times each kernel's schedules on this GPU, and keeps the fastest.
-#include "cli/command.h"
-#include "cli/run_json.h"
-#include "cli/tuner.h"
+#include "cli/commands/command.h"
+#include "cli/render/run_json.h"
+#include "cli/trials/tuner.h"
 
 namespace graphc::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/table.h"
+#include "cli/render/table.h"
 
 #include <algorithm>
 #include <array>

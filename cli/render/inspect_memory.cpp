@@ -1,8 +1,8 @@
 // The figures of `inspect --memory`, from the plan that the runtime would make.
 #include <algorithm>
 
-#include "cli/inspection.h"
-#include "cli/table.h"
+#include "cli/render/inspection.h"
+#include "cli/render/table.h"
 #include "core/artifact/memory_plan.h"
 #include "core/support/error.h"
 

@@ -1,7 +1,7 @@
-#include "cli/compile_options.h"
+#include "cli/commands/compile_options.h"
 
-#include "cli/recorded_options.h"
-#include "cli/table.h"
+#include "cli/commands/recorded_options.h"
+#include "cli/render/table.h"
 #include "codegen/host/cpu_target.h"
 
 namespace graphc::cli {

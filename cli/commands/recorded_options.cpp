@@ -1,4 +1,4 @@
-#include "cli/recorded_options.h"
+#include "cli/commands/recorded_options.h"
 
 #include <algorithm>
 #include <sstream>

@@ -1,10 +1,10 @@
-#include "cli/run_report.h"
+#include "cli/render/run_report.h"
 
 #include <algorithm>
 
-#include "cli/run_json.h"
-#include "cli/run_profile.h"
-#include "cli/table.h"
+#include "cli/render/run_json.h"
+#include "cli/render/run_profile.h"
+#include "cli/render/table.h"
 #include "core/support/error.h"
 
 namespace graphc::cli {

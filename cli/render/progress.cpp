@@ -1,4 +1,4 @@
-#include "cli/progress.h"
+#include "cli/render/progress.h"
 
 #include <fmt/core.h>
 #include <unistd.h>

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "cli/command.h"
-#include "cli/recorded_options.h"
-#include "cli/table.h"
+#include "cli/commands/command.h"
+#include "cli/commands/recorded_options.h"
+#include "cli/render/table.h"
 #include "core/artifact/manifest_json.h"
 
 namespace graphc::cli {
