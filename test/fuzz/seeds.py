@@ -14,7 +14,7 @@ import onnx
 from support.archives import entries_of
 from support.tool import ROOT, Graphc
 
-FX_CASES = ROOT / "test/ir/fx/cases"
+FX_CASES = ROOT / "test/ir/import/fx/cases"
 ONNX_TESTS = Path(onnx.__file__).parent / "backend/test/data/node"
 LARGEST = 48_000
 

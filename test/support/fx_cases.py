@@ -1,4 +1,4 @@
-"""Finds the cases that test/ir/fx/make_cases recorded from PyTorch."""
+"""Finds the cases that test/ir/import/fx/make_cases recorded from PyTorch."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 
 from support.tool import ROOT, Array
 
-CASES = ROOT / "test/ir/fx/cases"
+CASES = ROOT / "test/ir/import/fx/cases"
 
 
 def arrays(path: Path) -> dict[str, Array]:

@@ -1,6 +1,6 @@
 """Makes FX test cases with PyTorch. Without names, it makes those that the repository keeps.
 
-cd test/ir/fx && python -m make_cases cases [NAME...]
+cd test/ir/import/fx && python -m make_cases cases [NAME...]
 """
 
 import argparse
