@@ -13,18 +13,35 @@ namespace graphc {
 
 enum class ExitStatus { kSuccess = 0, kMismatch = 1, kBadInput = 2, kEnvironment = 3, kBug = 70 };
 
+// What went wrong, in parts that a program can act on.
+struct Diagnostic {
+  ExitStatus kind;
+  std::string context;  // where it happened, from the outside in: "model.onnx: node 'a' (Conv)"
+  std::string node;     // the model's node that is to blame, if one is
+  std::string cause;
+  std::string way_out;  // may be empty
+};
+
 class Error : public std::exception {
  public:
-  Error(ExitStatus status, std::string message) : status_(status), message_(std::move(message)) {}
+  // The first "; " of `format` divides the cause from the way out.
+  Error(ExitStatus status, fmt::string_view format, fmt::format_args arguments);
+  Error(const Error& other);
+  Error& operator=(const Error&) = delete;
+  ~Error() override;
 
+  // "CONTEXT: CAUSE; WAY OUT"
   const char* what() const noexcept override { return message_.c_str(); }
-  ExitStatus status() const { return status_; }
+  ExitStatus status() const { return diagnostic_.kind; }
+  const Diagnostic& diagnostic() const { return diagnostic_; }
 
-  // Errors gain context on the way up: catch by reference, call this, and rethrow.
-  void add_context(std::string_view context) { message_.insert(0, std::string(context) + ": "); }
+  // Errors gain context on the way up: catch by reference, call these, and rethrow.
+  void add_context(std::string_view context);
+  // The first node to be blamed, which is the innermost, keeps the blame.
+  void blame(std::string_view node);
 
  private:
-  ExitStatus status_;
+  Diagnostic diagnostic_;
   std::string message_;
 };
 
@@ -33,10 +50,15 @@ class ErrorOf : public Error {
  public:
   template <typename... Args>
   explicit ErrorOf(fmt::format_string<Args...> format, Args&&... args)
-      : Error(kStatus, fmt::format(format, std::forward<Args>(args)...)) {}
+#if FMT_VERSION >= 100000
+      : Error(kStatus, format.get(), fmt::make_format_args(args...)){
+#else
+      : Error(kStatus, format, fmt::make_format_args(args...)) {
+#endif
+        }
 };
 
-// Bad usage, or a model or tensor that graphc refuses. Say what, why, and the way out.
+// Bad usage, or a model or tensor that graphc refuses. Write "CAUSE; WAY OUT".
 using InputError = ErrorOf<ExitStatus::kBadInput>;
 // The machine lacks something: a driver, NVRTC, memory, disk space.
 using EnvironmentError = ErrorOf<ExitStatus::kEnvironment>;

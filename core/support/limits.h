@@ -22,7 +22,7 @@ struct Limit {
     return fmt::format("over the limit of {} {}; {}", most, what, way_out);
   }
   void check(auto count) const {
-    if (!allows(count)) throw InputError("{}", refusal());
+    if (!allows(count)) throw InputError("over the limit of {} {}; {}", most, what, way_out);
   }
 };
 
