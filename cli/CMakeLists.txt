@@ -21,6 +21,9 @@ add_custom_command(OUTPUT ${embedded}
   VERBATIM)
 target_sources(graphc PRIVATE ${embedded})
 
+# These only make calls and print, so optimizing them costs build time and gains nothing.
+file(GLOB printers CONFIGURE_DEPENDS commands/*.cpp render/*.cpp report/*.cpp)
+set_source_files_properties(${printers} PROPERTIES COMPILE_OPTIONS -Og)
 # Optimizing the option parser would triple its compile time and save microseconds.
 set_source_files_properties(main.cpp PROPERTIES
   COMPILE_OPTIONS -O0

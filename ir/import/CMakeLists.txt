@@ -8,6 +8,6 @@ graphc_library(graphc_import LAYER ir
 target_link_libraries(graphc_import
   PRIVATE onnx_proto protobuf::libprotobuf nlohmann_json::nlohmann_json)
 
-# The ATen lowerings only call the builder, so optimizing them costs build time and gains nothing.
-file(GLOB aten_lowerings CONFIGURE_DEPENDS fx/aten/*.cpp)
-set_source_files_properties(${aten_lowerings} PROPERTIES COMPILE_OPTIONS -Og)
+# The lowerings only call the builder, so optimizing them costs build time and gains nothing.
+file(GLOB lowerings CONFIGURE_DEPENDS fx/aten/*.cpp onnx/ops/*.cpp onnx/microsoft/*.cpp)
+set_source_files_properties(${lowerings} PROPERTIES COMPILE_OPTIONS -Og)
