@@ -10,8 +10,9 @@ import time
 import numpy as np
 
 import graphc
+from graphc._arrays import bytes_of, shape_of
 from graphc._c_api import DEVICE, library
-from graphc._tensor import borrow, bytes_of, shape_of
+from graphc._tensor import borrow
 
 WARM_UP_SHARE = 20
 

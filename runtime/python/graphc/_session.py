@@ -2,29 +2,17 @@
 
 import ctypes
 import dataclasses
-import threading
-import weakref
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
 from graphc import _dlpack
+from graphc._arrays import Array, TensorSpec, bytes_of, shape_of
 from graphc._c_api import DEVICE, DTYPES, HOST, CTensor, library
 from graphc._errors import InputError
-from graphc._tensor import (
-    Array,
-    Tensor,
-    TensorSpec,
-    borrow,
-    bytes_of,
-    shape_of,
-    storage_dtype,
-    widen_bfloat16,
-)
-
-if TYPE_CHECKING:
-    from graphc._model import Model
+from graphc._handles import ModelHandle, SessionHandle
+from graphc._tensor import Tensor, borrow
 
 Result = TypeVar("Result")
 Allocator = Callable[[TensorSpec, tuple[int, ...]], Result]
@@ -54,17 +42,12 @@ def _find(specs: Mapping[str, TensorSpec], name: str, role: str) -> TensorSpec:
     return specs[name]
 
 
-class Session:
+class Session(SessionHandle):
     """Working memory and states for one model. Threads that share a session take turns."""
 
-    def __init__(self, model: "Model", threads: int = 0) -> None:
-        self.model = model
-        self._handle = ctypes.c_void_p()
-        self._lock = threading.RLock()
+    def __init__(self, model: ModelHandle, threads: int = 0) -> None:
+        super().__init__(model)
         self._needed = {name for name, spec in model.inputs.items() if not spec.has_default}
-        self._pending: list[list[object]] = []
-        library().graphc_session_create(model._handle, self._handle)
-        weakref.finalize(self, library().graphc_session_free, self._handle).atexit = False
         if threads:
             library().graphc_session_set_threads(self._handle, threads)
 
@@ -138,14 +121,6 @@ class Session:
                     result._session, result._stream = self, stream
             return results
 
-    def wait(self) -> None:
-        """Waits for the runs that were given a stream, and raises for bad data that they met."""
-        with self._lock:
-            try:
-                library().graphc_session_wait(self._handle)
-            finally:
-                self._pending.clear()
-
     def state(self, name: str) -> Array:
         """A copy of one of the model's mutable buffers."""
         tensor = CTensor()
@@ -216,12 +191,6 @@ class Session:
         if stream is None or len(self._pending) >= _MOST_PENDING_RUNS:
             self.wait()
 
-    def _follow(self, streams: Iterable[int]) -> None:
-        """Later runs and copies start after the work that is now in these streams."""
-        with self._lock:
-            for stream in streams:
-                library().graphc_session_follow_stream(self._handle, stream)
-
     def _output_shape(self, index: int, spec: TensorSpec) -> tuple[int, ...]:
         shape = (ctypes.c_int64 * len(spec.shape))()
         library().graphc_session_output_shape(self._handle, index, shape)
@@ -231,12 +200,3 @@ class Session:
         tensor = CTensor()
         library().graphc_session_output(self._handle, index, tensor)
         return tensor
-
-    def _to_numpy(self, tensor: CTensor) -> Array:
-        dtype = DTYPES[tensor.dtype]
-        array = np.empty(shape_of(tensor), storage_dtype(dtype))
-        with self._lock:
-            library().graphc_session_copy(
-                self._handle, tensor, HOST, array.ctypes.data, array.nbytes
-            )
-        return widen_bfloat16(array) if dtype == "bfloat16" else array
