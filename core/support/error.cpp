@@ -17,6 +17,7 @@ Error::Error(ExitStatus status, fmt::string_view format, fmt::format_args argume
 
 // Out of line, so that the many places that throw stay small.
 Error::Error(const Error& other) = default;
+Error& Error::operator=(const Error& other) = default;
 Error::~Error() = default;
 
 void Error::add_context(std::string_view context) {

@@ -27,7 +27,7 @@ class Error : public std::exception {
   // The first "; " of `format` divides the cause from the way out.
   Error(ExitStatus status, fmt::string_view format, fmt::format_args arguments);
   Error(const Error& other);
-  Error& operator=(const Error&) = delete;
+  Error& operator=(const Error& other);
   ~Error() override;
 
   // "CONTEXT: CAUSE; WAY OUT"
