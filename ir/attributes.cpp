@@ -12,6 +12,8 @@ template <typename Variant, typename Visitor>
 void visit_sizes(Variant& attributes, const Visitor& visit) {
   if (auto* map = std::get_if<attr::IndexMap>(&attributes)) {
     visit(map->expression);
+  } else if (auto* place = std::get_if<attr::Place>(&attributes)) {
+    visit(place->position);
   } else if (auto* pad = std::get_if<attr::Pad>(&attributes)) {
     for (auto& size : pad->low) visit(size);
   } else if (auto* conv = std::get_if<attr::Conv>(&attributes)) {

@@ -44,6 +44,13 @@ struct IndexMap {
   bool operator==(const IndexMap&) const = default;
 };
 
+// place(x, data) is `data` with the elements of x at these row-major positions: the reverse of a
+// view. The expression is over coordinates(x's shape), and gives no position twice.
+struct Place {
+  Size position;
+  bool operator==(const Place&) const = default;
+};
+
 // Places the operand at offset `low` (never negative) in a result filled with `value`.
 struct Pad {
   std::vector<Size> low;
@@ -156,9 +163,9 @@ struct Custom {
 
 using Attributes =
     std::variant<std::monostate, attr::Parameter, attr::Constant, attr::Fill, attr::IndexMap,
-                 attr::Pad, attr::Concat, attr::Indexing, attr::Combine, attr::Conv, attr::Sort,
-                 attr::ReadSize, attr::Require, attr::If, attr::While, attr::For, attr::Call,
-                 attr::Custom>;
+                 attr::Place, attr::Pad, attr::Concat, attr::Indexing, attr::Combine, attr::Conv,
+                 attr::Sort, attr::ReadSize, attr::Require, attr::If, attr::While, attr::For,
+                 attr::Call, attr::Custom>;
 
 // Agrees with ==.
 size_t hash(const Attributes& attributes);

@@ -3,9 +3,10 @@
 #pragma once
 
 #include <memory>
+#include <unordered_map>
 #include <vector>
 
-#include "ir/graph.h"
+#include "ir/kernel_description.h"
 
 namespace graphc {
 
@@ -28,10 +29,19 @@ class FunctionCopier {
 
   // Lets a value of the new function stand for the node's first result.
   void redirect(const Node& node, Value value) { copies_[node.id] = value; }
+  // The same for one result of several, whose copies need not be one node's.
+  void redirect(Value result, Value value) {
+    if (result.result == 0) return redirect(*result.node, value);
+    later_results_[result] = value;
+  }
 
   // A leaf is copied when it is first needed.
   std::vector<Value> copies_of(std::vector<Value> values) {
     for (Value& value : values) {
+      if (value.result > 0 && later_results_.contains(value)) {
+        value = later_results_[value];
+        continue;
+      }
       Value& first = copies_[value.node->id];
       if (!first && value.node->kind() == OpKind::kLeaf)
         first = target_->append(*value.node).value();
@@ -49,6 +59,9 @@ class FunctionCopier {
 
   FunctionRef finish() {
     target_->set_results(copies_of(source_.results()));
+    if (const KernelDescription* description = source_.description()) {
+      target_->describe(description->moved([&](Value value) { return copies_of({value})[0]; }));
+    }
     return target_;
   }
 
@@ -56,6 +69,7 @@ class FunctionCopier {
   const Function& source_;
   std::shared_ptr<Function> target_;
   std::vector<Value> copies_;  // each source node's first result
+  std::unordered_map<Value, Value> later_results_;
 };
 
 }  // namespace graphc

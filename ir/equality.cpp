@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/support/hash.h"
+#include "ir/kernel_description.h"
 
 namespace graphc {
 namespace {
@@ -22,11 +23,19 @@ size_t hash_function(const Function& function) {
   return seed;
 }
 
+bool same_description(const KernelDescription* a, const KernelDescription* b) {
+  if (a == nullptr || b == nullptr) return a == b;
+  return a->kind == b->kind && std::ranges::equal(a->parts, b->parts, [](auto x, auto y) {
+           return x.role == y.role && x.value.node->id == y.value.node->id;
+         });
+}
+
 bool same_function(const Function& a, const Function& b) {
   const auto same_node = [](const auto& x, const auto& y) {
     return same_operation(*x, *y) && same_wiring(x->operands, y->operands);
   };
   return same_wiring(a.results(), b.results()) &&
+         same_description(a.description(), b.description()) &&
          std::equal(a.nodes().begin(), a.nodes().end(), b.nodes().begin(), b.nodes().end(),
                     same_node);
 }

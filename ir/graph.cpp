@@ -5,6 +5,7 @@
 
 #include "core/support/error.h"
 #include "core/support/limits.h"
+#include "ir/kernel_description.h"
 
 namespace graphc {
 namespace {
@@ -56,6 +57,10 @@ const Node& Function::append(Node node) {
     parameters_.push_back(added.value());
   }
   return added;
+}
+
+void Function::describe(KernelDescription description) {
+  description_ = std::make_shared<KernelDescription>(std::move(description));
 }
 
 void Function::add_origins(const Node& node, const Origins& origins) {

@@ -76,6 +76,8 @@ inline bool Value::is(Op op) const {
   return node->op == op;
 }
 
+struct KernelDescription;
+
 class Function {
  public:
   explicit Function(std::string name) : name_(std::move(name)) {}
@@ -84,17 +86,21 @@ class Function {
   const std::vector<std::unique_ptr<Node>>& nodes() const { return nodes_; }
   const std::vector<Value>& parameters() const { return parameters_; }
   const std::vector<Value>& results() const { return results_; }
+  // Only a fusion's body has one.
+  const KernelDescription* description() const { return description_.get(); }
 
   // Sets the node's id, and a parameter's position.
   const Node& append(Node node);
   void add_origins(const Node& node, const Origins& origins);
   void set_results(std::vector<Value> results) { results_ = std::move(results); }
+  void describe(KernelDescription description);
 
  private:
   std::string name_;
   std::vector<std::unique_ptr<Node>> nodes_;
   std::vector<Value> parameters_;
   std::vector<Value> results_;
+  std::shared_ptr<const KernelDescription> description_;
 };
 
 // A node of the model that the user gave.

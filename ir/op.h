@@ -15,6 +15,7 @@ enum class Op : uint8_t {
   kConstant,
   kFill,
   kIndex,
+  kEmpty,  // elements that nothing reads, for a `place` to fill
 
   // Elementwise. All operands have the result's shape: broadcasting is a view. Integers wrap.
   kNeg,
@@ -74,6 +75,7 @@ enum class Op : uint8_t {
   kReduce,
   kMatMul,  // [..., M, K] by [..., K, N], same leading sizes; the result's type may be wider
   kConv,
+  kPlace,
   kScatter,
   kScan,
   kSort,
@@ -96,6 +98,7 @@ enum class OpKind : uint8_t {
   kMovement,     // each element of the result is some element of an operand, or padding
   kReduction,
   kContraction,
+  kStore,       // ends the kernel that computes its first operand
   kStandalone,  // needs a kernel of its own
   kHostStep,    // carried out by the runtime
   kNested,      // holds functions, or is opaque

@@ -276,9 +276,14 @@ void check_types(const Node& node) {
       return expect(attribute<attr::Fill>(node).value.dtype() == node.type().dtype,
                     "the value must have the node's element type");
     case Op::kIndex: attribute<attr::IndexMap>(node); return;
+    case Op::kEmpty: return expect_no_attributes(node);
     case Op::kView:
       attribute<attr::IndexMap>(node);
       return expect_same_dtype(node, node.operands[0]);
+    case Op::kPlace:
+      attribute<attr::Place>(node);
+      expect_same_dtype(node, node.operands[0]);
+      return expect(node.type() == node.operands[1].type(), "the result must have the data's type");
     case Op::kPad: return check_pad(node);
     case Op::kConcat: return check_concat(node);
     case Op::kGather:

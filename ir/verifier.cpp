@@ -6,6 +6,7 @@
 
 #include "core/support/error.h"
 #include "ir/index_map.h"
+#include "ir/kernel_description.h"
 #include "ir/nesting.h"
 #include "ir/type_rules.h"
 
@@ -56,10 +57,22 @@ class FunctionVerifier {
       }
       if (result.node->kind() != OpKind::kLeaf) expect_home(result.node->device);
     }
+    if (const KernelDescription* description = function_.description()) check(*description);
     return std::move(summary_);
   }
 
  private:
+  void check(const KernelDescription& description) const {
+    for (const auto& [role, value] : description.parts) {
+      if (is_result_of(function_, value, function_.nodes().size())) continue;
+      throw InternalError("the {} of {} is not its own", to_string(role), function_.name());
+    }
+    if ((description.kind == KernelKind::kMap) ==
+        static_cast<bool>(description.part(Role::kAnchor))) {
+      throw InternalError("{} must have an anchor unless it is a map", function_.name());
+    }
+  }
+
   void bind_parameter_symbols() {
     for (const Value parameter : function_.parameters()) {
       for (const Size size : parameter.shape()) {
@@ -117,6 +130,8 @@ class FunctionVerifier {
     }
     if (const auto* map = std::get_if<attr::IndexMap>(&node.attributes)) {
       check_index_map(map->expression, node.type().shape);
+    } else if (const auto* place = std::get_if<attr::Place>(&node.attributes)) {
+      check_index_map(place->position, node.operands[0].shape());
     } else if (const auto* read = std::get_if<attr::ReadSize>(&node.attributes)) {
       use(read->position);
       if (!known_.insert(read->symbol).second) {

@@ -97,6 +97,9 @@ class Builder {
   // Negative amounts crop.
   Value pad(Value x, const std::vector<Size>& low, const std::vector<Size>& high, Scalar value);
   Value concat(const std::vector<Value>& pieces, int axis);
+  // `data` with each element of x at the coordinates that `target` gives. The caller keeps those in
+  // range and distinct.
+  Value place(Value x, Value data, const CoordinateMap& target);
   // See attr::Indexing. The indices, of any integer type, are broadcast to `shape`.
   Value gather(Value data, const std::vector<Value>& indices, std::vector<int> axes, Shape shape);
   // NumPy's take: the axis is replaced by the shape of `indices`.

@@ -256,6 +256,11 @@ std::vector<Value> Builder::broadcast_indices(Value data, const std::vector<Valu
   return result;
 }
 
+Value Builder::place(Value x, Value data, const CoordinateMap& target) {
+  const Size position = linearize(target(coordinates(x.shape())), data.shape());
+  return append(Op::kPlace, {x, data}, {data.type()}, attr::Place{position}).value();
+}
+
 Value Builder::gather(Value data, const std::vector<Value>& indices, std::vector<int> axes,
                       Shape shape) {
   std::vector<Value> operands = broadcast_indices(data, indices, axes, shape);

@@ -43,9 +43,9 @@ Tensor allocate(const Type& type, const SizeBindings& sizes) {
   return Tensor::zeros(type.dtype, evaluate(type.shape, sizes));
 }
 
-// The node's index map over the coordinates of its concrete shape.
+// The node's index map over the coordinates of a concrete shape.
 Size concrete_index_map(const Node& node, const SizeBindings& sizes) {
-  const Size expression = node.get<attr::IndexMap>().expression;
+  const Size expression = sizes_in(node.attributes)[0];
   if (sizes.empty()) return expression;
   return expression.substitute({sizes.begin(), sizes.end()});
 }
@@ -69,6 +69,9 @@ void compute(const Node& node, std::span<const Tensor> operands, const SizeBindi
   switch (node.op) {
     case Op::kFill: return eval::fill(node.get<attr::Fill>().value, result);
     case Op::kIndex: return eval::index(concrete_index_map(node, sizes), result);
+    case Op::kEmpty: return;
+    case Op::kPlace:
+      return eval::place(operands[0], operands[1], concrete_index_map(node, sizes), result);
     case Op::kPad: {
       const auto& pad = node.get<attr::Pad>();
       return eval::pad(operands[0], evaluate(pad.low, sizes), pad.value, result);

@@ -98,7 +98,7 @@ class StridedCopy {
   Loop columns_;
 };
 
-void place(const Tensor& piece, const Extents& corner, Tensor& result) {
+void copy_to_corner(const Tensor& piece, const Extents& corner, Tensor& result) {
   if (piece.element_count() == 0) return;
   const Extents from = row_major_strides(piece.shape());
   const Extents to = row_major_strides(result.shape());
@@ -191,15 +191,35 @@ void view(const Tensor& x, Size position, Tensor& result) {
   }
 }
 
+void place(const Tensor& x, const Tensor& data, Size position, Tensor& result) {
+  std::memcpy(result.mutable_data(), data.bytes().data(), data.byte_size());
+  if (x.element_count() == 0) return;
+  Blocks blocks = split_into_blocks(position, x.shape());
+  for (Loop& loop : blocks.loops) std::swap(loop.from, loop.to);
+  const StridedCopy copy(blocks.loops, x.dtype());
+  const int width = byte_width(x.dtype());
+  IndexValues starts(blocks.start, blocks.grid);
+  const std::byte* from = x.bytes().data();
+  for (int64_t left = x.element_count() / blocks.elements; left > 0; left -= kChunk) {
+    for (const int64_t start : starts.next(std::min(kChunk, left))) {
+      if (start < -blocks.lowest || start >= data.element_count() - blocks.highest) {
+        throw InputError("{} is placed outside {}", x.type_string(), data.type_string());
+      }
+      copy.run(from, result.mutable_data() + start * width);
+      from += blocks.elements * width;
+    }
+  }
+}
+
 void pad(const Tensor& x, const Extents& low, Scalar value, Tensor& result) {
   fill(value, result);
-  place(x, low, result);
+  copy_to_corner(x, low, result);
 }
 
 void concat(std::span<const Tensor> pieces, int axis, Tensor& result) {
   Extents corner(result.shape().size());
   for (const Tensor& piece : pieces) {
-    place(piece, corner, result);
+    copy_to_corner(piece, corner, result);
     corner[axis] += piece.shape()[axis];
   }
 }

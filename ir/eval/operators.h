@@ -23,6 +23,8 @@ void fill(Scalar value, Tensor& result);
 // The expressions mention nothing but the coordinates of the result's concrete shape.
 void index(Size expression, Tensor& result);
 void view(const Tensor& x, Size position, Tensor& result);
+// Here the coordinates are those of x.
+void place(const Tensor& x, const Tensor& data, Size position, Tensor& result);
 void pad(const Tensor& x, const Extents& low, Scalar value, Tensor& result);
 void concat(std::span<const Tensor> pieces, int axis, Tensor& result);
 

@@ -6,6 +6,7 @@
 #include "core/support/error.h"
 #include "core/support/limits.h"
 #include "ir/index_map.h"
+#include "ir/kernel_description.h"
 #include "ir/text/scanner.h"
 #include "ir/text/text.h"
 
@@ -51,6 +52,8 @@ std::vector<Type> implied_types(const Node& node) {
     types.push_back({info(node.op).compares ? DType::kBool : operand.dtype(), operand.shape()});
   } else if (node.op == Op::kTransfer || node.op == Op::kScan || node.op == Op::kScatter) {
     types.push_back(node.operands.front().type());
+  } else if (node.op == Op::kPlace) {
+    types.push_back(node.operands.back().type());
   }
   return types;
 }
@@ -260,6 +263,9 @@ class Parser {
       case Op::kFill: return attr::Fill{read_scalar(in_.number(), result_type(node).dtype)};
       case Op::kIndex:
       case Op::kView: return attr::IndexMap{bracketed_size(coordinates(result_type(node).shape))};
+      case Op::kPlace:
+        if (node.operands.empty()) in_.fail("an operand");
+        return attr::Place{bracketed_size(coordinates(node.operands[0].shape()))};
       case Op::kPad: return pad(node);
       case Op::kConcat: return attr::Concat{after("axis").small_integer()};
       case Op::kGather:
@@ -370,6 +376,20 @@ class Parser {
     return values;
   }
 
+  KernelDescription description() {
+    const std::string_view name = in_.word("a kind of kernel");
+    const std::optional<KernelKind> kind = parse_kernel_kind(name);
+    if (!kind) throw InputError("'{}' is not a kind of kernel", name);
+    KernelDescription description{*kind};
+    list("(", ")", [&] {
+      const std::string_view word = in_.word("a role");
+      const std::optional<Role> role = parse_role(word);
+      if (!role) throw InputError("'{}' is not a role in a kernel", word);
+      description.parts.push_back({*role, value()});
+    });
+    return description;
+  }
+
   // The last function is the module's main one, so each is read as if it were.
   void function() {
     const std::string name = after("func").name();
@@ -382,7 +402,13 @@ class Parser {
     module_.outputs.clear();
     list("(", ")", [&] { parameter(*function); });
     in_.expect("{");
-    while (!in_.accept("return")) statement(*function);
+    while (!in_.accept("return")) {
+      if (in_.accept("kernel")) {
+        function->describe(description());
+      } else {
+        statement(*function);
+      }
+    }
     function->set_results(results());
     in_.expect("}");
     module_.main = function;

@@ -4,6 +4,7 @@
 
 #include "core/support/error.h"
 #include "core/support/names.h"
+#include "ir/kernel_description.h"
 #include "ir/nesting.h"
 #include "ir/text/scanner.h"
 #include "ir/text/text.h"
@@ -114,6 +115,7 @@ class Printer {
     return optional_string(constant.name) + ' ' + spell_data(constant.tensor);
   }
   std::string suffix(const attr::IndexMap& map) { return " [" + spell(map.expression) + ']'; }
+  std::string suffix(const attr::Place& place) { return " [" + spell(place.position) + ']'; }
   std::string suffix(const attr::Pad& pad) {
     return fmt::format(" low {} with {}", spell_list(pad.low), pad.value.to_string());
   }
@@ -246,6 +248,12 @@ class Printer {
       first_numbers_[node->id] = next_number;
       next_number += static_cast<int>(node->types.size());
       print_node(*node);
+    }
+    if (const KernelDescription* description = function.description()) {
+      const std::string parts = join(description->parts, [&](KernelDescription::Part part) {
+        return fmt::format("{} {}", to_string(part.role), spell(part.value));
+      });
+      text_ += fmt::format("  kernel {}({})\n", to_string(description->kind), parts);
     }
     size_t position = 0;
     text_ += function.results().empty() ? "  return" : "  return ";

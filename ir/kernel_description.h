@@ -1,0 +1,73 @@
+// What fusion decided about a kernel. It belongs to the kernel's body, and the emitters read it and
+// match no pattern themselves. Where each result is stored is in the body too: as a `place` says,
+// or else in a buffer of its own.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace graphc {
+
+enum class KernelKind : uint8_t {
+  kMap,
+  kRows,
+  kMatMul,
+  kAttention,
+  kConvolution,
+  kScatter,
+  kScan,
+  kSort,
+};
+
+// What a value of the body is to the kernel's template.
+enum class Role : uint8_t {
+  kAnchor,  // the last product or reduction, or the scatter, scan or sort; a map has none
+  // A product's.
+  kPanels,       // an operand that is a view of a parameter in panels
+  kEvenColumns,  // views through which the epilogue reads neighbouring sums in pairs
+  kOddColumns,
+  // Attention's.
+  kScores,          // the first product
+  kLogits,          // what the softmax takes
+  kNanRowGuard,     // makes zeros of a row whose probabilities are NaN
+  kMaskedRowGuard,  // makes zeros of a row whose logits are all -inf
+};
+
+std::string_view to_string(KernelKind kind);
+std::string_view to_string(Role role);
+std::optional<KernelKind> parse_kernel_kind(std::string_view name);
+std::optional<Role> parse_role(std::string_view name);
+
+struct KernelDescription {
+  struct Part {
+    Role role;
+    Value value;
+  };
+
+  KernelKind kind = KernelKind::kMap;
+  std::vector<Part> parts;
+
+  // The first value with the role, or none.
+  Value part(Role role) const;
+  bool has(Role role, Value value) const;
+  const Node& anchor() const { return *part(Role::kAnchor).node; }
+  bool is_product() const { return kind == KernelKind::kMatMul || kind == KernelKind::kAttention; }
+
+  // The same, for a copy of the body.
+  KernelDescription moved(const std::function<Value(Value)>& copy_of) const;
+};
+
+// Of a fusion's body.
+const KernelDescription& description_of(const Function& body);
+
+// What a result of a kernel's body computes: the operand of a `place`, or else the result itself.
+Value stored_value(Value result);
+
+// The tensor of which a scatter or a `place` changes some elements, or none.
+Value updated_value(Value result);
+
+}  // namespace graphc
