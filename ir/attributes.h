@@ -17,6 +17,39 @@ namespace graphc {
 class Function;
 using FunctionRef = std::shared_ptr<const Function>;
 
+// How a number is stored. ir/encoding.h has the table.
+enum class Format : uint8_t {
+  kI2,
+  kU2,
+  kI4,
+  kU4,
+  kI8,
+  kU8,
+  kE2M1,
+  kE4M3FN,
+  kE4M3FNUZ,
+  kE5M2,
+  kE5M2FNUZ,
+  kE8M0,
+  kF16,
+  kBF16,
+  kF32,
+};
+
+// A part of one coordinate of a [depth, columns] matrix: it counts in steps of `unit`, up to the
+// next larger unit of its axis. The largest takes the rest, and pads the axis to a multiple of it.
+struct Digit {
+  enum Axis : uint8_t { kDepth, kColumns };
+
+  Axis axis = kDepth;
+  int64_t unit = 1;
+  bool operator==(const Digit&) const = default;
+};
+
+// The digits in the order that they are stored in, outermost first. The matrices of a batch follow
+// one another. With no digits it is row-major order, at any rank.
+using Layout = std::vector<Digit>;
+
 namespace attr {
 
 struct Parameter {
@@ -75,6 +108,25 @@ struct Indexing {
   // Scatter only: kAdd, kMul, kMin or kMax. Without one, any of the colliding updates may win.
   std::optional<Op> combiner;
   bool operator==(const Indexing&) const = default;
+};
+
+// The numbers whose codes the operand holds, cast to the result's type. The operand's shape means
+// nothing, and codes of fewer than 8 bits fill a byte from its lowest bit.
+struct Unpack {
+  Format format = Format::kU8;
+  Layout layout;
+  bool within_64 = false;  // a promise that no number's magnitude is larger
+  bool operator==(const Unpack&) const = default;
+};
+
+// dequantize(levels, scales, zero points) is (level - zero point) * scale, computed in f32. Levels
+// are [..., depth, columns], and the other two have one row for each `block` of the depth.
+struct Dequantize {
+  int64_t block = 1;
+  int zero = 0;  // stands in for the third operand
+  // A matmul by it may round its other operand to 8 bits, with a scale for each block.
+  bool allows_int8 = false;
+  bool operator==(const Dequantize&) const = default;
 };
 
 // kReduce removes the last `axes` axes. kScan is inclusive, along the last axis.
@@ -163,9 +215,9 @@ struct Custom {
 
 using Attributes =
     std::variant<std::monostate, attr::Parameter, attr::Constant, attr::Fill, attr::IndexMap,
-                 attr::Place, attr::Pad, attr::Concat, attr::Indexing, attr::Combine, attr::Conv,
-                 attr::Sort, attr::ReadSize, attr::Require, attr::If, attr::While, attr::For,
-                 attr::Call, attr::Custom>;
+                 attr::Place, attr::Pad, attr::Concat, attr::Indexing, attr::Unpack,
+                 attr::Dequantize, attr::Combine, attr::Conv, attr::Sort, attr::ReadSize,
+                 attr::Require, attr::If, attr::While, attr::For, attr::Call, attr::Custom>;
 
 // Agrees with ==.
 size_t hash(const Attributes& attributes);

@@ -4,6 +4,10 @@
 
 namespace graphc {
 
+inline bool is_byte(DType dtype) {
+  return dtype == DType::kI8 || dtype == DType::kU8;
+}
+
 // Whether `to` holds every value of `from`.
 inline bool is_lossless_cast(DType from, DType to) {
   if (from == to || from == DType::kBool) return true;

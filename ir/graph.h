@@ -109,6 +109,7 @@ struct SourceNode {
   std::string op;
   int region = -1;  // the outermost marked region that holds it
   bool on_host = false;
+  std::string in_floats;  // why this product of quantized operands is not one of integers
 };
 
 // One call of an ONNX function or of an FX invoke_subgraph, inlined at import.

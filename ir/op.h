@@ -66,14 +66,20 @@ enum class Op : uint8_t {
   kSelect,   // (bool condition, if true, if false)
   kCast,     // as Scalar::cast
   kBitcast,  // between types of one width, bool aside
+  // (f32 steps, zero point): round(steps) + zero point, kept within the zero point's type, which is
+  // an integer of 8 or 16 bits. NaN gives the lowest level.
+  kQuantize,
 
   kView,
   kPad,
   kConcat,
   kGather,
 
+  kUnpack,
+  kDequantize,
+
   kReduce,
-  kMatMul,  // [..., M, K] by [..., K, N], same leading sizes; the result's type may be wider
+  kMatMul,  // [..., M, K] by [..., K, N], same leading sizes; see Builder::matmul for the types
   kConv,
   kPlace,
   kScatter,
@@ -96,6 +102,7 @@ enum class OpKind : uint8_t {
   kLeaf,         // has no operands and belongs to no device
   kElementwise,  // element i of the result comes from element i of each operand
   kMovement,     // each element of the result is some element of an operand, or padding
+  kDecoding,     // makes numbers of stored codes, wherever they are read
   kReduction,
   kContraction,
   kStore,       // ends the kernel that computes its first operand

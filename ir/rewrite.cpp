@@ -56,6 +56,7 @@ Value Rewriter::remake(const Node& old, const std::vector<Value>& operands) {
   }
   if (old.op == Op::kCast) return builder_.cast(operands[0], old.type().dtype);
   if (old.op == Op::kBitcast) return builder_.bitcast(operands[0], old.type().dtype);
+  if (old.op == Op::kQuantize) return builder_.quantize(operands[0], operands[1]);
   if (old.op == Op::kSelect) return builder_.select(operands[0], operands[1], operands[2]);
   if (old.kind() == OpKind::kElementwise) {
     return operands.size() == 1 ? builder_.unary(old.op, operands[0])

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "core/support/error.h"
+#include "ir/casts.h"
+#include "ir/encoding.h"
 
 namespace graphc {
 namespace {
@@ -53,6 +55,9 @@ void check_elementwise(const Node& node) {
     expect(operand.shape() == node.type().shape, "every operand must have the result's shape");
     if (node.op == Op::kSelect && i == 0) {
       expect(operand.dtype() == DType::kBool, "the condition must be bool");
+    } else if (node.op == Op::kQuantize && i == 0) {
+      expect(operand.dtype() == DType::kF32 && byte_width(computed) <= 2,
+             "f32 steps become levels of 8 or 16 bits");
     } else {
       expect(operand.dtype() == computed, "the operands must have one element type");
     }
@@ -123,6 +128,29 @@ void check_indexing(const Node& node) {
   if (indexing.combiner) expect_combiner(*indexing.combiner);
 }
 
+void check_unpack(const Node& node) {
+  const auto& unpack = attribute<attr::Unpack>(node);
+  const Value codes = node.operands[0];
+  expect(codes.dtype() == info(unpack.format).codes, "the operand must have the format's type");
+  expect(unpack.layout.empty() || (node.type().rank() >= 2 && is_valid(unpack.layout)),
+         "a layout must give each element of a matrix one place");
+  const Size count = product(padded_shape(node.type().shape, unpack.layout));
+  expect(!provably_less(codes.type().bytes() * 8, count * bits_of(unpack.format)),
+         "the operand must hold a code for each element");
+}
+
+void check_dequantize(const Node& node) {
+  const int64_t block = attribute<attr::Dequantize>(node).block;
+  expect(node.operands.size() == 2 || node.operands.size() == 3, "it takes 2 or 3 operands");
+  Shape shape = node.type().shape;
+  expect(shape.size() >= 2 && node.operands[0].shape() == shape && is_float(node.type().dtype),
+         "the result must be floats, in the shape of a matrix of levels");
+  expect(block > 0, "a block must not be empty");
+  shape[shape.size() - 2] = ceil_div(shape[shape.size() - 2], block);
+  expect(node.operands[1].shape() == shape && node.operands.back().shape() == shape,
+         "scales and zero points must have one row for each block");
+}
+
 void check_combine(const Node& node) {
   const auto& combine = attribute<attr::Combine>(node);
   const Value x = node.operands[0];
@@ -143,7 +171,8 @@ void check_product(const Node& node) {
   const Value a = node.operands[0];
   const Value b = node.operands[1];
   const Type& result = node.type();
-  expect(a.dtype() == b.dtype() && a.dtype() != DType::kBool,
+  const bool are_levels = is_byte(a.dtype()) && is_byte(b.dtype()) && result.dtype == DType::kI32;
+  expect(are_levels || (a.dtype() == b.dtype() && a.dtype() != DType::kBool),
          "the operands must have one number type");
   const bool wider = is_float(result.dtype) == is_float(a.dtype()) &&
                      byte_width(result.dtype) > byte_width(a.dtype());
@@ -288,6 +317,8 @@ void check_types(const Node& node) {
     case Op::kConcat: return check_concat(node);
     case Op::kGather:
     case Op::kScatter: return check_indexing(node);
+    case Op::kUnpack: return check_unpack(node);
+    case Op::kDequantize: return check_dequantize(node);
     case Op::kReduce:
     case Op::kScan: return check_combine(node);
     case Op::kMatMul: return check_matmul(node);

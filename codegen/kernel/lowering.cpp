@@ -166,6 +166,8 @@ VariableId Lowering::lower_node(const Request& request) {
                  {"", DType::kI64, level_of(expression), false, false, IndexValue{expression}});
     }
     case Op::kView: return lower({node.operands[0].node, mapped(), request.guard});
+    case Op::kUnpack: return lower_unpack(request);
+    case Op::kDequantize: return lower_dequantize(request);
     case Op::kPad: return lower_pad(request);
     case Op::kConcat: return lower_concat(request);
     case Op::kGather: {

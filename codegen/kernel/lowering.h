@@ -96,12 +96,16 @@ class Lowering {
   VariableId lower_node(const Request& request);
   VariableId lower_load(const Request& request);
   VariableId lower_elementwise(const Request& request);
+  VariableId lower_unpack(const Request& request);
+  VariableId lower_dequantize(const Request& request);
   VariableId lower_pad(const Request& request);
   VariableId lower_concat(const Request& request);
   // The coordinate within a piece that starts at 0, and the guard for being inside it.
   std::optional<Address> restrict_to(Size shifted, Size extent, VariableId guard);
 
   VariableId add(std::string_view stem, Variable variable);
+  VariableId compute(DType dtype, Compute compute);
+  VariableId converted(VariableId value, DType dtype);
   VariableId literal(Scalar value);
   VariableId choose(VariableId condition, VariableId if_true, VariableId if_false);
   Size symbol_for(VariableId index, Size extent);

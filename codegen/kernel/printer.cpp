@@ -2,6 +2,7 @@
 
 #include "core/support/error.h"
 #include "core/support/join.h"
+#include "ir/encoding.h"
 
 namespace graphc::kernel {
 namespace {
@@ -82,6 +83,13 @@ std::string Printer::compute(const Variable& variable, const Compute& compute) {
   if (compute.op == Op::kCast) return read(ids[0], variable.dtype);
   if (compute.op == Op::kBitcast) {
     return fmt::format("op::bitcast<{}>({})", type_name(variable.dtype), read(ids[0], first));
+  }
+  if (compute.op == Op::kUnpack) {
+    return fmt::format("op::from_{}({})", to_string(compute.format), read(ids[0], first));
+  }
+  if (compute.op == Op::kQuantize) {
+    return fmt::format("op::quantize<{}>({}, {})", type_name(variable.dtype),
+                       read(ids[0], DType::kF32), read(ids[1], variable.dtype));
   }
   if (compute.op == Op::kSelect) {
     const Variable& condition = program_.variables[ids[0]];

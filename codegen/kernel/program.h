@@ -12,7 +12,7 @@
 
 #include "core/size/size.h"
 #include "core/tensor/scalar.h"
-#include "ir/op.h"
+#include "ir/attributes.h"
 
 namespace graphc::kernel {
 
@@ -39,6 +39,7 @@ struct Load {
 struct Compute {
   Op op = Op::kAdd;
   std::vector<VariableId> operands;
+  Format format = Format::kF32;  // of kUnpack, which gives the value of one small float's code
 };
 
 // An index expression as an i64 value.

@@ -4,6 +4,7 @@
 
 #include "core/support/error.h"
 #include "ir/builder/state.h"
+#include "ir/casts.h"
 
 namespace graphc {
 namespace {
@@ -21,6 +22,12 @@ void require_same_dtype(std::string_view what, Value a, Value b) {
   if (a.dtype() != b.dtype()) {
     throw InputError("{} needs one element type, but got {} and {}", what, a.type().to_string(),
                      b.type().to_string());
+  }
+}
+
+void require_factors(std::string_view what, Value a, Value b, std::optional<DType> result) {
+  if (!is_byte(a.dtype()) || !is_byte(b.dtype()) || result != DType::kI32) {
+    require_same_dtype(what, a, b);
   }
 }
 
@@ -106,6 +113,10 @@ Value Builder::bitcast(Value x, DType dtype) {
   return elementwise(Op::kBitcast, {x}, dtype);
 }
 
+Value Builder::quantize(Value steps, Value zero_point) {
+  return elementwise(Op::kQuantize, {cast(steps, DType::kF32), zero_point}, zero_point.dtype());
+}
+
 Value Builder::reduce(Op combiner, Value x, std::vector<int> axes, bool keep_axes) {
   require_domain(combiner, info(combiner).domain, x);
   for (int& axis : axes) axis = normalize_axis(axis, x.rank());
@@ -146,7 +157,7 @@ Value Builder::argsort(Value x, int axis, bool descending) {
 }
 
 Value Builder::matmul(Value a, Value b, std::optional<DType> result) {
-  require_same_dtype("matmul", a, b);
+  require_factors("matmul", a, b, result);
   require_domain(Op::kMatMul, Domain::kNumber, a);
   if (a.rank() == 0 || b.rank() == 0) throw InputError("matmul does not accept scalars");
   if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b, result), b.rank() == 1 ? -1 : -2);
@@ -176,7 +187,7 @@ Value Builder::matmul(Value a, Value b, std::optional<DType> result) {
 
 Value Builder::conv(Value x, Value weight, attr::Conv attributes,
                     const std::vector<Size>& high_pads, std::optional<DType> result) {
-  require_same_dtype("convolution", x, weight);
+  require_factors("convolution", x, weight, result);
   require_domain(Op::kConv, Domain::kNumber, x);
   const size_t axes = attributes.strides.size();
   if (x.shape().size() != axes + 2 || weight.rank() != x.rank() || high_pads.size() != axes ||

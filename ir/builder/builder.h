@@ -67,6 +67,7 @@ class Builder {
   Value select(Value condition, const Operand& if_true, const Operand& if_false);
   Value cast(Value x, DType dtype);
   Value bitcast(Value x, DType dtype);
+  Value quantize(Value steps, Value zero_point);
   Value add(const Operand& a, const Operand& b) { return binary(Op::kAdd, a, b); }
   Value sub(const Operand& a, const Operand& b) { return binary(Op::kSub, a, b); }
   Value mul(const Operand& a, const Operand& b) { return binary(Op::kMul, a, b); }
@@ -111,7 +112,8 @@ class Builder {
   Value reduce(Op combiner, Value x, std::vector<int> axes, bool keep_axes = false);
   Value scan(Op combiner, Value x, int axis);
   Value argsort(Value x, int axis, bool descending);
-  // NumPy's matmul. The result has the operands' type, unless a wider one is given.
+  // NumPy's matmul. The result has the operands' type, unless a wider one is given. If
+  // that is i32, one operand may be i8 and the other u8.
   Value matmul(Value a, Value b, std::optional<DType> result = std::nullopt);
   // Channels last, as attr::Conv describes. Pads may be negative.
   Value conv(Value x, Value weight, attr::Conv attributes, const std::vector<Size>& high_pads,

@@ -79,6 +79,9 @@ void compute(const Node& node, std::span<const Tensor> operands, const SizeBindi
     case Op::kConcat: return eval::concat(operands, node.get<attr::Concat>().axis, result);
     case Op::kGather: return eval::gather(operands, node.get<attr::Indexing>(), result);
     case Op::kScatter: return eval::scatter(operands, node.get<attr::Indexing>(), result);
+    case Op::kUnpack: return eval::unpack(operands[0], node.get<attr::Unpack>(), result);
+    case Op::kDequantize: return eval::dequantize(operands, node.get<attr::Dequantize>(), result);
+    case Op::kQuantize: return eval::quantize(operands[0], operands[1], result);
     case Op::kReduce: return eval::reduce(operands[0], node.get<attr::Combine>().combiner, result);
     case Op::kScan: return eval::scan(operands[0], node.get<attr::Combine>().combiner, result);
     case Op::kSort: return eval::sort(operands[0], node.get<attr::Sort>().descending, result);

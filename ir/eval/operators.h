@@ -31,6 +31,11 @@ void concat(std::span<const Tensor> pieces, int axis, Tensor& result);
 void gather(std::span<const Tensor> operands, const attr::Indexing& indexing, Tensor& result);
 void scatter(std::span<const Tensor> operands, const attr::Indexing& indexing, Tensor& result);
 
+void unpack(const Tensor& stored, const attr::Unpack& attributes, Tensor& result);
+void dequantize(std::span<const Tensor> operands, const attr::Dequantize& attributes,
+                Tensor& result);
+void quantize(const Tensor& steps, const Tensor& zero_points, Tensor& result);
+
 void reduce(const Tensor& x, Op combiner, Tensor& result);
 void scan(const Tensor& x, Op combiner, Tensor& result);
 void sort(const Tensor& x, bool descending, Tensor& result);

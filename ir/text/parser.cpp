@@ -5,6 +5,7 @@
 
 #include "core/support/error.h"
 #include "core/support/limits.h"
+#include "ir/encoding.h"
 #include "ir/index_map.h"
 #include "ir/kernel_description.h"
 #include "ir/text/scanner.h"
@@ -234,6 +235,21 @@ class Parser {
     return indexing;
   }
 
+  attr::Unpack unpack() {
+    const auto format = parse_format(after("as").word("a format"));
+    if (!format) in_.fail("a format");
+    Layout layout;
+    if (in_.accept("in")) {
+      list("[", "]", [&] {
+        const std::string_view digit = in_.word("a digit");
+        if (digit[0] != 'k' && digit[0] != 'n') in_.fail("a digit, such as k1 or n16");
+        const int64_t unit = TextScanner(digit.substr(1)).integer();
+        layout.push_back(digit[0] == 'k' ? depth_digit(unit) : column_digit(unit));
+      });
+    }
+    return {*format, std::move(layout), in_.accept("within_64")};
+  }
+
   attr::Conv conv(const Node& node) {
     const int spatial = std::max(result_type(node).rank() - 2, 0);
     const std::vector<int64_t> ones(spatial, 1);
@@ -270,6 +286,11 @@ class Parser {
       case Op::kConcat: return attr::Concat{after("axis").small_integer()};
       case Op::kGather:
       case Op::kScatter: return indexing();
+      case Op::kUnpack: return unpack();
+      case Op::kDequantize:
+        return attr::Dequantize{after("block").integer(),
+                                in_.accept("zero") ? in_.small_integer() : 0,
+                                in_.accept("allows_int8")};
       case Op::kReduce:
       case Op::kScan:
         in_.expect("by");

@@ -4,6 +4,7 @@
 
 #include "core/support/error.h"
 #include "core/support/names.h"
+#include "ir/encoding.h"
 #include "ir/kernel_description.h"
 #include "ir/nesting.h"
 #include "ir/text/scanner.h"
@@ -104,6 +105,16 @@ class Printer {
   static std::string suffix(const attr::Parameter&) { return ""; }
   static std::string suffix(const attr::Fill& fill) { return ' ' + fill.value.to_string(); }
   static std::string suffix(const attr::Sort& sort) { return sort.descending ? " descending" : ""; }
+  static std::string suffix(const attr::Unpack& unpack) {
+    return fmt::format(" as {}{}{}", to_string(unpack.format),
+                       unpack.layout.empty() ? "" : " in " + to_string(unpack.layout),
+                       unpack.within_64 ? " within_64" : "");
+  }
+  static std::string suffix(const attr::Dequantize& dequantize) {
+    return fmt::format(" block {}{}{}", dequantize.block,
+                       dequantize.zero == 0 ? "" : fmt::format(" zero {}", dequantize.zero),
+                       dequantize.allows_int8 ? " allows_int8" : "");
+  }
   static std::string suffix(const attr::Concat& concat) {
     return fmt::format(" axis {}", concat.axis);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/casts.h"
 #include "ir/index_map.h"
 #include "ir/ops/quantization.h"
 #include "passes/analysis/views.h"
@@ -13,10 +14,6 @@ namespace {
 // Dequantizing and unpacking each take a few operators, and the calls here nest no deeper.
 constexpr int kLongestChain = 8;
 constexpr int64_t kLevelsInVector = 16;
-
-bool is_byte(DType dtype) {
-  return dtype == DType::kI8 || dtype == DType::kU8;
-}
 
 bool is_made_of_constants(Value value, int depth = kLongestChain) {
   if (depth == 0 || !constant_sizes(value.shape())) return false;

@@ -235,6 +235,49 @@ GRAPHC_INLINE float byte_to_float(T x) {
 #endif
 }
 
+// round(steps) + zero, kept within T. NaN gives the lowest level.
+template <typename T>
+GRAPHC_INLINE T quantize(float steps, T zero) {
+  constexpr int kLevels = 1 << (8 * sizeof(T));
+  constexpr float kHasUnitLastPlace = 12582912.0f;  // so adding it rounds
+  const float low = float((kIsSigned<T> ? -kLevels / 2 : 0) - zero);
+  const float high = low + float(kLevels - 1);
+  steps = steps > low ? steps : low;
+  steps = steps < high ? steps : high;
+  return T(bitcast<int>(steps + kHasUnitLastPlace) + zero);
+}
+
+// A code with these fields, as if all were finite. No subnormal float comes up: those are slow.
+template <int kExponentBits, int kMantissaBits, int kBias>
+GRAPHC_INLINE float small_float(int code) {
+  constexpr int kSign = kExponentBits + kMantissaBits;
+  const int fields = code & ((1 << kSign) - 1);
+  const float normal = bitcast<float>((fields << (23 - kMantissaBits)) + ((127 - kBias) << 23));
+  const float least_normal = bitcast<float>((128 - kBias) << 23);
+  const float magnitude = normal < least_normal ? 2 * normal - least_normal : normal;
+  return bitcast<float>(bitcast<u32>(magnitude) | (u32(code >> kSign) << 31));
+}
+
+GRAPHC_INLINE float from_e2m1(int code) {
+  return small_float<2, 1, 1>(code);
+}
+GRAPHC_INLINE float from_e4m3fn(int code) {
+  return (code & 0x7f) == 0x7f ? nan() : small_float<4, 3, 7>(code);
+}
+GRAPHC_INLINE float from_e4m3fnuz(int code) {
+  return code == 0x80 ? nan() : small_float<4, 3, 8>(code);
+}
+GRAPHC_INLINE float from_e5m2(int code) {
+  const u32 all_ones = (code & 0x7c) == 0x7c ? 0x7f800000 : 0;
+  return bitcast<float>(bitcast<u32>(small_float<5, 2, 15>(code)) | all_ones);
+}
+GRAPHC_INLINE float from_e5m2fnuz(int code) {
+  return code == 0x80 ? nan() : small_float<5, 2, 16>(code);
+}
+GRAPHC_INLINE float from_e8m0(int code) {
+  return bitcast<float>((code << 23) | (code == 0 || code == 255 ? 1 << 22 : 0));
+}
+
 // Truncates, saturates at 64 bits, and then wraps. NaN gives 0.
 template <typename To, typename Float>
 GRAPHC_INLINE To to_integer(Float x) {
