@@ -22,6 +22,8 @@ struct ImportOptions {
   // Keeps unknown operators as custom nodes on the host, for `inspect`. Otherwise they are
   // refused, all at once, with counts.
   bool allow_unknown = false;
+  // --carry is given, so an operator that keeps a cache may leave alone what no row counts.
+  bool carries = false;
 };
 
 Module import_models(const ImportOptions& options);
