@@ -1,5 +1,7 @@
 #include "ir/import/module_context.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "core/support/error.h"
@@ -371,14 +373,15 @@ void ModuleContext::check_supported(const std::vector<std::string>& unknown_ops)
     if (!has_plugin(op)) ++counts[op];
   }
   if (counts.empty()) return;
-  std::string list;
+  std::vector<std::string> list;
+  list.reserve(counts.size());
   for (const auto& [op, count] : counts) {
-    list += fmt::format("\n  {} ({} {})", op, count, count == 1 ? "node" : "nodes");
+    list.push_back(fmt::format("{} ({} {})", op, count, count == 1 ? "node" : "nodes"));
   }
   throw InputError(
-      "unsupported {}:{}\nExport the model without {}, or provide {} with --plugin. `graphc "
-      "inspect` still shows the plan.",
-      counts.size() == 1 ? "operator" : "operators", list, counts.size() == 1 ? "it" : "them",
+      "unsupported {0}: {1}; export the model without {2}, or provide {2} with --plugin. `graphc "
+      "inspect` still shows the plan",
+      counts.size() == 1 ? "operator" : "operators", fmt::join(list, ", "),
       counts.size() == 1 ? "it" : "them");
 }
 

@@ -22,7 +22,7 @@ DType default_type(const Object& number) {
 }  // namespace
 
 Object only_for_training() {
-  return Unusable{"only a backward pass needs this value; trace the model under torch.no_grad()"};
+  return Unusable{"only a backward pass needs this value", "trace the model under torch.no_grad()"};
 }
 
 void refuse_training_if(bool is_training) {

@@ -47,7 +47,7 @@ class ProgramImporter {
  private:
   Value value_of(const Object& result) {
     if (const auto* tensor = result.get<TensorId>()) return memory_.read(*tensor);
-    if (const auto* unusable = result.get<Unusable>()) throw InputError("{}", unusable->reason);
+    if (const auto* unusable = result.get<Unusable>()) throw unusable->refusal();
     if (result.is<Complex>())
       throw InputError("an output is complex; return torch.view_as_real of it");
     return number_as_tensor(b_, result);

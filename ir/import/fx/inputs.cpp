@@ -109,7 +109,7 @@ class InputDeclarer {
   void check_weight(const ProgramInput& input, const Record& record, const Tensor& tensor) {
     if (record.kind != Kind::kTensor) return;
     if (const auto* unusable = record.dtype.get<Unusable>()) {
-      throw InputError("{}", unusable->reason);
+      throw unusable->refusal();
     }
     const DType dtype = *record.dtype.get<DType>();
     const auto mismatch = [&] {

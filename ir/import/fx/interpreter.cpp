@@ -149,6 +149,7 @@ Object Interpreter::run_nodes(const Graph& graph, Frame& frame) {
       }
     } catch (Error& error) {
       if (!std::exchange(error_is_located_, true)) {
+        error.blame(frame.setting.prefix + node.name);
         error.add_context(
             fmt::format("node '{}{}' ({})", frame.setting.prefix, node.name, node.target));
         if (node.line > 0) error.add_context(fmt::format("line {}", node.line));
@@ -166,12 +167,18 @@ Object Interpreter::resolve(const Object& object, const Frame& frame, int64_t& i
     const auto found = scope.find(name->text);
     if (found == scope.end()) throw InputError("'{}' is not defined", name->text);
     if (const auto* unusable = found->second.get<Unusable>()) {
-      throw InputError("'{}': {}", name->text, unusable->reason);
+      try {
+        throw unusable->refusal();
+      } catch (Error& error) {
+        error.blame(frame.setting.prefix + name->text);  // the node that was to give the value
+        error.add_context(fmt::format("'{}'", name->text));
+        throw;
+      }
     }
     limits::kListItems.check(items += count_items(found->second));
     return found->second;
   }
-  if (const auto* unusable = object.get<Unusable>()) throw InputError("{}", unusable->reason);
+  if (const auto* unusable = object.get<Unusable>()) throw unusable->refusal();
   if (!object.is<List>()) return object;
   List list;
   for (const Object& item : *object.get<List>()) list.push_back(resolve(item, frame, items));

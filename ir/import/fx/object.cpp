@@ -29,6 +29,10 @@ Object& Object::operator=(const Object& other) = default;
 Object& Object::operator=(Object&& other) noexcept = default;
 Object::~Object() = default;
 
+InputError Unusable::refusal() const {
+  return way_out.empty() ? InputError("{}", reason) : InputError("{}; {}", reason, way_out);
+}
+
 std::optional<Size> Object::integer() const {
   if (const auto* size = get<Size>()) return *size;
   if (const auto* condition = get<Condition>()) return condition->value;

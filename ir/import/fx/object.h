@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/support/error.h"
 #include "ir/graph.h"
 
 namespace graphc::fx {
@@ -53,6 +54,9 @@ struct ComplexType {
 // Something that graphc cannot represent. It is an error only if a node uses it.
 struct Unusable {
   std::string reason;
+  std::string way_out;
+
+  InputError refusal() const;
 };
 
 class Object;

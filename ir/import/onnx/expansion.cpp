@@ -41,6 +41,7 @@ void check_expansion(const Model& model) {
   try {
     Measurer(model).count_nodes(model.graph, 0, &culprit);
   } catch (Error& error) {
+    error.blame(culprit->name);
     error.add_context(culprit->label());
     throw;
   }

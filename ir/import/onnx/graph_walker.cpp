@@ -115,6 +115,7 @@ Items GraphWalker::run(const Graph& graph, const Items& arguments, Value turn, i
         scope.items[node.outputs[i]] = std::move(results[i]);
       }
     } catch (Error& error) {
+      error.blame(node.name);
       error.add_context(node.label());
       throw;
     }

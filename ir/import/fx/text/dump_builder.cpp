@@ -86,9 +86,8 @@ Program DumpBuilder::finish() {
     if (const auto graph = graphs_.find(use.path); graph != graphs_.end() && !use.path.empty()) {
       attribute = graph->second.get();
     } else if (node.target == kCallModule) {
-      attribute = Unusable{fmt::format(
-          "the dump lacks the code of module '{}'; dump the graph of torch.export.export",
-          use.path)};
+      attribute = Unusable{fmt::format("the dump lacks the code of module '{}'", use.path),
+                           "dump the graph of torch.export.export"};
     } else {
       ProgramInput input{.record = node.results.front(),
                          .role = ProgramInput::Role::kWeight,
