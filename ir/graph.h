@@ -122,10 +122,13 @@ struct Input {
   std::optional<Tensor> default_value;
 };
 
+struct Carried;  // see ir/carried.h
+
 // A tensor that keeps its value from one run to the next.
 struct State {
   std::string name;
   Tensor initial;
+  std::shared_ptr<const Carried> carried;  // if --carry made it, in place of `initial`
 };
 
 // `main` takes the inputs and then the states, and returns the outputs and then the new states.
