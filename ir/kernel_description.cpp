@@ -16,10 +16,12 @@ constexpr auto kRoleNames = std::to_array<std::string_view>({
     "panels",
     "even_columns",
     "odd_columns",
+    "chosen_rows",
     "scores",
     "logits",
     "nan_row_guard",
     "masked_row_guard",
+    "sink",
 });
 
 template <typename Enum>

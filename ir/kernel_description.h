@@ -30,11 +30,13 @@ enum class Role : uint8_t {
   kPanels,       // an operand that is a view of a parameter in panels
   kEvenColumns,  // views through which the epilogue reads neighbouring sums in pairs
   kOddColumns,
+  kChosenRows,  // a gather that keeps one batch's product for each row; no other is computed
   // Attention's.
   kScores,          // the first product
   kLogits,          // what the softmax takes
   kNanRowGuard,     // makes zeros of a row whose probabilities are NaN
   kMaskedRowGuard,  // makes zeros of a row whose logits are all -inf
+  kSink,            // for each row, the logit of one more key whose value is zero
 };
 
 std::string_view to_string(KernelKind kind);

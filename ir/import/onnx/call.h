@@ -57,6 +57,8 @@ class Walker {
   virtual ops::RandomKey random_key(std::optional<double> seed) = 0;
   // How many unseeded keys were given out. Setting it back replays the same draws.
   virtual uint64_t& random_draws() = 0;
+  // Whether the user has asked for caches to stay in the session.
+  virtual bool carries_caches() const = 0;
 };
 
 // An attribute under the name that its node gives it, with any reference followed.

@@ -28,6 +28,7 @@ class GraphWalker : public Walker {
   Item constant(const StoredTensor& tensor, std::string_view name) override;
   ops::RandomKey random_key(std::optional<double> seed) override;
   uint64_t& random_draws() override { return random_draws_; }
+  bool carries_caches() const override { return context_.options().carries; }
 
  private:
   // How far the walk has gone into subgraphs and calls.

@@ -48,6 +48,7 @@ Operators generator_operators();
 Operators indexing_operators();
 Operators linear_operators();
 Operators microsoft_attention_operators();
+Operators microsoft_expert_operators();
 Operators microsoft_fused_operators();
 Operators microsoft_grouped_attention_operators();
 Operators microsoft_quantized_operators();
