@@ -1,11 +1,12 @@
 #include "codegen/cuda/emit_cuda.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <bit>
 
 #include "codegen/cuda/product_kernel.h"
 #include "core/support/error.h"
-#include "core/support/join.h"
 
 namespace graphc {
 namespace {
@@ -43,18 +44,19 @@ class CudaEmitter {
   }
 
   kernel::Emitted run(const std::vector<std::string>& source_nodes) {
-    const Node* anchor = kernel::anchor_of(body_);
-    const Op op = anchor == nullptr ? Op::kView : anchor->op;
-    if (op != Op::kMatMul && !options_.forced.empty()) {
+    const KernelDescription& description = description_of(body_);
+    if (!description.is_product() && !options_.forced.empty()) {
       throw InputError("there is no schedule '{}'", options_.forced[0].name);
     }
-    switch (op) {
-      case Op::kMatMul: emit_product(*anchor); break;
-      case Op::kReduce: emit_rows(); break;
-      case Op::kScatter: emit_scatter(*anchor); break;
-      case Op::kScan: emit_scan(*anchor); break;
-      case Op::kSort: emit_sort(*anchor); break;
-      default: emit_map();
+    switch (description.kind) {
+      case KernelKind::kMap: emit_map(); break;
+      case KernelKind::kRows: emit_rows(); break;
+      case KernelKind::kMatMul:
+      case KernelKind::kAttention: emit_product(); break;
+      case KernelKind::kScatter: emit_scatter(description.anchor()); break;
+      case KernelKind::kScan: emit_scan(); break;
+      case KernelKind::kSort: emit_sort(description.anchor()); break;
+      case KernelKind::kConvolution: throw InternalError("a convolution was not legalized");
     }
     if (entries_.empty()) entries_.push_back({variant_, out_});
     signature_.describe(emitted_.kernel);
@@ -78,12 +80,15 @@ class CudaEmitter {
 
   // Four lanes of f32, or eight if every tensor of the result's size is narrower.
   int most_lanes() const {
-    const Type& result = body_.results()[0].type();
-    int widest = byte_width(result.dtype);
-    for (const Value parameter : body_.parameters()) {
-      if (typical_value(parameter.type().element_count()) >=
-          typical_value(result.element_count())) {
-        widest = std::max(widest, byte_width(parameter.dtype()));
+    int64_t count = 0;
+    for (const Value result : body_.results()) {
+      count = std::max(count, typical_value(stored_value(result).type().element_count()));
+    }
+    int widest = 1;
+    for (const std::vector<Value>* tensors : {&body_.results(), &body_.parameters()}) {
+      for (const Value tensor : *tensors) {
+        if (typical_value(tensor.type().element_count()) < count) continue;
+        widest = std::max(widest, byte_width(tensor.dtype()));
       }
     }
     return std::clamp(kVectorBytes / widest, 2, 8);
@@ -116,7 +121,7 @@ class CudaEmitter {
     const kernel::MapForm form = kernel::lower_map(body_, {most_lanes()}, kernel::kAllAxes);
     variant_.schedule = fmt::format("elementwise, {} a thread", form.program.lanes);
     distribute("item", form.sweep.vectors(), 1, kMapThreads);
-    Printer(form.program, signature_, out_).print_into_output(form.block, form.output_offset);
+    Printer(form.program, signature_, out_).print_with_stores(form.block);
   }
 
   void emit_scatter(const Node& scatter) {
@@ -128,7 +133,7 @@ class CudaEmitter {
     if (form.address.guard != kernel::kNone) {
       out_.line("if (!{}) return;", printer.read(form.address.guard, DType::kBool));
     }
-    const DType dtype = signature_.output_dtype();
+    const DType dtype = signature_.output_dtype(0);
     const std::string target = fmt::format("out[{}]", signature_.index(form.address.position));
     const std::string value = printer.read(form.updates.block.result, dtype);
     if (!form.combiner) {
@@ -183,16 +188,16 @@ class CudaEmitter {
                 threads, printer.combiner_of(pass));
     }
     out_.blank();
-    printer.print(form.output.outer);
-    if (!form.writes_whole_rows) {
-      if (alone) return printer.print_into_output(form.output, form.output_offset);
-      out_.line("{}out[row] = {};", threads > 1 ? "if (member == 0) " : "",
-                printer.read(form.output.result, signature_.output_dtype()));
-      return;
+    if (form.each_element) {
+      printer.print(form.each_element->outer);
+      open_row_loop(form.columns, threads, steps);
+      printer.print_with_stores(*form.each_element);
+      out_.close();
     }
-    open_row_loop(form.columns, threads, steps);
-    printer.print_into_output(form.output, form.output_offset);
-    out_.close();
+    if (!form.each_row) return;
+    printer.print(form.each_row->outer);
+    if (form.side_by_side) return printer.print_with_stores(*form.each_row);
+    printer.print_row_stores(form, threads > 1 ? "if (member == 0) " : "");
   }
 
   void print_long_sum(const kernel::RowForm& form, const kernel::RowPass& pass, int threads,
@@ -238,8 +243,8 @@ class CudaEmitter {
     }
   }
 
-  void emit_scan(const Node& scan) {
-    const kernel::RowForm form = kernel::lower_scan(scan);
+  void emit_scan() {
+    const kernel::RowForm form = kernel::lower_scan(body_);
     const kernel::RowPass& pass = form.passes[0];
     const kernel::Variable& total = form.program.variables[pass.total];
     variant_.schedule = "scan, a warp for each row";
@@ -263,8 +268,7 @@ class CudaEmitter {
       out_.line("{} += banked;", total.name);
       out_.line("op::bank(carry, banked);");
     }
-    out_.line("if (column < {}) out[{}] = {};", width, signature_.index(form.output_offset),
-              printer.read(pass.total, signature_.output_dtype()));
+    out_.line("if (column < {}) {}", width, printer.store(form.each_element->stores[0]));
     out_.close();
   }
 
@@ -280,8 +284,8 @@ class CudaEmitter {
     out_.line("{}", kernel::sort_row_call(sort, signature_));
   }
 
-  void emit_product(const Node& matmul) {
-    const auto calls = ProductKernel(body_, matmul, options_).print(signature_, preamble_);
+  void emit_product() {
+    const auto calls = ProductKernel(body_, options_).print(signature_, preamble_);
     entries_ = entries_for(calls.portable);
     hopper_entries_ = entries_for(calls.hopper);
   }
@@ -322,7 +326,7 @@ class CudaEmitter {
                 parameter.comment.empty() ? "" : "  // " + parameter.comment);
     }
     if (const auto sizes = signature_.unsigned_sizes(); !sizes.empty()) {
-      file.line("  assume_nonnegative({});", join(sizes));
+      file.line("  assume_nonnegative({});", fmt::join(sizes, ", "));
     }
     for (const std::string& line : signature_.offset_definitions()) file.line("  {}", line);
     file.append(entry.code);
@@ -412,10 +416,9 @@ double least_gain_for(const std::vector<const Function*>& bodies, const CudaOpti
   constexpr size_t kMostFurtherVariants = 12;
   std::vector<double> gains;
   for (const Function* body : bodies) {
-    const Node* anchor = kernel::anchor_of(*body);
-    if (anchor == nullptr || anchor->op != Op::kMatMul || constant_sizes(anchor->type().shape))
-      continue;
-    for (const double gain : ProductKernel(*body, *anchor, options).variant_gains()) {
+    const KernelDescription& description = description_of(*body);
+    if (!description.is_product() || constant_sizes(description.anchor().type().shape)) continue;
+    for (const double gain : ProductKernel(*body, options).variant_gains()) {
       gains.push_back(gain);
     }
   }
@@ -426,10 +429,9 @@ double least_gain_for(const std::vector<const Function*>& bodies, const CudaOpti
 
 std::vector<std::string> candidate_schedules(const Function& body, const CudaOptions& options,
                                              const SizeBindings& sizes, bool on_hopper) {
-  const Node* anchor = kernel::anchor_of(body);
   std::vector<std::string> names;
-  if (anchor == nullptr || anchor->op != Op::kMatMul) return names;
-  for (Schedule& schedule : ProductKernel(body, *anchor, options).candidates(sizes, on_hopper)) {
+  if (!description_of(body).is_product()) return names;
+  for (Schedule& schedule : ProductKernel(body, options).candidates(sizes, on_hopper)) {
     names.push_back(std::move(schedule.name));
   }
   return names;

@@ -136,6 +136,7 @@ class Recognizer {
 std::optional<tuning::PlainMatmul> as_plain_matmul(const Function& body,
                                                    const std::vector<int>& read_operands,
                                                    const SizeBindings& sizes) {
+  if (body.results().size() > 1) return std::nullopt;
   return Recognizer(read_operands, sizes).recognize(body.results()[0]);
 }
 

@@ -43,19 +43,18 @@ int instructions_for_each_product(const kernel::EpilogueForm& epilogue) {
 
 }  // namespace
 
-ProductKernel::ProductKernel(const Function& body, const Node& matmul, const CudaOptions& options)
-    : options_(options) {
-  if (const auto attention = match_attention(matmul)) {
-    product_ = lower(body, *attention);
+ProductKernel::ProductKernel(const Function& body, const CudaOptions& options) : options_(options) {
+  if (description_of(body).kind == KernelKind::kAttention) {
+    product_ = lower_attention(body);
   } else {
-    product_ = lower(body, matmul, options.tf32);
+    product_ = lower_matmul(body, options.tf32);
   }
 }
 
-ProductKernel::Matmul ProductKernel::lower(const Function& body, const Node& matmul, bool tf32) {
-  const int element_bytes = byte_width(matmul.operands[0].dtype());
+ProductKernel::Matmul ProductKernel::lower_matmul(const Function& body, bool tf32) {
+  const int element_bytes = byte_width(description_of(body).anchor().operands[0].dtype());
   const int lanes = kVectorBytes / element_bytes;
-  Matmul product{kernel::lower_matmul(body, matmul, {{lanes}, kResultVectors})};
+  Matmul product{kernel::lower_matmul(body, {{lanes}, kResultVectors})};
   const kernel::MatmulForm& form = product.form;
   const auto& [batch, rows, columns, depth] = form.sizes;
   product.shape = {form.dtype, tf32, batch, rows, columns, depth};
@@ -78,7 +77,7 @@ ProductKernel::Matmul ProductKernel::lower(const Function& body, const Node& mat
 
   product.shape.b_run = lanes;
   for (int run = kWidestRunBytes / element_bytes; run > lanes && !form.b.in_memory; run /= 2) {
-    kernel::OperandForm b = kernel::lower_matmul(body, matmul, {{run}, kResultVectors}).b;
+    kernel::OperandForm b = kernel::lower_matmul(body, {{run}, kResultVectors}).b;
     if (!b.along_depth || b.program.lanes < run || !loads_fit_vectors(b.program)) continue;
     product.shape.b_run = run;
     product.wide_b = std::move(b);
@@ -87,16 +86,15 @@ ProductKernel::Matmul ProductKernel::lower(const Function& body, const Node& mat
   return product;
 }
 
-ProductKernel::Attention ProductKernel::lower(const Function& body,
-                                              const AttentionPattern& pattern) {
+ProductKernel::Attention ProductKernel::lower_attention(const Function& body) {
   using Form = kernel::AttentionForm;
-  const int lanes = kVectorBytes / byte_width(pattern.scores->operands[0].dtype());
-  Form form = kernel::lower_attention(body, pattern, {{lanes}, kResultVectors});
+  const int lanes = kVectorBytes / byte_width(description_of(body).anchor().operands[0].dtype());
+  Form form = kernel::lower_attention(body, {{lanes}, kResultVectors});
   // Such as a cache of f32 keys, which are rounded on their way to shared memory.
   std::optional<Form> narrower;
   for (const auto operand : {&Form::q, &Form::k, &Form::v}) {
     if (loads_fit_vectors((form.*operand).program)) continue;
-    if (!narrower) narrower = kernel::lower_attention(body, pattern, {{lanes / 2}, kResultVectors});
+    if (!narrower) narrower = kernel::lower_attention(body, {{lanes / 2}, kResultVectors});
     form.*operand = (*narrower).*operand;
   }
   const AttentionShape shape{form.dtype,

@@ -26,8 +26,7 @@ class ProductKernel {
     std::vector<Call> hopper;  // empty if those serve there too
   };
 
-  // `matmul` is the body's last.
-  ProductKernel(const Function& body, const Node& matmul, const CudaOptions& options);
+  ProductKernel(const Function& body, const CudaOptions& options);
 
   std::vector<Schedule> candidates(const SizeBindings& sizes, bool on_hopper) const;
   // Of each variant that a matmul could have beyond its first.
@@ -48,8 +47,8 @@ class ProductKernel {
     AttentionShape shape;
   };
 
-  static Matmul lower(const Function& body, const Node& matmul, bool tf32);
-  static Attention lower(const Function& body, const AttentionPattern& pattern);
+  static Matmul lower_matmul(const Function& body, bool tf32);
+  static Attention lower_attention(const Function& body);
   std::optional<Schedule> find_schedule(const std::string& name, const GpuModel& gpu) const;
   std::vector<Schedule> schedules(const GpuModel& gpu) const;
   std::vector<Schedule> hopper_schedules() const;

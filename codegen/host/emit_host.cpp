@@ -1,11 +1,10 @@
 #include "codegen/host/emit_host.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "codegen/kernel/problem.h"
-#include "core/support/join.h"
-#include "passes/analysis/rows.h"
-#include "passes/lower/winograd.h"
 
 namespace graphc {
 namespace {
@@ -14,13 +13,25 @@ using kernel::Printer;
 
 constexpr int64_t kLongestKeptRow = 1024;
 
+const kernel::Block& stores_of(const kernel::MapForm& form) {
+  return form.block;
+}
+
+const kernel::Block& stores_of(const kernel::RowForm& form) {
+  return *form.each_row;
+}
+
 // Whether the index only steps through memory, with no division and no test for padding.
-bool is_linear_in(const kernel::Program& program, std::string_view index) {
+bool is_linear_in(const kernel::Program& program, const kernel::Block& block,
+                  std::string_view index) {
   const auto is_linear = [&](Size expression, bool may_step) {
     return std::ranges::all_of(expression.symbols(), [&](Size symbol) {
       return symbol.name() != index || (may_step && linear_in(expression, symbol));
     });
   };
+  for (const kernel::Store& store : block.stores) {
+    if (!is_linear(store.offset, true)) return false;
+  }
   return std::ranges::all_of(program.variables, [&](const kernel::Variable& variable) {
     const auto* load = std::get_if<kernel::Load>(&variable.definition);
     const auto* coordinate = std::get_if<kernel::Coordinate>(&variable.definition);
@@ -35,7 +46,7 @@ template <typename Lower>
 auto with_best_sweep(const Shape& shape, int most_lanes, std::string_view index,
                      const Lower& lower) {
   const auto merit = [&](const auto& form) {
-    return std::pair(form.program.lanes, is_linear_in(form.program, index));
+    return std::pair(form.program.lanes, is_linear_in(form.program, stores_of(form), index));
   };
   const int rank = static_cast<int>(shape.size());
   auto best = lower(kernel::kAllAxes);
@@ -57,16 +68,20 @@ class HostEmitter {
   }
 
   kernel::Emitted run(const std::vector<std::string>& source_nodes) {
-    const Node* anchor = kernel::anchor_of(body_);
-    variant_.blocks = min(body_.results()[0].type().element_count(), 1);
-    switch (anchor == nullptr ? Op::kView : anchor->op) {
-      case Op::kMatMul: emit_matmul(*anchor); break;
-      case Op::kConv: emit_convolution(*anchor); break;
-      case Op::kReduce: emit_rows(*anchor); break;
-      case Op::kScatter: emit_scatter(*anchor); break;
-      case Op::kScan: emit_scan(*anchor); break;
-      case Op::kSort: emit_sort(*anchor); break;
-      default: emit_map();
+    Size stored;
+    for (const Value result : body_.results())
+      stored += stored_value(result).type().element_count();
+    variant_.blocks = min(stored, 1);
+    const KernelDescription& description = description_of(body_);
+    switch (description.kind) {
+      case KernelKind::kMap: emit_map(); break;
+      case KernelKind::kRows: emit_rows(description.anchor()); break;
+      case KernelKind::kMatMul: emit_matmul(); break;
+      case KernelKind::kAttention: emit_attention(); break;
+      case KernelKind::kConvolution: emit_convolution(description.anchor()); break;
+      case KernelKind::kScatter: emit_scatter(description.anchor()); break;
+      case KernelKind::kScan: emit_scan(); break;
+      case KernelKind::kSort: emit_sort(description.anchor()); break;
     }
     signature_.describe(emitted_.kernel);
     emitted_.kernel.variants = {variant_};
@@ -136,12 +151,11 @@ class HostEmitter {
 
   void emit_map() {
     const kernel::MapForm form =
-        with_best_sweep(body_.results()[0].shape(), vectors_.lanes, "item",
+        with_best_sweep(stored_value(body_.results()[0]).shape(), vectors_.lanes, "item",
                         [&](int axes) { return kernel::lower_map(body_, vectors_, axes); });
     variant_.schedule = fmt::format("elementwise, {} at a time", form.program.lanes);
-    print_sweep(form.sweep, "item", 1, [&] {
-      Printer(form.program, signature_, out_).print_into_output(form.block, form.output_offset);
-    });
+    print_sweep(form.sweep, "item", 1,
+                [&] { Printer(form.program, signature_, out_).print_with_stores(form.block); });
   }
 
   void emit_scatter(const Node& scatter) {
@@ -155,7 +169,7 @@ class HostEmitter {
       out_.line("if (!{}) continue;", printer.read(form.address.guard, DType::kBool));
     }
     const std::string target = fmt::format("out[{}]", signature_.index(form.address.position));
-    std::string value = printer.read(form.updates.block.result, signature_.output_dtype());
+    std::string value = printer.read(form.updates.block.result, signature_.output_dtype(0));
     if (form.combiner)
       value = fmt::format("op::{}({}, {})", info(*form.combiner).name, target, value);
     out_.line("{} = {};", target, value);
@@ -168,25 +182,27 @@ class HostEmitter {
       return info(node->op).expensive && node->id < anchor.id &&
              node->type().element_count() == anchor.operands[0].type().element_count();
     });
-    const Size width = reduced_width(anchor);
+    const Size width = kernel::row_domain(body_).width;
     keeps_values_ = is_costly && width.range().min > 0 && width.range().max <= kLongestKeptRow &&
-                    body_.results()[0].type().element_count() != anchor.type().element_count();
+                    kernel::writes_whole_rows(body_);
     const kernel::RowForm form =
         kernel::lower_rows(body_, vectors_, [&](Size) { return keeps_values_; });
-    if (!form.contiguous && !form.writes_whole_rows) return emit_side_by_side_rows(anchor);
+    if (!form.contiguous && !form.each_element) return emit_side_by_side_rows(anchor);
     variant_.schedule = "rows";
     Printer printer(form.program, signature_, out_);
     open_parallel_loop("row", form.rows, form.width);
     printer.declare_kept(form.columns.range().max);
     for (const kernel::RowPass& pass : form.passes) print_pass(form, pass, printer);
-    printer.print(form.output.outer);
-    if (form.writes_whole_rows) {
+    if (form.each_element) {
+      printer.print(form.each_element->outer);
       open_loop("column", form.columns);
       name_step();
-      printer.print_into_output(form.output, form.output_offset);
+      printer.print_with_stores(*form.each_element);
       out_.close();
-    } else {
-      out_.line("out[row] = {};", printer.read(form.output.result, signature_.output_dtype()));
+    }
+    if (form.each_row) {
+      printer.print(form.each_row->outer);
+      printer.print_row_stores(form);
     }
     close_parallel_loop();
   }
@@ -199,8 +215,8 @@ class HostEmitter {
     Printer printer(form.program, signature_, out_);
     print_sweep(*form.side_by_side, "row", form.width, [&] {
       for (const kernel::RowPass& pass : form.passes) print_pass(form, pass, printer);
-      printer.print(form.output.outer);
-      printer.print_into_output(form.output, form.output_offset);
+      printer.print(form.each_row->outer);
+      printer.print_with_stores(*form.each_row);
     });
   }
 
@@ -255,8 +271,8 @@ class HostEmitter {
     }
   }
 
-  void emit_scan(const Node& scan) {
-    const kernel::RowForm form = kernel::lower_scan(scan);
+  void emit_scan() {
+    const kernel::RowForm form = kernel::lower_scan(body_);
     const kernel::RowPass& pass = form.passes[0];
     variant_.schedule = "scan";
     Printer printer(form.program, signature_, out_);
@@ -269,8 +285,7 @@ class HostEmitter {
     open_loop("column", form.width);
     printer.print_loop_body(pass.block, [&] { return printer.accumulate(pass, running, "0"); });
     out_.line("const {} {} = {};", kernel::type_name(total.dtype), total.name, running.name);
-    out_.line("out[{}] = {};", signature_.index(form.output_offset),
-              printer.read(pass.total, signature_.output_dtype()));
+    out_.line("{}", printer.store(form.each_element->stores[0]));
     out_.close();
     close_parallel_loop();
   }
@@ -284,20 +299,21 @@ class HostEmitter {
     close_parallel_loop();
   }
 
-  void emit_matmul(const Node& matmul) {
-    if (const auto pattern = match_attention(matmul)) {
-      const kernel::AttentionForm form =
-          kernel::lower_attention(body_, *pattern, {vectors_, vectors_});
-      variant_.schedule = "blocked attention";
-      return call_template("attention", "attention", form, signature_.index(form.scores.batch));
-    }
-    const kernel::MatmulForm form = kernel::lower_matmul(body_, matmul, {vectors_, vectors_});
+  void emit_attention() {
+    const kernel::AttentionForm form = kernel::lower_attention(body_, {vectors_, vectors_});
+    variant_.schedule = "blocked attention";
+    call_template("attention", "attention", form, signature_.index(form.scores.batch));
+  }
+
+  void emit_matmul() {
+    const kernel::MatmulForm form = kernel::lower_matmul(body_, {vectors_, vectors_});
     variant_.schedule = form.b_panels ? "matmul, packed weights" : "matmul";
     call_template("matmul", "matmul", form, signature_.index(form.sizes.batch));
   }
 
   void emit_convolution(const Node& conv) {
-    const int tile = winograd_tile(conv);
+    // An input tile has a transformed matrix for each of its positions.
+    const int tile = conv.operands[2].size(0) == 4 * 4 ? 2 : 4;
     variant_.schedule = fmt::format("Winograd convolution, {0}x{0} tiles", tile);
     const Shape& x = conv.operands[0].shape();
     const Shape& y = conv.type().shape;
@@ -311,9 +327,8 @@ class HostEmitter {
     for (const auto& [name, size] : fields) {
       sizes.push_back(fmt::format(".{} = {}", name, signature_.index(size)));
     }
-    call_template("winograd", "convolve",
-                  kernel::lower_convolution(body_, conv, {vectors_, vectors_}),
-                  "{" + join(sizes) + "}");
+    call_template("winograd", "convolve", kernel::lower_convolution(body_, {vectors_, vectors_}),
+                  fmt::format("{{{}}}", fmt::join(sizes, ", ")));
   }
 
   // `sizes` is printed first, since the Problem holds every size that has been.

@@ -14,7 +14,7 @@ struct Emitted {
   manifest::Kernel kernel;
   std::set<std::string> includes;
   std::string code;
-  std::vector<int> read_operands;  // the fusion's operands that it takes, before its output
+  std::vector<int> read_operands;  // the fusion's operands that it takes, before its outputs
   std::vector<Size> index_limits;  // each must fit a 32-bit index when it is launched
 };
 

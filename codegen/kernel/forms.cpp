@@ -13,11 +13,24 @@ Sweep sweep_of(std::span<const Size> shape, int axes) {
   return {product(shape.first(shape.size() - inner)), product(shape.last(inner))};
 }
 
-RowForm row_domain(const Node& node) {
-  const std::span<const Size> shape = node.operands[0].shape();
-  const size_t kept = shape.size() - node.get<attr::Combine>().axes;
-  const Size width = product(shape.subspan(kept));
-  return {.rows = product(shape.first(kept)), .width = width, .columns = width};
+// Of the results that are stored once for each row, or of the others.
+std::vector<int> results_of_rows(const Function& body, bool once_a_row) {
+  const Size rows = row_domain(body).rows;
+  std::vector<int> results;
+  for (int result = 0; result < std::ssize(body.results()); ++result) {
+    const Size count = stored_value(body.results()[result]).type().element_count();
+    if ((count == rows) == once_a_row) results.push_back(result);
+  }
+  return results;
+}
+
+std::optional<Block> store_in_rows(Lowering& lowering, const Function& body, bool once_a_row,
+                                   Size position) {
+  const std::vector<int> results = results_of_rows(body, once_a_row);
+  if (results.empty()) return std::nullopt;
+  if (once_a_row) lowering.leave_loops();
+  for (const int result : results) lowering.store(body, result, position);
+  return lowering.finish_block();
 }
 
 std::string total_name(Op combiner, size_t pass) {
@@ -46,29 +59,20 @@ void add_pass(RowForm& form, Lowering& lowering, const Node& node, Size position
 
 }  // namespace
 
-const Node* anchor_of(const Function& body) {
-  for (auto node = body.nodes().rbegin(); node != body.nodes().rend(); ++node) {
-    const OpKind kind = (*node)->kind();
-    if (kind == OpKind::kContraction || kind == OpKind::kReduction || kind == OpKind::kStandalone) {
-      return node->get();
-    }
-  }
-  return nullptr;
-}
-
 MapForm lower_map(const Function& body, Vectors widest, int axes) {
-  const Value root = body.results()[0];
-  Sweep sweep = sweep_of(root.shape(), axes);
+  Sweep sweep = sweep_of(stored_value(body.results()[0]).shape(), axes);
   return with_widest_vectors(
       widest, sweep.run, true, [&](Vectors vectors) -> std::optional<MapForm> {
         Lowering lowering(vectors);
         sweep.lanes = vectors.lanes;
         const Size position = lowering.loop_index("group", sweep.groups) * sweep.run +
                               lowering.vector_index("item", sweep.run);
-        Block block = lowering.finish_block(lowering.element(root, position));
+        for (int result = 0; result < std::ssize(body.results()); ++result) {
+          lowering.store(body, result, position);
+        }
+        Block block = lowering.finish_block();
         if (!lowering.is_regular()) return std::nullopt;
-        return MapForm{lowering.program(), std::move(block), sweep,
-                       lowering.at_first_lane(position)};
+        return MapForm{lowering.program(), std::move(block), sweep};
       });
 }
 
@@ -84,20 +88,30 @@ ScatterForm lower_scatter(const Node& scatter) {
           scatter.get<attr::Indexing>().combiner};
 }
 
+RowForm row_domain(const Function& body) {
+  const Node& anchor = description_of(body).anchor();
+  const std::span<const Size> shape = anchor.operands[0].shape();
+  const size_t kept = shape.size() - anchor.get<attr::Combine>().axes;
+  const Size width = product(shape.subspan(kept));
+  return {.rows = product(shape.first(kept)), .width = width, .columns = width};
+}
+
+bool writes_whole_rows(const Function& body) {
+  return !results_of_rows(body, false).empty();
+}
+
 RowForm lower_rows(const Function& body, Vectors widest, const std::function<bool(Size)>& keep) {
-  const Value root = body.results()[0];
-  const RowForm domain = row_domain(*anchor_of(body));
+  const RowForm domain = row_domain(body);
   return with_widest_vectors(
       widest, domain.width, false, [&](Vectors vectors) -> std::optional<RowForm> {
         const int lanes = vectors.lanes;
         RowForm form = domain;
         form.columns = floor_div(form.width, lanes);
-        form.writes_whole_rows = root.type().element_count() != form.rows;
         Lowering lowering(vectors, Level::kOuter);
         if (form.width.range().min < 1) lowering.keep_loads_in_loop();
-        const Size row = lowering.outer_index("row", form.rows);
+        form.row = lowering.outer_index("row", form.rows);
         const Size column = lowering.vector_index("column", form.width);
-        const Size position = row * form.width + column;
+        const Size position = form.row * form.width + column;
         for (const auto& node : body.nodes()) {
           if (node->op != Op::kReduce) continue;
           add_pass(form, lowering, *node, position, keep(form.columns));
@@ -105,28 +119,21 @@ RowForm lower_rows(const Function& body, Vectors widest, const std::function<boo
         }
         form.contiguous =
             lanes > 1 ? lowering.has_vector_load() : lowering.reads_contiguously_along(column);
-        if (!form.writes_whole_rows) lowering.leave_loops();
-        form.output =
-            lowering.finish_block(lowering.element(root, form.writes_whole_rows ? position : row));
+        form.each_element = store_in_rows(lowering, body, false, position);
+        form.each_row = store_in_rows(lowering, body, true, form.row);
         if (lanes > 1 && (!lowering.is_regular() || !form.contiguous)) return std::nullopt;
         form.program = lowering.program();
-        form.output_offset = form.writes_whole_rows ? lowering.at_first_lane(position) : row;
         return form;
       });
 }
 
 RowForm lower_side_by_side_rows(const Function& body, Vectors widest, int axes) {
-  const Value root = body.results()[0];
-  const Node& anchor = *anchor_of(body);
-  const RowForm domain = row_domain(anchor);
-  if (root.type().element_count() != domain.rows) {
-    return lower_rows(body, {}, [](Size) { return false; });
-  }
-  Sweep sweep = sweep_of(anchor.type().shape, axes);
+  if (writes_whole_rows(body)) return lower_rows(body, {}, [](Size) { return false; });
+  const RowForm domain = row_domain(body);
+  Sweep sweep = sweep_of(description_of(body).anchor().type().shape, axes);
   return with_widest_vectors(
       widest, sweep.run, true, [&](Vectors vectors) -> std::optional<RowForm> {
         RowForm form = domain;
-        form.writes_whole_rows = false;
         sweep.lanes = vectors.lanes;
         form.side_by_side = sweep;
         Lowering lowering(vectors, Level::kOuter);
@@ -139,20 +146,20 @@ RowForm lower_side_by_side_rows(const Function& body, Vectors widest, int axes) 
           add_pass(form, lowering, *node, position, false, vectors.lanes > 1);
           form.passes.back().sums_products = sums_own_products(body, *node);
         }
-        lowering.leave_loops();
-        form.output = lowering.finish_block(lowering.element(root, row));
+        form.each_row = store_in_rows(lowering, body, true, row);
         form.program = lowering.program();
-        form.output_offset = lowering.at_first_lane(row);
         return lowering.is_regular() ? std::optional(form) : std::nullopt;
       });
 }
 
-RowForm lower_scan(const Node& scan) {
-  RowForm form = row_domain(scan);
+RowForm lower_scan(const Function& body) {
+  RowForm form = row_domain(body);
   Lowering lowering({});
-  const Size row = lowering.outer_index("row", form.rows);
-  form.output_offset = row * form.width + lowering.vector_index("column", form.width);
-  add_pass(form, lowering, scan, form.output_offset, false);
+  form.row = lowering.outer_index("row", form.rows);
+  const Size position = form.row * form.width + lowering.vector_index("column", form.width);
+  add_pass(form, lowering, description_of(body).anchor(), position, false);
+  lowering.store(body, 0, position);
+  form.each_element = lowering.finish_block();
   form.program = lowering.program();
   return form;
 }

@@ -8,11 +8,9 @@
 #include <vector>
 
 #include "codegen/kernel/lowering.h"
+#include "ir/kernel_description.h"
 
 namespace graphc::kernel {
-
-// The node that decides a body's form: its last matmul or reduction, or its scatter, scan or sort.
-const Node* anchor_of(const Function& body);
 
 // How a result is cut into vectors: `group` counts runs of elements, and the form's own index
 // counts the vectors in a run. If they overlap, it is the first element of one instead.
@@ -32,9 +30,8 @@ struct MapForm {
   Program program;
   Block block;
   Sweep sweep;
-  Size output_offset;
 };
-// The runs are the result's last `axes` axes.
+// The runs are the last `axes` axes of the first result.
 MapForm lower_map(const Function& body, Vectors widest, int axes);
 
 // `item` counts updates.
@@ -60,10 +57,11 @@ struct RowForm {
   Size width;
   Size columns;
   std::vector<RowPass> passes;
-  Block output;
-  bool writes_whole_rows = true;  // otherwise one element for each row
-  bool contiguous = false;        // along the row
-  Size output_offset;
+  // They store the results that have an element for each of the row's, and for each row.
+  std::optional<Block> each_element;
+  std::optional<Block> each_row;
+  bool contiguous = false;  // along the row
+  Size row;
   std::optional<Sweep> side_by_side;  // with it, `row` is its index and `column` counts elements
 };
 
@@ -73,11 +71,15 @@ inline bool is_float_sum(const RowForm& form, const RowPass& pass) {
   return pass.combiner == Op::kAdd && form.program.variables[pass.total].dtype == DType::kF32;
 }
 
+// The sizes of a body's rows, and no code.
+RowForm row_domain(const Function& body);
+bool writes_whole_rows(const Function& body);
+
 // `keep` says, given the vectors in a row, whether values stay in registers between passes.
 RowForm lower_rows(const Function& body, Vectors widest, const std::function<bool(Size)>& keep);
 // For rows that lie side by side in memory, as in pooling. The runs are the last `axes` axes of the
 // reduction's result. A kernel that writes whole rows is lowered as above, with one lane.
 RowForm lower_side_by_side_rows(const Function& body, Vectors widest, int axes);
-RowForm lower_scan(const Node& scan);
+RowForm lower_scan(const Function& body);
 
 }  // namespace graphc::kernel

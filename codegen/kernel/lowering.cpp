@@ -8,6 +8,7 @@
 #include "core/support/error.h"
 #include "core/support/hash.h"
 #include "ir/index_map.h"
+#include "ir/kernel_description.h"
 
 namespace graphc::kernel {
 namespace {
@@ -105,6 +106,22 @@ Size Lowering::symbol_for(VariableId index, Size extent) {
   levels_[symbol] = variable.level;
   defined_symbols_.emplace_back(symbol, index);
   return symbol;
+}
+
+void Lowering::store(const Function& body, int result, Size position) {
+  const Value root = body.results()[result];
+  const Value value = stored_value(root);
+  const VariableId stored = element(value, position);
+  if (root.is(Op::kPlace)) {
+    const Size lane = position - at_first_lane(position);
+    position = apply_index_map(root.node->get<attr::Place>().position, value.shape(), position);
+    const Size start = position - lane;
+    if (lane != 0 &&
+        (start.mentions(lane_) || (aligned_ && !exact_quotient(start, program_.lanes)))) {
+      regular_ = false;
+    }
+  }
+  block_.stores.push_back({result, stored, at_first_lane(position)});
 }
 
 Block Lowering::finish_block(VariableId result, bool keep) {

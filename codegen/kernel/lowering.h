@@ -49,7 +49,6 @@ class Lowering {
   // lanes * name + lane, if the lanes divide `extent`, which counts elements. Otherwise name +
   // lane.
   Size vector_index(std::string_view name, Size extent, Level level = Level::kLoop);
-  Size at_first_lane(Size position) const;
 
   // The emitter provides the node's value, at whatever position the body reads it.
   VariableId give(const Node& node, Variable variable);
@@ -60,13 +59,15 @@ class Lowering {
   void leave_loops();
 
   VariableId element(Value value, Size position) { return lower({value.node, position, kNone}); }
+  // Stores the element of one of the body's results. The position is in its stored_value().
+  void store(const Function& body, int result, Size position);
   // For a gather or a scatter, at one position of its index tensors.
   Address indexed_address(const Node& node, Size position, VariableId guard = kNone);
 
   // With `keep`, later blocks may take this one's values from registers.
-  Block finish_block(VariableId result, bool keep = false);
+  Block finish_block(VariableId result = kNone, bool keep = false);
 
-  // False if an address differs between lanes in a way that no vector load can serve.
+  // False if an address differs between lanes in a way that no vector can serve.
   bool is_regular() const { return regular_; }
   bool has_vector_load() const;
   // Whether stepping the index by one steps some load by one element.
@@ -103,6 +104,7 @@ class Lowering {
   // The coordinate within a piece that starts at 0, and the guard for being inside it.
   std::optional<Address> restrict_to(Size shifted, Size extent, VariableId guard);
 
+  Size at_first_lane(Size position) const;
   VariableId add(std::string_view stem, Variable variable);
   VariableId compute(DType dtype, Compute compute);
   VariableId converted(VariableId value, DType dtype);

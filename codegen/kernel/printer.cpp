@@ -1,7 +1,8 @@
 #include "codegen/kernel/printer.h"
 
+#include <fmt/ranges.h>
+
 #include "core/support/error.h"
-#include "core/support/join.h"
 #include "ir/encoding.h"
 
 namespace graphc::kernel {
@@ -24,7 +25,8 @@ std::string apply_operator(Op op, DType dtype, const std::vector<std::string>& o
   const OpInfo& row = info(op);
   const bool may_overflow = !is_float(dtype) && row.domain == Domain::kNumber;
   if (row.symbol.empty() || may_overflow) {
-    return fmt::format("op::{}({})", op == Op::kNot ? "invert" : row.name, join(operands));
+    return fmt::format("op::{}({})", op == Op::kNot ? "invert" : row.name,
+                       fmt::join(operands, ", "));
   }
   if (operands.size() == 1) {
     return fmt::format(fmt::runtime(operands[0][0] == '-' ? "{}({})" : "{}{}"), row.symbol,
@@ -117,7 +119,7 @@ std::string Printer::inside(const Inside& inside) {
   if (inside.guard != kNone) tests.push_back(read(inside.guard, DType::kBool));
   if (inside.may_be_negative) tests.push_back(coordinate + " >= 0");
   if (inside.extent) tests.push_back(coordinate + " < " + signature_.index(*inside.extent));
-  return join(tests, " && ");
+  return fmt::to_string(fmt::join(tests, " && "));
 }
 
 std::string Printer::definition(const Variable& variable) {
@@ -158,15 +160,19 @@ void Printer::declare_kept(int64_t steps) {
   }
 }
 
-void Printer::print_loop_body(const Block& block, const std::function<std::string()>& use) {
+void Printer::print_lanes(const Block& block, const std::function<void()>& print_uses) {
   print(block.loop);
   if (program_.lanes > 1) {
     out_.line("#pragma {}", signature_.device() == Device::kCuda ? "unroll" : "omp simd");
     out_.open("for (int lane = 0; lane < {}; ++lane)", program_.lanes);
   }
   print(block.lane);
-  out_.line("{}", use());
+  print_uses();
   if (program_.lanes > 1) out_.close();
+}
+
+void Printer::print_loop_body(const Block& block, const std::function<std::string()>& use) {
+  print_lanes(block, [&] { out_.line("{}", use()); });
 }
 
 void Printer::print_into_vector(const Block& block, DType dtype) {
@@ -177,16 +183,44 @@ void Printer::print_into_vector(const Block& block, DType dtype) {
   });
 }
 
-void Printer::print_into_output(const Block& block, Size offset) {
-  const DType dtype = signature_.output_dtype();
-  if (program_.lanes > 1) {
-    print_into_vector(block, dtype);
-    out_.line("store(out + {}, result);", signature_.index_operand(offset));
-    return;
+std::string Printer::store(const Store& store) {
+  const std::string offset = signature_.index(store.offset);
+  return fmt::format("{}[{}] = {};", signature_.output(store.result), offset,
+                     read(store.value, signature_.output_dtype(store.result)));
+}
+
+void Printer::print_with_stores(const Block& block) {
+  if (program_.lanes == 1) {
+    return print_lanes(block, [&] {
+      for (const Store& each : block.stores) out_.line("{}", store(each));
+    });
   }
-  print_loop_body(block, [&] {
-    return fmt::format("out[{}] = {};", signature_.index(offset), read(block.result, dtype));
+  const auto vector_for = [&](const Store& each) {
+    const auto position = &each - block.stores.data();
+    return position == 0 ? "result" : fmt::format("result{}", position);
+  };
+  for (const Store& each : block.stores) {
+    out_.line("Vec<{}, {}> {};", type_name(signature_.output_dtype(each.result)), program_.lanes,
+              vector_for(each));
+  }
+  print_lanes(block, [&] {
+    for (const Store& each : block.stores) {
+      out_.line("{}[lane] = {};", vector_for(each),
+                read(each.value, signature_.output_dtype(each.result)));
+    }
   });
+  for (const Store& each : block.stores) {
+    out_.line("store({} + {}, {});", signature_.output(each.result),
+              signature_.index_operand(each.offset), vector_for(each));
+  }
+}
+
+void Printer::print_row_stores(const RowForm& form, std::string_view head) {
+  for (const Store& each : form.each_row->stores) {
+    out_.line("{}{}[{}] = {};", head, signature_.output(each.result),
+              each.offset == form.row ? "row" : signature_.index(each.offset),
+              read(each.value, signature_.output_dtype(each.result)));
+  }
 }
 
 std::string Printer::source(VariableId id) {

@@ -32,8 +32,12 @@ class Printer {
   void print_loop_body(const Block& block, const std::function<std::string()>& use);
   // The same, leaving the block's result in the vector `result`.
   void print_into_vector(const Block& block, DType dtype);
-  // The same, storing the result in the output.
-  void print_into_output(const Block& block, Size offset);
+  // The same, with the block's stores.
+  void print_with_stores(const Block& block);
+  // The statement for one element.
+  std::string store(const Store& store);
+  // The stores of a form's `each_row`, which are scalars. `head` opens each statement.
+  void print_row_stores(const RowForm& form, std::string_view head = "");
   // Where a load, or a choice among loads, would read.
   std::string source(VariableId id);
   // Declares a pass's total, and gives the statement that adds one element to it.
@@ -49,6 +53,7 @@ class Printer {
   static std::string combiner_of(const RowPass& pass, const Accumulator& total);
 
  private:
+  void print_lanes(const Block& block, const std::function<void()>& print_uses);
   Accumulator total_of(const RowPass& pass) const;
   std::string reference(const Variable& variable) const;
   std::string definition(const Variable& variable);

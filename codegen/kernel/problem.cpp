@@ -1,9 +1,9 @@
 #include "codegen/kernel/problem.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <bit>
-
-#include "core/support/join.h"
 
 namespace graphc::kernel {
 namespace {
@@ -86,7 +86,7 @@ class ProblemPrinter {
     add_number("OutVector", epilogue.products);
     open_function("void finish", "mn", ", Vec<float, kOutVector> product", epilogue.program, 'n',
                   epilogue.step)
-        .print_into_output(epilogue.block, epilogue.output_offset);
+        .print_with_stores(epilogue.block);
     out_.close();
   }
 
@@ -105,7 +105,7 @@ class ProblemPrinter {
     file.append(out_);
     file.close(";");
     file.blank();
-    return fmt::format("{}{{{}}}", name, join(members));
+    return fmt::format("{}{{{}}}", name, fmt::join(members, ", "));
   }
 
  private:

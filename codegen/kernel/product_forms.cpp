@@ -5,9 +5,6 @@
 #include "codegen/kernel/causal_mask.h"
 #include "core/support/error.h"
 #include "ir/index_map.h"
-#include "passes/analysis/rows.h"
-#include "passes/analysis/views.h"
-#include "passes/weights/pack_weights.h"
 
 namespace graphc::kernel {
 namespace {
@@ -139,98 +136,69 @@ bool shares_right_operand(const Node& matmul, int64_t group) {
               .mentions(member);
 }
 
-int64_t heads_sharing_keys(const AttentionPattern& pattern) {
-  const auto queries = sizes_of(*pattern.scores).rows.constant();
+int64_t heads_sharing_keys(const Node& scores, const Node& output) {
+  const auto queries = sizes_of(scores).rows.constant();
   for (int64_t group = queries > 0 ? kMostGroupedQueries / *queries : 1; group > 1; --group) {
-    if (shares_right_operand(*pattern.scores, group) &&
-        shares_right_operand(*pattern.output, group)) {
-      return group;
-    }
+    if (shares_right_operand(scores, group) && shares_right_operand(output, group)) return group;
   }
   return 1;
 }
 
-// `halves` are the views through which the body reads the product in pairs, if it does.
-EpilogueForm lower_epilogue(const Node& source, const ProductSizes& sizes, Value result,
-                            Vectors widest, const std::vector<const Node*>& halves = {}) {
-  const int each = halves.empty() ? 1 : 2;
-  const Size columns = floor_div(sizes.columns, each);
-  // A template hands over a vector, even of one element, unless it never has more.
-  const bool is_scalar = widest.lanes == 1;
-  if (widest.aligned) widest.lanes /= each;
-  const auto attempt = [&](Vectors vectors) -> std::optional<EpilogueForm> {
-    const int lanes = vectors.lanes;
-    const int step = exact_quotient(columns, lanes) ? lanes * each : 1;
-    Lowering lowering(vectors);
-    const Size row = lowering.loop_index("batch", sizes.batch) * sizes.rows +
-                     lowering.loop_index("m", sizes.rows);
-    const Size position = row * columns + lowering.vector_index(step > 1 ? "vector" : "n", columns);
-    const char* name = lanes == 1 && !is_scalar ? "product[0]" : "product";
-    lowering.give(source, {name, DType::kF32, Level::kLoop, lanes > 1});
-    for (const Node* half : halves) {
-      const std::string element =
-          fmt::format("product[{}{}]", lanes > 1 ? "2 * lane + " : "", *half_of_pairs(*half));
-      lowering.give(*half, {element, DType::kF32, lanes > 1 ? Level::kLane : Level::kLoop});
-    }
-    Block block = lowering.finish_block(lowering.element(result, position));
-    if (!lowering.is_regular()) return std::nullopt;
-    return EpilogueForm{lowering.program(), std::move(block), lowering.at_first_lane(position),
-                        lanes * each, step};
-  };
-  return with_widest_vectors(widest, columns, halves.empty(), attempt);
-}
-
-EpilogueForm lower_output(const Function& body, const Node& source, const ProductSizes& sizes,
-                          Vectors widest) {
-  std::vector<const Node*> halves;
-  for (const auto& node : body.nodes()) {
-    if (half_of_pairs(*node) && node->operands[0].node == &source) halves.push_back(node.get());
-  }
-  return lower_epilogue(source, sizes, body.results()[0], widest, halves);
+EpilogueForm lower_score(const KernelDescription& description, const ProductSizes& sizes) {
+  Lowering lowering({});
+  const Size row =
+      lowering.loop_index("batch", sizes.batch) * sizes.rows + lowering.loop_index("m", sizes.rows);
+  const Size position = row * sizes.columns + lowering.vector_index("n", sizes.columns);
+  lowering.give(*description.part(Role::kScores).node, {"product", DType::kF32, Level::kLoop});
+  Block block = lowering.finish_block(lowering.element(description.part(Role::kLogits), position));
+  return {lowering.program(), std::move(block)};
 }
 
 int buffer_of(Value value) {
-  return under_view(value).node->get<attr::Parameter>().position;
+  if (value.is(Op::kView)) value = value.node->operands[0];
+  return value.node->get<attr::Parameter>().position;
 }
 
 }  // namespace
 
-MatmulForm lower_matmul(const Function& body, const Node& matmul, ProductVectors widest) {
+MatmulForm lower_matmul(const Function& body, ProductVectors widest) {
+  const KernelDescription& description = description_of(body);
+  const Node& matmul = description.anchor();
   MatmulForm form{matmul.operands[0].dtype(), sizes_of(matmul)};
   form.a = widest.operands.aligned
                ? lower_operand(left_axes(matmul), widest.operands, {true, false})
                : lower_operand(left_axes(matmul), widest.operands, {true});
-  const Value b = matmul.operands[1];
-  if (!widest.operands.aligned && is_view_of_panels(b) && b.node->operands[0].is(Op::kParameter)) {
-    form.b_panels = buffer_of(b);
+  if (const Value panels = description.part(Role::kPanels)) {
+    form.b_panels = buffer_of(panels);
   } else {
     form.b = lower_operand(right_axes(matmul), widest.operands, {false, true});
   }
-  form.epilogue = lower_output(body, matmul, form.sizes, widest.results);
+  form.epilogue = lower_epilogue(body, form.sizes, widest.results);
   return form;
 }
 
-AttentionForm lower_attention(const Function& body, const AttentionPattern& pattern,
-                              ProductVectors widest) {
-  const Node& scores = *pattern.scores;
-  const Node& output = *pattern.output;
-  const int64_t group = heads_sharing_keys(pattern);
+AttentionForm lower_attention(const Function& body, ProductVectors widest) {
+  const KernelDescription& description = description_of(body);
+  const Node& scores = *description.part(Role::kScores).node;
+  const Node& output = description.anchor();
+  const int64_t group = heads_sharing_keys(scores, output);
   AttentionForm form{scores.operands[0].dtype(), sizes_of(scores, group), sizes_of(output, group)};
   form.q = lower_operand(left_axes(scores, group), widest.operands, {true});
   form.k = lower_operand(right_axes(scores, group), widest.operands, {true});
   form.v = lower_operand(right_axes(output, group), widest.operands, {false});
-  form.score = lower_epilogue(scores, form.scores, pattern.logits, {});
-  form.epilogue = lower_output(body, output, form.output, widest.results);
+  form.score = lower_score(description, form.scores);
+  form.epilogue = lower_epilogue(body, form.output, widest.results);
   form.visible_keys =
       first_masked_key(form.score.program, form.score.block.result,
                        Size::index("m", form.scores.rows), Size::index("n", form.scores.columns))
           .value_or(form.scores.columns);
-  form.nan_rows_are_zero = pattern.nan_rows_are_zero;
-  form.masked_rows_are_zero = pattern.masked_rows_are_zero;
+  form.nan_rows_are_zero = static_cast<bool>(description.part(Role::kNanRowGuard));
+  form.masked_rows_are_zero = static_cast<bool>(description.part(Role::kMaskedRowGuard));
   return form;
 }
 
-ConvolutionForm lower_convolution(const Function& body, const Node& conv, ProductVectors widest) {
+ConvolutionForm lower_convolution(const Function& body, ProductVectors widest) {
+  const Node& conv = description_of(body).anchor();
   const auto pixels = [](Value image) { return product(std::span(image.shape()).first(3)); };
   const Value x = conv.operands[0];
   const ProductSizes sizes{1, pixels(conv.value()), conv.value().size(-1), x.size(-1)};
@@ -238,7 +206,7 @@ ConvolutionForm lower_convolution(const Function& body, const Node& conv, Produc
   return {sizes.columns,
           lower_operand({x, "m", 1, pixels(x), x.size(-1), true}, widest.operands, {true}),
           buffer_of(conv.operands[1]), buffer_of(conv.operands[2]),
-          lower_output(body, conv, sizes, widest.results)};
+          lower_epilogue(body, sizes, widest.results)};
 }
 
 }  // namespace graphc::kernel

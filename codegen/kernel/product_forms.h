@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "codegen/kernel/lowering.h"
-#include "passes/fusion/attention_pattern.h"
+#include "codegen/kernel/epilogue.h"
+#include "ir/kernel_description.h"
 
 namespace graphc::kernel {
 
@@ -27,23 +27,6 @@ struct OperandForm {
   int run = 1;
 };
 
-// The sizes of a product of [batch, rows, depth] and [batch, depth, columns].
-struct ProductSizes {
-  Size batch;
-  Size rows;
-  Size columns;
-  Size depth;
-};
-
-// What follows a product. It reads `product`, at `batch`, `m` and `n`.
-struct EpilogueForm {
-  Program program;
-  Block block;
-  Size output_offset;
-  int products = 1;  // taken at once: the lanes, or twice that if each result comes from a pair
-  int step = 1;      // `vector` counts this many along `n`
-};
-
 struct MatmulForm {
   DType dtype = DType::kF32;
   ProductSizes sizes;
@@ -52,7 +35,7 @@ struct MatmulForm {
   std::optional<int> b_panels;  // in place of `b`: the buffer that holds it packed
   EpilogueForm epilogue;
 };
-MatmulForm lower_matmul(const Function& body, const Node& matmul, ProductVectors widest);
+MatmulForm lower_matmul(const Function& body, ProductVectors widest);
 
 // Two products. Their operands' vectors run along the features, and between them `score` turns one
 // `product` into a logit. A few queries whose heads share keys count as one head's.
@@ -69,8 +52,7 @@ struct AttentionForm {
   bool nan_rows_are_zero = false;
   bool masked_rows_are_zero = false;
 };
-AttentionForm lower_attention(const Function& body, const AttentionPattern& pattern,
-                              ProductVectors widest);
+AttentionForm lower_attention(const Function& body, ProductVectors widest);
 
 // A convolution that passes/lower/winograd.h has prepared. `m` counts pixels.
 struct ConvolutionForm {
@@ -80,6 +62,6 @@ struct ConvolutionForm {
   int transformed_taps = 0;
   EpilogueForm epilogue;
 };
-ConvolutionForm lower_convolution(const Function& body, const Node& conv, ProductVectors widest);
+ConvolutionForm lower_convolution(const Function& body, ProductVectors widest);
 
 }  // namespace graphc::kernel

@@ -75,12 +75,20 @@ struct Variable {
       definition;
 };
 
+// Writes an element, or a vector of them, to one of the kernel's results.
+struct Store {
+  int result = 0;
+  VariableId value = kNone;
+  Size offset;
+};
+
 // What one loop computes, and what must run before it.
 struct Block {
   std::vector<VariableId> outer;
   std::vector<VariableId> loop;
   std::vector<VariableId> lane;
-  VariableId result = kNone;
+  VariableId result = kNone;  // for the emitter, if the block stores nothing
+  std::vector<Store> stores;
 };
 
 struct Program {

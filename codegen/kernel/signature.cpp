@@ -6,6 +6,7 @@
 #include "core/support/error.h"
 #include "core/support/names.h"
 #include "ir/dependencies.h"
+#include "ir/kernel_description.h"
 
 namespace graphc::kernel {
 
@@ -42,10 +43,11 @@ std::string literal_text(Scalar value) {
 
 Signature::Signature(const Function& body, Device device, bool wide_index)
     : body_(body), device_(device), wide_index_(wide_index) {
-  // A scatter finds its data in the output, which it updates in place.
-  const Node& root = *body.results()[0].node;
+  // What a result updates is in its output already.
   std::vector<int> uses = count_uses(body);
-  if (root.op == Op::kScatter) --uses[root.operands[0].node->id];
+  for (const Value result : body.results()) {
+    if (const Value data = updated_value(result)) --uses[data.node->id];
+  }
   for (const auto& node : body.nodes()) {
     if (node->op != Op::kReadSize) continue;
     const Size offset = node->get<attr::ReadSize>().symbol;
@@ -59,7 +61,11 @@ Signature::Signature(const Function& body, Device device, bool wide_index)
     if (uses[parameter.node->id] > 0) read_operands_.push_back(attributes.position);
     must_hold(parameter.type().element_count());
   }
-  must_hold(root.type().element_count());
+  for (const Value result : body.results()) must_hold(result.type().element_count());
+}
+
+std::string Signature::output(int result) {
+  return result == 0 ? "out" : fmt::format("out{}", result);
 }
 
 Size Signature::with_offsets_as_indices(Size expression) const {
@@ -159,9 +165,11 @@ std::vector<Parameter> Signature::parameters() const {
     parameters.push_back({fmt::format("const {}*", type_name(type.dtype)), inputs_[position],
                           to_string(type.shape)});
   }
-  const Type& result = body_.results()[0].type();
-  parameters.push_back(
-      {fmt::format("{}*", type_name(result.dtype)), "out", to_string(result.shape)});
+  for (int result = 0; result < std::ssize(body_.results()); ++result) {
+    const Type& type = body_.results()[result].type();
+    parameters.push_back(
+        {fmt::format("{}*", type_name(type.dtype)), output(result), to_string(type.shape)});
+  }
   for (size_t position = 0; position < sizes_.size(); ++position) {
     const Size size = sizes_[position];
     parameters.push_back(
@@ -209,7 +217,9 @@ void Signature::describe(manifest::Kernel& kernel) const {
   kernel.name = body_.name();
   kernel.device = device_;
   for (const int position : read_operands_) kernel.parameters.push_back({inputs_[position], false});
-  kernel.parameters.push_back({"out", true});
+  for (int result = 0; result < std::ssize(body_.results()); ++result) {
+    kernel.parameters.push_back({output(result), true});
+  }
   kernel.sizes = sizes_;
   kernel.divisors = divisors_;
   kernel.scratch_bytes = scratch_bytes_;

@@ -27,7 +27,8 @@ class Signature {
   Device device() const { return device_; }
   std::string_view index_type() const { return wide_index_ ? "i64" : "int"; }
   const std::string& input(int position) const { return inputs_[position]; }
-  DType output_dtype() const { return body_.results()[0].dtype(); }
+  static std::string output(int result);
+  DType output_dtype(int result) const { return body_.results()[result].dtype(); }
 
   std::string index(Size expression);
   std::string index_operand(Size expression);  // safe beside any operator

@@ -61,7 +61,7 @@ class Buffers {
   int locals_ = 0;
 };
 
-int position_of_callee(ProgramState& program, const Node& call);
+int position_of_callee(ProgramState& program, const Node& call, const Lifetimes& around);
 
 // Lowers one function, branch or loop body into a list of steps.
 class BodyLowering {
@@ -78,7 +78,10 @@ class BodyLowering {
 
   void deliver(size_t result, int buffer) {
     deliveries_.emplace_back(body_.results()[result], buffer);
-    destinations_[lifetimes_.owner(body_.results()[result])].push_back(buffer);
+    const Value owner = lifetimes_.owner(body_.results()[result]);
+    destinations_[owner].push_back(buffer);
+    const Value first = lifetimes_.first_version(owner);
+    if (first != owner) destinations_[first].push_back(buffer);
   }
 
   void lower_nodes() {
@@ -104,6 +107,7 @@ class BodyLowering {
 
   int buffer_of(Value value, Device device) {
     const Value owner = lifetimes_.owner(value);
+    if (owner.is(Op::kEmpty)) return buffers_.add_local(device, owner.type().bytes());
     const auto found = places_.find(owner);
     return found != places_.end() ? found->second : buffers_.for_leaf(*owner.node, device);
   }
@@ -126,6 +130,7 @@ class BodyLowering {
       const auto busy = busy_until_.find(buffer);
       if (buffers_[buffer].device == node.device &&
           (busy == busy_until_.end() || busy->second < node.id)) {
+        writable_.insert(buffer);
         return place(value, buffer);
       }
     }
@@ -141,12 +146,11 @@ class BodyLowering {
     return buffers;
   }
 
-  // A call's result may share a buffer that it already has.
   std::vector<int> result_buffers(const Node& node) {
     std::vector<int> buffers;
+    buffers.reserve(node.types.size());
     for (int result = 0; result < std::ssize(node.types); ++result) {
-      const Value value = node.value(result);
-      if (lifetimes_.owner(value) == value) buffers.push_back(allocate(value));
+      buffers.push_back(allocate(node.value(result)));
     }
     return buffers;
   }
@@ -155,6 +159,7 @@ class BodyLowering {
     switch (node.op) {
       case Op::kParameter:
       case Op::kConstant:
+      case Op::kEmpty:
       case Op::kView: return;
       case Op::kFusion: return lower_launch(node);
       case Op::kCall: return lower_call(node);
@@ -179,37 +184,38 @@ class BodyLowering {
     }
   }
 
-  // The buffer that a scatter updates, which holds its data by the time it runs.
-  int scatter_target(const Node& node, int data, const std::vector<int>& read) {
-    const std::vector<int>& wanted = destinations_[node.value()];
-    const bool in_place =
-        writable_.contains(data) && busy_until_[data] == node.id &&
-        std::find(read.begin(), read.end(), data) == read.end() &&
-        (wanted.empty() || std::find(wanted.begin(), wanted.end(), data) != wanted.end());
-    if (in_place) return place(node.value(), data);
-    const int target = allocate(node.value());
-    add_copy({data, target, node.type().bytes()});
+  // The buffer of a result that updates an operand, which holds that by the time the node runs.
+  // `others` are the buffers that the node needs for anything else.
+  int update_target(Value result, int operand, const std::vector<int>& others) {
+    const Node& node = *result.node;
+    if (node.operands[operand].is(Op::kEmpty)) return allocate(result);
+    const int data = buffer_of(node.operands[operand], node.device);
+    const std::vector<int>& wanted = destinations_[result];
+    const bool in_place = writable_.contains(data) && busy_until_[data] == node.id &&
+                          std::ranges::count(others, data) == 0 &&
+                          (wanted.empty() || std::ranges::count(wanted, data) > 0);
+    if (in_place) return place(result, data);
+    const int target = allocate(result);
+    add_copy({data, target, result.type().bytes()});
     return target;
   }
 
   void lower_launch(const Node& node) {
-    if (node.type().element_count() == 0) {
-      allocate(node.value());
+    if (std::ranges::all_of(node.types, [](const Type& type) { return type.bytes() == 0; })) {
+      result_buffers(node);
       return;
     }
     manifest::Launch launch{program_.catalog.kernel_for(node), {}};
     const kernel::Emitted& emitted = program_.catalog.kernel(launch.kernel);
     for (const Size limit : emitted.index_limits) require_narrow_index(limit);
-    const auto operand = [&](int position) {
-      return buffer_of(node.operands[position], node.device);
-    };
-    for (const int position : emitted.read_operands) launch.buffers.push_back(operand(position));
-    const Node& root = *node.get<attr::Call>().body->results()[0].node;
-    if (root.op == Op::kScatter) {
-      const int data = operand(root.operands[0].node->get<attr::Parameter>().position);
-      launch.buffers.push_back(scatter_target(node, data, launch.buffers));
-    } else {
-      launch.buffers.push_back(allocate(node.value()));
+    for (const int position : emitted.read_operands) {
+      launch.buffers.push_back(buffer_of(node.operands[position], node.device));
+    }
+    for (int result = 0; result < std::ssize(node.types); ++result) {
+      const Value value = node.value(result);
+      const std::optional<int> updated = lifetimes_.updated_operand(value);
+      launch.buffers.push_back(updated ? update_target(value, *updated, launch.buffers)
+                                       : allocate(value));
     }
     steps_.push_back({std::move(launch)});
   }
@@ -226,9 +232,28 @@ class BodyLowering {
                     limit.to_string())}});
   }
 
+  // A result may share a buffer that the call already has.
   void lower_call(const Node& node) {
-    manifest::Call call{position_of_callee(program_, node), operand_buffers(node)};
-    for (const int buffer : result_buffers(node)) call.buffers.push_back(buffer);
+    constexpr int kPending = -1;
+    manifest::Call call{position_of_callee(program_, node, lifetimes_),
+                        std::vector<int>(node.operands.size())};
+    for (int result = 0; result < std::ssize(node.types); ++result) {
+      if (const auto updated = lifetimes_.updated_operand(node.value(result))) {
+        call.buffers[*updated] = kPending;
+      }
+    }
+    for (size_t which = 0; which < node.operands.size(); ++which) {
+      if (call.buffers[which] == kPending) continue;
+      call.buffers[which] = buffer_of(node.operands[which], node.device);
+    }
+    for (int result = 0; result < std::ssize(node.types); ++result) {
+      const Value value = node.value(result);
+      if (const auto updated = lifetimes_.updated_operand(value)) {
+        call.buffers[*updated] = update_target(value, *updated, call.buffers);
+      } else if (lifetimes_.owner(value) == value) {
+        call.buffers.push_back(allocate(value));
+      }
+    }
     steps_.push_back({std::move(call)});
   }
 
@@ -311,8 +336,9 @@ class BodyLowering {
   std::vector<Size> checked_limits_;
 };
 
-// A callee takes its operands, and then a buffer for each result that does not share one.
-int position_of_callee(ProgramState& program, const Node& call) {
+// A callee takes its operands, and then a buffer for each result that neither shares nor updates
+// one.
+int position_of_callee(ProgramState& program, const Node& call, const Lifetimes& around) {
   const Function& callee = *call.get<attr::Call>().body;
   const auto [entry, is_new] = program.positions.try_emplace(&callee, program.functions.size());
   const int position = entry->second;
@@ -321,11 +347,11 @@ int position_of_callee(ProgramState& program, const Node& call) {
   function.name = callee.name();
   Buffers buffers(program, function);
   BodyLowering lowering(program, buffers, callee, function.steps);
-  std::unordered_set<Value> passed;
+  std::unordered_set<Value> shared(callee.parameters().begin(), callee.parameters().end());
+  int index = 0;
   const auto add_parameter = [&](std::string_view stem, Value value) {
-    const auto index = static_cast<int>(passed.size());
-    passed.insert(value);
-    return buffers.add(fmt::format("{}{}", stem, index), Storage::kParameter, index, call.device,
+    std::string name = fmt::format("{}{}", stem, index);
+    return buffers.add(std::move(name), Storage::kParameter, index++, call.device,
                        value.type().bytes());
   };
   for (size_t which = 0; which < callee.parameters().size(); ++which) {
@@ -335,7 +361,13 @@ int position_of_callee(ProgramState& program, const Node& call) {
   }
   for (size_t which = 0; which < callee.results().size(); ++which) {
     const Value owner = lowering.lifetimes().owner(callee.results()[which]);
-    if (!passed.contains(owner)) lowering.deliver(which, add_parameter("result", owner));
+    if (const auto updated = around.updated_operand(call.value(static_cast<int>(which)))) {
+      lowering.bind(*updated, *updated, true);
+      lowering.deliver(which, *updated);
+    } else if (!shared.contains(owner)) {
+      lowering.deliver(which, add_parameter("result", owner));
+    }
+    shared.insert(owner);
   }
   lowering.lower_nodes();
   lowering.finish();

@@ -1,8 +1,8 @@
 // Turns fused functions into the manifest's steps, and gives every value a buffer.
 //
 // A value is written straight into the output, state or loop variable that it ends up in, whenever
-// that buffer's old contents are no longer needed. A scatter overwrites its operand on the same
-// condition. A called function never writes to an operand.
+// that buffer's old contents are no longer needed. A scatter or a `place` overwrites its data on
+// the same condition, in a called function too.
 #pragma once
 
 #include "codegen/program/catalog.h"

@@ -95,10 +95,10 @@ class Matcher {
         const Node& test = *node.operands[0].node;
         value = node.operands[2];
         if (test.op == Op::kNotEqual && test.operands == std::vector(2, value)) {
-          pattern_.nan_rows_are_zero = true;
+          pattern_.nan_row_guard = node.value();
           pattern_.interior.push_back(&test);
         } else {
-          pattern_.masked_rows_are_zero = true;
+          pattern_.masked_row_guard = node.value();
           row_test_ = node.operands[0];
         }
       } else if (is_reshape(node) ||
@@ -134,7 +134,6 @@ class Matcher {
   bool take_scores() {
     if (!may_carry_scores(*pattern_.logits.node)) return false;
     std::vector<const Node*> seen = {pattern_.logits.node};
-    // Fusion may add casts, after which this must match again.
     const auto is_too_long = [&] {
       const auto computes = [](const Node* node) { return node->op != Op::kCast; };
       return std::ranges::count_if(seen, computes) >= kLongestScoreFormula;

@@ -1,6 +1,5 @@
 // Recognizes softmax(f(q k)) v by structure, where f is any elementwise work such as a scale, a
-// mask, a bias or a cap. Fusion uses this to keep the whole of it in one kernel, and the emitter to
-// find the parts again.
+// mask, a bias or a cap. Fusion keeps the whole of it in one kernel.
 #pragma once
 
 #include <optional>
@@ -15,8 +14,8 @@ struct AttentionPattern {
   Value logits;                  // what the softmax takes
   const Node* output = nullptr;  // probabilities times v
   // Exporters guard a row with no key to attend to in one of two ways.
-  bool nan_rows_are_zero = false;
-  bool masked_rows_are_zero = false;  // those whose logits are all -inf
+  Value nan_row_guard;
+  Value masked_row_guard;  // of rows whose logits are all -inf
   // `scores`, and the nodes on the way from it to `output`.
   std::vector<const Node*> interior;
 };

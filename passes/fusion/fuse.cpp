@@ -7,6 +7,7 @@
 #include "ir/dependencies.h"
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
+#include "passes/fusion/describe.h"
 #include "passes/fusion/kernel_bodies.h"
 #include "passes/fusion/lift_scalars.h"
 
@@ -27,7 +28,7 @@ class KernelFormer {
   FunctionRef run() {
     const Node* last = nullptr;
     for (const auto& node : function_.nodes()) {
-      const FusionDecision& decision = plan_[node->id];
+      const FusionDecision& decision = plan_[*node];
       if (decision.stop == FusionStop::kNone || is_made_on_demand(*node)) continue;
       if (node->kind() != OpKind::kLeaf && node->op != Op::kRequire && node->op != Op::kReadSize) {
         last = node.get();
@@ -66,14 +67,14 @@ class KernelFormer {
     Origins origins;
     for (const Node* member : kernel.members) {
       // A view or a conversion that several kernels repeat is the work of none of them.
-      const bool repeated = plan_[member->id].free && !plan_[member->id].in_attention &&
+      const bool repeated = plan_[*member].free && !plan_[*member].in_attention &&
                             (uses_[member->id] > 1 || member->op == Op::kCast);
       if (member == &root || (member->kind() != OpKind::kLeaf && !repeated)) {
         merge_into(origins, member->origins);
       }
     }
     const attr::Call call{bodies_.body_of(kernel, site.device),
-                          std::string(describe(plan_[root.id].stop))};
+                          std::string(describe(plan_[root].stop))};
     for (Value& operand : kernel.operands) operand = in_memory(operand, site);
     return result_->append({Op::kFusion, std::move(kernel.operands), root.types, call,
                             std::move(origins), site.device, site.partition});
@@ -89,12 +90,12 @@ class KernelFormer {
       const size_t which = stack.back().second++;
       if (which == node.operands.size()) {
         kernel.members.push_back(&node);
-        if (plan_[node.id].rounded && &node != &root) kernel.rounded.push_back(&node);
+        if (plan_[node].rounded && &node != &root) kernel.rounded.push_back(&node);
         stack.pop_back();
         continue;
       }
       const Value operand = node.operands[which];
-      const FusionDecision& decision = plan_[operand.node->id];
+      const FusionDecision& decision = plan_[*operand.node];
       if (reads_from_memory(node, which) ||
           (!decision.free && decision.stop != FusionStop::kNone)) {
         std::vector<Value>& operands = kernel.operands;
@@ -105,11 +106,15 @@ class KernelFormer {
         stack.emplace_back(operand.node, 0);
       }
     }
+    kernel.results = {&root};
+    const auto attention = plan_.attentions.find(anchor_among(kernel.members));
+    kernel.description = describe_kernel(
+        kernel.members, attention != plan_.attentions.end() ? &attention->second : nullptr);
     return kernel;
   }
 
   const Function& function_;
-  std::vector<FusionDecision> plan_;
+  FusionPlan plan_;
   std::vector<int> uses_;
   KernelBodies& bodies_;
   std::shared_ptr<Function> result_;

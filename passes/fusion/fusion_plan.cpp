@@ -8,7 +8,6 @@
 #include "ir/index_map.h"
 #include "passes/analysis/rows.h"
 #include "passes/analysis/views.h"
-#include "passes/fusion/attention_pattern.h"
 
 namespace graphc {
 namespace {
@@ -81,12 +80,12 @@ class Planner {
         summed_(function.nodes().size()),
         decisions_(function.nodes().size()) {}
 
-  std::vector<FusionDecision> run() {
+  FusionPlan run() {
     for (const auto& node : function_.nodes()) study(*node);
     if (options_.fuse && options_.attention) find_attention();
     for (const Value result : function_.results()) in_memory_[result.node->id] = true;
     for (size_t id = decisions_.size(); id-- > 0;) decide(*function_.nodes()[id]);
-    return std::move(decisions_);
+    return {std::move(decisions_), std::move(attentions_)};
   }
 
  private:
@@ -134,10 +133,9 @@ class Planner {
   // product that ends one attention cannot also begin the next.
   void find_attention() {
     const std::vector<int> uses = count_uses(function_);
-    std::vector<bool> ends_attention(uses.size());
     for (const auto& node : function_.nodes()) {
       const auto pattern = match_attention(*node);
-      if (!pattern || ends_attention[pattern->scores->id]) continue;
+      if (!pattern || attentions_.contains(pattern->scores)) continue;
       std::unordered_map<const Node*, int> inner_uses = {{node->operands[0].node, 1}};
       for (const Node* member : pattern->interior) {
         for (const Value operand : member->operands) ++inner_uses[operand.node];
@@ -148,7 +146,7 @@ class Planner {
       if (!std::all_of(pattern->interior.begin(), pattern->interior.end(), stays_inside)) {
         continue;
       }
-      ends_attention[node->id] = true;
+      attentions_[node.get()] = *pattern;
       for (const Node* member : pattern->interior) {
         decisions_[member->id].free = decisions_[member->id].in_attention = true;
       }
@@ -342,6 +340,7 @@ class Planner {
   std::vector<bool> in_memory_;
   std::vector<bool> summed_;
   std::vector<FusionDecision> decisions_;
+  std::unordered_map<const Node*, AttentionPattern> attentions_;
   std::vector<Group> groups_;
 };
 
@@ -381,7 +380,7 @@ bool reads_from_memory(const Node& node, size_t operand) {
   return operand == 0 && (node.op == Op::kScatter || node.op == Op::kSort);
 }
 
-std::vector<FusionDecision> plan_fusion(const Function& function, const FusionOptions& options) {
+FusionPlan plan_fusion(const Function& function, const FusionOptions& options) {
   return Planner(function, options).run();
 }
 

@@ -7,9 +7,10 @@
 #pragma once
 
 #include <cstdint>
+#include <unordered_map>
 #include <vector>
 
-#include "ir/graph.h"
+#include "passes/fusion/attention_pattern.h"
 
 namespace graphc {
 
@@ -46,8 +47,14 @@ struct FusionOptions {
   bool attention = true;
 };
 
-// By node id.
-std::vector<FusionDecision> plan_fusion(const Function& function, const FusionOptions& options);
+struct FusionPlan {
+  std::vector<FusionDecision> decisions;                         // by node id
+  std::unordered_map<const Node*, AttentionPattern> attentions;  // by their last products
+
+  const FusionDecision& operator[](const Node& node) const { return decisions[node.id]; }
+};
+
+FusionPlan plan_fusion(const Function& function, const FusionOptions& options);
 
 // Whether the node is a concatenation that a matmul can read in pieces: a few runs of whole vectors
 // along the last axis.

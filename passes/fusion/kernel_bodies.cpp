@@ -23,6 +23,7 @@ FunctionRef build(const KernelNodes& kernel, Device device, std::string name) {
   auto body = std::make_shared<Function>(std::move(name));
   std::unordered_map<Value, Value> parameters;
   std::unordered_map<const Node*, const Node*> copies;
+  std::unordered_map<const Node*, const Node*> unrounded;
   for (const Value operand : kernel.operands) {
     const attr::Parameter parameter{0, named ? parameter_name(operand) : ""};
     parameters[operand] = body->append({Op::kParameter, {}, {operand.type()}, parameter}).value();
@@ -44,12 +45,19 @@ FunctionRef build(const KernelNodes& kernel, Device device, std::string name) {
       const bool computed = inside != copies.end() && !reads_from_memory(*member, which);
       operand = computed ? inside->second->value() : parameters.at(operand);
     }
-    const Node*& result = copies[member] = &body->append(std::move(copy));
+    const Node*& result = copies[member] = unrounded[member] = &body->append(std::move(copy));
     if (std::ranges::find(kernel.rounded, member) != kernel.rounded.end()) {
       result = &body->append({Op::kCast, {result->value()}, member->types, {}, {}, device});
     }
   }
-  body->set_results({body->nodes().back()->value()});
+  std::vector<Value> results;
+  results.reserve(kernel.results.size());
+  for (const Node* result : kernel.results) results.push_back(copies.at(result)->value());
+  body->set_results(std::move(results));
+  body->describe(kernel.description.moved([&](Value value) {
+    const bool is_read_later = kernel.description.has(Role::kLogits, value);
+    return (is_read_later ? copies : unrounded).at(value.node)->value();
+  }));
   return body;
 }
 
@@ -60,7 +68,7 @@ std::string name_of(const KernelNodes& kernel, const Module& module) {
   for (const Node* member : kernel.members) {
     const bool minor = member->kind() == OpKind::kElementwise;
     const bool idle = member->kind() == OpKind::kLeaf || member->op == Op::kView ||
-                      member->op == Op::kPad || member->op == Op::kCast;
+                      member->op == Op::kPad || member->op == Op::kCast || member->op == Op::kPlace;
     if (idle && (member != kernel.members.back() || !words.empty())) continue;
     std::string_view op = info(member->op).name;
     if (!member->origins.empty()) op = module.sources[member->origins.front()].op;

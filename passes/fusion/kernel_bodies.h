@@ -6,7 +6,7 @@
 
 #include "core/support/names.h"
 #include "ir/equality.h"
-#include "ir/graph.h"
+#include "ir/kernel_description.h"
 
 namespace graphc {
 
@@ -16,6 +16,8 @@ struct KernelNodes {
   std::vector<Value> operands;
   // Each of these members is followed by a cast to its own type, which rounds it.
   std::vector<const Node*> rounded;
+  std::vector<const Node*> results;  // the members that go to memory
+  KernelDescription description;
 };
 
 // Shared by all the functions of a module.

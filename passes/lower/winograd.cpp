@@ -130,8 +130,4 @@ FunctionRef prepare_winograd(const Function& function) {
   });
 }
 
-int winograd_tile(const Node& conv) {
-  return conv.operands[2].size(0) == 16 ? 2 : 4;
-}
-
 }  // namespace graphc

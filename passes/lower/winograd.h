@@ -11,7 +11,4 @@ namespace graphc {
 
 FunctionRef prepare_winograd(const Function& function);
 
-// 2 or 4, for a convolution that has been prepared.
-int winograd_tile(const Node& conv);
-
 }  // namespace graphc

@@ -1,0 +1,41 @@
+#include "codegen/kernel/epilogue.h"
+
+#include <fmt/core.h>
+
+#include "ir/kernel_description.h"
+
+namespace graphc::kernel {
+
+EpilogueForm lower_epilogue(const Function& body, const ProductSizes& sizes, Vectors widest) {
+  const KernelDescription& description = description_of(body);
+  const bool in_pairs = description.part(Role::kEvenColumns) || description.part(Role::kOddColumns);
+  const int each = in_pairs ? 2 : 1;
+  const Size columns = floor_div(sizes.columns, each);
+  if (widest.aligned) widest.lanes /= each;
+  const auto attempt = [&](Vectors vectors) -> std::optional<EpilogueForm> {
+    const int lanes = vectors.lanes;
+    const int step = exact_quotient(columns, lanes) ? lanes * each : 1;
+    Lowering lowering(vectors);
+    const Size row = lowering.loop_index("batch", sizes.batch) * sizes.rows +
+                     lowering.loop_index("m", sizes.rows);
+    const Size position = row * columns + lowering.vector_index(step > 1 ? "vector" : "n", columns);
+    // A template hands over a vector, even of one element.
+    lowering.give(description.anchor(),
+                  {lanes == 1 ? "product[0]" : "product", DType::kF32, Level::kLoop, lanes > 1});
+    for (const auto& [role, half] : description.parts) {
+      if (role != Role::kEvenColumns && role != Role::kOddColumns) continue;
+      const std::string element = fmt::format("product[{}{}]", lanes > 1 ? "2 * lane + " : "",
+                                              role == Role::kOddColumns ? 1 : 0);
+      lowering.give(*half.node, {element, DType::kF32, lanes > 1 ? Level::kLane : Level::kLoop});
+    }
+    for (int result = 0; result < std::ssize(body.results()); ++result) {
+      lowering.store(body, result, position);
+    }
+    Block block = lowering.finish_block();
+    if (!lowering.is_regular()) return std::nullopt;
+    return EpilogueForm{lowering.program(), std::move(block), lanes * each, step};
+  };
+  return with_widest_vectors(widest, columns, !in_pairs, attempt);
+}
+
+}  // namespace graphc::kernel

@@ -1,0 +1,28 @@
+// What a product's kernel does with its sums. The comments name the index variables that the
+// template gives.
+#pragma once
+
+#include "codegen/kernel/lowering.h"
+
+namespace graphc::kernel {
+
+// The sizes of a product of [batch, rows, depth] and [batch, depth, columns].
+struct ProductSizes {
+  Size batch;
+  Size rows;
+  Size columns;
+  Size depth;
+};
+
+// What follows a product. It reads `product`, at `batch`, `m` and `n`.
+struct EpilogueForm {
+  Program program;
+  Block block;
+  int products = 1;  // taken at once: the lanes, or twice that if each result comes from a pair
+  int step = 1;      // `vector` counts this many along `n`
+};
+
+// Stores all of the body's results.
+EpilogueForm lower_epilogue(const Function& body, const ProductSizes& sizes, Vectors widest);
+
+}  // namespace graphc::kernel

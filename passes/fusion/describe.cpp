@@ -1,0 +1,67 @@
+#include "passes/fusion/describe.h"
+
+#include "core/support/error.h"
+#include "passes/analysis/rows.h"
+#include "passes/weights/pack_weights.h"
+
+namespace graphc {
+namespace {
+
+KernelKind kind_for(const Node& anchor) {
+  switch (anchor.op) {
+    case Op::kReduce: return KernelKind::kRows;
+    case Op::kMatMul: return KernelKind::kMatMul;
+    case Op::kConv: return KernelKind::kConvolution;
+    case Op::kScatter: return KernelKind::kScatter;
+    case Op::kScan: return KernelKind::kScan;
+    case Op::kSort: return KernelKind::kSort;
+    default: throw InternalError("no kind of kernel is built around {}", info(anchor.op).name);
+  }
+}
+
+void describe_attention(const AttentionPattern& attention, KernelDescription& description) {
+  description.kind = KernelKind::kAttention;
+  for (const KernelDescription::Part part :
+       {KernelDescription::Part{Role::kScores, attention.scores->value()},
+        {Role::kLogits, attention.logits},
+        {Role::kNanRowGuard, attention.nan_row_guard},
+        {Role::kMaskedRowGuard, attention.masked_row_guard}}) {
+    if (part.value) description.parts.push_back(part);
+  }
+}
+
+}  // namespace
+
+const Node* anchor_among(std::span<const Node* const> members) {
+  for (auto node = members.rbegin(); node != members.rend(); ++node) {
+    const OpKind kind = (*node)->kind();
+    if (kind == OpKind::kContraction || kind == OpKind::kReduction || kind == OpKind::kStandalone) {
+      return *node;
+    }
+  }
+  return nullptr;
+}
+
+KernelDescription describe_kernel(std::span<const Node* const> members,
+                                  const AttentionPattern* attention) {
+  const Node* anchor = anchor_among(members);
+  if (anchor == nullptr) return {};
+  KernelDescription description{kind_for(*anchor), {{Role::kAnchor, anchor->value()}}};
+  if (attention != nullptr) {
+    describe_attention(*attention, description);
+  } else if (anchor->op == Op::kMatMul && anchor->device == Device::kHost) {
+    const Value right = anchor->operands[1];
+    if (is_view_of_panels(right) && right.node->operands[0].is(Op::kConstant)) {
+      description.parts.push_back({Role::kPanels, right});
+    }
+  }
+  for (const Node* member : members) {
+    const std::optional<int> half = half_of_pairs(*member);
+    if (!half || member->operands[0].node != anchor) continue;
+    description.parts.push_back(
+        {*half == 0 ? Role::kEvenColumns : Role::kOddColumns, member->value()});
+  }
+  return description;
+}
+
+}  // namespace graphc
