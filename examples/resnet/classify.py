@@ -11,7 +11,7 @@ from PIL import Image
 import graphc
 
 MODEL = "hf-hub:timm/resnet18.a1_in1k"
-# The error that --check allows, as a share of the largest logit.
+# The error that --check allows, as a share of each logit, or of the median one if that is larger.
 TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 2e-2, "bf16": 1e-1}
 
 
@@ -57,8 +57,9 @@ def main() -> int:
         return 0
     with torch.no_grad():
         expected = network(batch)
-    error = float((logits - expected).abs().max() / expected.abs().max())
-    print(f"\nAgainst PyTorch: largest error {error:.1e} of the largest logit")
+    sizes = expected.abs().clamp(min=expected.abs().median())
+    error = float(((logits - expected).abs() / sizes).max())
+    print(f"\nAgainst PyTorch: largest relative error {error:.1e}")
     return 0 if error <= TOLERANCES[options.precision] else 1
 
 

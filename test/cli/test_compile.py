@@ -62,8 +62,8 @@ def test_unsupported_operators_are_listed_at_once_with_counts(graphc, model, tmp
         ("--precision", "fp8", "fp16"),
         ("--disable", "partition", "fuse"),
         ("--arch", "sm_12", "sm_12"),
-        ("--shape", "y=1x4", "y"),
-        ("--shape", "x=1x5", "x"),
+        ("--shape", "y=1x4", "no input 'y'"),
+        ("--shape", "x=1x5", "input 'x' is 5"),
         ("--dim", "columns=4", "rows"),
         ("--plugin", "missing.so", "missing.so"),
     ],
@@ -99,7 +99,7 @@ def test_a_wrong_input_name_type_or_shape(graphc, model, tmp_path):
     artifact = graphc.compile(model, tmp_path / "out", "--dim", "rows=1..8")
     rows = np.ones((2, 4), np.float32)
     for inputs, words in [
-        ({"y": rows}, ["'y'", "x"]),
+        ({"y": rows}, ["'y'", "'x'"]),
         ({"x": rows.astype(bool)}, ["'x'", "bool", "f32"]),
         ({"x": rows.T}, ["'x'", "[4, 2]"]),
         ({"x": rows[0]}, ["'x'", "[4]"]),

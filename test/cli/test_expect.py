@@ -83,7 +83,26 @@ def test_large_values_excuse_no_others(judge, name):
 def test_rounding_passes(judge, name):
     got, expected = map(np.float32, RIGHT[name])
     assert judge(got, expected, 0.02, 0)["error"] == pytest.approx(worst_error(got, expected), 1e-3)
-    assert_close([got], [expected], 0.02)
+    assert_close([got], [expected], 0.02, flat=name == "cancellation")
+
+
+FLAT = {
+    "equally_likely": np.full((1, 1000), 1e-3),
+    "equal_but_for_rounding": 1e-3 + 1e-9 * NORMAL,
+    "drowned_by_a_bias": 1e6 + NORMAL,
+    "one_hot": softmax(200 * np.eye(8, 500)),
+    "saturated": np.tanh(1e9 * NORMAL),
+    "not_a_number": np.full(9, np.nan),
+    "clipped_levels": np.clip(1e9 * NORMAL, -128, 127).astype(np.int8),
+    "one_class": np.full(16, 3),
+}
+
+
+@pytest.mark.parametrize("name", FLAT)
+def test_the_tests_refuse_expected_values_that_tell_nothing(name):
+    with pytest.raises(AssertionError, match="constant or saturated"):
+        assert_close([FLAT[name]], [FLAT[name]], 1e-4)
+    assert_close([FLAT[name], NORMAL], [FLAT[name], NORMAL], 1e-4)
 
 
 def test_the_expected_type_may_be_wider(judge):

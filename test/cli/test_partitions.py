@@ -15,13 +15,13 @@ ON_HOST = ("--host-ops", HOST_OPERATOR)
 def check(graphc, tmp_path):
     """Compiles and runs a model, checks its results, and gives its partitions and counts."""
 
-    def compile_and_run(model, shape, options=ON_HOST):
+    def compile_and_run(model, shape, options=ON_HOST, flat=False):
         path = tmp_path / "model.onnx"
         onnx.save(model, path)
         artifact = graphc.compile(path, tmp_path / "out", *options)
         inputs = {"x": np.random.default_rng(0).standard_normal(shape, np.float32)}
         run = graphc.run(artifact, inputs)
-        assert_close(run.outputs, reference_outputs(path, inputs), 1e-4)
+        assert_close(run.outputs, reference_outputs(path, inputs), 1e-4, flat)
         return graphc.inspect(artifact)["partitions"], run.counts
 
     return compile_and_run
@@ -50,7 +50,7 @@ def test_unconnected_branches_share_three_partitions(check):
 def test_a_model_that_only_fills_its_output(check, options, device):
     b = ModelBuilder()
     zeros = b.op("ConstantOfShape", b.op("Shape", b.input("x", ["n", 8])))
-    partitions, _ = check(b.finish({zeros: ["n", 8]}), (3, 8), options)
+    partitions, _ = check(b.finish({zeros: ["n", 8]}), (3, 8), options, flat=True)
     assert devices(partitions) == [device]
 
 

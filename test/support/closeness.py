@@ -3,7 +3,7 @@
 It needs only NumPy. core/tensor/compare.cpp is the original, and test/cli holds the two together.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,9 @@ REACH = 4
 GAP = 32
 NOISE = 1e-6
 LOUDEST = 100
+
+# Fewer elements may be flat by chance.
+FEWEST_TO_JUDGE = 8
 
 
 def typical(magnitudes: Array) -> Array:
@@ -58,18 +61,69 @@ def worst_error(got: Array, expected: Array) -> float:
     return float(errors(got, expected).max(initial=0)) if got.shape == expected.shape else np.inf
 
 
-def assert_close(actual: Sequence[Array], expected: Sequence[Array], tolerance: float) -> None:
-    """Types and shapes must be equal too."""
+def pairs_of(actual: Sequence[Array], expected: Sequence[Array]) -> Iterator[tuple[Array, Array]]:
+    """Types and shapes must be equal."""
     for index, pair in enumerate(zip(actual, expected, strict=True)):
         got, wanted = map(np.asarray, pair)
         if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
             raise AssertionError(
                 f"output {index} is {got.dtype}{got.shape}, expected {wanted.dtype}{wanted.shape}"
             )
+        yield got, wanted
+
+
+def is_flat(expected: Array, tolerance: float) -> bool:
+    """Whether it is constant or saturated: its two extremes and their mean would pass for it."""
+    if expected.dtype.kind != "f":
+        limits = np.iinfo(expected.dtype) if expected.dtype.kind in "iu" else None
+        # Zeros and ones, as of a mask, do tell something.
+        saturated = limits and np.isin(expected, [limits.min, limits.max]).all()
+        return bool(saturated or (expected == expected.flat[0]).all())
+    exact = expected.astype(np.float64)
+    finite = exact[np.isfinite(exact)]
+    if finite.size == 0:
+        return True
+    low, high = finite.min(), finite.max()
+    middle, quarter = low / 2 + high / 2, high / 4 - low / 4
+    levels = np.select([exact < middle - quarter, exact > middle + quarter], [low, high], middle)
+    return worst_error(np.where(np.isfinite(exact), levels, exact), expected) <= tolerance
+
+
+def assert_telling(expected: Sequence[Array], tolerance: float) -> None:
+    """Flat outputs, or a tolerance so wide that they seem so, hide what was computed."""
+    judged = [array for array in map(np.asarray, expected) if array.size >= FEWEST_TO_JUDGE]
+    if judged and all(is_flat(array, tolerance) for array in judged):
+        raise AssertionError(
+            f"the expected outputs are constant or saturated, at a tolerance of {tolerance}; "
+            "choose other inputs or weights, or pass flat=True if that is the point"
+        )
+
+
+def assert_close(
+    actual: Sequence[Array], expected: Sequence[Array], tolerance: float, flat: bool = False
+) -> None:
+    """Also refuses expected values that many a wrong computation would give, unless `flat`."""
+    for index, (got, wanted) in enumerate(pairs_of(actual, expected)):
         shares = errors(got, wanted)
         if off := np.count_nonzero(shares > tolerance):
             at = tuple(map(int, np.unravel_index(shares.argmax(), shares.shape)))
             raise AssertionError(
                 f"output {index} has error {shares[at]:.1e} at {at}: {got[at]}, expected "
                 f"{wanted[at]} ({off} of {shares.size} elements are beyond {tolerance})"
+            )
+    if not flat:
+        assert_telling(expected, tolerance)
+
+
+def assert_each_close(
+    actual: Sequence[Array], expected: Sequence[Array], rtol: float, atol: float
+) -> None:
+    """The rule of ONNX's test runner, by which an element's neighbours excuse nothing."""
+    for index, (got, wanted) in enumerate(pairs_of(actual, expected)):
+        near = np.isclose(got, wanted, rtol, atol, True) if got.dtype.kind == "f" else got == wanted
+        if not near.all():
+            at = tuple(map(int, np.unravel_index(near.argmin(), near.shape)))
+            raise AssertionError(
+                f"output {index} has {got[at]} at {at}, expected {wanted[at]} ({(~near).sum()} of "
+                f"{near.size} elements are beyond rtol {rtol} and atol {atol})"
             )

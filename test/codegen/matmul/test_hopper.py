@@ -82,7 +82,9 @@ def test_layers_with_ragged_edges_and_fused_epilogues(check, precision):
     def case(depth):
         inputs = {"x": normal(333, depth)}
         hidden = depth + 16
-        weights = {"w": normal(hidden, depth), "b": normal(hidden), "v": weight(depth, hidden)}
+        # A softmax's values are near 1 / depth, and their product must not vanish beside the bias.
+        weights = {"w": weight(hidden, depth) * (depth / 2), "b": normal(hidden)}
+        weights["v"] = weight(depth, hidden)
         nodes = """
             n = Softmax (x)
             h = Gemm <transB = 1> (n, w, b)

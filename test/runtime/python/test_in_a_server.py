@@ -15,7 +15,7 @@ from support.tool import BINARY, ROOT, Graphc
 
 PRELUDE = """
 import graphc, numpy, os, pathlib, shutil, signal, subprocess, sys
-feed = {"x": numpy.ones((256, 256), "f")}
+feed = {"x": numpy.random.default_rng(0).standard_normal((256, 256), "f")}
 def count(kind):
     path = pathlib.Path("/proc/self", kind)
     return len(os.listdir(path) if path.is_dir() else path.read_text().splitlines())

@@ -80,7 +80,7 @@ def test_loop_grows_its_value(matches_runtime, condition):
 def test_short_loop_may_grow_its_value(matches_runtime):
     nodes = """y = Loop (n, yes, x) <body = b (int64 i, bool c, float[?] v) =>
         (bool more, float[?] next) { more = Identity (c) next = Concat <axis = 0> (v, x) }>"""
-    matches_runtime(nodes, {"x": normal(2)}, TRUE | {"n": np.array(3)})
+    matches_runtime(nodes, {"x": normal(5)}, TRUE | {"n": np.array(3)})
 
 
 def test_scan_along_other_axes_and_backwards(matches_runtime):

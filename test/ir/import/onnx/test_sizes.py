@@ -121,6 +121,6 @@ def test_a_long_chain_of_else_branches(gives_for_each):
         nodes = f"""c{level} = Equal (which, n{level}) r{level} = If (c{level}) <
             then_branch = a () => (float[?] t{level}) {{ t{level} = Tile (x, n{level}) }},
             else_branch = b () => (float[?] r{level - 1}) {{ {nodes} }}>"""
-    x = normal(2)
+    x = normal(5)
     calls = [({"x": x, "which": ints(n)}, [np.tile(x, max(n, 1))]) for n in (0, 1, 11, 20)]
     gives_for_each(nodes, calls, "r20", weights={f"n{n}": ints(n) for n in range(1, 21)})

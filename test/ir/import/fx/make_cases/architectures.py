@@ -39,6 +39,18 @@ def randomize(model: nn.Module) -> nn.Module:
     return model.eval()
 
 
+def calibrate(model: nn.Module, inputs: dict[str, Tensor]) -> None:
+    """With made-up statistics, a deep network's signal fades until only its biases show."""
+    norms = [module for module in model.modules() if isinstance(module, nn.BatchNorm2d)]
+    if not norms:
+        return
+    for norm in norms:
+        norm.train().momentum = 1.0
+    with torch.no_grad():
+        model(**{name: torch.randn(8, *value.shape[1:]) for name, value in inputs.items()})
+    model.eval()
+
+
 def transformers_model(model_type: str) -> tuple[nn.Module, dict[str, Tensor]]:
     import transformers
 
@@ -90,6 +102,10 @@ def maker(name: str) -> Maker:
     def make(folder: Path) -> None:
         library, _, architecture = name.partition(".")
         model, inputs = LIBRARIES[library](architecture)
-        archive_case(folder, Function(forward, model=randomize(model)).eval(), [(inputs,)])
+        calibrate(randomize(model), inputs)
+        # The second call shows that the result depends on the input.
+        first = next(iter(inputs))
+        calls = [(inputs,), (inputs | {first: inputs[first].flip(-1)},)]
+        archive_case(folder, Function(forward, model=model).eval(), calls)
 
     return make
