@@ -1,0 +1,42 @@
+"""The rules of docs/architecture.md for where files go."""
+
+import re
+from collections import defaultdict
+
+from support.tool import ROOT
+
+LAYERS = ["cli", "codegen", "core", "ir", "passes", "runtime"]
+MOST_UNITS = 24
+CODE = {".c", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".inc", ".js", ".py"}
+# Folders of tests whose subject lies in several folders of source.
+SUBJECTS = {"codegen/attention", "codegen/kernels", "codegen/matmul", "ir/import/limits"}
+
+
+def test_no_folder_of_source_is_crowded():
+    units = defaultdict(set)  # a header and its source are one
+    for layer in LAYERS:
+        for path in (ROOT / layer).rglob("*"):
+            if path.suffix in CODE:
+                units[str(path.parent.relative_to(ROOT))].add(path.stem)
+    assert len(units) > len(LAYERS)
+    assert {folder: len(names) for folder, names in units.items() if len(names) > MOST_UNITS} == {}
+
+
+def test_the_tests_mirror_the_source():
+    folders = {
+        str(path.parent.relative_to(ROOT / "test"))
+        for layer in LAYERS
+        for pattern in ("test_*.py", "*_test.cpp")
+        for path in (ROOT / "test" / layer).rglob(pattern)
+    }
+    # The simulator's tests against CUTLASS are apart because they are built only if it is there.
+    strays = folders - SUBJECTS - {"runtime/sim/cutlass"}
+    assert {folder for folder in strays if not (ROOT / folder).is_dir()} == set()
+
+
+def test_the_paths_that_dev_names_exist():
+    """Several of its commands are not run by CI."""
+    start = "|".join([*LAYERS, "test", "examples", "docs", r"\.ci"])
+    paths = re.findall(rf"(?<![\w/$.-])(?:{start})/[\w/*.-]*\w", (ROOT / "dev").read_text())
+    assert len(paths) > 10
+    assert [path for path in paths if not any(ROOT.glob(path))] == []
