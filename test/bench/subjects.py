@@ -1,7 +1,6 @@
 """The full-size models that are measured. They are made or downloaded once, and then kept."""
 
 import os
-import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,32 +8,16 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 
+from support.pytorch import torch_python
 from support.tool import ROOT, Inputs
 
 FOLDER = Path(os.environ.get("GRAPHC_BENCH_MODELS", ROOT / "build/models"))
-# PyPI's PyTorch brings gigabytes of CUDA libraries.
-CONDA_PACKAGES = "python=3.11 pytorch-cpu=2.10 torchvision pip"
-PIP_PACKAGES = "transformers==5.17.0 timm==1.0.27 onnx==1.21.0 onnxscript==0.5.6"
 
 
 @dataclass(frozen=True)
 class Subject:
     path: Path
     inputs: Inputs
-
-
-def torch_python() -> str:
-    if chosen := os.environ.get("GRAPHC_TORCH_PYTHON"):
-        return chosen
-    prefix = ROOT / "build/torch"
-    python, finished = prefix / "bin/python", prefix / "finished"
-    if not finished.exists():
-        assert shutil.which("micromamba"), "install micromamba, or set GRAPHC_TORCH_PYTHON"
-        create = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge"]
-        subprocess.run([*map(str, create), *CONDA_PACKAGES.split()], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", *PIP_PACKAGES.split()], check=True)
-        finished.touch()
-    return str(python)
 
 
 def run_with_torch(module: str, *arguments: object) -> str:

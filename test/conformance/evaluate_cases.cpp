@@ -3,8 +3,10 @@
 //
 //   evaluate_cases [--print] FOLDER...
 //
-// A case is a folder with case.json, inN.npz (by input name) and outN.npz (by position).
+// A case is a folder with case.json, inN.npz (by input name) and outN.npz (by position). If
+// case.json has "each", an rtol and an atol, those judge every element, as in ONNX's test runner.
 #include <algorithm>
+#include <cmath>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -52,12 +54,32 @@ std::vector<Tensor> inputs_of(const Module& module, const fs::path& file) {
   return tensors;
 }
 
+Comparison compare_each(const Tensor& got, const Tensor& expected, double rtol, double atol) {
+  Comparison exact = compare_tensors(got, expected, 0);
+  // An infinite error is a difference in type, shape, an integer, a NaN or an infinity.
+  if (exact.matches || std::isinf(exact.error)) return exact;
+  for (int64_t i = 0; i < got.element_count(); ++i) {
+    const double value = got.at(i).as_double();
+    const double wanted = expected.at(i).as_double();
+    if (std::abs(value - wanted) > atol + rtol * std::abs(wanted)) {
+      return {false, exact.error, fmt::format("element {} is {}, expected {}", i, value, wanted)};
+    }
+  }
+  return {};
+}
+
+Comparison compare(const Tensor& got, const Tensor& expected, const nlohmann::json& description) {
+  if (description.contains("each")) {
+    return compare_each(got, expected, description["each"].at(0), description["each"].at(1));
+  }
+  return compare_tensors(got, expected, description.value("tolerance", 1e-4));
+}
+
 void check(const fs::path& folder, bool prints) {
   const auto description = nlohmann::json::parse(std::ifstream(folder / "case.json"));
   const Module module = import_models(options_of(folder, description));
   if (prints) fmt::print("{}", print(module));
   verify(module);
-  const double tolerance = std::max(description.value("tolerance", 0.0), 1e-4);
   std::vector<Tensor> states;
   for (const State& state : module.states) states.push_back(state.initial);
 
@@ -71,7 +93,7 @@ void check(const fs::path& folder, bool prints) {
     }
     for (const NamedTensor& wanted : expected) {
       const Tensor& got = results.at(std::stoul(wanted.name));
-      const Comparison comparison = compare_tensors(got, wanted.tensor, tolerance);
+      const Comparison comparison = compare(got, wanted.tensor, description);
       if (!comparison.matches) {
         throw InputError("WRONG out{}[{}]: {}", run, wanted.name, comparison.summary);
       }

@@ -1,27 +1,17 @@
-"""Pretrained ONNX files from Hugging Face against ONNX Runtime. They run with --pretrained."""
-
-from pathlib import Path
+"""Pretrained ONNX files from Hugging Face against ONNX Runtime."""
 
 import numpy as np
 import pytest
-from huggingface_hub import hf_hub_download
 
 from support.cases import target_options
+from support.closeness import assert_telling, worst_error
+from support.hub import download
 from support.tool import reference_outputs
 
-pytestmark = pytest.mark.skipif(
-    "not config.getoption('--pretrained')", reason="--pretrained is not given"
-)
+pytestmark = pytest.mark.slow
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-
-
-def download(repository, file):
-    try:
-        return Path(hf_hub_download(repository, file))
-    except OSError as error:
-        pytest.skip(f"cannot download {file}: {error}")
 
 
 def sentences(batch, length):
@@ -38,8 +28,8 @@ def phonemes(count):
 
 
 def error_of(got, wanted):
-    assert got.shape == wanted.shape
-    return np.abs(got - wanted).max() / np.abs(wanted).max()
+    assert_telling([wanted], 1e-1)
+    return worst_error(got, wanted)
 
 
 @pytest.fixture(params=["cuda", "cpu"])
@@ -47,7 +37,8 @@ def errors(graphc, request, tmp_path):
     """A model's error on each input. The simulator gets only the short ones."""
 
     def measure(model, short, long):
-        artifact = graphc.compile(model, tmp_path / "out", *target_options(graphc, request.param))
+        options = target_options(graphc, request.param, assembles=False)
+        artifact = graphc.compile(model, tmp_path / "out", *options)
         simulated = request.param == "cuda" and graphc.device == "sim"
         return [
             error_of(graphc.run(artifact, inputs).outputs[0], reference_outputs(model, inputs)[0])

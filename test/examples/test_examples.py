@@ -6,11 +6,11 @@ import shutil
 import subprocess
 import sys
 
-import huggingface_hub
 import numpy as np
 import onnx
 import pytest
 
+from support.hub import download
 from support.tool import BINARY, ROOT, TORCH_PYTHON, assert_close, needs_pytorch, reference_outputs
 
 DIGITS = ROOT / "examples/digits"
@@ -27,10 +27,7 @@ def test_digits(graphc, tmp_path, precision, tolerance):
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_minilm_ranks_sentences_and_matches_onnx_runtime(graphc, precision):
-    try:
-        huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    except OSError as error:
-        pytest.skip(f"cannot download the model: {error}")
+    download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     sentences = ["A cat sleeps.", "Interest rates rose again today.", "The kitten naps."]
     options = ["--graphc", BINARY, "--device", graphc.device, "--precision", precision, "--check"]
     result = subprocess.run(
@@ -73,16 +70,19 @@ def run_with_pytorch(example, *options):
 
 @needs_pytorch
 def test_resnet_sees_a_cat_with_pytorch(graphc):
+    download("timm/resnet18.a1_in1k", "model.safetensors")
     printed = run_with_pytorch("resnet/classify.py", "--device", graphc.device)
     assert "cat" in printed.splitlines()[1]
 
 
 @needs_pytorch
 def test_gpt2_writes_the_same_30_tokens_with_pytorch():
+    download("openai-community/gpt2", "model.safetensors")
     assert "All 30 tokens equal" in run_with_pytorch("gpt2/generate.py", "--target", "cpu")
 
 
 @needs_pytorch
 def test_a_gpt2_step_copies_only_its_token_position_and_logits_with_pytorch(graphc):
+    download("openai-community/gpt2", "model.safetensors")
     printed = run_with_pytorch("gpt2/generate.py", "Hi", "--tokens", "2", "--device", graphc.device)
     assert f"16 B to the device, {50257 * 4} B from it" in printed

@@ -32,14 +32,12 @@ def write_networks(folder: Path) -> None:
 def write_operators(folder: Path) -> None:
     """One of ONNX's own tests for each operator's name."""
     usable = (
-        test
-        for test in backend_suite.applicable_tests()
-        if test.parent.name == "node"
-        and not backend_suite.refusal_of(test.name)
-        and not backend_suite.is_disputed(test.name)
+        path
+        for path in backend_suite.applicable_folders()
+        if path.parent.name == "node" and not backend_suite.expected_failure(path.name)
     )
-    for _, tests in itertools.groupby(usable, lambda test: test.name.split("_")[1]):
-        backend_suite.as_case(next(tests), folder)
+    for _, paths in itertools.groupby(usable, lambda path: path.name.split("_")[1]):
+        backend_suite.read_test(next(paths)).write(folder)
 
 
 def main() -> None:

@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from support.tool import BINARY, Array, Graphc, Inputs, assert_close
+from support.closeness import assert_close, assert_each_close
+from support.tool import BINARY, Array, Graphc, Inputs
 
 Call = tuple[Inputs, Sequence[Array]]
 
@@ -23,11 +24,13 @@ def write_case(
     calls: Sequence[Call],
     tolerance: float,
     flags: Sequence[str] = (),
+    each: tuple[float, float] | None = None,
 ) -> Path:
+    """`each`, an rtol and an atol, judges every element on its own instead of by `tolerance`."""
     folder.mkdir(parents=True, exist_ok=True)
     onnx.save(model, folder / "model.onnx")
     description = {"model": "model.onnx", "tolerance": tolerance, "flags": flags}
-    (folder / "case.json").write_text(json.dumps(description))
+    (folder / "case.json").write_text(json.dumps(description | ({"each": each} if each else {})))
     for index, (inputs, outputs) in enumerate(calls):
         by_position = {str(position): output for position, output in enumerate(outputs)}
         np.savez(folder / f"in{index}.npz", allow_pickle=False, **inputs)
@@ -65,5 +68,8 @@ def check_compiled(
     for given in sorted(case.glob("in*.npz")):
         wanted = given.with_name(given.name.replace("in", "out"))
         with np.load(given) as inputs, np.load(wanted) as outputs:
-            results = graphc.run(artifact, dict(inputs)).outputs
-            assert_close(results, list(outputs.values()), description["tolerance"])
+            results, expected = graphc.run(artifact, dict(inputs)).outputs, list(outputs.values())
+        if "each" in description:
+            assert_each_close(results, expected, *description["each"])
+        else:  # Some of a case's calls may be flat, as an empty or a fully masked one is.
+            assert_close(results, expected, description["tolerance"], flat=True)

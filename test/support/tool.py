@@ -20,9 +20,9 @@ from support.closeness import assert_close as assert_close
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = ROOT / "build/bin/graphc"
 
-# The optional tier: an interpreter that has torch, transformers, timm and scikit-image.
+# An interpreter that has torch, transformers, timm and scikit-image. `./dev test-slow` makes one.
 TORCH_PYTHON = os.environ.get("GRAPHC_TORCH_PYTHON", "")
-needs_pytorch = pytest.mark.skipif(not TORCH_PYTHON, reason="GRAPHC_TORCH_PYTHON is not set")
+needs_pytorch = pytest.mark.pytorch
 
 Inputs = Mapping[str, Array]
 

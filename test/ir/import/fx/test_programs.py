@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from support.archives import entries_of, zipped
+from support.cases import target_options
 from support.fx_cases import CASES, arrays, compile_arguments
 from support.tool import assert_close
 
@@ -20,27 +21,34 @@ def refused_run(graphc, tmp_path, artifact, inputs):
     return graphc("run", artifact, "-i", tmp_path / "in.npz", status=2).stderr
 
 
+QUICK = [
+    "aliasing",
+    "cache",
+    "cache_core",
+    "control_flow",
+    "data_dependent",
+    "subgraph_calls",
+    "text_log_with_breaks",
+    "text_subgraphs",
+]
+
+
 @pytest.mark.parametrize(
     "name",
     [
-        "aliasing",
-        "cache",
-        "cache_core",
-        "control_flow",
-        "data_dependent",
-        "subgraph_calls",
-        "text_log_with_breaks",
-        "text_subgraphs",
+        pytest.param(case.name, marks=() if case.name in QUICK else pytest.mark.slow)
+        for case in sorted(CASES.iterdir())
     ],
 )
 def test_matches_pytorch(graphc, tmp_path, name):
-    artifact = compiled(graphc, tmp_path, name)
-    stateful = json.loads((CASES / name / "case.json").read_text()).get("stateful")
-    state = ["--state", tmp_path / "state.npz"] if stateful else []
+    options = target_options(graphc, "cuda", assembles=name in QUICK)
+    artifact = compiled(graphc, tmp_path, name, *options)
+    description = json.loads((CASES / name / "case.json").read_text())
+    state = ["--state", tmp_path / "state.npz"] if description.get("stateful") else []
     for given in sorted((CASES / name).glob("in*.npz")):
         expected = arrays(given.with_name(given.name.replace("in", "out")))
         run = graphc.run(artifact, arrays(given), *state)
-        assert_close(run.outputs, list(expected.values()), 1e-4)
+        assert_close(run.outputs, list(expected.values()), description.get("tolerance", 1e-4))
 
 
 def test_an_output_that_a_loop_fills_keeps_its_earlier_rows(graphc, tmp_path):

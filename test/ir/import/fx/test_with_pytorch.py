@@ -1,12 +1,11 @@
-"""Exports real architectures afresh, and compares the compiled models with eager PyTorch.
-
-Set GRAPHC_TORCH_PYTHON to an interpreter that has torch, transformers and timm.
-"""
+"""Exports real architectures afresh, and compares the compiled models with eager PyTorch."""
 
 import subprocess
 
 import pytest
 
+from support.cases import target_options
+from support.closeness import worst_error
 from support.fx_cases import CASES, arrays
 from support.tool import TORCH_PYTHON, assert_close, needs_pytorch
 
@@ -28,6 +27,8 @@ ARCHITECTURES = [
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_matches_eager_pytorch(graphc, tmp_path, name):
     subprocess.run([TORCH_PYTHON, "-m", "make_cases", tmp_path, name], cwd=CASES.parent, check=True)
-    artifact = graphc.compile(tmp_path / name / "model.pt2", tmp_path / "out")
-    run = graphc.run(artifact, arrays(tmp_path / name / "in0.npz"))
-    assert_close(run.outputs, list(arrays(tmp_path / name / "out0.npz").values()), 1e-4)
+    case, options = tmp_path / name, target_options(graphc, "cuda", assembles=False)
+    expected, other = (list(arrays(case / f"out{call}.npz").values()) for call in (0, 1))
+    assert worst_error(other[0], expected[0]) > 2e-3, "the input hardly reaches the result"
+    artifact = graphc.compile(case / "model.pt2", tmp_path / "out", *options)
+    assert_close(graphc.run(artifact, arrays(case / "in0.npz")).outputs, expected, 1e-4)

@@ -57,7 +57,8 @@ def test_sampling_far_outside(gives_for_each, mode, padding, corners):
     sides = np.where(np.array(far) > 0, x[0, 0, 2, -1], x[0, 0, 2, 0])
     y = (sides * (padding != "zeros")).reshape(1, 1, 1, -1)
     attributes = f'mode = "{mode}", padding_mode = "{padding}", align_corners = {corners}'
-    gives_for_each(f"y = GridSample <{attributes}> (x, at)", [({"x": x, "at": middle_row}, [y])])
+    calls = [({"x": x, "at": middle_row}, [y])]
+    gives_for_each(f"y = GridSample <{attributes}> (x, at)", calls, flat=True)
 
 
 @pytest.mark.parametrize(

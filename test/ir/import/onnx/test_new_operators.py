@@ -3,16 +3,13 @@
 import numpy as np
 import pytest
 
-from support.cases import evaluator_failures, write_case
-from support.onnx_text import ints, model_from, normal
+from support.onnx_text import ints, normal
 
 
 @pytest.fixture
-def gives(tmp_path):
+def gives(gives_for_each):
     def check(nodes, inputs, **outputs):
-        model = model_from(nodes, inputs, outputs=", ".join(outputs), opset=29)
-        case = write_case(tmp_path, model, [(inputs, list(outputs.values()))], 1e-4)
-        assert evaluator_failures(case) == {}
+        gives_for_each(nodes, [(inputs, list(outputs.values()))], ", ".join(outputs))
 
     return check
 

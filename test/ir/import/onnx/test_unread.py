@@ -1,11 +1,14 @@
 """Nothing in a node is passed over: it is read, known to have no effect, or refused by name."""
 
+import copy
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
 
-from conformance.backend_suite import applicable_tests, calls_of, is_disputed, refusal_of
-from support.cases import evaluator_failures, write_case
+from conformance.backend_suite import applicable_tests, expected_failure
+from support.cases import evaluator_failures
 from support.onnx_text import ints, model_from, normal
 
 GROUPED = "com.microsoft.GroupQueryAttention <num_heads = 1, kv_num_heads = 1"
@@ -50,9 +53,9 @@ def test_an_attribute_passed_through_a_function_is_refused(graphc, tmp_path):
 def test_defaults_may_be_spelled_out(tmp_path):
     """ONNX Runtime saves an optimized model with every default, needed or not."""
     for test in applicable_tests():
-        model = onnx.load(test / "model.onnx")
-        if refusal_of(test.name) or is_disputed(test.name) or len(model.graph.node) > 1:
+        if expected_failure(test.name) or len(test.model.graph.node) > 1:
             continue
+        model = copy.deepcopy(test.model)
         (node,) = model.graph.node
         opset = next(entry.version for entry in model.opset_import if entry.domain == node.domain)
         given = {attribute.name for attribute in node.attribute}
@@ -60,7 +63,7 @@ def test_defaults_may_be_spelled_out(tmp_path):
         defaults = [entry.default_value for entry in schema.attributes.values()]
         node.attribute.extend(entry for entry in defaults if entry.name and entry.name not in given)
         node.input.extend([""] * (len(schema.inputs) - len(node.input)))
-        write_case(tmp_path / test.name, model, calls_of(test, model), 4e-3)
+        replace(test, model=model).write(tmp_path)
     assert evaluator_failures(tmp_path) == {}
 
 
