@@ -91,7 +91,7 @@ def main() -> int:
     parser.add_argument("build", type=Path)
     parser.add_argument("paths", type=Path, nargs="*", default=[ROOT], help="files or folders")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     build = options.build.resolve()
     units = [
         unit
