@@ -5,6 +5,7 @@
 #include "core/support/hash.h"
 #include "ir/casts.h"
 #include "ir/dependencies.h"
+#include "ir/encoding.h"
 #include "ir/index_map.h"
 #include "passes/analysis/rows.h"
 #include "passes/analysis/views.h"
@@ -93,8 +94,9 @@ class Planner {
     Ancestry& own = ancestry_[node.id];
     reshapes_[node.id] = is_reshape(node);
     const bool elementwise = node.kind() == OpKind::kElementwise;
+    const bool decodes = node.kind() == OpKind::kDecoding;
     const bool cheap =
-        (elementwise || node.kind() == OpKind::kMovement) && !info(node.op).expensive;
+        (elementwise || decodes || node.kind() == OpKind::kMovement) && !info(node.op).expensive;
     bool formula = cheap || node.op == Op::kFill || node.op == Op::kIndex;
     own.formula_cost = 1;
     own.from_weights = formula || node.op == Op::kConstant;
@@ -126,7 +128,7 @@ class Planner {
     const bool pads = node.op == Op::kPad && free_depth(node) < kLargestFreeFormula &&
                       !provably_less_equal(node.value().size(-1), kFewChannels);
     decisions_[node.id].free =
-        own.formula_cost > 0 || node.op == Op::kView || pads || widens || widens_rounded;
+        own.formula_cost > 0 || node.op == Op::kView || pads || widens || widens_rounded || decodes;
   }
 
   // Attention is fused only if nothing else needs its scores or probabilities. In a chain, the
@@ -314,6 +316,8 @@ class Planner {
                         (decisions_[node.id].in_attention && node.op != Op::kMatMul);
     if (scores) return {access.group, Pattern::kRepeated};
     if (node.kind() == OpKind::kElementwise || reshapes_[node.id]) return access;
+    if (unpacks_in_place(node)) return access;
+    if (node.kind() == OpKind::kDecoding) return unaligned(Pattern::kRepeated);
     if (node.op == Op::kReduce) return {access.group, Pattern::kAligned, access.level + 1};
     // A block of attention reads its queries once.
     if (decisions_[node.id].in_attention && operand == 0) return unaligned(Pattern::kOnce);

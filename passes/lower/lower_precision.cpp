@@ -5,6 +5,7 @@
 #include <cstring>
 #include <limits>
 
+#include "ir/casts.h"
 #include "ir/nesting.h"
 #include "ir/rewrite.h"
 #include "passes/analysis/views.h"
@@ -40,6 +41,12 @@ bool is_spared(const Node& node, const std::vector<bool>& spared) {
 
 bool is_lowered(const Node& node, DType narrow, const std::vector<bool>& spared) {
   if (node.kind() != OpKind::kContraction || node.operands[0].dtype() != DType::kF32) return false;
+  // Levels are read as bytes, and so gain nothing.
+  const Value input = under_view(node.operands[0]);
+  if (node.op == Op::kConv && input.is(Op::kCast) && is_byte(input.node->operands[0].dtype()) &&
+      node.get<attr::Conv>().groups > 1) {
+    return false;
+  }
   // An outer product gains nothing, and is how positions meet rotary frequencies.
   if (node.op == Op::kMatMul && node.operands[0].size(-1) == 1) return false;
   return !is_spared(node, spared) &&
