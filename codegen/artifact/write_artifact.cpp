@@ -6,13 +6,13 @@
 #include "codegen/artifact/artifact.h"
 #include "codegen/artifact/staged_folder.h"
 #include "codegen/toolchain/kernel_builds.h"
-#include "codegen/toolchain/parallel.h"
 #include "codegen/toolchain/templates.h"
 #include "core/artifact/checksums.h"
 #include "core/artifact/manifest_json.h"
 #include "core/artifact/tuning.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
+#include "core/support/parallel.h"
 #include "core/tensor/tensor_files.h"
 
 namespace graphc {

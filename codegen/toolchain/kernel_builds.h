@@ -9,7 +9,7 @@
 
 #include "codegen/artifact/artifact.h"
 #include "codegen/toolchain/cache.h"
-#include "codegen/toolchain/parallel.h"
+#include "core/support/parallel.h"
 
 namespace graphc {
 

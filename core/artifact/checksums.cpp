@@ -8,16 +8,15 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstdio>
 #include <functional>
 #include <sstream>
 #include <system_error>
-#include <thread>
 #include <vector>
 
 #include "core/artifact/manifest_json.h"
 #include "core/support/error.h"
+#include "core/support/parallel.h"
 #include "core/support/sync.h"
 
 namespace graphc {
@@ -26,7 +25,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kChunkBytes = 4 << 20;
-constexpr size_t kMostThreads = 8;  // by then, memory is the limit
+constexpr int kMostThreads = 8;  // by then, memory is the limit
 
 using Chunk = std::span<const std::byte>;
 using HashChunk = std::function<uint64_t(Chunk)>;
@@ -44,25 +43,10 @@ uint64_t hash_and_release(Chunk chunk) {
 // The hash of the chunks' hashes, so that threads can share the work.
 std::string checksum(std::span<const std::byte> bytes, const HashChunk& hash_chunk) {
   std::vector<uint64_t> hashes((bytes.size() + kChunkBytes - 1) / kChunkBytes);
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t index = next++; index < hashes.size(); index = next++) {
-      const std::span rest = bytes.subspan(index * kChunkBytes);
-      hashes[index] = hash_chunk(rest.first(std::min(kChunkBytes, rest.size())));
-    }
-  };
-  std::vector<std::jthread> helpers;
-  size_t threads = std::min(hashes.size(), kMostThreads);
-  if (threads > 1) threads = std::min<size_t>(threads, std::thread::hardware_concurrency());
-  for (size_t started = 1; started < threads; ++started) {
-    try {
-      helpers.emplace_back(work);
-    } catch (const std::system_error&) {
-      break;  // fewer threads only take longer
-    }
-  }
-  work();
-  helpers.clear();
+  run_in_parallel(hashes.size(), std::min(usable_cores(), kMostThreads), [&](size_t index) {
+    const std::span rest = bytes.subspan(index * kChunkBytes);
+    hashes[index] = hash_chunk(rest.first(std::min(kChunkBytes, rest.size())));
+  });
   return fmt::format("{:016x}", XXH3_64bits(hashes.data(), hashes.size() * sizeof(uint64_t)));
 }
 

@@ -16,6 +16,8 @@
 #include <thread>
 #include <utility>
 
+#include "core/support/parallel.h"
+
 namespace graphc {
 namespace {
 
@@ -57,12 +59,6 @@ class alignas(128) Counter {
   std::atomic<uint32_t> value_ = 0;
   std::atomic<bool> is_asleep_ = false;
 };
-
-int usable_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-  return static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
-}
 
 }  // namespace
 

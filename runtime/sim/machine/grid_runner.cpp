@@ -1,7 +1,5 @@
 #include "runtime/sim/machine/grid_runner.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <cfenv>
 #include <deque>
@@ -10,6 +8,7 @@
 #include <system_error>
 #include <thread>
 
+#include "core/support/parallel.h"
 #include "runtime/sim/machine/block_runner.h"
 #include "runtime/sim/machine/global_races.h"
 
@@ -32,12 +31,6 @@ class DefaultFloatEnvironment {
  private:
   std::fenv_t saved_;
 };
-
-size_t usable_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-  return std::max(1u, std::thread::hardware_concurrency());
-}
 
 void add(GraphcSimCounters& total, const GraphcSimCounters& part) {
   total.global_load_bytes += part.global_load_bytes;
@@ -158,7 +151,7 @@ size_t GridRunner::thread_count(const Launch& launch) const {
 void GridRunner::run(const Launch& launch, GraphcSimCounters& counters) {
   const size_t threads = thread_count(launch);
   // Blocks that spun may have left many more.
-  runners_.resize(std::min(runners_.size(), std::max(threads, usable_cores())));
+  runners_.resize(std::min(runners_.size(), std::max<size_t>(threads, usable_cores())));
   Crew crew(launch, threads, runners_);
   crew.run();
   crew.report_faults();

@@ -1,23 +1,20 @@
-#include "codegen/toolchain/parallel.h"
+#include "core/support/parallel.h"
 
 #include <sched.h>
 
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <system_error>
 #include <thread>
 #include <vector>
 
 namespace graphc {
-namespace {
-
 int usable_cores() {
   cpu_set_t cores;
   if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
-  return static_cast<int>(std::thread::hardware_concurrency());
+  return static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
 }
-
-}  // namespace
 
 void run_in_parallel(size_t count, int threads, const std::function<void(size_t)>& job) {
   std::vector<std::exception_ptr> errors(count);
@@ -35,7 +32,10 @@ void run_in_parallel(size_t count, int threads, const std::function<void(size_t)
   {
     const size_t workers = std::min<size_t>(threads > 0 ? threads : usable_cores(), count);
     std::vector<std::jthread> others;
-    for (size_t worker = 1; worker < workers; ++worker) others.emplace_back(work);
+    try {
+      while (others.size() + 1 < workers) others.emplace_back(work);
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do
+    }
     work();
   }
   for (const std::exception_ptr& error : errors) {
