@@ -1,4 +1,6 @@
 // NumPy's .npy and .npz formats, declared in core/tensor/tensor_files.h.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -121,13 +123,10 @@ std::string make_header(const Tensor& tensor) {
   const auto* type = std::find_if(kTypeCodes.begin(), kTypeCodes.end(), [&](const auto& entry) {
     return entry.second == tensor.dtype();
   });
-  std::string shape;
-  for (const int64_t size : tensor.shape()) {
-    shape += (shape.empty() ? "" : ", ") + std::to_string(size);
-  }
-  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                 byte_width(tensor.dtype()) == 1 ? '|' : '<', type->first, shape,
-                                 tensor.shape().size() == 1 ? "," : "");
+  std::string text =
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                  byte_width(tensor.dtype()) == 1 ? '|' : '<', type->first,
+                  fmt::join(tensor.shape(), ", "), tensor.shape().size() == 1 ? "," : "");
   const size_t unpadded = kMagic.size() + 4 + text.size() + 1;
   text += std::string((kHeaderAlignment - unpadded % kHeaderAlignment) % kHeaderAlignment, ' ');
   text += '\n';

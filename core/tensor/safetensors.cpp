@@ -1,5 +1,7 @@
 // The safetensors format, declared in core/tensor/tensor_files.h: the header's length, a JSON
 // header, data.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -96,12 +98,8 @@ std::string header_entry(const NamedTensor& named, size_t offset) {
   const auto* type = std::find_if(kTypeNames.begin(), kTypeNames.end(), [&](const auto& known) {
     return known.second == tensor.dtype();
   });
-  std::string shape;
-  for (const int64_t size : tensor.shape()) {
-    shape += (shape.empty() ? "" : ",") + std::to_string(size);
-  }
   return fmt::format(R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
-                     json_string(named.name), type->first, shape, offset,
+                     json_string(named.name), type->first, fmt::join(tensor.shape(), ","), offset,
                      offset + tensor.byte_size());
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/execute/executor.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
@@ -7,7 +9,6 @@
 #include <utility>
 
 #include "core/support/error.h"
-#include "core/support/join.h"
 #include "runtime/session/stopwatch.h"
 
 namespace graphc {
@@ -20,6 +21,13 @@ constexpr const char* kOneByOne = "GRAPHC_ONE_BY_ONE";
 bool is_switched_on(const char* variable) {
   const char* value = std::getenv(variable);
   return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+}
+
+// A kernel knows the model's nodes of its first launch only.
+std::string made_from(const manifest::Kernel& kernel) {
+  if (kernel.nodes.empty()) return "";
+  return fmt::format(", made from {}{}", fmt::join(kernel.nodes, ", "),
+                     kernel.launches > 1 ? ", or from a later repeat of these" : "");
 }
 
 }  // namespace
@@ -225,11 +233,10 @@ std::string Executor::describe(const Operation& operation) const {
     if (!operation.regions[position].written) continue;
     results.push_back(model_.program().slots[buffers[position]].name);
   }
-  return fmt::format("in launch {} of the run, where the kernel {} ({}) writes {}; {} from {}",
+  return fmt::format("in launch {} of the run, where the kernel {} ({}{}) writes {}",
                      stats_.kernel_launches, kernel.name,
-                     kernel.variants[operation.variant].schedule, join(results, ", "),
-                     kernel.launches > 1 ? "its first launch is made" : "it is made",
-                     join(kernel.nodes, ", "));
+                     kernel.variants[operation.variant].schedule, made_from(kernel),
+                     fmt::join(results, ", "));
 }
 
 void Executor::advise(DeviceFault& fault) const {
@@ -258,13 +265,7 @@ void Executor::count(const Operation& operation) {
 void Executor::check_fault(int kernel) const {
   if (std::exchange(*workspace_.fault_on_host(kernel), 0) == 0) return;
   const manifest::Kernel& failed = model_.manifest().kernels[kernel];
-  std::string nodes;
-  for (size_t node = 0; node < failed.nodes.size(); ++node) {
-    nodes += (node == 0 ? ", made from " : ", ") + failed.nodes[node];
-  }
-  // The nodes are those of the first launch.
-  if (failed.launches > 1 && !nodes.empty()) nodes += ", or from a later repeat of these";
-  throw InputError("{} (in the kernel {}{})", failed.fault_message, failed.name, nodes);
+  throw InputError("{} (in the kernel {}{})", failed.fault_message, failed.name, made_from(failed));
 }
 
 }  // namespace graphc

@@ -1,5 +1,7 @@
 #include "ir/import/fx/inputs.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 
@@ -113,10 +115,8 @@ class InputDeclarer {
     }
     const DType dtype = *record.dtype.get<DType>();
     const auto mismatch = [&] {
-      std::string sizes;
-      for (const std::string& size : record.sizes) sizes += (sizes.empty() ? "" : ", ") + size;
       return InputError("it is {}, but the graph takes {}[{}]", tensor.type_string(),
-                        to_string(dtype), sizes);
+                        to_string(dtype), fmt::join(record.sizes, ", "));
     };
     if (tensor.dtype() != dtype || tensor.shape().size() != record.sizes.size()) throw mismatch();
     for (size_t axis = 0; axis < record.sizes.size(); ++axis) {

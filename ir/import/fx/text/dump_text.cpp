@@ -1,7 +1,11 @@
 #include "ir/import/fx/text/dump_text.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <cctype>
+#include <cerrno>
+#include <cstdint>
 
 #include "core/support/error.h"
 
@@ -11,15 +15,26 @@ namespace {
 constexpr size_t npos = std::string_view::npos;
 constexpr std::string_view kAotTag = "[__aot_graphs]";
 
-// PowerShell redirects output as UTF-16. Outside comments a dump is ASCII.
+// PowerShell redirects output as UTF-16, with a mark that gives the byte order.
 std::string from_utf16(std::string_view raw) {
-  const size_t low = raw[0] == '\xff' ? 0 : 1;
-  std::string text;
-  for (size_t i = 2; i + 1 < raw.size(); i += 2) {
-    const bool is_narrow = raw[i + 1 - low] == 0;
-    const auto byte = static_cast<unsigned char>(raw[i + low]);
-    text += is_narrow && byte < 0x80 ? static_cast<char>(byte) : ' ';
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    throw EnvironmentError("this system's iconv cannot read UTF-16; save the file as UTF-8");
   }
+  std::string text(raw.size() / 2 * 3, '\0');
+  char* from = const_cast<char*>(raw.data());
+  char* to = text.data();
+  size_t unread = raw.size();
+  size_t room = text.size();
+  iconv(converter, &from, &unread, &to, &room);
+  // A log that was cut inside its last character is still of use.
+  const bool is_damaged = unread > 0 && errno != EINVAL;
+  iconv_close(converter);
+  if (is_damaged) {
+    throw InputError("byte {} is not valid UTF-16; save the file again, as UTF-8",
+                     raw.size() - unread);
+  }
+  text.resize(text.size() - room);
   return text;
 }
 

@@ -19,6 +19,8 @@ VARIATIONS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "byte_order_mark": lambda text: text.encode("utf-8-sig"),
     "utf16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf16_big_endian": lambda text: f"\ufeff# \U0001f642\n{text}".encode("utf-16-be"),
+    "utf16_cut_in_a_character": lambda text: f"{text}\n\n".encode("utf-16")[:-1],
     "colours": lambda text: re.sub(r"aten\.\w+", "\x1b[1;34m\\g<0>\x1b[0m", text).encode(),
     "indented": each_line(lambda line: "      " + line),
     "first_line_not_indented": lambda text: text.replace("\n", "\n        ").encode(),
@@ -63,6 +65,12 @@ def refusal(graphc, tmp_path, *arguments):
 def test_errors_say_where(graphc, tmp_path, statement, message):
     dump = write_graph(tmp_path / "graph.py", 'x: "f32[4]"', statement, "return (y,)")
     assert message in refusal(graphc, tmp_path, dump)
+
+
+def test_damaged_utf16_is_refused(graphc, tmp_path):
+    dump = write_graph(tmp_path / "graph.py", 'x: "f32[4]"', "return (x,)")
+    dump.write_bytes(f"{dump.read_text()} # \ud800 alone".encode("utf-16", "surrogatepass"))
+    assert "is not valid UTF-16" in refusal(graphc, tmp_path, dump)
 
 
 def test_columns_count_the_log_prefix(graphc, tmp_path):
