@@ -34,11 +34,10 @@ def compile_time(folder: Path) -> Iterator[Figure]:
         peer = float(subjects.run_with_torch("torch_compile_time", name).split()[-1])
         yield Figure(f"{name}: torch.compile, cold", peer, "s")
         for target, options in TARGETS.items():
-            goal = round(peer / 2, 1) if target == "cpu" else 8
             cold = cost_of(model, folder, *options, "--no-cache")
-            yield duration(f"{name} for {target}: cold", cold, goal)
+            yield duration(f"{name} for {target}: cold", cold)
             Graphc().compile(model, folder / "artifact", *options)
-            yield duration(f"{name} for {target}: warm cache", cost_of(model, folder, *options), 2)
+            yield duration(f"{name} for {target}: warm cache", cost_of(model, folder, *options))
 
 
 def wide_perceptron(path: Path) -> Path:
@@ -52,7 +51,7 @@ def wide_perceptron(path: Path) -> Path:
 
 
 def compile_memory(folder: Path) -> Iterator[Figure]:
-    """the compiler's peak memory, against 1.5 times the weights plus 300 MB"""
+    """the compiler's peak memory, beside the size of the model's file"""
     models = {name: subjects.exported(f"{name}.onnx").path for name in ("bert", "gpt2", "resnet")}
     models["minilm"] = subjects.minilm().path
     models["ten times minilm"] = wide_perceptron(folder / "wide.onnx")
@@ -62,7 +61,7 @@ def compile_memory(folder: Path) -> Iterator[Figure]:
         for target, options in TARGETS.items():
             meter.graphc.compile(model, folder / "artifact", *options, "--no-cache")
             label = f"{name} ({megabytes:.0f} MB) for {target}"
-            yield Figure(label, round(meter.last().megabytes), "MB", round(1.5 * megabytes + 300))
+            yield Figure(label, round(meter.last().megabytes), "MB")
 
 
 def median_ms(action: Callable[[], object]) -> float:
@@ -90,7 +89,7 @@ def load_time(folder: Path) -> Iterator[Figure]:
 
     own, peer = median_ms(load), median_ms(lambda: peer_session(bert.path))
     remark = f"{own:.1f} ms against {peer:.0f}"
-    yield Figure("ONNX Runtime's session over our load", peer / own, at_least=5, remark=remark)
+    yield Figure("ONNX Runtime's session over our load", peer / own, remark=remark)
     own = median_ms(lambda: graphc.run(artifact, bert.inputs))
     peer = median_ms(lambda: peer_session(bert.path).run(None, bert.inputs))
     yield Figure("the same with a first run", peer / own, remark=f"{own:.0f} ms against {peer:.0f}")

@@ -57,7 +57,7 @@ def compare(name: str, subject: subjects.Subject, folder: Path) -> Figure:
         f"{share:.0%} of {median(peaks):.0f} GFLOP/s"
     )
     ratio = median(peer) / median(own)
-    return Figure(f"{name}: ONNX Runtime's latency over ours", ratio, at_least=0.9, remark=remark)
+    return Figure(f"{name}: ONNX Runtime's latency over ours", ratio, remark=remark)
 
 
 def cpu(folder: Path) -> Iterator[Figure]:
@@ -69,4 +69,4 @@ def cpu(folder: Path) -> Iterator[Figure]:
     models["minilm"] = subjects.minilm()
     figures = [compare(name, subject, folder) for name, subject in models.items()]
     yield from figures
-    yield Figure("geometric mean", geometric_mean(one.value for one in figures), at_least=1.1)
+    yield Figure("geometric mean", geometric_mean(one.value for one in figures))

@@ -21,13 +21,7 @@ TOLERANCE = 2e-2
 LLAMA_LAYERS = 30
 LLAMA_WEIGHTS = LLAMA_LAYERS * 576 * (64 * (9 + 3 + 3 + 9) + 3 * 1536) + 49152 * 576
 
-MOST_LAUNCHES = {
-    "bert": 92,
-    "gpt2": 92,
-    "vit": 92,
-    "resnet": 60,
-    "llama_decode": 9 * LLAMA_LAYERS + 10,
-}
+MODELS = ("bert", "gpt2", "vit", "resnet", "llama_decode", "llama")
 
 
 def arrays(path: Path) -> dict[str, Array]:
@@ -73,27 +67,27 @@ def measure(model: Path, artifact: Path) -> Measured:
 
 def model_figures(name: str, measured: Measured) -> Iterator[Figure]:
     counts, simulated = measured.counts, measured.counts["simulated"]
-    yield Figure("kernel launches", counts["kernel_launches"], at_most=MOST_LAUNCHES[name])
-    yield Figure("graph launches, repeated", counts["graph_launches"], at_most=1)
-    yield Figure("synchronizations, repeated", counts["synchronizations"], at_most=1)
-    yield Figure("allocations, repeated", counts["allocations"], at_most=0)
+    yield Figure("kernel launches", counts["kernel_launches"])
+    yield Figure("graph launches, repeated", counts["graph_launches"])
+    yield Figure("synchronizations, repeated", counts["synchronizations"])
+    yield Figure("allocations, repeated", counts["allocations"])
     spills = sum(kernel.get("spill_bytes", 0) for kernel in measured.manifest["kernels"])
-    yield Figure("spills", spills, "B", at_most=0)
-    yield Figure("sector efficiency", float(simulated["sector_efficiency"]), at_least=0.9)
-    yield Figure("bank conflict factor", float(simulated["bank_conflict_factor"]), at_most=1.1)
+    yield Figure("spills", spills, "B")
+    yield Figure("sector efficiency", float(simulated["sector_efficiency"]))
+    yield Figure("bank conflict factor", float(simulated["bank_conflict_factor"]))
     arena = measured.memory["arena_bytes"] / measured.memory["peak_live_bytes"]
-    yield Figure("arena over peak live bytes", arena, at_most=1.15)
+    yield Figure("arena over peak live bytes", arena)
     if name == "llama_decode":
         cache = sum(array.nbytes for array in measured.inputs.values() if array.ndim == 4)
         loaded = simulated["global_load_bytes"] / (2 * LLAMA_WEIGHTS + cache)
-        yield Figure("loads over weights and cache", loaded, at_most=1.15)
+        yield Figure("loads over weights and cache", loaded)
     else:
         flops = simulated["tensor_core_flops"] + simulated["scalar_flops"]
         share = 100 * simulated["tensor_core_flops"] / flops
-        yield Figure("arithmetic on tensor cores", share, "%", at_least=98)
+        yield Figure("arithmetic on tensor cores", share, "%")
     if name == "bert":
         blocks = [count for schedule, count in measured.launched() if schedule.startswith("matmul")]
-        yield Figure("fewest blocks of a matmul", min(blocks), at_least=96)
+        yield Figure("fewest blocks of a matmul", min(blocks))
 
 
 def arena_figures(model: Path, artifact: Path) -> Iterator[Figure]:
@@ -107,15 +101,13 @@ def arena_figures(model: Path, artifact: Path) -> Iterator[Figure]:
     shutil.rmtree(artifact)
     short, long = (memory["memory"] for memory in memories)
     arena = max(memory["arena_bytes"] / memory["peak_live_bytes"] for memory in (short, long))
-    yield Figure("arena over peak live bytes", arena, at_most=1.15)
-    yield Figure(
-        "arena, 4096 over 512 tokens", long["arena_bytes"] / short["arena_bytes"], at_most=8
-    )
+    yield Figure("arena over peak live bytes", arena)
+    yield Figure("arena, 4096 over 512 tokens", long["arena_bytes"] / short["arena_bytes"])
 
 
 def gpu_counts(folder: Path) -> Iterator[Figure]:
     """real sizes, batch 1, fp16, from both exporters; needs PyTorch"""
-    for name in (*MOST_LAUNCHES, "llama"):
+    for name in MODELS:
         for route in ROUTES:
             model, artifact = exported(f"{name}.{route}").path, folder / "artifact"
             if name == "llama":

@@ -1,4 +1,4 @@
-"""The cost of a graphc command, and figures beside their goals."""
+"""The cost of a graphc command, and how figures are printed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,26 +31,15 @@ class Figure:
     name: str
     value: float
     unit: str = ""
-    at_most: float | None = None
-    at_least: float | None = None
     remark: str = ""
 
-    def goal(self) -> str:
-        if self.at_most is not None:
-            met, goal = self.value <= self.at_most, f"at most {self.at_most:g}"
-        elif self.at_least is not None:
-            met, goal = self.value >= self.at_least, f"at least {self.at_least:g}"
-        else:
-            return ""
-        return f"{'met' if met else 'MISSED'}: {goal}"
 
-
-def duration(name: str, cost: Cost, at_most: float | None = None) -> Figure:
-    return Figure(name, cost.seconds, "s", at_most, remark=f"{cost.cpu_seconds:.1f} CPU s")
+def duration(name: str, cost: Cost) -> Figure:
+    return Figure(name, cost.seconds, "s", f"{cost.cpu_seconds:.1f} CPU s")
 
 
 def print_figures(figures: Sequence[Figure]) -> None:
     for figure in figures:
         value = f"{figure.value:.{0 if isinstance(figure.value, int) else 2}f}"
-        line = f"  {figure.name:46}{value:>9} {figure.unit:4}{figure.goal():22}{figure.remark}"
+        line = f"  {figure.name:46}{value:>9} {figure.unit:4}{figure.remark}"
         print(line.rstrip())

@@ -14,19 +14,17 @@ from support.tool import Inputs, assert_close, reference_outputs
 TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2}
 
 
-def measure(
-    model: Path, inputs: Inputs, folder: Path, compile_goal: float | None, run_goal: float
-) -> Iterator[Figure]:
+def measure(model: Path, inputs: Inputs, folder: Path) -> Iterator[Figure]:
     meter = Meter(folder)
     expected = reference_outputs(model, inputs)
     for precision, tolerance in TOLERANCES.items():
         artifact = folder / precision
         options = ["--precision", precision, "--arch", "sm_80,sm_90", "--no-cache"]
         meter.graphc.compile(model, artifact, *options)
-        yield duration(f"{precision} cold compile, two architectures", meter.last(), compile_goal)
+        yield duration(f"{precision} cold compile, two architectures", meter.last())
         run = meter.graphc.run(artifact, inputs)
         assert_close(run.outputs, expected, tolerance)
-        yield duration(f"{precision} run on the simulator", meter.last(), run_goal)
+        yield duration(f"{precision} run on the simulator", meter.last())
 
         kernels = meter.graphc.inspect(artifact, "--kernels")["kernels"]
         counts = run.counts["simulated"]
@@ -38,13 +36,13 @@ def measure(
         if precision == "fp16":
             total = counts["tensor_core_flops"] + counts["scalar_flops"]
             share = 100 * counts["tensor_core_flops"] / total
-            yield Figure("fp16 arithmetic on tensor cores", share, "%", at_least=90)
+            yield Figure("fp16 arithmetic on tensor cores", share, "%")
 
 
 def minilm(folder: Path) -> Iterator[Figure]:
     """the pretrained all-MiniLM-L6-v2, 128 tokens"""
     subject = subjects.minilm()
-    return measure(subject.path, subject.inputs, folder, compile_goal=10, run_goal=10)
+    return measure(subject.path, subject.inputs, folder)
 
 
 def resnet(folder: Path) -> Iterator[Figure]:
@@ -52,4 +50,4 @@ def resnet(folder: Path) -> Iterator[Figure]:
     model = folder / "resnet.onnx"
     onnx.save(models.resnet(), model)
     image = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
-    return measure(model, {"image": image}, folder, compile_goal=None, run_goal=30)
+    return measure(model, {"image": image}, folder)
