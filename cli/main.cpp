@@ -10,6 +10,7 @@
 #endif
 
 #include "cli/commands/command.h"
+#include "cli/render/results_json.h"
 
 namespace graphc::cli {
 namespace {
@@ -32,6 +33,19 @@ CLI::Option* add_target(CLI::App& app, const Option& option, std::vector<std::st
   CLI::Option* added = app.add_option(option.names, *target, option.help);
   // Otherwise `-i a.npz DIR` would swallow DIR.
   return added->allow_extra_args(!option.names.starts_with('-'));
+}
+
+CLI::Option* add_target(CLI::App& app, const Option& option,
+                        std::vector<std::filesystem::path>* target) {
+  CLI::Option* added = app.add_option_function<std::vector<std::string>>(
+      option.names, [target](const auto& paths) { target->assign(paths.begin(), paths.end()); },
+      option.help);
+  return added->allow_extra_args(!option.names.starts_with('-'));
+}
+
+CLI::Option* add_target(CLI::App& app, const Option& option, const Enumerator& target) {
+  return app.add_option_function<std::string>(option.names, target.set, option.help)
+      ->default_str(target.initial);
 }
 
 CLI::Option* add_target(CLI::App& app, const Option& option, std::optional<double>* target) {
@@ -57,15 +71,15 @@ std::string wrap(std::string text) {
   return text;
 }
 
-void add_option(CLI::App& app, const Option& option) {
-  CLI::Option* added =
-      std::visit([&](auto* target) { return add_target(app, option, target); }, option.target);
+CLI::Option* add_option(CLI::App& app, const Option& option) {
+  CLI::Option* added = std::visit(
+      [&](const auto& target) { return add_target(app, option, target); }, option.target);
   added->type_name(option.value_name)->required(option.is_required);
   if (option.splits_at_commas) added->delimiter(',');
   added->description(wrap(option.help));
-  if (option.choices.empty()) return;
+  if (option.choices.empty()) return added;
   added->check(CLI::IsMember(option.choices).description(""));
-  added->type_name(CLI::detail::join(option.choices, "|"));
+  return added->type_name(CLI::detail::join(option.choices, "|"));
 }
 
 std::string example_text(std::string_view example) {
@@ -76,7 +90,15 @@ std::string example_text(std::string_view example) {
   return text;
 }
 
-ExitStatus dispatch(int argc, char** argv) {
+// It takes effect as it is parsed, so that it covers a mistake in the options after it.
+void add_diagnostics_option(CLI::App& app, bool& as_json) {
+  Options options;
+  options.choice("--diagnostics", &as_json, {{"text", false}, {"json", true}},
+                 "How an error is printed to stderr");
+  add_option(app, options.list.front())->trigger_on_parse();
+}
+
+ExitStatus dispatch(int argc, char** argv, bool& reports_json) {
   CLI::App app("Compiles ONNX and PyTorch graphs to CUDA, and runs them.", "graphc");
   app.set_version_flag("--version", "graphc " GRAPHC_VERSION);
   app.require_subcommand(0, 1);
@@ -94,6 +116,7 @@ ExitStatus dispatch(int argc, char** argv) {
     Options options;
     commands.emplace_back(parser, make()).second->declare(options);
     for (const Option& option : options.list) add_option(*parser, option);
+    add_diagnostics_option(*parser, reports_json);
   }
 
   try {
@@ -116,26 +139,32 @@ ExitStatus dispatch(int argc, char** argv) {
   return ExitStatus::kBadInput;
 }
 
-ExitStatus report(ExitStatus status, const std::string& message) {
-  notice(status == ExitStatus::kBug
-             ? "internal error: " + message + "\nThis is a bug in graphc; please report it."
-             : "error: " + message);
-  return status;
+ExitStatus report(const Error& error, bool as_json) {
+  const bool is_bug = error.status() == ExitStatus::kBug;
+  std::string message = error.what();
+  if (is_bug) message += "\nThis is a bug in graphc; please report it.";
+  if (as_json) {
+    std::fputs(diagnostic_json(error.diagnostic(), printable_lines(message)).c_str(), stderr);
+  } else {
+    notice((is_bug ? "internal error: " : "error: ") + message);
+  }
+  return error.status();
 }
 
 ExitStatus run_guarded(int argc, char** argv) {
+  bool as_json = false;
   try {
-    const ExitStatus status = dispatch(argc, argv);
+    const ExitStatus status = dispatch(argc, argv, as_json);
     if (std::fflush(stdout) != 0) throw EnvironmentError("cannot write to the standard output");
     return status;
   } catch (const Error& error) {
-    return report(error.status(), error.what());
+    return report(error, as_json);
   } catch (const std::bad_alloc&) {
-    return report(ExitStatus::kEnvironment, "out of host memory");
+    return report(EnvironmentError("out of host memory"), as_json);
   } catch (const std::system_error& error) {  // from the file system, or from starting a thread
-    return report(ExitStatus::kEnvironment, error.what());
+    return report(EnvironmentError("{}", error.what()), as_json);
   } catch (const std::exception& error) {
-    return report(ExitStatus::kBug, error.what());
+    return report(InternalError("{}", error.what()), as_json);
   }
 }
 

@@ -1,3 +1,6 @@
+find_package(nlohmann_json REQUIRED)
+find_path(GRAPHC_DTL_INCLUDE dtl/dtl.hpp REQUIRED)
+
 graphc_library(graphc_codegen LAYER codegen
   SOURCES *.cpp */*.cpp
   USES graphc_passes)
@@ -16,7 +19,11 @@ add_custom_command(OUTPUT ${embedded}
 target_sources(graphc_codegen PRIVATE ${embedded})
 
 find_library(GRAPHC_XXHASH_LIBRARY xxhash REQUIRED)
-target_include_directories(graphc_codegen SYSTEM PRIVATE ${GRAPHC_XXHASH_INCLUDE})
-target_link_libraries(graphc_codegen PRIVATE graphc_cuda_headers ${GRAPHC_XXHASH_LIBRARY})
+target_include_directories(graphc_codegen SYSTEM PRIVATE
+  ${GRAPHC_DTL_INCLUDE} ${GRAPHC_XXHASH_INCLUDE})
+target_link_libraries(graphc_codegen PRIVATE
+  graphc_import graphc_cuda_headers nlohmann_json::nlohmann_json ${GRAPHC_XXHASH_LIBRARY})
 set_source_files_properties(toolchain/nvrtc.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAPHC_CUDA_TOOLKIT="${GRAPHC_CUDA_TOOLKIT}")
+# It reads and writes a few lines, and optimizing the JSON library would double its build time.
+set_source_files_properties(artifact/recorded_options.cpp PROPERTIES COMPILE_OPTIONS -Og)

@@ -1,6 +1,6 @@
 // How a command declares its options. CLI11 is slow to compile, so only main.cpp includes it.
 //
-// Each cli/<name>.cpp defines one Command and registers it:
+// Each cli/commands/<name>.cpp defines one Command and registers it:
 //
 //   class Doctor : public Command {
 //     void declare(Options& options) override { options.flag("--json", &json_, "Print JSON"); }
@@ -12,6 +12,8 @@
 
 #include <cstdint>
 #include <deque>
+#include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,11 +26,18 @@
 
 namespace graphc::cli {
 
+// An enumeration, which the command line gives by name.
+struct Enumerator {
+  std::string initial;
+  std::function<void(const std::string& name)> set;
+};
+
 struct Option {
   // What the target holds before parsing is the default. A bool is a flag. A list takes one value
   // each time that the option is given, or all the remaining values if it is positional.
-  using Target = std::variant<bool*, int*, int64_t*, double*, std::optional<double>*, std::string*,
-                              std::vector<std::string>*>;
+  using Target =
+      std::variant<bool*, int*, int64_t*, double*, std::optional<double>*, std::string*,
+                   std::vector<std::string>*, std::vector<std::filesystem::path>*, Enumerator>;
 
   Option& required() { return is_required = true, *this; }
   Option& comma_separated() { return splits_at_commas = true, *this; }
@@ -47,13 +56,29 @@ struct Options {
   Option& value(std::string names, Option::Target target, std::string value_name,
                 std::string help) {
     return list.emplace_back(
-        Option{std::move(names), target, std::move(value_name), std::move(help)});
+        Option{std::move(names), std::move(target), std::move(value_name), std::move(help)});
   }
   Option& positional(std::string name, Option::Target target, std::string help) {
-    return value(std::move(name), target, "", std::move(help)).required();
+    return value(std::move(name), std::move(target), "", std::move(help)).required();
   }
   Option& flag(std::string names, bool* target, std::string help) {
     return value(std::move(names), target, "", std::move(help));
+  }
+  template <typename Enum>
+  Option& choice(std::string names, Enum* target,
+                 const std::vector<std::pair<std::string, Enum>>& choices, std::string help) {
+    Enumerator enumerator{.set = [target, choices](const std::string& chosen) {
+      for (const auto& [name, meaning] : choices) {
+        if (name == chosen) *target = meaning;
+      }
+    }};
+    std::vector<std::string> allowed;
+    for (const auto& [name, meaning] : choices) {
+      allowed.push_back(name);
+      if (meaning == *target) enumerator.initial = name;
+    }
+    return value(std::move(names), std::move(enumerator), "", std::move(help))
+        .one_of(std::move(allowed));
   }
 
   std::deque<Option> list;

@@ -1,6 +1,7 @@
 // graphc compile: models in, an artifact out.
 #include "cli/commands/command.h"
-#include "cli/commands/compile_options.h"
+#include "cli/commands/compile_flags.h"
+#include "cli/render/step_timer.h"
 #include "cli/render/table.h"
 #include "codegen/artifact/golden.h"
 
@@ -49,24 +50,22 @@ class Compile : public Command {
 
   // They must be the same on every machine, so "native" has no say in them.
   GoldenFiles current_golden_files() const {
-    CompileOptions options = model_;
-    if (options.cpu == "native") options.cpu = "portable";
-    StepTimer timer(options.time_passes);
-    return golden_files(generate_artifact(import_models(options.for_import()), options, timer));
+    CompileOptions options = model_.options;
+    if (options.cpus.empty()) options.cpus = {"native"};
+    for (std::string& cpu : options.cpus) cpu = cpu == "native" ? "portable" : cpu;
+    StepTimer timer(model_.time_passes);
+    return golden_files(compile(options, {.observers = {&timer}}).artifact);
   }
 
   void write() const {
     StepTimer timer(model_.time_passes);
-    Module module = import_models(model_.for_import());
-    timer.finished("import");
-    const size_t nodes = module.sources.size();
-    const Artifact artifact = generate_artifact(std::move(module), model_, timer);
-    BuildOptions build = model_.for_build();
-    build.emit_only = emit_only_;
-    build.threads = threads_;
-    timer.observe(build);
-    const manifest::Manifest manifest = write_artifact(artifact, build, output_);
-    timer.finished("build and write");
+    const Compilation compiled = compile(model_.options, {.folder = output_,
+                                                          .emit_only = emit_only_,
+                                                          .use_cache = !model_.no_cache,
+                                                          .threads = threads_,
+                                                          .observers = {&timer}});
+    const size_t nodes = compiled.module.sources.size();
+    const manifest::Manifest& manifest = compiled.artifact.manifest;
     notice(fmt::format("wrote {}: {} as {} in {}, with {} of weights", output_,
                        count_of(nodes, "node"), count_of(manifest.kernels.size(), "kernel"),
                        count_of(manifest.report.partitions.size(), "partition"),
@@ -90,7 +89,7 @@ class Compile : public Command {
     return ExitStatus::kMismatch;
   }
 
-  CompileOptions model_;
+  CompileFlags model_;
   std::string output_;
   bool emit_only_ = false;
   int threads_ = 0;

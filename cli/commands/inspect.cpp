@@ -1,30 +1,31 @@
 // graphc inspect: what the compiler makes of a model, or what an artifact holds.
 #include <algorithm>
-#include <set>
 
 #include "cli/commands/command.h"
-#include "cli/commands/compile_options.h"
+#include "cli/commands/compile_flags.h"
 #include "cli/render/inspection.h"
+#include "cli/render/step_timer.h"
 #include "cli/render/table.h"
 #include "core/artifact/manifest_json.h"
 #include "core/support/files.h"
-#include "ir/nesting.h"
 #include "ir/text/text.h"
 
 namespace graphc::cli {
 namespace {
 
-// Asked of the imported graph, since `compile` refuses even an unknown node that is dead.
-std::set<std::string> unknown_operators(const Module& module) {
-  std::set<std::string> unknown;
-  for (const Function* function : callees_first(*module.main)) {
-    for (const auto& node : function->nodes()) {
-      const auto* custom = std::get_if<attr::Custom>(&node->attributes);
-      if (custom != nullptr && !custom->known) unknown.insert(custom->op);
-    }
+// Prints the IR after one pass.
+struct IrCapture : CompileObserver {
+  explicit IrCapture(std::string pass) : wanted(std::move(pass)) {}
+
+  void passed(std::string_view pass, const Module& module, double /*seconds*/) override {
+    if (std::count(seen.begin(), seen.end(), pass) == 0) seen.emplace_back(pass);
+    if (pass == wanted) text = print(module, {.origins = true});
   }
-  return unknown;
-}
+
+  std::string wanted;
+  std::vector<std::string> seen;
+  std::string text;
+};
 
 class Inspect : public Command {
   void declare(Options& options) override {
@@ -48,9 +49,10 @@ class Inspect : public Command {
       sections_ = {
           .overview = true, .partitions = true, .subgraphs = true, .kernels = true, .memory = true};
     }
-    const bool is_artifact = std::filesystem::is_directory(model_.models.front());
+    const std::vector<std::filesystem::path>& models = model_.options.models;
+    const bool is_artifact = std::filesystem::is_directory(models.front());
     Inspection inspection = is_artifact ? inspect_artifact() : inspect_model();
-    inspection.subject = summarize(model_.models, Table::kNoLimit);
+    inspection.subject = summarize({models.begin(), models.end()}, Table::kNoLimit);
     if (!html_.empty()) write_file_atomically(html_, to_html(inspection));
     if (!dot_.empty()) write_file_atomically(dot_, to_dot(inspection));
     if (json_) {
@@ -65,11 +67,11 @@ class Inspect : public Command {
   bool draws() const { return !html_.empty() || !dot_.empty(); }
 
   Inspection inspect_artifact() const {
-    const std::filesystem::path folder = model_.models.front();
+    const CompileOptions& given = model_.options;
+    const std::filesystem::path& folder = given.models.front();
     Inspection inspection{.manifest = manifest::read(folder), .fused = true};
     const manifest::Manifest& manifest = inspection.manifest;
-    const CompileOptions sizes_only{
-        .models = {folder}, .shapes = model_.shapes, .dims = model_.dims};
+    const CompileFlags sizes_only{{.models = {folder}, .shapes = given.shapes, .dims = given.dims}};
     if (model_ != sizes_only || !ir_after_.empty()) {
       throw InputError(
           "{} is compiled already, so of the model's options only --shape and --dim apply",
@@ -78,7 +80,7 @@ class Inspect : public Command {
     inspection.built = !manifest.host_library.empty() ||
                        std::any_of(manifest.kernels.begin(), manifest.kernels.end(),
                                    [](const auto& kernel) { return !kernel.ptx.empty(); });
-    const SizeBindings sizes = bind_sizes(manifest, model_.dims, model_.shapes);
+    const SizeBindings sizes = bind_sizes(manifest, given.dims, given.shapes);
     if (sections_.memory) measure_memory(inspection, sizes);
     if (sections_.ir) inspection.ir = map_file(folder / "graph.ir").text();
     if (!draws()) return inspection;
@@ -92,48 +94,32 @@ class Inspect : public Command {
     return inspection;
   }
 
-  Stage stage_needed() const {
-    if (sections_.subgraphs || sections_.kernels || sections_.memory || sections_.ir || draws()) {
-      return Stage::kComplete;
-    }
+  Extent extent_needed() const {
+    if (sections_.kernels || sections_.memory || draws()) return Extent::kGenerated;
+    if (sections_.subgraphs || sections_.ir) return Extent::kOptimized;
     // The table names each partition's kernels. JSON does so only beside --kernels, and stays
     // quick.
-    return sections_.partitions && !json_ ? Stage::kFused : Stage::kPartitioned;
+    return sections_.partitions && !json_ ? Extent::kFused : Extent::kPartitioned;
   }
 
   Inspection inspect_model() const {
     StepTimer timer(model_.time_passes);
-    ImportOptions import = model_.for_import();
-    import.allow_unknown = true;
-    Module module = import_models(import);
-    const std::set<std::string> unknown = unknown_operators(module);
-    timer.finished("import");
-
-    Inspection inspection;
-    std::vector<std::string> steps;
-    PassOptions passes = model_.for_passes();
-    passes.stage = stage_needed();
-    passes.observer = [&](std::string_view step, const Module& current, double /*seconds*/) {
-      if (std::count(steps.begin(), steps.end(), step) == 0) steps.emplace_back(step);
-      if (step == ir_after_) inspection.ir = print(current, {.origins = true});
-    };
-    timer.observe(passes);
-    run_passes(module, passes);
-    for (OperatorReport& op : module.report.operators) op.supported = !unknown.contains(op.name);
-    if (sections_.ir && ir_after_.empty()) inspection.ir = print(module, {.origins = true});
-    if (sections_.ir && inspection.ir.empty()) {
+    IrCapture ir(ir_after_);
+    const CompileRequest request{
+        .extent = extent_needed(), .allows_unknown = true, .observers = {&ir, &timer}};
+    Compilation compiled = compile(model_.options, request);
+    const Module& module = compiled.module;
+    if (sections_.ir && ir_after_.empty()) ir.text = print(module, {.origins = true});
+    if (sections_.ir && ir.text.empty()) {
       throw InputError("--ir-after {}: the steps that ran are {}", ir_after_,
-                       summarize(steps, Table::kNoLimit));
+                       summarize(ir.seen, Table::kNoLimit));
     }
 
-    inspection.fused = passes.stage != Stage::kPartitioned;
-    if (sections_.kernels || sections_.memory || draws()) {
-      Artifact artifact = generate(module, model_.for_generate());
-      inspection.manifest = std::move(artifact.manifest);
-      for (SourceFile& file : artifact.files) inspection.sources[file.path] = std::move(file.text);
-      timer.finished("generate");
-    } else {
-      inspection.manifest.report = std::move(module.report);
+    Inspection inspection{.manifest = std::move(compiled.artifact.manifest),
+                          .fused = request.extent != Extent::kPartitioned,
+                          .ir = std::move(ir.text)};
+    for (SourceFile& file : compiled.artifact.files) {
+      inspection.sources[file.path] = std::move(file.text);
     }
     if (sections_.memory) measure_memory(inspection, {});
     if (draws()) {
@@ -156,7 +142,7 @@ class Inspect : public Command {
                     summarize(unknown, Table::kNoLimit)));
   }
 
-  CompileOptions model_;
+  CompileFlags model_;
   Sections sections_;
   std::string ir_after_;
   std::string html_;

@@ -2,7 +2,7 @@
 #include "ir/import/onnx/operators.h"
 
 #include "cli/commands/command.h"
-#include "cli/render/json_output.h"
+#include "cli/render/results_json.h"
 #include "ir/import/fx/import_fx.h"
 
 namespace graphc::cli {
@@ -16,10 +16,7 @@ class Operators : public Command {
     for (const onnx::Operator* entry : onnx::all_operators()) onnx_names.emplace_back(entry->name);
     const std::vector<std::string> pytorch_names = aten_operator_names();
     if (json_) {
-      JsonObject object;
-      object.add("onnx", json(onnx_names));
-      object.add("pytorch", json(pytorch_names));
-      print_json(object.text());
+      print_json(operators_json(onnx_names, pytorch_names));
     } else {
       std::string text;
       for (const std::string& name : onnx_names) text += "onnx     " + name + "\n";

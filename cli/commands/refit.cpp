@@ -4,8 +4,10 @@
 #include <algorithm>
 
 #include "cli/commands/command.h"
-#include "cli/commands/recorded_options.h"
+#include "cli/render/step_timer.h"
 #include "cli/render/table.h"
+#include "codegen/artifact/recorded_options.h"
+#include "codegen/compile.h"
 #include "core/artifact/manifest_json.h"
 
 namespace graphc::cli {
@@ -24,7 +26,7 @@ class Refit : public Command {
     options.models = models_;
     options.weights = weights_;
     StepTimer timer(false);
-    const Artifact fresh = generate_artifact(import_models(options.for_import()), options, timer);
+    const Artifact fresh = compile(options, {.observers = {&timer}}).artifact;
     const std::vector<NamedTensor> weights = refit_weights(folder_, fresh);
     // The options stay as they were given, and the IR shows the new values of small weights.
     const auto graph = std::ranges::find(fresh.files, "graph.ir", &SourceFile::path);
@@ -36,8 +38,8 @@ class Refit : public Command {
   }
 
   std::string folder_;
-  std::vector<std::string> models_;
-  std::vector<std::string> weights_;
+  std::vector<std::filesystem::path> models_;
+  std::vector<std::filesystem::path> weights_;
   std::string output_;
 };
 

@@ -6,7 +6,7 @@
 #include "cli/commands/command.h"
 #include "cli/commands/device_option.h"
 #include "cli/commands/input_option.h"
-#include "cli/render/run_profile.h"
+#include "cli/render/results_json.h"
 #include "cli/render/run_report.h"
 #include "core/artifact/manifest_json.h"
 #include "core/tensor/tensor_files.h"
@@ -88,7 +88,7 @@ class Run : public Command {
       if (profile_) report.profile = std::move(launches);
     }
     const bool matches = compare(model->manifest(), expected, report);
-    json_ ? print_json(render_json(*model, report)) : print_text(render_text(*model, report));
+    json_ ? print_json(run_json(*model, report)) : print_text(render_text(*model, report));
     return matches ? ExitStatus::kSuccess : ExitStatus::kMismatch;
   }
 

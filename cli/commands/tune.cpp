@@ -1,6 +1,8 @@
 // graphc tune: times each kernel's schedules on this GPU, and keeps the fastest.
+#include <fmt/ranges.h>
+
 #include "cli/commands/command.h"
-#include "cli/render/run_json.h"
+#include "cli/render/results_json.h"
 #include "cli/trials/tuner.h"
 
 namespace graphc::cli {
@@ -18,11 +20,11 @@ std::string render_text(const Tuning& tuning) {
   double after = 0;
   for (const TunedKernel& kernel : tuning.kernels) {
     const Trial& winner = kernel.trials[kernel.winner];
-    Texts sizes;
+    std::vector<std::string> sizes;
     for (const auto& [name, value] : kernel.site.sizes)
       sizes.push_back(fmt::format("{}={}", name, value));
-    table.add_row({kernel.name, join(sizes, " "), format_count(kernel.site.launches),
-                   format_count(std::ssize(kernel.trials)),
+    table.add_row({kernel.name, fmt::format("{}", fmt::join(sizes, " ")),
+                   format_count(kernel.site.launches), format_count(std::ssize(kernel.trials)),
                    cost_text(tuning, kernel.trials[0].cost), cost_text(tuning, winner.cost),
                    winner.schedule});
     for (const Trial& trial : kernel.trials) {
@@ -43,31 +45,6 @@ std::string render_text(const Tuning& tuning) {
                             printable(tuning.gpu)));
 }
 
-std::string render_json(const Tuning& tuning) {
-  Texts kernels;
-  for (const TunedKernel& kernel : tuning.kernels) {
-    Texts sizes;
-    for (const auto& [name, value] : kernel.site.sizes)
-      sizes.push_back(fmt::format("{}: {}", json_string(name), value));
-    Texts trials;
-    for (const Trial& trial : kernel.trials) {
-      const bool passed = trial.rejection.empty();
-      trials.push_back(fmt::format(R"({{"schedule": {}, "cost": {}, "rejection": {}}})",
-                                   json_string(trial.schedule),
-                                   passed ? json_number(trial.cost) : "null",
-                                   passed ? "null" : json_string(trial.rejection)));
-    }
-    kernels.push_back(fmt::format(
-        R"({{"name": {}, "sizes": {{{}}}, "launches": {}, "winner": {}, "trials": [{}]}})",
-        json_string(kernel.name), join(sizes), kernel.site.launches, kernel.winner, join(trials)));
-  }
-  JsonObject object;
-  object.add("gpu", json_string(tuning.gpu));
-  object.add("unit", json_string(tuning.simulated ? "warp_instructions" : "milliseconds"));
-  object.add("kernels", json_list(kernels));
-  return object.text();
-}
-
 class Tune : public Command {
   void declare(Options& options) override {
     options.positional("DIR", &options_.folder, "An artifact that `graphc compile` wrote");
@@ -80,7 +57,7 @@ class Tune : public Command {
   ExitStatus run() override {
     if (options_.candidates < 0) throw InputError("--candidates cannot be negative");
     const Tuning tuning = tune_artifact(options_);
-    json_ ? print_json(render_json(tuning)) : print_text(render_text(tuning));
+    json_ ? print_json(tuning_json(tuning)) : print_text(render_text(tuning));
     notice("wrote " + tuning.folder.string());
     return ExitStatus::kSuccess;
   }

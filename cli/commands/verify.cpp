@@ -17,7 +17,7 @@ std::string render(const std::vector<CheckedTensor>& results) {
   return table.render();
 }
 
-std::string render(const Divergence& divergence, const std::string& precision) {
+std::string render(const Divergence& divergence, Precision precision) {
   const CheckedTensor& result = divergence.result;
   if (!divergence.pass.empty()) {
     return fmt::format("The results first differ after the pass '{}'.\n  {}: {}\n", divergence.pass,
@@ -26,7 +26,7 @@ std::string render(const Divergence& divergence, const std::string& precision) {
   Table table({"", ""});
   table.add_row({"nodes", summarize(divergence.nodes, 400)});
   table.add_row({"result", result.type + ", " + result.comparison.summary});
-  const bool lowered = precision == "fp16" || precision == "bf16";
+  const bool lowered = precision >= Precision::kFp16;
   return fmt::format(
       "The first kernel that diverges is {}.\n{}{}", divergence.kernel, table.render(),
       lowered ? "--keep-fp32 NODE,... spares nodes that overflow or lose too much.\n" : "");
@@ -43,16 +43,16 @@ class Verify : public Command {
 
   ExitStatus run() override {
     if (!(options_.tolerance.value_or(0) >= 0)) throw InputError("--tolerance cannot be negative");
-    if (!options_.compile.plugins.empty()) {
+    if (!options_.compile.options.plugins.empty()) {
       throw InputError(
-          "the reference evaluator does not know a plugin's operators: use `graphc run --expect`");
+          "the reference evaluator does not know a plugin's operators; use `graphc run --expect`");
     }
     const Verification verification = verify_model(options_);
     std::string text = render(verification.results) + "\n";
     if (verification.matches) {
       text += "The compiled model agrees with the reference evaluator.\n";
     } else if (verification.divergence) {
-      text += render(*verification.divergence, options_.compile.precision);
+      text += render(*verification.divergence, options_.compile.options.precision);
     } else {
       text += "No kernel and no pass is beyond the tolerance on its own.\n";
     }

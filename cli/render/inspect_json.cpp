@@ -1,87 +1,155 @@
-// `inspect --json`: one object, with one line for each item of a list.
+// `inspect --json`, and the data in the page of `inspect --html`.
 #include "cli/render/inspection.h"
 #include "cli/render/json_output.h"
-#include "core/support/error.h"
 
 namespace graphc::cli {
 namespace {
 
-std::string partitions(const Inspection& inspection) {
+// A number, or the expression as a string.
+Json size_json(Size size) {
+  const std::optional<int64_t> number = size.constant();
+  return number ? Json(*number) : Json(size.to_string());
+}
+
+Json number_if(bool known, int64_t number) {
+  return known ? Json(number) : Json();
+}
+
+Json partitions(const Inspection& inspection) {
   int id = 0;
-  return objects(inspection.manifest.report.partitions, [&](const PartitionReport& partition) {
-    std::string text = fmt::format(
-        R"("id": {}, "device": "{}", "after": {}, "forced_by": {}, "reason": {}, "bytes_in": {}, )",
-        id++, to_string(partition.device), json(partition.after), json(partition.forced_by),
-        json(partition.reason), json(partition.bytes_in));
+  return list_of(inspection.manifest.report.partitions, [&](const PartitionReport& partition) {
+    Json object = {{"id", id++},
+                   {"device", to_string(partition.device)},
+                   {"after", partition.after},
+                   {"forced_by", partition.forced_by},
+                   {"reason", partition.reason},
+                   {"bytes_in", size_json(partition.bytes_in)}};
     if (inspection.fused) {
-      text += fmt::format(R"("launches": {}, "kernels": {}, )", partition.launches,
-                          json(partition.kernels));
+      object["launches"] = partition.launches;
+      object["kernels"] = partition.kernels;
     }
-    return text + R"("nodes": )" + json(partition.nodes);
+    object["nodes"] = partition.nodes;
+    return object;
   });
 }
 
-std::string subgraphs(const Report& report) {
-  return objects(report.subgraphs, [](const SubgraphReport& subgraph) {
-    return fmt::format(R"("name": {}, "nodes": {}, "calls": {}, "launches": {}, "note": {})",
-                       json(subgraph.name), subgraph.nodes, subgraph.calls, subgraph.launches,
-                       json(subgraph.note));
+Json subgraph_json(const SubgraphReport& subgraph) {
+  return {{"name", subgraph.name},
+          {"nodes", subgraph.nodes},
+          {"calls", subgraph.calls},
+          {"launches", subgraph.launches},
+          {"note", subgraph.note}};
+}
+
+Json variant_json(const manifest::Variant& variant) {
+  return {{"schedule", variant.schedule},
+          {"condition", size_json(variant.condition)},
+          {"blocks", size_json(variant.blocks)},
+          {"threads", variant.threads}};
+}
+
+Json kernels(const Inspection& inspection) {
+  return list_of(inspection.manifest.kernels, [&](const manifest::Kernel& kernel) -> Json {
+    return {{"name", kernel.name},
+            {"device", to_string(kernel.device)},
+            {"tensor_cores", kernel.tensor_cores},
+            {"registers", number_if(inspection.built, kernel.registers)},
+            {"spill_bytes", number_if(inspection.built, kernel.spill_bytes)},
+            {"launches", kernel.launches},
+            {"schedule", kernel.variants[0].schedule},
+            {"variants", list_of(kernel.variants, variant_json)},
+            {"hopper_variants", list_of(kernel.hopper_variants, variant_json)},
+            {"source", kernel.source},
+            {"fusion_stop", kernel.fusion_stop},
+            {"nodes", kernel.nodes}};
   });
 }
 
-std::string variants(const std::vector<manifest::Variant>& ladder) {
-  Texts items;
-  items.reserve(ladder.size());
-  for (const manifest::Variant& variant : ladder) {
-    items.push_back(fmt::format(
-        R"({{"schedule": {}, "condition": {}, "blocks": {}, "threads": {}}})",
-        json(variant.schedule), json(variant.condition), json(variant.blocks), variant.threads));
-  }
-  return "[" + join(items) + "]";
-}
-
-std::string kernels(const Inspection& inspection) {
-  return objects(inspection.manifest.kernels, [&](const manifest::Kernel& kernel) {
-    return fmt::format(
-        R"("name": {}, "device": "{}", "tensor_cores": {}, "registers": {}, "spill_bytes": {}, )"
-        R"("launches": {}, "schedule": {}, "variants": {}, "hopper_variants": {}, )"
-        R"("source": {}, "fusion_stop": {}, "nodes": {})",
-        json(kernel.name), to_string(kernel.device), kernel.tensor_cores,
-        number_if(inspection.built, kernel.registers),
-        number_if(inspection.built, kernel.spill_bytes), kernel.launches,
-        json(kernel.variants[0].schedule), variants(kernel.variants),
-        variants(kernel.hopper_variants), json(kernel.source), json(kernel.fusion_stop),
-        json(kernel.nodes));
-  });
-}
-
-std::string memory(const Inspection& inspection) {
+Json memory(const Inspection& inspection) {
   const bool known = inspection.memory.has_value();
   const MemoryUse use = inspection.memory.value_or(MemoryUse{});
-  return fmt::format(
-      R"({{"weights_bytes": {}, "arena_bytes": {}, "peak_live_bytes": {}, "host_arena_bytes": {}}})",
-      inspection.manifest.weights_bytes, number_if(known, use.arena_bytes),
-      number_if(known, use.peak_live_bytes), number_if(known, use.host_arena_bytes));
+  return {{"weights_bytes", inspection.manifest.weights_bytes},
+          {"arena_bytes", number_if(known, use.arena_bytes)},
+          {"peak_live_bytes", number_if(known, use.peak_live_bytes)},
+          {"host_arena_bytes", number_if(known, use.host_arena_bytes)}};
 }
 
-std::string operators(const Report& report) {
-  return objects(report.operators, [](const OperatorReport& op) {
-    return fmt::format(R"("name": {}, "count": {}, "on_host": {}, "removed": {}, "supported": {})",
-                       json(op.name), op.count, op.on_host, op.removed, op.supported);
-  });
+Json operator_json(const OperatorReport& op) {
+  return {{"name", op.name},
+          {"count", op.count},
+          {"on_host", op.on_host},
+          {"removed", op.removed},
+          {"supported", op.supported}};
+}
+
+Json plan(const Inspection& inspection, const Sections& sections) {
+  const Report& report = inspection.manifest.report;
+  Json object = Json::object();
+  if (sections.partitions) object["partitions"] = partitions(inspection);
+  if (sections.subgraphs) object["subgraphs"] = list_of(report.subgraphs, subgraph_json);
+  if (sections.kernels) object["kernels"] = kernels(inspection);
+  if (sections.memory) object["memory"] = memory(inspection);
+  if (sections.ops) object["ops"] = list_of(report.operators, operator_json);
+  if (sections.ir) object["ir"] = inspection.ir;
+  return object;
+}
+
+Json box_json(const Box& box) {
+  return {{"kind", to_string(box.kind)},
+          {"label", box.label},
+          {"type", box.type},
+          {"bytes", size_json(box.bytes)},
+          {"device", to_string(box.device)},
+          {"partition", box.partition},
+          {"reads", box.reads},
+          {"bodies", box.bodies},
+          {"calls", box.calls},
+          {"weights", box.weights},
+          {"nodes", box.nodes}};
+}
+
+Json diagram_json(const Diagram& diagram) {
+  return {{"name", diagram.name}, {"boxes", list_of(diagram.boxes, box_json)}};
+}
+
+Json kernel_sources(const Inspection& inspection) {
+  Json object = Json::object();
+  for (const auto& [path, source] : inspection.sources) {
+    if (path.starts_with("kernels/")) object[path] = source;
+  }
+  return object;
+}
+
+Json moment_json(const MemoryTimeline::Moment& moment) {
+  return Json::array({moment.live_bytes, moment.kernel});
+}
+
+Json timeline_json(const MemoryTimeline& timeline) {
+  return {{"sizes", timeline.use.sizes},
+          {"sizes_are_examples", timeline.sizes_are_examples},
+          {"complete", timeline.complete},
+          {"arena_bytes", timeline.use.arena_bytes},
+          {"peak_live_bytes", timeline.use.peak_live_bytes},
+          {"moments", list_of(timeline.moments, moment_json)}};
 }
 
 }  // namespace
 
 std::string to_json(const Inspection& inspection, const Sections& sections) {
-  JsonObject object;
-  if (sections.partitions) object.add("partitions", partitions(inspection));
-  if (sections.subgraphs) object.add("subgraphs", subgraphs(inspection.manifest.report));
-  if (sections.kernels) object.add("kernels", kernels(inspection));
-  if (sections.memory) object.add("memory", memory(inspection));
-  if (sections.ops) object.add("ops", operators(inspection.manifest.report));
-  if (sections.ir) object.add("ir", json(inspection.ir));
-  return object.text();
+  return text_of(plan(inspection, sections));
+}
+
+std::string to_page_json(const Inspection& inspection) {
+  const Sections all{
+      .partitions = true, .subgraphs = true, .kernels = true, .memory = true, .ops = true};
+  return text_of({{"subject", inspection.subject},
+                  {"target", inspection.manifest.target},
+                  {"precision", inspection.manifest.precision},
+                  {"plan", plan(inspection, all)},
+                  {"diagrams", list_of(inspection.diagrams, diagram_json)},
+                  {"sources", kernel_sources(inspection)},
+                  {"timeline", timeline_json(inspection.timeline)}},
+                 kOneLine);
 }
 
 }  // namespace graphc::cli

@@ -78,6 +78,8 @@ MemoryTimeline trace_memory(const manifest::Manifest& manifest, SizeBindings siz
 // Without `in_full`, long tables and lists are cut short.
 std::string to_tables(const Inspection& inspection, const Sections& sections, bool in_full);
 std::string to_json(const Inspection& inspection, const Sections& sections);
+// All that the page of to_html() shows.
+std::string to_page_json(const Inspection& inspection);
 // One page that needs no network.
 std::string to_html(const Inspection& inspection);
 // For Graphviz.

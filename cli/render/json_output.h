@@ -1,77 +1,31 @@
-// The pieces from which the commands put their JSON together.
+// nlohmann-json takes seconds to compile, so only the *_json.cpp files include this.
 #pragma once
 
-#include <fmt/core.h>
-
-#include <cmath>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
-#include <vector>
-
-#include "core/size/size.h"
-#include "core/support/join.h"
-#include "core/support/json_text.h"
 
 namespace graphc::cli {
 
-using Texts = std::vector<std::string>;
+using Json = nlohmann::ordered_json;
 
-inline std::string json(const std::string& text) {
-  return json_string(text);
+inline constexpr int kOneLine = -1;
+
+// Bytes of a name that are not UTF-8 become U+FFFD.
+inline std::string text_of(const Json& document, int indent = 2, bool only_ascii = false) {
+  return document.dump(indent, ' ', only_ascii, Json::error_handler_t::replace) + "\n";
 }
 
-inline std::string json(int number) {
-  return std::to_string(number);
+template <typename Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
 }
 
-// A number, or the expression as a string.
-inline std::string json(Size size) {
-  return size.is_constant() ? size.to_string() : json_string(size.to_string());
+template <typename Items, typename Describe>
+Json list_of(const Items& items, const Describe& describe) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(describe(item));
+  return list;
 }
-
-inline std::string number_if(bool known, int64_t number) {
-  return known ? std::to_string(number) : "null";
-}
-
-inline std::string json_number(std::optional<double> value) {
-  if (!value || !std::isfinite(*value)) return "null";
-  const std::string text = fmt::format("{}", *value);
-  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
-}
-
-// On one line.
-template <typename Item>
-std::string json(const std::vector<Item>& items) {
-  Texts texts;
-  texts.reserve(items.size());
-  for (const Item& item : items) texts.push_back(json(item));
-  return "[" + join(texts) + "]";
-}
-
-// With a line for each item, as a member of a JsonObject.
-inline std::string json_list(const Texts& items) {
-  return items.empty() ? "[]" : "[\n    " + join(items, ",\n    ") + "\n  ]";
-}
-
-template <typename Item, typename Fields>
-std::string objects(const std::vector<Item>& items, const Fields& fields) {
-  Texts texts;
-  texts.reserve(items.size());
-  for (const Item& item : items) texts.push_back("{" + fields(item) + "}");
-  return json_list(texts);
-}
-
-// A whole document, with a line for each member.
-class JsonObject {
- public:
-  template <typename Value>
-  void add(std::string_view key, const Value& value) {
-    members_.push_back(fmt::format("\n  \"{}\": {}", key, value));
-  }
-  std::string text() const { return "{" + join(members_, ",") + "\n}\n"; }
-
- private:
-  Texts members_;
-};
 
 }  // namespace graphc::cli

@@ -1,8 +1,9 @@
 #include "cli/render/run_report.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
-#include "cli/render/run_json.h"
 #include "cli/render/run_profile.h"
 #include "cli/render/table.h"
 #include "core/support/error.h"
@@ -13,14 +14,14 @@ namespace {
 constexpr int64_t kValuesShown = 4;
 
 std::string first_values(const Tensor& tensor) {
-  Texts values;
+  std::vector<std::string> values;
   for (int64_t at = 0; at < std::min(tensor.element_count(), kValuesShown); ++at) {
     const Scalar value = tensor.at(at);
     values.push_back(is_float(tensor.dtype()) ? fmt::format("{:.5g}", value.as_double())
                                               : value.to_string());
   }
   if (tensor.element_count() > kValuesShown) values.emplace_back("...");
-  return join(values);
+  return fmt::format("{}", fmt::join(values, ", "));
 }
 
 std::string outputs_table(const RunReport& report) {
@@ -66,38 +67,12 @@ std::string counts_table(const Model& model, const RunReport& report) {
   return table.render();
 }
 
-std::string comparisons_json(const RunReport& report) {
-  Texts items;
-  for (const Comparison& comparison : report.comparisons) {
-    items.push_back(fmt::format(R"({{"name": {}, "matches": {}, "error": {}, "summary": {}}})",
-                                json_string(report.outputs[items.size()].name), comparison.matches,
-                                json_number(comparison.error), json_string(comparison.summary)));
-  }
-  return json_list(items);
-}
-
 }  // namespace
 
 std::string render_text(const Model& model, const RunReport& report) {
   std::string text = outputs_table(report) + "\n" + counts_table(model, report);
   if (report.profile) text += "\n" + profile_table(model, *report.profile);
   return text;
-}
-
-std::string render_json(const Model& model, const RunReport& report) {
-  JsonObject object;
-  object.add("device", json_string(model.device_name()));
-  object.add("latency_ms", json_number(report.latency_ms));
-  object.add("kernel_launches", report.stats.kernel_launches);
-  object.add("graph_launches", report.stats.graph_launches);
-  object.add("synchronizations", report.stats.synchronizations);
-  object.add("allocations", report.stats.allocations);
-  object.add("host_to_device_bytes", report.stats.host_to_device_bytes);
-  object.add("device_to_host_bytes", report.stats.device_to_host_bytes);
-  object.add("simulated", simulated_json(report.stats.simulated));
-  if (!report.comparisons.empty()) object.add("comparisons", comparisons_json(report));
-  if (report.profile) object.add("profile", profile_json(model, *report.profile));
-  return object.text();
 }
 
 }  // namespace graphc::cli

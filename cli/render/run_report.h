@@ -1,4 +1,4 @@
-// What `graphc run` prints, as tables or as JSON.
+// What `graphc run` prints.
 #pragma once
 
 #include <optional>
@@ -20,6 +20,5 @@ struct RunReport {
 };
 
 std::string render_text(const Model& model, const RunReport& report);
-std::string render_json(const Model& model, const RunReport& report);
 
 }  // namespace graphc::cli

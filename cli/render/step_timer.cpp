@@ -14,21 +14,15 @@ void StepTimer::finished(std::string_view step) {
          "");
 }
 
-void StepTimer::observe(PassOptions& options) {
-  options.observer = [this, earlier = options.observer](std::string_view pass, const Module& module,
-                                                        double seconds) {
-    if (earlier) earlier(pass, module, seconds);
-    const std::string nodes = count_of(module.main->nodes().size(), "node");
-    report(pass, seconds, "  " + nodes);
-    if (!enabled_) progress_.show(fmt::format("optimizing {} ({})", nodes, pass));
-  };
+void StepTimer::passed(std::string_view pass, const Module& module, double seconds) {
+  const std::string nodes = count_of(module.main->nodes().size(), "node");
+  report(pass, seconds, "  " + nodes);
+  if (!enabled_) progress_.show(fmt::format("optimizing {} ({})", nodes, pass));
 }
 
-void StepTimer::observe(BuildOptions& options) {
-  options.on_progress = [this](size_t built, size_t all) {
-    progress_.show(built < all ? fmt::format("building kernels, {} of {}", built, all)
+void StepTimer::built(size_t kernels, size_t all) {
+  progress_.show(kernels < all ? fmt::format("building kernels, {} of {}", kernels, all)
                                : "writing the artifact");
-  };
 }
 
 void StepTimer::report(std::string_view step, double seconds, const std::string& note) {

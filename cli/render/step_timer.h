@@ -7,20 +7,18 @@
 #include <string_view>
 
 #include "cli/render/progress.h"
-#include "codegen/artifact/artifact.h"
-#include "passes/pipeline.h"
+#include "codegen/compile.h"
 
 namespace graphc::cli {
 
-class StepTimer {
+class StepTimer : public CompileObserver {
  public:
   explicit StepTimer(bool enabled) : enabled_(enabled) {}
 
   // `step` began when the one before it ended.
-  void finished(std::string_view step);
-  // Adds to the observer that `options` has.
-  void observe(PassOptions& options);
-  void observe(BuildOptions& options);
+  void finished(std::string_view step) override;
+  void passed(std::string_view pass, const Module& module, double seconds) override;
+  void built(size_t kernels, size_t all) override;
 
  private:
   void report(std::string_view step, double seconds, const std::string& note);

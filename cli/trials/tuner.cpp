@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cli/commands/recorded_options.h"
+#include "codegen/artifact/recorded_options.h"
 #include "codegen/cuda/candidates.h"
 #include "core/artifact/manifest_json.h"
 #include "core/support/files.h"
@@ -117,7 +117,7 @@ class Tuner {
 
   void gather_contenders(const Model& model) {
     const CandidateSource source(folder_,
-                                 recorded_options(folder_, model.manifest()).for_generate(),
+                                 generate_options(recorded_options(folder_, model.manifest())),
                                  uses_hopper_code(model));
     std::string why_not;
     const bool has_library = CublasLt::find(*model.gpu(), why_not) != nullptr;

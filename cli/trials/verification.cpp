@@ -1,11 +1,12 @@
 #include "cli/trials/verification.h"
 
 #include <algorithm>
+#include <functional>
 
+#include "cli/render/step_timer.h"
 #include "core/support/temporary_folder.h"
 #include "ir/eval/evaluator.h"
 #include "ir/nesting.h"
-#include "passes/analysis/probe.h"
 #include "runtime/session/session.h"
 
 namespace graphc::cli {
@@ -36,18 +37,30 @@ double tolerance_of_computation(const Function& main, std::string_view precision
   return tolerance;
 }
 
+class AfterEachPass : public CompileObserver {
+ public:
+  using Action = std::function<void(std::string_view pass, const Module&)>;
+
+  explicit AfterEachPass(Action action) : action_(std::move(action)) {}
+  void passed(std::string_view pass, const Module& module, double /*seconds*/) override {
+    action_(pass, module);
+  }
+
+ private:
+  Action action_;
+};
+
 class Verifier {
  public:
   explicit Verifier(const VerifyOptions& options)
       : options_(options), timer_(options.compile.time_passes) {}
 
   Verification run() {
-    imported_ = import_models(options_.compile.for_import());
-    least_tolerance_ = tolerance_of_computation(*imported_.main, options_.compile.precision);
-    timer_.finished("import");
-    write_artifact(generate_artifact(imported_, options_.compile, timer_),
-                   options_.compile.for_build(), artifact());
-    timer_.finished("build and write");
+    AfterEachPass keep_first([&](std::string_view /*pass*/, const Module& module) {
+      if (!imported_.main) imported_ = module;
+    });
+    compile_with({.folder = artifact(), .observers = {&keep_first, &timer_}});
+    least_tolerance_ = tolerance_of_computation(*imported_.main, precision());
     const std::shared_ptr<const Model> model = options_.device.load(artifact());
     device_ = model->device_name() == "sim" ? DeviceChoice::kSimulator : DeviceChoice::kCuda;
     inputs_ = options_.inputs.load(model->manifest().inputs);
@@ -65,6 +78,12 @@ class Verifier {
 
  private:
   std::filesystem::path artifact() const { return folder_.path() / "artifact"; }
+  std::string_view precision() const { return to_string(options_.compile.options.precision); }
+
+  Compilation compile_with(CompileRequest request) const {
+    request.use_cache = !options_.compile.no_cache;
+    return compile(options_.compile.options, request);
+  }
 
   Tensors arguments() const {
     Tensors tensors;
@@ -89,7 +108,7 @@ class Verifier {
 
   CheckedTensor check(std::string name, const Tensor& got, const Tensor& expected) const {
     const double tolerance = options_.tolerance.value_or(
-        std::max(least_tolerance_, default_tolerance(options_.compile.precision, got.dtype())));
+        std::max(least_tolerance_, default_tolerance(precision(), got.dtype())));
     return {std::move(name), got.type_string(), tolerance,
             compare_tensors(cast(got, expected.dtype()), expected, tolerance)};
   }
@@ -114,17 +133,11 @@ class Verifier {
 
   // Runs the same kernels again, keeping every result.
   std::optional<Divergence> find_kernel() const {
-    Module module = imported_;
-    PassOptions passes = options_.compile.for_passes();
-    passes.stage = Stage::kFused;
-    run_passes(module, passes);
-    expose_kernel_results(module);
-    write_artifact(generate(module, options_.compile.for_generate()), options_.compile.for_build(),
-                   folder_.path() / "probe");
-    const Tensors got = run_model(Model::load(folder_.path() / "probe", {device_}));
-    const bool lowered = passes.precision >= Precision::kFp16;
-    const Tensors expected =
-        evaluate(*(lowered ? widen_to_f32(module.main) : module.main), arguments());
+    const std::filesystem::path folder = folder_.path() / "probe";
+    const Compilation probed = compile_with({.folder = folder, .probes_kernels = true});
+    const Module& module = probed.module;
+    const Tensors got = run_model(Model::load(folder, {device_}));
+    const Tensors expected = evaluate(*probed.probe_reference, arguments());
 
     for (size_t i = 0; i < module.outputs.size(); ++i) {
       Divergence divergence{.result = check("", got[i], expected[i])};
@@ -141,15 +154,13 @@ class Verifier {
 
   std::optional<Divergence> find_pass() const {
     std::optional<Divergence> found;
-    Module module = imported_;
-    PassOptions passes = options_.compile.for_passes();
-    passes.observer = [&](std::string_view pass, const Module& current, double /*seconds*/) {
+    AfterEachPass compare([&](std::string_view pass, const Module& current) {
       if (found) return;
       if (auto mismatch = first_mismatch(check_results(evaluate(*current.main, arguments())))) {
         found = Divergence{.pass = std::string(pass), .result = std::move(*mismatch)};
       }
-    };
-    run_passes(module, passes);
+    });
+    compile_with({.extent = Extent::kOptimized, .observers = {&compare}});
     return found;
   }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/commands/compile_options.h"
+#include "cli/commands/compile_flags.h"
 #include "cli/commands/device_option.h"
 #include "cli/commands/input_option.h"
 #include "core/tensor/compare.h"
@@ -13,7 +13,7 @@
 namespace graphc::cli {
 
 struct VerifyOptions {
-  CompileOptions compile;
+  CompileFlags compile;
   DeviceOption device;
   InputOption inputs;
   std::optional<double> tolerance;

@@ -98,7 +98,7 @@ GoldenFiles read_golden_files(const fs::path& folder) try {
   const auto hashes = files.find(std::string(kHashesFile));
   if (!files.empty() && (hashes == files.end() || !hashes->second.starts_with(kHashesHeading))) {
     throw InputError(
-        "{} holds {}, but is not a folder of golden files: choose a new one, and add --update",
+        "{} holds {}, but is not a folder of golden files; choose a new one, and add --update",
         folder.string(), files.begin()->first);
   }
   return files;

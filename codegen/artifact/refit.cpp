@@ -23,10 +23,9 @@ using manifest::TensorSpec;
 [[noreturn]] void refuse(const std::string& difference) {
   throw InputError(
       "{}. A refit needs the version of graphc that made the artifact, and the same model with "
-      "other values in its weights. It cannot change what "
-      "the compile took from the old values: scalars are literals in kernels, equal weights are "
-      "stored once, and work with weights of all 0 or all 1 is left out. Compile the new model "
-      "instead",
+      "other values in its weights. It cannot change what the compile took from the old values: "
+      "scalars are literals in kernels, equal weights are stored once, and work with weights of "
+      "all 0 or all 1 is left out; compile the new model instead",
       difference);
 }
 

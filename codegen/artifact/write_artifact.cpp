@@ -37,24 +37,25 @@ void require_replaceable(const fs::path& folder) {
   if (folder.empty()) throw InputError("the output folder has an empty name");
   if (!fs::exists(folder)) return;
   if (!fs::is_directory(folder)) {
-    throw InputError("{} is a file, and an artifact is a folder: choose another output",
+    throw InputError("{} is a file, and an artifact is a folder; choose another output",
                      folder.string());
   }
   if (!fs::is_empty(folder) && !is_artifact(folder)) {
-    throw InputError("{} has files in it and is not an artifact: choose a new or empty folder",
+    throw InputError("{} has files in it and is not an artifact; choose a new or empty folder",
                      folder.string());
   }
   if (fs::equivalent(folder, ".")) {
-    throw InputError("the output would replace the working folder: choose a folder inside it");
+    throw InputError("the output would replace the working folder; choose a folder inside it");
   }
 }
 
 // What a user has put at the top of an artifact, such as a run's results, outlives a recompile.
 void keep_foreign_files(const fs::path& previous, const fs::path& next) {
   if (!fs::exists(previous)) return;
+  const Checksums written(previous);
   for (const fs::directory_entry& entry : fs::directory_iterator(previous)) {
     const std::string name = entry.path().filename();
-    const bool is_ours = std::ranges::count(kOwnFolders, name) != 0;
+    const bool is_ours = std::ranges::count(kOwnFolders, name) != 0 || written.lists(name);
     if (is_ours || fs::exists(next / name)) continue;
     constexpr auto kTree = fs::copy_options::recursive | fs::copy_options::copy_symlinks;
     std::error_code cannot_link;

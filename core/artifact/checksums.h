@@ -24,6 +24,7 @@ class Checksums {
   explicit Checksums(std::filesystem::path folder);
 
   const std::filesystem::path& folder() const { return folder_; }
+  bool lists(std::string_view path) const { return sums_.contains(path); }
   // These take a path inside the artifact, and throw InputError, naming it.
   const std::string& of(std::string_view path) const;
   SharedBytes map(std::string_view path) const;

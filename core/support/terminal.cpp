@@ -80,8 +80,12 @@ std::string printable(std::string_view text) {
   return escape(text, "", as_bytes);
 }
 
+std::string printable_lines(std::string_view text) {
+  return escape(text, "\n\t", as_bytes);
+}
+
 void print_text(std::string_view text) {
-  write_out(escape(text, "\n\t", as_bytes));
+  write_out(printable_lines(text));
 }
 
 void print_json(std::string_view json) {
@@ -94,7 +98,7 @@ void print_exactly(std::string_view text) {
 
 void notice(const std::string& message) {
   std::string text = "graphc: ";
-  for (const char character : escape(message, "\n\t", as_bytes)) {
+  for (const char character : printable_lines(message)) {
     if (text.back() == '\n' && character != ' ') text += "  ";
     text += character;
   }

@@ -10,6 +10,8 @@ namespace graphc {
 // For one line. Control characters, those that reorder text, and bytes that are not UTF-8 become
 // \xNN.
 std::string printable(std::string_view text);
+// The same, but line breaks and tabs stay.
+std::string printable_lines(std::string_view text);
 
 // To stdout. Line breaks and tabs stay.
 void print_text(std::string_view text);

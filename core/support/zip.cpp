@@ -119,7 +119,7 @@ ArchiveHandle open_archive(Stream& stream, int flags, const std::string& label) 
   zip_t* archive = source != nullptr ? zip_open_from_source(source, flags, &error.value) : nullptr;
   if (archive == nullptr) {
     zip_source_free(source);
-    throw InputError("{} is not a whole zip archive ({}); it may be cut short or damaged", label,
+    throw InputError("{} is not a whole zip archive ({}), so it may be cut short or damaged", label,
                      zip_error_strerror(&error.value));
   }
   return {archive, zip_discard};

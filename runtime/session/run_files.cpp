@@ -179,7 +179,7 @@ std::vector<NamedTensor> read_states(const std::filesystem::path& path,
   }
   for (const TensorSpec& spec : states) {
     if (find_named(tensors, spec.name) != tensors.end()) continue;
-    throw InputError("{} has no state '{}'; it may belong to another model", path.string(),
+    throw InputError("{} has no state '{}', so it may belong to another model", path.string(),
                      spec.name);
   }
   for (NamedTensor& named : tensors) restore_bfloat(named, states);

@@ -1,5 +1,6 @@
 """Compiles through the command line, so the compiler's libraries stay out of this process."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,16 +11,27 @@ from pathlib import Path
 from typing import Literal
 
 from graphc import _installation
-from graphc._errors import InputError, error_for
+from graphc._errors import Diagnostic, Error, InputError, error_for
 
 StrPath = str | os.PathLike[str]
 Precision = Literal["fp32", "tf32", "fp16", "bf16"]
 
 
-def run_command(*arguments: StrPath) -> str:
+def _error_of(result: subprocess.CompletedProcess[str]) -> Error:
+    try:
+        fields = json.loads(result.stderr.rstrip().rpartition("\n")[2])
+        error = error_for(result.returncode, fields.pop("message"))
+        error.diagnostic = Diagnostic(**fields)
+    except (ValueError, AttributeError, KeyError, TypeError):  # It ended before it could report.
+        message = result.stderr.strip() or f"graphc ended with {result.returncode}"
+        return error_for(result.returncode, message)
+    return error
+
+
+def run_command(command: str, *arguments: StrPath) -> str:
     """Returns what the command prints. Its error is raised, and its notices become warnings."""
     result = subprocess.run(
-        [_installation.command(), *arguments],
+        [_installation.command(), command, "--diagnostics=json", *arguments],
         env=_installation.environment(),
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -27,8 +39,7 @@ def run_command(*arguments: StrPath) -> str:
         errors="replace",
     )
     if result.returncode != 0:
-        message = result.stderr.split("graphc: error: ", 1)[-1].strip()
-        raise error_for(result.returncode, message or f"graphc ended with {result.returncode}")
+        raise _error_of(result)
     for line in result.stderr.splitlines():
         if not line.startswith("graphc: wrote "):
             warnings.warn(line, stacklevel=3)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import re
 import tempfile
 import weakref
 from collections.abc import Iterable, Mapping
@@ -71,12 +70,12 @@ def _build(text: str, device: torch.device, settings: Settings) -> graphc.Model:
 
 
 def _refusal(error: graphc.InputError, region: Region, dump: Dump) -> Refusal:
-    """Blames the operand or the node that the message names, or else the whole region."""
-    reason = str(error).split("graph.txt: ", 1)[-1]
-    found = re.search(r"node '(\w+)' \(\S+\): (?:'(\w+)': )?(.*)", reason)
-    if found and (node := dump.node_named(found[2] or found[1])) in region.nodes:
-        return Refusal([node], found[3])
-    return Refusal([node for node in region.nodes if not is_free(node)], reason)
+    """Blames the node that the compiler blames, or else the whole region."""
+    diagnostic = error.diagnostic
+    node = dump.node_named(diagnostic.node) if diagnostic and diagnostic.node else None
+    working = [each for each in region.nodes if not is_free(each)]
+    blamed = [node] if node is not None and node in region.nodes else working
+    return Refusal(blamed, diagnostic.cause if diagnostic else str(error))
 
 
 class CompiledRegion(torch.nn.Module):

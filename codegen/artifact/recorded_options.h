@@ -4,16 +4,17 @@
 
 #include <filesystem>
 
-#include "cli/commands/compile_options.h"
+#include "codegen/compile.h"
 
-namespace graphc::cli {
+namespace graphc {
 
-// One option on each line.
-SourceFile record_options(CompileOptions options);
+SourceFile record_options(const CompileOptions& options);
+
+// The record in `artifact`, as it is.
 SourceFile read_options_file(const std::filesystem::path& artifact);
 
 // Without models and weights, and with the artifact's own copies of the plugins.
 CompileOptions recorded_options(const std::filesystem::path& artifact,
                                 const manifest::Manifest& manifest);
 
-}  // namespace graphc::cli
+}  // namespace graphc

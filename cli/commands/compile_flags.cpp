@@ -1,0 +1,53 @@
+#include "cli/commands/compile_flags.h"
+
+#include "cli/render/table.h"
+#include "codegen/host/cpu_target.h"
+
+namespace graphc::cli {
+
+void CompileFlags::declare(Options& flags, const std::string& model_help) {
+  flags.positional("MODEL", &options.models, model_help);
+  flags.choice("--target", &options.target, {{"cuda", Device::kCuda}, {"cpu", Device::kHost}},
+               "Where the model runs");
+  flags
+      .value("--arch", &options.architectures, "sm_80,...",
+             "GPUs to build cubins for; by default the local one, else sm_80 and sm_90. sm_90a "
+             "adds kernels that only Hopper runs")
+      .comma_separated();
+  std::vector<std::string> levels = {"native"};
+  for (const CpuTarget& level : cpu_targets()) levels.push_back(level.name);
+  flags
+      .value("--cpu", &options.cpus, "",
+             "The vector instructions of host kernels; by default native")
+      .one_of(levels)
+      .comma_separated();
+  flags.choice("--precision", &options.precision,
+               {{"fp32", Precision::kFp32},
+                {"tf32", Precision::kTf32},
+                {"fp16", Precision::kFp16},
+                {"bf16", Precision::kBf16}},
+               "fp32 keeps the model's own types");
+  flags
+      .value("--keep-fp32", &options.keep_fp32, "OP,...",
+             "Operators or nodes that --precision spares")
+      .comma_separated();
+  flags.value("--shape", &options.shapes, "INPUT=1x128", "Fix an input's shape");
+  flags.value("--dim", &options.dims, "NAME=1..512",
+              "Bound a named dimension, or fix it with NAME=128");
+  flags.value("--host-ops", &options.host_ops, "OP,...", "Operators or nodes to run on the host")
+      .comma_separated();
+  flags.value("--plugin", &options.plugins, "LIB", "A library of further operators");
+  const std::vector<std::string_view> passes = optional_passes();
+  flags
+      .value("--disable", &options.disabled_passes, "PASS,...",
+             "Passes to skip: " + summarize({passes.begin(), passes.end()}, Table::kNoLimit))
+      .comma_separated();
+  flags.value("--weights", &options.weights, "FILE", "Weights for a graph that holds none");
+  flags.value("--link", &options.links, "1.x=0.2",
+              "Feed input x of graph 1 from output 2 of graph 0");
+  flags.flag("--wide-index", &options.wide_index, "Let unbounded sizes pass 2^31 elements");
+  flags.flag("--no-cache", &no_cache, "Neither read nor write the kernel cache");
+  flags.flag("--time-passes", &time_passes, "Print how long each step takes");
+}
+
+}  // namespace graphc::cli
