@@ -87,10 +87,12 @@ std::string run_json(const Model& model, const RunReport& report) {
                  {"latency_ms", or_null(report.latency_ms)},
                  {"kernel_launches", stats.kernel_launches},
                  {"graph_launches", stats.graph_launches},
+                 {"graph_captures", stats.graph_captures},
                  {"synchronizations", stats.synchronizations},
                  {"allocations", stats.allocations},
                  {"host_to_device_bytes", stats.host_to_device_bytes},
                  {"device_to_host_bytes", stats.device_to_host_bytes},
+                 {"device_to_device_bytes", stats.device_to_device_bytes},
                  {"simulated", simulated_json(stats.simulated)}};
   if (!report.comparisons.empty()) object["comparisons"] = comparisons_json(report);
   if (report.profile) object["profile"] = profile_json(model, *report.profile);
