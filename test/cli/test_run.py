@@ -37,6 +37,8 @@ def test_a_repeated_run_is_one_graph_launch(graphc, artifact):
         "allocations": 0,
         "host_to_device_bytes": 96,
         "device_to_host_bytes": 48,
+        "device_to_device_bytes": 0,
+        "graph_captures": 0,
     }
     if graphc.device == "sim":
         assert latency is None
