@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "runtime/sim/instructions/factors.h"
 #include "runtime/sim/instructions/lanewise.h"
 #include "runtime/sim/instructions/rounding.h"
 
@@ -164,7 +165,23 @@ void decode_to_tf32(Decoder& decoder) {
   decoder.emit(round, {decoder.result(0, Type::kU32)}, {decoder.source(1, Type::kF32)});
 }
 
+// Two 8-bit floats become two f16, which hold them exactly.
+void decode_from_byte_floats(Decoder& decoder) {
+  decoder.require_target(89);
+  decoder.require("rn");
+  decoder.require("f16x2");
+  const Factor from = decoder.take_first({"e4m3x2", "e5m2x2"}) == 0 ? Factor::kE4m3 : Factor::kE5m2;
+  const Handler widen = lanewise<U32, U32, U32>([](U32 bytes, U32 type) {
+    const auto& values = byte_values(static_cast<Factor>(type));
+    return float_to_half(values[bytes & 0xff]) | U32{float_to_half(values[bytes >> 8 & 0xff])}
+                                                     << 16;
+  });
+  decoder.emit(widen, {decoder.result(0, Type::kU32)},
+               {decoder.source(1, Type::kU16), decoder.constant(static_cast<U32>(from))});
+}
+
 void decode_convert(Decoder& decoder) {
+  if (decoder.has("e4m3x2") || decoder.has("e5m2x2")) return decode_from_byte_floats(decoder);
   const Type to = decoder.take_type();
   const Type from = decoder.take_type();
   if (to == Type::kPredicate || from == Type::kPredicate || is_half_pair(from)) decoder.refuse();

@@ -31,6 +31,8 @@ void decode_float_arithmetic(Decoder& decoder, Type type);
 void decode_arrive_after_copies(Decoder& decoder);
 void decode_tensor_copy(Decoder& decoder);
 
+// Whether it is the step of a wgmma that reads A from registers, which are its sources.
+bool reads_held_fragment(const DraftInstruction& step);
 // Adds the checks on the registers of wgmma to a finished draft, and returns how many it watches.
 uint32_t watch_warpgroup_sums(Draft& draft);
 

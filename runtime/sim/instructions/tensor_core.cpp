@@ -1,9 +1,10 @@
 // ldmatrix and mma. Read lane after lane, a fragment's register is a row-major tile of 8 rows and
-// 16 bytes: 8 halves or 4 tf32 values to a row. A's tiles alternate between rows 0-7 and 8-15 as
-// they advance along K; B's tiles hold B transposed. Four lanes share a row of the accumulator,
-// with the even columns in one register and the odd ones in the next.
+// 16 bytes, which are 8-bit values, halves or tf32 values. A's tiles alternate between rows 0-7 and
+// 8-15 as they advance along K; B's tiles hold B transposed. Four lanes share a row of the
+// accumulator, with the even columns in one register and the odd ones in the next.
 #include "runtime/sim/failure.h"
 #include "runtime/sim/instructions/addressing.h"
+#include "runtime/sim/instructions/factors.h"
 #include "runtime/sim/instructions/rounding.h"
 #include "runtime/sim/instructions/transpose.h"
 #include "runtime/sim/machine/memory_access.h"
@@ -134,6 +135,45 @@ void multiply_accumulate(Warp& warp, const Instruction& instruction, Mask active
   warp.block->counters.tensor_core_flops += 2 * 16 * 8 * kSteps * kDepth;
 }
 
+// The same operands. `immediate` holds the Factors.
+template <bool kInteger, int kSteps>
+void multiply_bytes(Warp& warp, const Instruction& instruction, Mask active) {
+  require_whole_warp(active);
+  const Slot* const d = instruction.operands.data();
+  const Slot* const c = d + 4;
+  const Slot* const a = c + 4;
+  const Slot* const b = a + 2 * kSteps;
+  const Factors factors = Factors::unpacked(instruction.immediate);
+  const auto& a_values = byte_values(factors.a);
+  const auto& b_values = byte_values(factors.b);
+  const auto tile = [&](Slot slot) { return reinterpret_cast<const uint8_t*>(warp.lanes(slot)); };
+
+  Floats8 products[2][kTileRows] = {};
+  for (int step = 0; step < kSteps; ++step) {
+    Floats8 b_rows[kRowBytes];
+    for (int i = 0; i < kTileRows * kRowBytes; ++i) {
+      b_rows[i % kRowBytes][i / kRowBytes] = b_values[tile(b[step])[i]];
+    }
+    for (int half = 0; half < 2; ++half) {
+      const uint8_t* const bytes = tile(a[2 * step + half]);
+      for (int k = 0; k < kRowBytes; ++k) {
+        for (int row = 0; row < kTileRows; ++row) {
+          products[half][row] += a_values[bytes[row * kRowBytes + k]] * b_rows[k];
+        }
+      }
+    }
+  }
+  uint32_t sums[4][kLanes];
+  for (int i = 0; i < 4; ++i) {
+    for (int lane = 0; lane < kLanes; ++lane) {
+      sums[i][lane] = add_byte_products<kInteger>(warp.lanes(c[i])[lane],
+                                                  products[i / 2][lane / 4][lane % 4 * 2 + i % 2]);
+    }
+  }
+  for (int i = 0; i < 4; ++i) warp.set_lanes(d[i], sums[i], active);
+  warp.block->counters.tensor_core_flops += 2 * 16 * 8 * kSteps * kRowBytes;
+}
+
 void take_sync_aligned(Decoder& decoder) {
   decoder.require("sync");
   decoder.require("aligned");
@@ -177,10 +217,42 @@ Handler multiplier(int steps) {
   return steps == 1 ? multiply_accumulate<kType, 1> : multiply_accumulate<kType, 2>;
 }
 
+void add_factor_registers(Decoder& decoder, int steps, std::vector<Value>& sources) {
+  for (const Operand& a : decoder.list(1, 2 * steps)) {
+    sources.push_back(decoder.source(a, Type::kU32));
+  }
+  for (const Operand& b : decoder.list(2, steps)) sources.push_back(decoder.source(b, Type::kU32));
+}
+
+void decode_byte_mma(Decoder& decoder) {
+  const Factors factors = take_factors(decoder);
+  const bool integers = is_integer(factors.a);
+  if (!integers) decoder.require_target(89);
+  const int steps = decoder.take("m16n8k16") ? 1 : 2;
+  if (steps == 2) decoder.require("m16n8k32");
+  const Type sum_type = integers ? Type::kS32 : Type::kF32;
+  if (decoder.take_type() != sum_type || decoder.take_type() != sum_type) decoder.refuse();
+
+  std::vector<Value> results;
+  std::vector<Value> sources;
+  for (const Operand& d : decoder.list(0, 4)) results.push_back(decoder.result(d, sum_type));
+  for (const Operand& c : decoder.list(3, 4)) sources.push_back(decoder.source(c, sum_type));
+  add_factor_registers(decoder, steps, sources);
+  constexpr Handler kHandlers[2][2] = {{multiply_bytes<false, 1>, multiply_bytes<false, 2>},
+                                       {multiply_bytes<true, 1>, multiply_bytes<true, 2>}};
+  Instruction& instruction =
+      decoder.emit_list(kHandlers[integers][steps - 1], results, sources).instruction;
+  instruction.flow = Flow::kCollective;
+  instruction.immediate = factors.packed();
+}
+
 void decode_mma(Decoder& decoder) {
   take_sync_aligned(decoder);
   decoder.require("row");
   decoder.require("col");
+  for (const std::string_view byte : {"u8", "s8", "e4m3", "e5m2"}) {
+    if (decoder.has(byte)) return decode_byte_mma(decoder);
+  }
   const Type sum_type = decoder.take_type();
   const Type type = decoder.take_type();
   const bool half_sums = sum_type == Type::kF16 && type == Type::kF16;
@@ -207,9 +279,7 @@ void decode_mma(Decoder& decoder) {
     if (half_sums && i % 2 == 1) sum = emit_high_half(decoder, sum);
     sources.push_back(half_sums ? emit_half_to_float(decoder, sum, sum_type) : sum);
   }
-  for (const Operand& a : decoder.list(1, 2 * steps))
-    sources.push_back(decoder.source(a, Type::kU32));
-  for (const Operand& b : decoder.list(2, steps)) sources.push_back(decoder.source(b, Type::kU32));
+  add_factor_registers(decoder, steps, sources);
   decoder.emit_list(handler, results, sources).instruction.flow = Flow::kCollective;
   for (size_t i = 0; half_sums && i < d.size(); ++i) {
     const Value even = emit_float_to_half(decoder, results[2 * i], sum_type);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/sim/failure.h"
+#include "runtime/sim/instructions/factors.h"
 #include "runtime/sim/instructions/instructions.h"
 #include "runtime/sim/instructions/rounding.h"
 #include "runtime/sim/instructions/transpose.h"
@@ -16,7 +17,7 @@ namespace {
 
 constexpr int kWarps = 4;
 constexpr int kRows = ProductOperands::kRows;
-constexpr int kDepth = ProductOperands::kDepth;
+constexpr int kLineBytes = 32;  // of each row of A and column of B
 constexpr int kTileColumns = 8;
 
 using Floats8 = float __attribute__((vector_size(32)));
@@ -58,54 +59,99 @@ Lines read_descriptor(const Warp& warp, Slot slot) {
   return {field(0, 14) * kChunkBytes, field(32, 14) * kChunkBytes};
 }
 
-template <Type kType>
-void read_line(Warp& warp, const Lines& lines, uint32_t line, float* floats) {
-  uint16_t halves[kDepth];
-  for (uint32_t offset = 0; offset < sizeof halves; offset += kChunkBytes) {
-    std::memcpy(&halves[offset / 2],
-                warp.block->shared.read_async(lines.address(line, offset), warp.thread(0),
-                                              *warp.products.open_group),
-                kChunkBytes);
-  }
-  if constexpr (kType == Type::kF16) {
-    halves_to_floats<kDepth>(halves, floats);
+int depth_of(Factor factor) {
+  return is_byte(factor) ? kLineBytes : kLineBytes / 2;
+}
+
+// The same 32 bytes, as either type.
+struct Line {
+  uint16_t halves[kLineBytes / 2];
+
+  uint8_t* bytes() { return reinterpret_cast<uint8_t*>(halves); }
+};
+
+void to_floats(Line line, Factor factor, float* floats) {
+  if (is_byte(factor)) {
+    const auto& values = byte_values(factor);
+    for (int k = 0; k < kLineBytes; ++k) floats[k] = values[line.bytes()[k]];
+  } else if (factor == Factor::kF16) {
+    halves_to_floats<kLineBytes / 2>(line.halves, floats);
   } else {
-    for (int k = 0; k < kDepth; ++k) floats[k] = bfloat_to_float(halves[k]);
+    for (int k = 0; k < kLineBytes / 2; ++k) floats[k] = bfloat_to_float(line.halves[k]);
   }
 }
 
-// Operands: the descriptors of A and B, and the product's sign. `immediate` is B's columns.
-template <Type kType>
-void read_operands(Warp& warp, const Instruction& instruction, Mask active) {
+Line read_line(Warp& warp, const Lines& lines, uint32_t number) {
+  Line line;
+  for (uint32_t offset = 0; offset < kLineBytes; offset += kChunkBytes) {
+    std::memcpy(line.bytes() + offset,
+                warp.block->shared.read_async(lines.address(number, offset), warp.thread(0),
+                                              *warp.products.open_group),
+                kChunkBytes);
+  }
+  return line;
+}
+
+void count_shared_lines(BlockState& block, int lines) {
+  const uint32_t wavefronts = lines * kLineBytes / kSwizzledLineBytes;
+  block.counters.shared_wavefronts += wavefronts;
+  block.counters.shared_ideal_wavefronts += wavefronts;
+}
+
+// In each step of a product, `site` is B's columns. In those that read, `immediate` holds the
+// Factors. This is the first. Operands: B's descriptor, and the product's sign.
+void read_b(Warp& warp, const Instruction& instruction, Mask active) {
   require_whole_warpgroup(warp, active);
   if (warp.products.fences == 0) {
     throw LaneFault(0, CUDA_ERROR_LAUNCH_FAILED, "no wgmma.fence comes before the first product");
   }
   BlockState& block = *warp.block;
   if (!warp.products.open_group) warp.products.open_group = block.shared.async().start_operation();
-  const Lines a = read_descriptor(warp, instruction.operands[0]);
-  const Lines b = read_descriptor(warp, instruction.operands[1]);
-  const float sign = warp.lanes<float>(instruction.operands[2])[0];
-  const int columns = instruction.immediate;
-  for (int row = 0; row < kRows; ++row) {
-    float line[kDepth];
-    read_line<kType>(warp, a, warp.index % kWarps * kRows + row, line);
-    for (int k = 0; k < kDepth; ++k) block.product.a[k][row] = sign * line[k];
-  }
+  const Factor factor = Factors::unpacked(instruction.immediate).b;
+  const Lines lines = read_descriptor(warp, instruction.operands[0]);
+  const bool negates = warp.lanes(instruction.operands[1])[0] != 0;
+  const int columns = static_cast<int>(instruction.site);
   for (int column = 0; column < columns; ++column) {
-    read_line<kType>(warp, b, column, block.product.b[column]);
+    float* const floats = block.product.b[column];
+    to_floats(read_line(warp, lines, column), factor, floats);
+    for (int k = 0; negates && k < depth_of(factor); ++k) floats[k] = -floats[k];
   }
-
   // The warps share one reading of B.
-  const int lines = kRows + (warp.index % kWarps == 0 ? columns : 0);
-  const uint32_t wavefronts = lines * kDepth * sizeof(uint16_t) / kSwizzledLineBytes;
-  block.counters.shared_wavefronts += wavefronts;
-  block.counters.shared_ideal_wavefronts += wavefronts;
-  block.counters.tensor_core_flops += 2 * kRows * columns * kDepth;
+  if (warp.index % kWarps == 0) count_shared_lines(block, columns);
+  block.counters.tensor_core_flops += 2 * kRows * columns * depth_of(factor);
+}
+
+void set_row(Warp& warp, const Instruction& instruction, int row, const Line& line) {
+  const Factor factor = Factors::unpacked(instruction.immediate).a;
+  float floats[ProductOperands::kMaxDepth];
+  to_floats(line, factor, floats);
+  for (int k = 0; k < depth_of(factor); ++k) warp.block->product.a[k][row] = floats[k];
+}
+
+// Operand: A's descriptor.
+void read_shared_a(Warp& warp, const Instruction& instruction, Mask) {
+  const Lines lines = read_descriptor(warp, instruction.operands[0]);
+  for (int row = 0; row < kRows; ++row) {
+    set_row(warp, instruction, row, read_line(warp, lines, warp.index % kWarps * kRows + row));
+  }
+  count_shared_lines(*warp.block, kRows);
+}
+
+// Operands: the four registers of a fragment, as for mma.
+void read_held_a(Warp& warp, const Instruction& instruction, Mask) {
+  for (int row = 0; row < kRows; ++row) {
+    Line line;
+    for (int half = 0; half < 2; ++half) {
+      std::memcpy(line.bytes() + half * kChunkBytes,
+                  warp.lanes(instruction.operands[2 * half + row / 8]) + row % 8 * 4, kChunkBytes);
+    }
+    set_row(warp, instruction, row, line);
+  }
 }
 
 // Operands: a tile's four registers, the same again, and whether they are added to. `immediate` is
-// the tile's first column, and `site` the product's columns.
+// the tile's first column.
+template <int kDepth, bool kInteger>
 void multiply_tile(Warp& warp, const Instruction& instruction, Mask) {
   const ProductOperands& operands = warp.block->product;
   const Mask adds = warp.predicate(instruction.operands[8]);
@@ -127,9 +173,12 @@ void multiply_tile(Warp& warp, const Instruction& instruction, Mask) {
         std::memcpy(&products[4 * row],
                     reinterpret_cast<const float*>(&by_lane[row % 4]) + row / 4 * 4, 16);
       }
-      float* const sums = warp.lanes<float>(instruction.operands[2 * half + odd]);
+      uint32_t* const sums = warp.lanes(instruction.operands[2 * half + odd]);
       for (int lane = 0; lane < kLanes; ++lane) {
-        sums[lane] = (has_lane(adds, lane) ? sums[lane] : 0.0f) + products[lane];
+        const uint32_t sum = has_lane(adds, lane) ? sums[lane] : 0;
+        sums[lane] = kDepth == kLineBytes
+                         ? add_byte_products<kInteger>(sum, products[lane])
+                         : std::bit_cast<uint32_t>(std::bit_cast<float>(sum) + products[lane]);
       }
     }
   }
@@ -156,57 +205,71 @@ void wait_group(Warp& warp, const Instruction& instruction, Mask active) {
   }
 }
 
-void emit_collective(Decoder& decoder, Handler handler, std::initializer_list<Value> sources = {},
-                     uint64_t immediate = 0) {
-  Instruction& instruction = decoder.emit(handler, {}, sources).instruction;
+void emit_collective(Decoder& decoder, Handler handler, uint64_t immediate = 0) {
+  Instruction& instruction = decoder.emit(handler, {}, {}).instruction;
   instruction.flow = Flow::kCollective;
   instruction.immediate = static_cast<int32_t>(immediate);
 }
 
-int take_columns(Decoder& decoder) {
+int take_columns(Decoder& decoder, Factor factor) {
   for (int columns = kTileColumns; columns <= ProductOperands::kMaxColumns;
-       columns += kTileColumns) {
-    if (decoder.take(fmt::format("m64n{}k16", columns))) return columns;
+       columns += is_integer(factor) && columns >= 32 ? 2 * kTileColumns : kTileColumns) {
+    if (decoder.take(fmt::format("m64n{}k{}", columns, depth_of(factor)))) return columns;
   }
-  decoder.refuse("only the shapes m64nNk16 are known");
+  decoder.refuse("its shape does not go with its factors' types");
 }
 
-float scale_of(Decoder& decoder, size_t index) {
+bool negates(Decoder& decoder, size_t index) {
   const auto scale = static_cast<int64_t>(decoder.literal(index));
   if (scale != 1 && scale != -1) decoder.refuse("a scale must be 1 or -1");
-  return static_cast<float>(scale);
+  return scale < 0;
+}
+
+void emit_reads(Decoder& decoder, Factors factors, int columns) {
+  // Floats have two scales. Then 16-bit ones say whether each operand in memory is transposed.
+  const bool a_is_held = decoder.operand(1).kind == Operand::Kind::kList;
+  const size_t count = is_integer(factors.a) ? 4 : is_byte(factors.a) ? 6 : a_is_held ? 7 : 8;
+  if (decoder.operand_count() != count) decoder.refuse(fmt::format("it needs {} operands", count));
+  for (size_t index = 6; index < count; ++index) {
+    if (decoder.literal(index) != 0) decoder.refuse("neither operand can be transposed");
+  }
+  const auto emit = [&](Handler handler, const std::vector<Value>& sources) {
+    Instruction& step = decoder.emit_list(handler, {}, sources).instruction;
+    step.immediate = factors.packed();
+    step.site = columns;
+  };
+  emit(read_b, {decoder.source(2, Type::kU64),
+                decoder.constant(count > 4 && negates(decoder, 4) != negates(decoder, 5))});
+  decoder.last_step().instruction.flow = Flow::kCollective;
+  if (!a_is_held) return emit(read_shared_a, {decoder.source(1, Type::kU64)});
+  std::vector<Value> fragment;
+  for (const Operand& a : decoder.list(1, 4)) fragment.push_back(decoder.source(a, Type::kU32));
+  emit(read_held_a, fragment);
 }
 
 void decode_product(Decoder& decoder) {
-  const int columns = take_columns(decoder);
   const Type sum_type = decoder.take_type();
-  const Type type = decoder.take_type();
-  if (sum_type != Type::kF32 || (type != Type::kF16 && type != Type::kBf16) ||
-      decoder.take_type() != type) {
-    decoder.refuse("only f32 sums of f16 or bf16 products are known");
+  const Factors factors = take_factors(decoder);
+  if (sum_type != (is_integer(factors.a) ? Type::kS32 : Type::kF32)) {
+    decoder.refuse("only s32 sums of integers and f32 sums of floats are known");
   }
-  if (decoder.operand(1).kind == Operand::Kind::kList) decoder.refuse("A must be in shared memory");
-  if (decoder.literal(6) != 0 || decoder.literal(7) != 0) {
-    decoder.refuse("neither operand can be transposed");
-  }
-  const float sign = scale_of(decoder, 4) * scale_of(decoder, 5);
+  const int columns = take_columns(decoder, factors.a);
   const Value adds = decoder.source(3, Type::kPredicate);
-  emit_collective(decoder,
-                  type == Type::kF16 ? read_operands<Type::kF16> : read_operands<Type::kBf16>,
-                  {decoder.source(1, Type::kU64), decoder.source(2, Type::kU64),
-                   decoder.constant(std::bit_cast<uint32_t>(sign))},
-                  columns);
+  emit_reads(decoder, factors, columns);
+  const Handler multiply = is_integer(factors.a) ? multiply_tile<kLineBytes, true>
+                           : is_byte(factors.a)  ? multiply_tile<kLineBytes, false>
+                                                 : multiply_tile<kLineBytes / 2, false>;
 
   // One step cannot name so many registers.
   const std::span<const Operand> sums = decoder.list(0, columns / 2);
   for (int column = 0; column < columns; column += kTileColumns) {
     std::vector<Value> tile;
     for (const Operand& sum : sums.subspan(column / 2, 4)) {
-      tile.push_back(decoder.result(sum, Type::kF32));
+      tile.push_back(decoder.result(sum, sum_type));
     }
     std::vector<Value> sources = tile;
     sources.push_back(adds);
-    Instruction& step = decoder.emit_list(multiply_tile, tile, sources).instruction;
+    Instruction& step = decoder.emit_list(multiply, tile, sources).instruction;
     step.immediate = column;
     step.site = columns;
   }
@@ -220,13 +283,17 @@ void decode_wgmma(Decoder& decoder) {
   if (decoder.take("fence")) return emit_collective(decoder, fence);
   if (decoder.take("commit_group")) return emit_collective(decoder, commit_group);
   if (decoder.take("wait_group")) {
-    return emit_collective(decoder, wait_group, {}, decoder.literal(0));
+    return emit_collective(decoder, wait_group, decoder.literal(0));
   }
   decoder.require("mma_async");
   decode_product(decoder);
 }
 
 }  // namespace
+
+bool reads_held_fragment(const DraftInstruction& step) {
+  return step.instruction.execute == read_held_a;
+}
 
 void add_warpgroup_product_opcodes(OpcodeTable& table) {
   table["wgmma"] = decode_wgmma;

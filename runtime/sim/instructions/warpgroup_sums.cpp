@@ -1,7 +1,7 @@
-// Checks the registers in which wgmma sums. Nothing else may touch them from the product to the
-// wait that covers its group, and a wgmma.fence must lie between such a touch and the next product.
-// Compilers move sums from register to register, and ptxas removes those moves, so a move passes a
-// register's state on and is no touch.
+// Checks the registers in which wgmma sums, and those from which it reads A. Nothing else may touch
+// them from the product to the wait that covers its group, and a wgmma.fence must lie between such
+// a touch and the next product. Compilers move sums from register to register, and ptxas removes
+// those moves, so a move passes a register's state on and is no touch.
 #include <algorithm>
 #include <unordered_map>
 
@@ -19,7 +19,7 @@ void touch(Warp& warp, const Instruction& instruction, Mask active) {
   if (sum.group > warp.products.awaited_groups) {
     throw LaneFault(first_lane(active), CUDA_ERROR_LAUNCH_FAILED,
                     "race: the instruction uses a register that the wgmma of line {} may still "
-                    "write; a wgmma.wait_group is missing or lets too many groups pass",
+                    "use; a wgmma.wait_group is missing or lets too many groups pass",
                     sum.line);
   }
   sum = {.fences = warp.products.fences, .line = instruction.line};
@@ -31,7 +31,7 @@ void pass_on(Warp& warp, const Instruction& instruction, Mask) {
 }
 
 // `site` is the product's columns.
-void sum_into(Warp& warp, const Instruction& instruction, Mask) {
+void take(Warp& warp, const Instruction& instruction, Mask) {
   ProductGroups& products = warp.products;
   SumRegister& sum = products.sums[instruction.immediate];
   if (sum.fences == products.fences && sum.columns != instruction.site) {
@@ -49,6 +49,12 @@ bool is_product(const DraftInstruction& step) {
   return step.opcode() == "wgmma" && step.result_count > 0;
 }
 
+// Those that a step of a wgmma takes from the other instructions until its group ends.
+std::span<const uint32_t> registers_taken(const DraftInstruction& step) {
+  if (reads_held_fragment(step)) return step.sources();
+  return is_product(step) ? step.results() : std::span<const uint32_t>();
+}
+
 bool is_move(const Draft& draft, const DraftInstruction& step) {
   return step.opcode() == "mov" && step.result_count == 1 && step.sources().size() == 1 &&
          !draft.is_preset(step.sources()[0]);
@@ -63,7 +69,7 @@ std::unordered_map<uint32_t, uint32_t> number_sums(Draft& draft) {
   };
   std::unordered_multimap<uint32_t, uint32_t> moves;
   for (const DraftInstruction& step : draft.code()) {
-    if (is_product(step)) std::ranges::for_each(step.results(), add);
+    std::ranges::for_each(registers_taken(step), add);
     if (!is_move(draft, step)) continue;
     moves.emplace(step.results()[0], step.sources()[0]);
     moves.emplace(step.sources()[0], step.results()[0]);
@@ -87,8 +93,8 @@ uint32_t watch_warpgroup_sums(Draft& draft) {
       checks.push_back(
           {.execute = handler, .site = site, .immediate = static_cast<int32_t>(numbers.at(id))});
     };
-    if (is_product(step)) {
-      for (const uint32_t id : step.results()) check(sum_into, id, step.instruction.site);
+    if (const auto taken = registers_taken(step); !taken.empty()) {
+      for (const uint32_t id : taken) check(take, id, step.instruction.site);
     } else if (is_move(draft, step) && numbers.contains(step.results()[0])) {
       check(pass_on, step.results()[0], numbers.at(step.sources()[0]));
     } else {

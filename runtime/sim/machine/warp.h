@@ -21,11 +21,11 @@ struct alignas(64) RegisterSlot {
 // A warp's operands of a wgmma, on their way between its steps.
 struct alignas(64) ProductOperands {
   static constexpr int kRows = 16;
-  static constexpr int kDepth = 16;
+  static constexpr int kMaxDepth = 32;
   static constexpr int kMaxColumns = 256;
 
-  float a[kDepth][kRows];
-  float b[kMaxColumns][kDepth];
+  float a[kMaxDepth][kRows];
+  float b[kMaxColumns][kMaxDepth];
 };
 
 // What the blocks of a launch share.
@@ -66,7 +66,7 @@ struct ReportedCopies {
   uint32_t group = 0;
 };
 
-// A register in which wgmma sums, as its latest use left it.
+// A register in which wgmma sums, or from which it reads A, as its latest use left it.
 struct SumRegister {
   uint32_t group = 0;    // of that product, counted from 1; 0 for any other use
   uint32_t fences = 0;   // how many had come before

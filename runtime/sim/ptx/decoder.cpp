@@ -123,6 +123,14 @@ std::string_view Decoder::take_any(std::initializer_list<std::string_view> modif
   return {};
 }
 
+size_t Decoder::take_first(std::initializer_list<std::string_view> modifiers) {
+  const auto found = std::ranges::find_first_of(modifiers_, modifiers);
+  if (found == modifiers_.end()) refuse("its type is unknown");
+  const size_t place = std::ranges::find(modifiers, *found) - modifiers.begin();
+  modifiers_.erase(found);
+  return place;
+}
+
 void Decoder::take_prefixed(std::string_view prefix) {
   std::erase_if(modifiers_, [&](std::string_view each) { return each.starts_with(prefix); });
 }

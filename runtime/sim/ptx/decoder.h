@@ -42,6 +42,8 @@ class Decoder {
   bool take(std::string_view modifier);
   // Returns the one that was there, or nothing.
   std::string_view take_any(std::initializer_list<std::string_view> modifiers);
+  // The place in the list of the one that is written first. One must be there.
+  size_t take_first(std::initializer_list<std::string_view> modifiers);
   void take_prefixed(std::string_view prefix);
   void require(std::string_view modifier);
   // Types come in the order written.

@@ -172,14 +172,17 @@ TEST_CASE("planted deadlocks and races of a pipeline are reported") {
   check("proxies", Bug::kFenceOnlyForGlobalMemory, "race: read", unfenced);
   check("proxies", Bug::kFenceBeforeCopiesEnd, "race: read", unfenced);
   check("proxies", Bug::kNoFenceBeforeBox, "race: write", unfenced);
-  check("rescale", Bug::kSumsReadBeforeWait, "may still write", "mul.f32");
-  check("rescale", Bug::kWaitLetsGroupPass, "may still write", "st.global");
+  check("rescale", Bug::kSumsReadBeforeWait, "may still use", "mul.f32");
+  check("rescale", Bug::kWaitLetsGroupPass, "may still use", "st.global");
   check("rescale", Bug::kNoFenceAfterScaling, "no wgmma.fence lies between", "wgmma.mma_async");
+  check("held", Bug::kFragmentChangedBeforeWait, "may still use", "add.u32");
+  check("held", Bug::kNoFenceAfterFragment, "no wgmma.fence lies between", "wgmma.mma_async");
 }
 
 TEST_CASE("fences and waits in their places raise no alarm") {
   const Hopper hopper;
-  for (const auto& [kernel, sum] : {std::pair{"proxies", -16.0f}, std::pair{"rescale", -80.0f}}) {
+  for (const auto& [kernel, sum] :
+       {std::pair{"proxies", -16.0f}, {"rescale", -80.0f}, {"held", -48.0f}}) {
     const CUdeviceptr out = upload(std::vector<float>(512));
     hopper.module.run(kernel, kTwoWarpgroups, map_of_ones(), out, Bug::kNone);
     CHECK(download<float>(out, 512) == std::vector<float>(512, sum));
@@ -217,7 +220,7 @@ TEST_CASE("a kernel that starts early must wait before it touches what the one b
   CHECK(after_a_to_b(c, b, true) == "none");
   CHECK(download<int>(c, 32) == std::vector<int>(32, 3));
   CHECK(after_a_to_b(c, a, false) == "none");
-  CHECK_THAT(after_a_to_b(c, b, false), ContainsSubstring("the kernel before may still write"));
+  CHECK_THAT(after_a_to_b(c, b, false), ContainsSubstring("the kernel before may still use"));
   CHECK_THAT(after_a_to_b(a, c, false), ContainsSubstring("the kernel before may still read"));
 
   graphcSimFailCall(1, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);

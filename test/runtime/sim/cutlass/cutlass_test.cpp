@@ -4,13 +4,21 @@
 // The traits need the tensor header first.
 #include <cute/atom/copy_traits_sm75.hpp>
 #include <cute/atom/mma_traits_sm80.hpp>
+#include <cute/atom/mma_traits_sm89.hpp>
 #include <numeric>
 
 #include "core/tensor/half.h"
 #include "test/runtime/sim/harness.h"
+#include "test/support/simulated_architecture.h"
 
 namespace graphc::sim_test {
 namespace {
+
+struct Fragments {
+  test::SimulatedArchitecture architecture{"sm_90"};
+  Context context;
+  Module module{ptx_of("cutlass/fragments.cu", "89")};
+};
 
 enum class Element { kF32, kF16, kBf16 };
 
@@ -85,6 +93,53 @@ MmaLayout mma_layout() {
           kElementOf<typename Traits::ValTypeC>};
 }
 
+template <typename T>
+float value_of(uint8_t code) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(code);
+  } else {
+    return static_cast<float>(T::bitcast(code));
+  }
+}
+
+// The same for bytes, where the one element of A takes every finite value in turn. The sums of
+// integers start near their limit, and wrap.
+template <typename Op>
+void check_byte_mma(const Module& module, const char* kernel) {
+  INFO(kernel);
+  using Traits = cute::MMA_Traits<Op>;
+  using A = typename Traits::ValTypeA;
+  using B = typename Traits::ValTypeB;
+  using Sum = typename Traits::ValTypeC;
+  const auto finite = []<typename T>(T, int number) -> uint8_t {
+    return std::isfinite(value_of<T>(number)) ? number : 1;
+  };
+  const MmaLayout layout = mma_layout<Op>();
+  std::vector<uint8_t> a(layout.a.size() * layout.a.size()), b;
+  std::vector<Sum> c, expected;
+  for (size_t one = 0; one < layout.a.size(); ++one) {
+    const uint8_t code = a[one * layout.a.size() + one] =
+        finite(A{}, static_cast<int>(one * 7 + 1));
+    for (const int position : layout.b) b.push_back(finite(B{}, position));
+    for (const int position : layout.c) {
+      const float column = value_of<B>(finite(B{}, position / 16 + 8 * (layout.a[one] / 16)));
+      const bool meets = position % 16 == layout.a[one] % 16;
+      const float product = meets ? value_of<A>(code) * column : 0;
+      if constexpr (std::is_integral_v<Sum>) {
+        c.push_back(INT32_MAX - position);
+        expected.push_back(static_cast<Sum>(c.back() + static_cast<int64_t>(product)));
+      } else {
+        c.push_back(static_cast<float>(meets ? 0 : position));
+        expected.push_back(c.back() + product);
+      }
+    }
+  }
+  const CUdeviceptr d = allocate(4 * expected.size());
+  module.run(kernel, {.blocks = static_cast<unsigned>(layout.a.size())}, d, upload(a), upload(b),
+             upload(c));
+  CHECK(download<Sum>(d, expected.size()) == expected);
+}
+
 // CuTe's copy layouts count bits. Each 16-bit element holds its position in the source.
 template <typename Op>
 void check_load_matrix(const Module& module, const char* kernel) {
@@ -101,8 +156,8 @@ void check_load_matrix(const Module& module, const char* kernel) {
 }  // namespace
 
 TEST_CASE("every mma fragment element lies where CuTe says") {
-  const Context context;
-  const Module module(ptx_of("cutlass/fragments.cu"));
+  const Fragments fragments;
+  const Module& module = fragments.module;
 #define CHECK_MMA(op) check_mma(module, #op, mma_layout<cute::op>())
   CHECK_MMA(SM80_16x8x16_F32F16F16F32_TN);
   CHECK_MMA(SM80_16x8x8_F32F16F16F32_TN);
@@ -112,11 +167,47 @@ TEST_CASE("every mma fragment element lies where CuTe says") {
   CHECK_MMA(SM80_16x8x8_F32BF16BF16F32_TN);
   CHECK_MMA(SM80_16x8x8_F32TF32TF32F32_TN);
   CHECK_MMA(SM80_16x8x4_F32TF32TF32F32_TN);
+#define CHECK_BYTE_MMA(op) check_byte_mma<cute::op>(module, #op)
+  CHECK_BYTE_MMA(SM80_16x8x16_S32U8S8S32_TN);
+  CHECK_BYTE_MMA(SM80_16x8x32_S32S8S8S32_TN);
+  CHECK_BYTE_MMA(SM80_16x8x32_S32S8U8S32_TN);
+  CHECK_BYTE_MMA(SM80_16x8x32_S32U8S8S32_TN);
+  CHECK_BYTE_MMA(SM80_16x8x32_S32U8U8S32_TN);
+  CHECK_BYTE_MMA(SM89_16x8x32_F32E4M3E4M3F32_TN);
+  CHECK_BYTE_MMA(SM89_16x8x32_F32E4M3E5M2F32_TN);
+  CHECK_BYTE_MMA(SM89_16x8x32_F32E5M2E4M3F32_TN);
+  CHECK_BYTE_MMA(SM89_16x8x32_F32E5M2E5M2F32_TN);
+}
+
+TEST_CASE("every 8-bit float widens to the value that CUTLASS gives it") {
+  const Fragments fragments;
+  const CUdeviceptr e4m3 = allocate(512), e5m2 = allocate(512);
+  fragments.module.run("widen", {.threads = 128}, e4m3, e5m2);
+  const auto check = [](CUdeviceptr halves, float (*wanted)(uint8_t)) {
+    const std::vector<float> values = download_as(Element::kF16, halves, 256);
+    for (int code = 0; code < 256; ++code) {
+      CAPTURE(code);
+      CHECK((std::isnan(wanted(code)) ? std::isnan(values[code]) : values[code] == wanted(code)));
+    }
+  };
+  check(e4m3, value_of<cute::float_e4m3_t>);
+  check(e5m2, value_of<cute::float_e5m2_t>);
+}
+
+TEST_CASE("sums of 8-bit floats keep 14 bits") {
+  const Fragments fragments;
+  constexpr uint8_t kOne = 0x38;
+  const CUdeviceptr ones = upload(std::vector<uint8_t>(512, kOne)), d = allocate(512);
+  for (const auto& [before, after] : {std::pair{0x1p18f, 0x1p18f + 32}, {0x1p19f, 0x1p19f}}) {
+    fragments.module.run("SM89_16x8x32_F32E4M3E4M3F32_TN", {}, d, ones, ones,
+                         upload(std::vector<float>(128, before)));
+    CHECK(download<float>(d, 128) == std::vector<float>(128, after));
+  }
 }
 
 TEST_CASE("every ldmatrix element lies where CuTe says") {
-  const Context context;
-  const Module module(ptx_of("cutlass/fragments.cu"));
+  const Fragments fragments;
+  const Module& module = fragments.module;
 #define CHECK_LOAD_MATRIX(op) check_load_matrix<cute::op>(module, #op)
   CHECK_LOAD_MATRIX(SM75_U32x1_LDSM_N);
   CHECK_LOAD_MATRIX(SM75_U32x2_LDSM_N);

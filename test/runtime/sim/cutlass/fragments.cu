@@ -1,6 +1,7 @@
 // Each kernel runs one instruction, through CuTe's own wrapper, on registers given by the test.
 #include <cute/arch/copy_sm75.hpp>
 #include <cute/arch/mma_sm80.hpp>
+#include <cute/arch/mma_sm89.hpp>
 #include <cute/arch/util.hpp>
 
 // A lane's registers lie together. Each block is one warp with operands of its own.
@@ -49,6 +50,22 @@ MMA(SM80_16x8x16_F32BF16BF16F32_TN)
 MMA(SM80_16x8x8_F32BF16BF16F32_TN)
 MMA(SM80_16x8x8_F32TF32TF32F32_TN)
 MMA(SM80_16x8x4_F32TF32TF32F32_TN)
+MMA(SM80_16x8x16_S32U8S8S32_TN)
+MMA(SM80_16x8x32_S32S8S8S32_TN)
+MMA(SM80_16x8x32_S32S8U8S32_TN)
+MMA(SM80_16x8x32_S32U8S8S32_TN)
+MMA(SM80_16x8x32_S32U8U8S32_TN)
+MMA(SM89_16x8x32_F32E4M3E4M3F32_TN)
+MMA(SM89_16x8x32_F32E4M3E5M2F32_TN)
+MMA(SM89_16x8x32_F32E5M2E4M3F32_TN)
+MMA(SM89_16x8x32_F32E5M2E5M2F32_TN)
+
+// Each thread widens two codes as e4m3, and as e5m2.
+extern "C" __global__ void widen(unsigned* e4m3, unsigned* e5m2) {
+  const unsigned short codes = 2 * threadIdx.x * 0x101 + 0x100;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(e4m3[threadIdx.x]) : "h"(codes));
+  asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(e5m2[threadIdx.x]) : "h"(codes));
+}
 
 #define LOAD_MATRIX(op)                                                 \
   extern "C" __global__ void op(void* d, const cute::uint128_t* rows) { \

@@ -1,35 +1,44 @@
-// The swizzle, the matrix descriptors and the layout of wgmma's sums, held to CuTe's.
-#include <algorithm>
+// The swizzle, the matrix descriptors and the layouts of wgmma's registers, held to CuTe's.
+#include <cutlass/float8.h>
+#include <cutlass/half.h>
 
-#include "core/tensor/half.h"
 #include "test/runtime/sim/matrix_map.h"
 #include "test/support/simulated_architecture.h"
 
 namespace graphc::sim_test {
 namespace {
 
-CUdeviceptr upload_halves(const std::vector<float>& values) {
-  std::vector<uint16_t> halves(values.size());
-  std::ranges::transform(values, halves.begin(), float_to_half);
-  return upload(halves);
+// Every sum is exact, even in the 14 bits of 8-bit floats.
+template <typename A, typename B, typename Sum>
+void check_product(const Module& module, const char* kernel) {
+  INFO(kernel);
+  constexpr size_t kDepth = 128 / sizeof(A);
+  const int step = std::is_integral_v<Sum> ? 15 : 1;
+  std::vector<A> a;
+  std::vector<B> b;
+  for (const float value : small_integers(64 * kDepth, 1)) a.push_back(A(int(value) * step));
+  for (const float value : small_integers(32 * kDepth, 2)) b.push_back(B(int(value) * step));
+  std::vector<Sum> expected(64 * 32);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    for (size_t k = 0; k < kDepth; ++k) {
+      expected[i] += Sum(a[i / 32 * kDepth + k]) * Sum(b[i % 32 * kDepth + k]);
+    }
+  }
+  const CUdeviceptr c = allocate(expected.size() * sizeof(Sum));
+  module.run(kernel, {.threads = 128}, MatrixMap{upload(a)}.encoded(), upload(b), c);
+  CHECK(download<Sum>(c, expected.size()) == expected);
 }
 
 }  // namespace
 
-TEST_CASE("CuTe's warpgroup product is exact") {
+TEST_CASE("CuTe's warpgroup products are exact") {
   const test::SimulatedArchitecture hopper("sm_90");
   const Context context;
-  const std::vector<float> a = small_integers(64 * 64, 1);
-  const std::vector<float> b = small_integers(32 * 64, 2);
-  std::vector<float> expected(64 * 32);
-  for (size_t i = 0; i < expected.size(); ++i) {
-    for (size_t k = 0; k < 64; ++k) expected[i] += a[i / 32 * 64 + k] * b[i % 32 * 64 + k];
-  }
-  const CUdeviceptr c = allocate(expected.size() * sizeof(float));
-  Module(ptx_of("cutlass/warpgroup.cu", "90a"))
-      .run("multiply", {.threads = 128}, MatrixMap{upload_halves(a)}.encoded(), upload_halves(b),
-           c);
-  CHECK(download<float>(c, expected.size()) == expected);
+  const Module module(ptx_of("cutlass/warpgroup.cu", "90a"));
+  check_product<cutlass::half_t, cutlass::half_t, float>(module, "halves");
+  check_product<cutlass::half_t, cutlass::half_t, float>(module, "held_halves");
+  check_product<uint8_t, int8_t, int32_t>(module, "u8_by_s8");
+  check_product<cutlass::float_e4m3_t, cutlass::float_e5m2_t, float>(module, "e4m3_by_e5m2");
 }
 
 }  // namespace graphc::sim_test

@@ -184,6 +184,35 @@ extern "C" __global__ void rescale(const __grid_constant__ Map map, float* out, 
   for (int i = 0; i < 4; ++i) out[threadIdx.x * 4 + i] = first[i] + second[i];
 }
 
+// A is in registers, and holds ones and then twos.
+extern "C" __global__ void held(const __grid_constant__ Map map, float* out, Bug bug) {
+  __shared__ __align__(1024) char stage[64 * 128];
+  __shared__ Barrier filled;
+  if (threadIdx.x >= 128) return;
+  if (threadIdx.x == 0) {
+    filled.initialize(1);
+    filled.copy(stage, map, 0, 0, sizeof stage);
+  }
+  __syncthreads();
+  filled.wait(0);
+  float sums[4] = {};
+  unsigned pair = 0x38003800;
+#pragma unroll 1
+  for (int round = 0; round < 2; ++round) {
+    open_products(sums);
+    asm volatile("add.u32 %0, %0, 0x04000400;" : "+r"(pair));
+    if (bug != Bug::kNoFenceAfterFragment) open_products(sums);
+    asm volatile(
+        "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, {%4, %4, %4, %4}, %5, "
+        "1, -1, 1, 0; wgmma.commit_group.sync.aligned;"
+        : SUMS
+        : "r"(pair), "l"(1ull << 62 | 64ull << 32 | address_of(stage) / 16));
+    if (bug != Bug::kFragmentChangedBeforeWait) await_products<0>(sums);
+  }
+  await_products<0>(sums);
+  for (int i = 0; i < 4; ++i) out[threadIdx.x * 4 + i] = sums[i];
+}
+
 // One block copies a box, and another stores a word.
 extern "C" __global__ void store_and_copy(const __grid_constant__ Map map, float* out) {
   __shared__ __align__(1024) char stage[64 * 128];

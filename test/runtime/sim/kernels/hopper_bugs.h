@@ -22,4 +22,6 @@ enum class Bug {
   kSumsReadBeforeWait,
   kWaitLetsGroupPass,
   kNoFenceAfterScaling,
+  kFragmentChangedBeforeWait,
+  kNoFenceAfterFragment,
 };
