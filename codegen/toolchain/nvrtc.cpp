@@ -65,7 +65,7 @@ SharedLibrary open_nvrtc() {
   }
   if (is_chosen) throw EnvironmentError("cannot load NVRTC from GRAPHC_NVRTC: {}", first_reason);
   throw EnvironmentError(
-      "cannot load NVRTC, which builds CUDA kernels: {}. Install the CUDA toolkit or the "
+      "cannot load NVRTC, which builds CUDA kernels: {}; install the CUDA toolkit or the "
       "nvidia-cuda-nvrtc wheel, and set GRAPHC_NVRTC to its folder. --emit-only and --target cpu "
       "do without it",
       first_reason);

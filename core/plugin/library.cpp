@@ -166,7 +166,7 @@ void PluginSet::add(const SharedLibrary& library) {
   for (const PluginOperator& op : load_operators(library)) {
     const auto [earlier, added] = operators_.try_emplace(std::string(op.name()), op);
     if (added) continue;
-    throw InputError("the operator {} is in both {} and {}: give only one of them", op.name(),
+    throw InputError("the operator {} is in both {} and {}; give only one of them", op.name(),
                      earlier->second.library_path(), op.library_path());
   }
 }
