@@ -1,5 +1,5 @@
 // Linear quantization, and the formats narrower than any DType. Weights in those formats stay u8
-// constants, and these functions expand them inside whichever kernel reads them.
+// constants, which whichever kernel reads them unpacks.
 #pragma once
 
 #include "ir/builder/builder.h"
@@ -11,19 +11,26 @@ namespace graphc::ops {
 Value spread_parameter(Builder& b, Value parameter, const Shape& shape, int axis,
                        int64_t block_size = 0);
 
-// (x - zero_point) * scale, in the scale's type. The zero point may be none.
+// x - zero_point in a wider type. The zero point may be none.
+Value centred(Builder& b, Value x, Value zero_point, DType dtype);
+// (x - zero_point) * scale, in the scale's type.
 Value dequantize(Builder& b, Value x, Value scale, Value zero_point);
-// round(x / scale) + zero_point, kept within `range` (or else the type's own).
+// round(steps) + zero_point, kept within `range` (or else the type's own).
+Value round_to_levels(Builder& b, Value steps, Value zero_point, DType dtype,
+                      std::optional<Range> range = std::nullopt);
+// The same, of x / scale.
 Value quantize(Builder& b, Value x, Value scale, Value zero_point, DType dtype,
                std::optional<Range> range = std::nullopt);
 
+// The smallest and the largest element, as scalars, widened to hold zero.
+std::pair<Value, Value> range_with_zero(Builder& b, Value x);
+
+// The numbers that u8 codes in row-major order stand for.
+Value unpack(Builder& b, Value codes, Format format, const Shape& shape);
 // Splits each u8 of the last axis into fields of 2 or 4 bits, lowest first, as u8 or i8.
 Value unpack_bits(Builder& b, Value packed, int bits, bool is_signed);
 
-enum class SmallFloat : uint8_t { kE4M3FN, kE4M3FNUZ, kE5M2, kE5M2FNUZ, kE8M0, kE2M1 };
-// u8 bit patterns as f32.
-Value decode_small_float(Builder& b, Value codes, SmallFloat format);
 // The nearest f32 that the format holds. What is too large saturates, or becomes infinity or NaN.
-Value round_to_small_float(Builder& b, Value x, SmallFloat format, bool saturate);
+Value round_to_small_float(Builder& b, Value x, Format format, bool saturate);
 
 }  // namespace graphc::ops

@@ -31,6 +31,11 @@ class Recurrence {
     return bias ? b_.add(result, widen(b_, bias)) : result;
   }
 
+  Value projection(Value x, bool is_recurrent) const {
+    if (layer_.multiply) return layer_.multiply(x, is_recurrent);
+    return product(x, is_recurrent ? layer_.recurrent_weight : layer_.input_weight);
+  }
+
   Value gate(Value stacked, int position, int axis = -1) const {
     return stacked ? b_.narrow(stacked, axis, hidden_ * position, hidden_) : stacked;
   }
@@ -50,7 +55,8 @@ class Recurrence {
   RecurrentResult run(const State& start, Value hoisted_bias, const Cell& cell) const {
     Value bias = layer_.input_bias ? widen(b_, layer_.input_bias) : hoisted_bias;
     if (layer_.input_bias && hoisted_bias) bias = b_.add(bias, widen(b_, hoisted_bias));
-    const Value projected = product(layer_.input, layer_.input_weight, bias);
+    Value projected = projection(layer_.input, false);
+    if (bias) projected = b_.add(projected, bias);
     const Size steps = layer_.input.size(0);
     const DType dtype = layer_.input.dtype();
     const auto turn = [&](Size counter, const State& state) {
@@ -81,7 +87,7 @@ class Recurrence {
 RecurrentResult simple_rnn(Builder& b, const RecurrentLayer& layer) {
   const Recurrence r(b, layer, 1);
   const auto cell = [&](Value projected, const State& state) {
-    const Value sum = b.add(projected, r.product(state[0], layer.recurrent_weight));
+    const Value sum = b.add(projected, r.projection(state[0], true));
     return State{r.activate(0, Op::kTanh, sum)};
   };
   return r.run({r.initial(layer.initial_hidden, r.hidden())}, layer.recurrent_bias, cell);
@@ -116,7 +122,7 @@ RecurrentResult gru(Builder& b, const RecurrentLayer& layer, const GruOptions& o
 RecurrentResult lstm(Builder& b, const RecurrentLayer& layer, const LstmOptions& options) {
   const Recurrence r(b, layer, 4);
   const auto cell = [&](Value projected, const State& state) {
-    const Value gates = b.add(projected, r.product(state[0], layer.recurrent_weight));
+    const Value gates = b.add(projected, r.projection(state[0], true));
     const auto opened = [&](int position, int peephole, Value seen) {
       Value sum = r.gate(gates, position);
       if (options.peepholes) {

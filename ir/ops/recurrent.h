@@ -23,6 +23,8 @@ struct RecurrentLayer {
   std::optional<double> clip;  // bounds the argument of each gate's activation
   // Replace the defaults, in ONNX's order: the gates', the candidate's, the cell output's.
   std::vector<std::function<Value(Value)>> activations;
+  // Replaces the product of x by one of the two weights, as a quantized LSTM does.
+  std::function<Value(Value x, bool is_recurrent)> multiply;
 };
 
 struct RecurrentResult {

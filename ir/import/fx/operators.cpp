@@ -82,9 +82,9 @@ OperatorTable::OperatorTable() {
                                add_complex,     add_convolutions, add_elementary_functions,
                                add_factories,   add_indexing,     add_losses,
                                add_metadata,    add_movement,     add_normalization,
-                               add_pooling,     add_products,     add_random,
-                               add_recurrent,   add_reductions,   add_resampling,
-                               add_sorting,     add_views}) {
+                               add_pooling,     add_products,     add_quantization,
+                               add_random,      add_recurrent,    add_reductions,
+                               add_resampling,  add_sorting,      add_views}) {
     add_group(*this);
   }
 }

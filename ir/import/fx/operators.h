@@ -89,6 +89,7 @@ void add_movement(OperatorTable& table);
 void add_normalization(OperatorTable& table);
 void add_pooling(OperatorTable& table);
 void add_products(OperatorTable& table);
+void add_quantization(OperatorTable& table);
 void add_random(OperatorTable& table);
 void add_recurrent(OperatorTable& table);
 void add_reductions(OperatorTable& table);

@@ -7,8 +7,6 @@
 namespace graphc::onnx {
 namespace {
 
-using ops::SmallFloat;
-
 constexpr ElementType kTypes[] = {
     {1, "float", DType::kF32, 32},
     {2, "uint8", DType::kU8, 8},
@@ -23,16 +21,16 @@ constexpr ElementType kTypes[] = {
     {12, "uint32", DType::kU32, 32},
     {13, "uint64", DType::kU64, 64},
     {16, "bfloat16", DType::kBF16, 16},
-    {17, "float8e4m3fn", DType::kF32, 8, SmallFloat::kE4M3FN},
-    {18, "float8e4m3fnuz", DType::kF32, 8, SmallFloat::kE4M3FNUZ},
-    {19, "float8e5m2", DType::kF32, 8, SmallFloat::kE5M2},
-    {20, "float8e5m2fnuz", DType::kF32, 8, SmallFloat::kE5M2FNUZ},
-    {21, "uint4", DType::kU8, 4},
-    {22, "int4", DType::kI8, 4},
-    {23, "float4e2m1", DType::kF32, 4, SmallFloat::kE2M1},
-    {24, "float8e8m0", DType::kF32, 8, SmallFloat::kE8M0},
-    {25, "uint2", DType::kU8, 2},
-    {26, "int2", DType::kI8, 2},
+    {17, "float8e4m3fn", DType::kF32, 8, Format::kE4M3FN},
+    {18, "float8e4m3fnuz", DType::kF32, 8, Format::kE4M3FNUZ},
+    {19, "float8e5m2", DType::kF32, 8, Format::kE5M2},
+    {20, "float8e5m2fnuz", DType::kF32, 8, Format::kE5M2FNUZ},
+    {21, "uint4", DType::kU8, 4, Format::kU4},
+    {22, "int4", DType::kI8, 4, Format::kI4},
+    {23, "float4e2m1", DType::kF32, 4, Format::kE2M1},
+    {24, "float8e8m0", DType::kF32, 8, Format::kE8M0},
+    {25, "uint2", DType::kU8, 2, Format::kU2},
+    {26, "int2", DType::kI8, 2, Format::kI2},
 };
 
 }  // namespace
@@ -64,7 +62,7 @@ const ElementType& element_type(DType dtype) {
 }
 
 Value convert(Builder& b, Value x, const ElementType& type, bool saturate) {
-  if (type.small_float) return ops::round_to_small_float(b, x, *type.small_float, saturate);
+  if (type.is_small_float()) return ops::round_to_small_float(b, x, *type.format, saturate);
   x = b.cast(x, type.dtype);
   if (type.bits >= 8) return x;
   return b.binary(Op::kShiftRight, b.binary(Op::kShiftLeft, x, 8 - type.bits), 8 - type.bits);

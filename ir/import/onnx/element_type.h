@@ -14,11 +14,12 @@ namespace graphc::onnx {
 struct ElementType {
   int code = 0;  // of TensorProto.DataType
   const char* name = "";
-  DType dtype = DType::kF32;  // what holds an element inside the graph
-  int bits = 0;               // of an element in the file
-  std::optional<ops::SmallFloat> small_float;
+  DType dtype = DType::kF32;     // what holds an element inside the graph
+  int bits = 0;                  // of an element in the file
+  std::optional<Format> format;  // if no DType is like it
 
-  bool is_narrow() const { return bits < 8 || small_float; }
+  bool is_narrow() const { return format.has_value(); }
+  bool is_small_float() const { return format && is_float(dtype); }
   // Of an integer type.
   Range range() const;
 };

@@ -85,14 +85,10 @@ Tensor TensorLoader::load(const StoredTensor& stored) {
 }
 
 Value TensorLoader::constant(Builder& b, const StoredTensor& stored, std::string_view name) {
-  Value value = b.constant(load(stored), std::string(name));
-  const ElementType& type = element_type(stored.element_type);
-  if (type.bits < 8) {
-    const Shape shape(stored.shape.begin(), stored.shape.end());
-    value = ops::unpack_bits(b, value, type.bits, is_signed_integer(type.dtype));
-    if (value.shape() != shape) value = b.reshape(b.narrow(value, 0, 0, product(shape)), shape);
-  }
-  return type.small_float ? ops::decode_small_float(b, value, *type.small_float) : value;
+  const Value value = b.constant(load(stored), std::string(name));
+  const std::optional<Format> format = element_type(stored.element_type).format;
+  return format ? ops::unpack(b, value, *format, {stored.shape.begin(), stored.shape.end()})
+                : value;
 }
 
 }  // namespace graphc::onnx

@@ -171,9 +171,6 @@ void add_products(OperatorTable& t) {
   t.add("mm bmm", "self, mat2", kMatrix, matmul);
   t.add("mv", "self, vec", kMatrix, matmul);
   t.add("dot", "self, tensor", kMatrix, matmul);
-  t.add("_int_mm", "self, mat2", kPlain, [](Call& c) {
-    return c.b.matmul(c.operand("self", DType::kI32), c.operand("mat2", DType::kI32));
-  });
   t.add("linear", "input, weight, bias=None", kMatrix,
         [](Call& c) { return ops::linear(c.b, c.self(), second(c), c.optional_tensor("bias")); });
   const auto add_matmul = [](Call& c) {

@@ -5,6 +5,7 @@
 #include "ir/ops/linear.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
+#include "ir/ops/quantization.h"
 
 namespace graphc::onnx {
 namespace {
@@ -51,23 +52,35 @@ Value attend(Builder& b, const Call& n, const Heads& heads, Value mask, Value bi
                           ops::attention(b, heads.query, heads.key, heads.value, options).result);
 }
 
-Items attention(Builder& b, const Call& n) {
+// `projected` holds the queries, keys and values side by side.
+Items attend_projected(Builder& b, const Call& n, Value projected, Value mask, Value past,
+                       Value bias) {
   n.refuse_flag("do_rotary");
   n.refuse_flag("past_present_share_buffer");
-  // These two serve what was just refused.
-  n.ignore({"rotary_embedding_dim"});
-  n.ignore_input(6);
-  const Value projected = ops::gemm(b, n.input(0), n.input(1), n.optional(2));
   Shape widths = n.shape("qkv_hidden_sizes");
   if (widths.size() != 3) widths.assign(3, floor_div(projected.size(-1), 3));
   std::vector<Value> parts = ops::split(b, projected, -1, widths);
   for (Value& part : parts) part = ops::split_heads(b, part, n.integer("num_heads"));
-  if (const Value past = n.optional(4)) {
+  if (past) {
     for (const int i : {0, 1}) parts[i + 1] = after_past(b, ops::pick(b, past, 0, i), parts[i + 1]);
   }
-  Items results = {attend(b, n, {parts[0], parts[1], parts[2]}, n.optional(3), n.optional(5))};
+  Items results = {attend(b, n, {parts[0], parts[1], parts[2]}, mask, bias)};
   if (n.wants(1)) results.emplace_back(ops::stack(b, {parts[1], parts[2]}, 0));
   return results;
+}
+
+Items attention(Builder& b, const Call& n) {
+  // These two serve what is refused.
+  n.ignore({"rotary_embedding_dim"});
+  n.ignore_input(6);
+  const Value projected = ops::gemm(b, n.input(0), n.input(1), n.optional(2));
+  return attend_projected(b, n, projected, n.optional(3), n.optional(4), n.optional(5));
+}
+
+Items quantized_attention(Builder& b, const Call& n) {
+  const Value sums = integer_matmul(b, n.input(0), n.optional(6), n.input(1), n.optional(7));
+  const Value projected = ops::dequantize(b, sums, b.mul(n.input(3), n.input(4)), {});
+  return attend_projected(b, n, b.add(projected, n.input(2)), n.optional(5), n.optional(8), {});
 }
 
 // Query, key and value arrive apart, packed on an axis before the last, or already in heads.
@@ -126,6 +139,7 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.Attention", 1, attention, "no do_rotary, shared buffer or 4-D mask"},
     {"com.microsoft.MultiHeadAttention", 1, multi_head_attention,
      "no shared buffer, beam indirection or score output"},
+    {"com.microsoft.QAttention", 1, quantized_attention, "no do_rotary, shared buffer or 4-D mask"},
     {"com.microsoft.RotaryEmbedding", 1, rotary_embedding, "no packed batches or scale"},
 };
 

@@ -88,9 +88,8 @@ Value matmul_integer_to_float(Builder& b, const Call& n) {
 }
 
 Value dynamic_quantize_matmul(Builder& b, const Call& n) {
-  const Items left = dynamic_quantize(b, n.input(0));
-  const Value sums = integer_matmul(b, left[0].tensor, left[2].tensor, n.input(1), n.optional(3));
-  return scaled_sums(b, sums, b.mul(left[1].tensor, n.input(2)), n.optional(4));
+  const Value result = dynamic_matmul(b, n.input(0), n.input(1), n.input(2), n.optional(3));
+  return n.optional(4) ? b.add(result, n.input(4)) : result;
 }
 
 // Packed bytes as the fields of `shape`. Each row starts on a new byte.
@@ -108,25 +107,30 @@ int bits_of(const Call& n) {
 
 Value matmul_n_bits(Builder& b, const Call& n) {
   n.refuse_flag("weight_prepacked");
-  n.ignore({"accuracy_level"});  // it permits a lower precision, and demands none
   const int bits = bits_of(n);
-  const int64_t block = n.integer("block_size");
-  if (block < 1) throw InputError("block_size must be positive");
-  const Shape shape = {n.integer("N"), n.integer("K")};
-  const Shape blocks = {shape[0], ceil_div(shape[1], block)};
-  const auto by_element = [&](Value parameter) {
-    parameter = b.reshape(parameter, blocks);
-    if (n.optional(4)) return b.take(parameter, b.slice(n.input(4), 0, 0, shape[1]), 1);
-    return ops::spread_parameter(b, parameter, shape, 1, block);
-  };
-  Value zero = b.fill(DType::kU8, 1 << (bits - 1));
-  if (const Value given = n.optional(3)) {
-    zero = by_element(is_float(given.dtype()) ? given : unpacked(b, given, blocks, bits));
+  const attr::Dequantize blocked{n.integer("block_size"), n.optional(3) ? 0 : 1 << (bits - 1),
+                                 n.integer("accuracy_level", 0) == 4};
+  if (blocked.block < 1) throw InputError("block_size must be positive");
+  if (!is_float(n.input(2).dtype())) throw InputError("the scales must be floats");
+  const Size depth = n.integer("K");
+  const Shape blocks = {n.integer("N"), ceil_div(depth, blocked.block)};
+  const Value levels = unpacked(b, n.input(1), {blocks[0], blocks[1] * blocked.block}, bits);
+  std::vector<Value> parts = {b.narrow(levels, 1, 0, depth), b.reshape(n.input(2), blocks)};
+  if (const Value zero = n.optional(3)) {
+    parts.push_back(is_float(zero.dtype()) ? b.reshape(zero, blocks)
+                                           : unpacked(b, zero, blocks, bits));
   }
-  const Value levels = unpacked(b, n.input(1), {shape[0], blocks[1] * block}, bits);
-  const Value scale = by_element(n.input(2));
-  const Value weight = ops::dequantize(b, b.narrow(levels, 1, 0, shape[1]), scale, zero);
-  return ops::linear(b, n.input(0), weight, n.optional(5));
+  for (Value& part : parts) part = ops::transpose_matrices(b, part);
+  Value weight;
+  if (const Value groups = n.optional(4)) {
+    const auto by_row = [&](Value part) { return b.take(part, b.slice(groups, 0, 0, depth), 0); };
+    const Value zero = parts.size() > 2 ? by_row(parts[2]) : b.fill(DType::kU8, blocked.zero);
+    weight = ops::dequantize(b, parts[0], by_row(parts[1]), zero);
+  } else {
+    const Type type{parts[1].dtype(), parts[0].shape()};
+    weight = b.append(Op::kDequantize, parts, {type}, blocked).value();
+  }
+  return ops::gemm(b, n.input(0), weight, n.optional(5));
 }
 
 // Only the gathered rows are dequantized.

@@ -7,21 +7,19 @@
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/quantization.h"
-#include "ir/ops/reductions.h"
 
 namespace graphc::onnx {
 namespace {
 
 // Input i of a quantize or dequantize node, ready to broadcast against the data.
-Value parameter(Builder& b, const Call& n, size_t i) {
+Value parameter(Builder& b, const Call& n, size_t i, DType dtype) {
   if (!n.optional(i)) return {};
-  return ops::spread_parameter(b, n.input(i), n.input(0).shape(),
+  return ops::spread_parameter(b, b.cast(n.input(i), dtype), n.input(0).shape(),
                                static_cast<int>(n.integer("axis", 1)), n.integer("block_size", 0));
 }
 
 Value centred(Builder& b, Value x, Value zero_point) {
-  x = b.cast(x, DType::kI32);
-  return zero_point ? b.sub(x, b.cast(zero_point, DType::kI32)) : x;
+  return ops::centred(b, x, zero_point, DType::kI32);
 }
 
 // A parameter of a product's left operand, of which there may be one for each row.
@@ -156,29 +154,27 @@ Items lower_quantize(Builder& b, const Call& n) {
   const int64_t asked = n.integer("output_dtype", 0);
   const ElementType& unasked = n.optional(2) ? n.input_type(2) : element_type(DType::kU8);
   const ElementType& type = asked == 0 ? unasked : element_type(asked);
-  Value scale = parameter(b, n, 1);
   const DType own = n.input(1).dtype();
-  scale = b.cast(scale, n.dtype("precision", is_float(own) ? own : DType::kF32));
+  const Value scale = parameter(b, n, 1, n.dtype("precision", is_float(own) ? own : DType::kF32));
   const bool saturate = n.flag("saturate", true);  // integers always do
-  if (type.small_float) {
+  if (type.is_small_float()) {
     n.ignore_input(2);  // the zero point only gives the type
     const Value steps = b.div(b.cast(n.input(0), scale.dtype()), scale);
     return {{convert(b, steps, type, saturate), type}};
   }
-  return {
-      {ops::quantize(b, n.input(0), scale, parameter(b, n, 2), type.dtype, type.range()), type}};
+  const Value zero_point = parameter(b, n, 2, type.dtype);
+  return {{ops::quantize(b, n.input(0), scale, zero_point, type.dtype, type.range()), type}};
 }
 
 Value lower_dequantize(Builder& b, const Call& n) {
   const DType dtype = n.dtype("output_dtype", n.input(1).dtype());
-  const Value scale = b.cast(parameter(b, n, 1), ops::widened(dtype));
-  return b.cast(ops::dequantize(b, n.input(0), scale, parameter(b, n, 2)), dtype);
+  const Value scale = parameter(b, n, 1, ops::widened(dtype));
+  return b.cast(ops::dequantize(b, n.input(0), scale, parameter(b, n, 2, scale.dtype())), dtype);
 }
 
 Items dynamic_quantize(Builder& b, Value x) {
-  const std::vector<int> all = ops::axes_from(0, x.rank());
-  const Value lowest = b.min(b.reduce(Op::kMin, x, all), 0);
-  const Value span = b.sub(b.max(b.reduce(Op::kMax, x, all), 0), lowest);
+  const auto [lowest, highest] = ops::range_with_zero(b, x);
+  const Value span = b.sub(highest, lowest);
   const Value scale = b.select(b.equal(span, 0), 1, b.div(span, 255));
   const Value zero_point = ops::quantize(b, b.unary(Op::kNeg, lowest), scale, {}, DType::kU8);
   return {ops::quantize(b, x, scale, zero_point, DType::kU8), scale, zero_point};
@@ -189,11 +185,17 @@ Value integer_matmul(Builder& b, Value left, Value left_zero, Value right, Value
   return b.matmul(rows, centred(b, right, right_zero));
 }
 
+Value dynamic_matmul(Builder& b, Value x, Value levels, Value scale, Value zero_point) {
+  const Items left = dynamic_quantize(b, x);
+  const Value sums = integer_matmul(b, left[0].tensor, left[2].tensor, levels, zero_point);
+  return ops::dequantize(b, sums, b.mul(left[1].tensor, scale), {});
+}
+
 Value requantize(Builder& b, Value sums, Value scale, Value output_scale, Value output_zero) {
   const Value factor = b.div(scale, b.cast(b.reshape(output_scale, {}), scale.dtype()));
   const Value levels = b.mul(b.cast(sums, factor.dtype()), factor);
   const Value zero_point = b.reshape(output_zero, {});
-  return ops::quantize(b, levels, b.fill(factor.dtype(), 1), zero_point, zero_point.dtype());
+  return ops::round_to_levels(b, levels, zero_point, zero_point.dtype());
 }
 
 Operators quantized_operators() {

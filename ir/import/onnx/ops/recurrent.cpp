@@ -47,13 +47,26 @@ ops::RecurrentResult lstm(const Direction& direction, const ops::RecurrentLayer&
                     .peepholes = direction.weight(7)});
 }
 
-ops::RecurrentLayer layer_of(const Direction& direction) {
+// ONNX Runtime's quantizer transposes both weights, and appends their scales and zero points.
+void use_quantized_weights(const Direction& direction, ops::RecurrentLayer& layer) {
+  layer.input_weight = direction.b.move_axis(layer.input_weight, 0, 1);
+  layer.recurrent_weight = direction.b.move_axis(layer.recurrent_weight, 0, 1);
+  layer.multiply = [direction](Value x, bool is_recurrent) {
+    const Value levels = direction.weight(is_recurrent ? 2 : 1);
+    const size_t scale = is_recurrent ? 10 : 8;
+    const Value scales = ops::pick(direction.b, direction.n.input(scale), 0, direction.index);
+    return dynamic_matmul(direction.b, x, levels, scales, direction.weight(scale + 1));
+  };
+}
+
+ops::RecurrentLayer layer_of(const Direction& direction, bool is_quantized) {
   Builder& b = direction.b;
   const Call& n = direction.n;
   ops::RecurrentLayer layer;
   layer.input = n.flag("layout") ? b.move_axis(n.input(0), 1, 0) : n.input(0);
   layer.input_weight = ops::pick(b, n.input(1), 0, direction.index);
   layer.recurrent_weight = ops::pick(b, n.input(2), 0, direction.index);
+  if (is_quantized) use_quantized_weights(direction, layer);
   if (const Value biases = direction.weight(3)) {
     const Size rows = layer.input_weight.size(0);
     const std::vector<Value> halves = ops::split(b, biases, 0, {rows, rows});
@@ -66,7 +79,7 @@ ops::RecurrentLayer layer_of(const Direction& direction) {
   return layer;
 }
 
-template <Layer kLayer, size_t kActivations>
+template <Layer kLayer, size_t kActivations, bool kQuantized = false>
 Items recurrent(Builder& b, const Call& n) {
   const auto reversals = n.choice<std::vector<bool>>(
       "direction", {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}});
@@ -85,7 +98,7 @@ Items recurrent(Builder& b, const Call& n) {
   std::vector<Value> cells;
   for (size_t i = 0; i < reversals.size(); ++i) {
     const Direction direction{b, n, static_cast<int>(i)};
-    ops::RecurrentLayer layer = layer_of(direction);
+    ops::RecurrentLayer layer = layer_of(direction, kQuantized);
     layer.reverse = reversals[i];
     for (size_t role = 0; !names.empty() && role < kActivations; ++role) {
       const std::string_view name = names[i * kActivations + role];
@@ -107,6 +120,7 @@ constexpr Operator kOperators[] = {
     {"GRU", 1, recurrent<gru, 2>},
     {"LSTM", 1, recurrent<lstm, 3>},
     {"RNN", 1, recurrent<rnn, 1>},
+    {"com.microsoft.DynamicQuantizeLSTM", 1, recurrent<lstm, 3, true>},
 };
 
 }  // namespace

@@ -40,6 +40,8 @@ Value lower_dequantize(Builder& b, const Call& n);
 Items dynamic_quantize(Builder& b, Value x);
 // The exact i32 product. A vector of zero points runs along the left's rows or the right's columns.
 Value integer_matmul(Builder& b, Value left, Value left_zero, Value right, Value right_zero);
+// x, quantized by its own range, times a quantized matrix.
+Value dynamic_matmul(Builder& b, Value x, Value levels, Value scale, Value zero_point);
 // Rounds sums * scale to the output's levels.
 Value requantize(Builder& b, Value sums, Value scale, Value output_scale, Value output_zero);
 
