@@ -13,6 +13,10 @@
 #include "passes/lower/winograd.h"
 #include "passes/partition/order.h"
 #include "passes/partition/partition.h"
+#include "passes/quantized/encode_weights.h"
+#include "passes/quantized/integer_products.h"
+#include "passes/quantized/requantize.h"
+#include "passes/quantized/scaled_levels.h"
 #include "passes/reuse/reuse.h"
 #include "passes/simplify/common_subexpressions.h"
 #include "passes/simplify/fold_constants.h"
@@ -44,6 +48,8 @@ class Pipeline {
     on_functions("cse", merge_common_subexpressions);
     if (has_any({Op::kView})) on_functions("layout", sink_views);
     if (has_any({Op::kConstant, Op::kIndex})) fold();
+    const bool is_quantized = has_levels(*module_.main);
+    if (is_quantized) use_levels();
     if (has_any({Op::kConv})) on_functions("norms", fold_norms);
     if (has_any({Op::kMatMul})) {
       on_functions("scales", hoist_scales);
@@ -56,6 +62,7 @@ class Pipeline {
     if (has_any({Op::kConv})) on_functions("winograd", prepare_winograd);
     if (has_any({Op::kConv, Op::kMatMul, Op::kScatter, Op::kConcat})) {
       on_functions("legalize", legalize);
+      if (is_quantized) on_functions("encode", encode_weights);  // those of convolutions
     }
     // What the passes above did to weights, and did alike in several places.
     if (has_any({Op::kConstant})) {
@@ -91,6 +98,14 @@ class Pipeline {
   void fold() {
     on_functions("fold",
                  [&](const Function& function) { return fold_constants(function, model_bytes_); });
+  }
+
+  void use_levels() {
+    on_functions("levels", [&](const Function& function) {
+      return shorten_requantization(*multiply_levels(function, module_.sources));
+    });
+    on_functions("encode", encode_weights);
+    on_functions("cse", merge_common_subexpressions);
   }
 
   void lower_to_16_bits(std::vector<bool> spared) {
@@ -146,8 +161,8 @@ std::optional<Precision> parse_precision(std::string_view name) {
 }
 
 std::vector<std::string_view> optional_passes() {
-  return {"sizes", "simplify", "cse",      "layout", "fold", "norms",     "scales",
-          "gates", "siblings", "winograd", "pack",   "fuse", "attention", "reuse"};
+  return {"sizes",  "simplify", "cse",      "layout",   "fold", "levels", "encode",    "norms",
+          "scales", "gates",    "siblings", "winograd", "pack", "fuse",   "attention", "reuse"};
 }
 
 void run_passes(Module& module, const PassOptions& options) {

@@ -9,6 +9,7 @@ namespace graphc::kernel {
 EpilogueForm lower_epilogue(const Function& body, const ProductSizes& sizes, Vectors widest) {
   const KernelDescription& description = description_of(body);
   const bool in_pairs = description.part(Role::kEvenColumns) || description.part(Role::kOddColumns);
+  const DType sums = arithmetic_type(description.anchor().type().dtype);
   const int each = in_pairs ? 2 : 1;
   const Size columns = floor_div(sizes.columns, each);
   if (widest.aligned) widest.lanes /= each;
@@ -21,19 +22,19 @@ EpilogueForm lower_epilogue(const Function& body, const ProductSizes& sizes, Vec
     const Size position = row * columns + lowering.vector_index(step > 1 ? "vector" : "n", columns);
     // A template hands over a vector, even of one element.
     lowering.give(description.anchor(),
-                  {lanes == 1 ? "product[0]" : "product", DType::kF32, Level::kLoop, lanes > 1});
+                  {lanes == 1 ? "product[0]" : "product", sums, Level::kLoop, lanes > 1});
     for (const auto& [role, half] : description.parts) {
       if (role != Role::kEvenColumns && role != Role::kOddColumns) continue;
       const std::string element = fmt::format("product[{}{}]", lanes > 1 ? "2 * lane + " : "",
                                               role == Role::kOddColumns ? 1 : 0);
-      lowering.give(*half.node, {element, DType::kF32, lanes > 1 ? Level::kLane : Level::kLoop});
+      lowering.give(*half.node, {element, sums, lanes > 1 ? Level::kLane : Level::kLoop});
     }
     for (int result = 0; result < std::ssize(body.results()); ++result) {
       lowering.store(body, result, position);
     }
     Block block = lowering.finish_block();
     if (!lowering.is_regular()) return std::nullopt;
-    return EpilogueForm{lowering.program(), std::move(block), lanes * each, step};
+    return EpilogueForm{lowering.program(), std::move(block), lanes * each, step, sums};
   };
   return with_widest_vectors(widest, columns, !in_pairs, attempt);
 }

@@ -20,6 +20,7 @@ struct EpilogueForm {
   Block block;
   int products = 1;  // taken at once: the lanes, or twice that if each result comes from a pair
   int step = 1;      // `vector` counts this many along `n`
+  DType sums = DType::kF32;  // or i32
 };
 
 // Stores all of the body's results.

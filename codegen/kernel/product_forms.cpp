@@ -154,12 +154,18 @@ EpilogueForm lower_score(const KernelDescription& description, const ProductSize
   return {lowering.program(), std::move(block)};
 }
 
-int buffer_of(Value value) {
-  if (value.is(Op::kView)) value = value.node->operands[0];
-  return value.node->get<attr::Parameter>().position;
+std::optional<Format> byte_float_format(Value operand) {
+  if (!operand.is(Op::kUnpack)) return std::nullopt;
+  const Format format = operand.node->get<attr::Unpack>().format;
+  return info(format).small_float && bits_of(format) == 8 ? std::optional(format) : std::nullopt;
 }
 
 }  // namespace
+
+int buffer_of(Value data) {
+  if (data.is(Op::kView)) data = data.node->operands[0];
+  return data.node->get<attr::Parameter>().position;
+}
 
 MatmulForm lower_matmul(const Function& body, ProductVectors widest) {
   const KernelDescription& description = description_of(body);
@@ -174,6 +180,8 @@ MatmulForm lower_matmul(const Function& body, ProductVectors widest) {
     form.b = lower_operand(right_axes(matmul), widest.operands, {false, true});
   }
   form.epilogue = lower_epilogue(body, form.sizes, widest.results);
+  form.b_encoding = encoding_of(matmul.operands[1]);
+  if (byte_float_format(matmul.operands[1])) form.a_format = byte_float_format(matmul.operands[0]);
   return form;
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "codegen/kernel/epilogue.h"
+#include "ir/encoding.h"
 #include "ir/kernel_description.h"
 
 namespace graphc::kernel {
@@ -34,7 +35,11 @@ struct MatmulForm {
   OperandForm b;
   std::optional<int> b_panels;  // in place of `b`: the buffer that holds it packed
   EpilogueForm epilogue;
+  std::optional<OperandEncoding> b_encoding;  // beside `b`, for a template that knows its layout
+  std::optional<Format> a_format;             // if both operands are the codes of 8-bit floats
 };
+// The kernel's buffer that holds a stored matrix, or a view of it.
+int buffer_of(Value data);
 MatmulForm lower_matmul(const Function& body, ProductVectors widest);
 
 // Two products. Their operands' vectors run along the features, and between them `score` turns one

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "ir/casts.h"
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
 #include "passes/analysis/bisect.h"
@@ -16,8 +17,14 @@ constexpr int64_t kNarrowestGroup = 8;
 // A kernel tests each piece of a concatenation in turn, and takes each as an argument.
 constexpr size_t kMostPieces = 32;
 
-bool has_matmul(DType dtype) {
-  return dtype == DType::kF32 || is_half(dtype);
+// Whether the device has a template for the product's types.
+bool has_matmul(const Node& product) {
+  const DType left = product.operands[0].dtype();
+  if (left == DType::kF32 || is_half(left)) return true;
+  const bool has_levels =
+      product.type().dtype == DType::kI32 && product.operands[1].dtype() == DType::kI8;
+  if (product.device == Device::kHost) return has_levels && left == DType::kU8 && false;
+  return has_levels && is_byte(left) && false;
 }
 
 Value sum_of_products(Builder& builder, Value a, Value b, const std::vector<int>& axes,
@@ -27,14 +34,14 @@ Value sum_of_products(Builder& builder, Value a, Value b, const std::vector<int>
   return builder.cast(builder.reduce(Op::kAdd, products, axes), result);
 }
 
-std::optional<Value> legalize_matmul(Builder& builder, Value a, Value b, DType result) {
-  if (has_matmul(a.dtype()) && a.size(-1) != 1 && b.size(-1) != 1) return std::nullopt;
+std::optional<Value> legalize_matmul(Builder& builder, const Node& matmul, Value a, Value b) {
+  if (has_matmul(matmul) && a.size(-1) != 1 && b.size(-1) != 1) return std::nullopt;
   Shape shape = a.shape();
   shape.insert(shape.end() - 1, b.size(-1));
   return sum_of_products(
       builder, builder.broadcast_to(builder.unsqueeze(a, -2), shape),
       builder.broadcast_to(builder.unsqueeze(builder.move_axis(b, -1, -2), -3), shape), {-1},
-      result);
+      matmul.type().dtype);
 }
 
 // A constant amount keeps the padded size a simple expression.
@@ -113,7 +120,11 @@ Value legalize_convolution(Builder& builder, const Node& conv, Value x, Value we
   Value windows = sliding_windows(builder, conv, x, weight.shape());
   const Size columns = floor_div(weight.size(0), groups);
   const int64_t narrowest = groups > 1 && conv.device == Device::kCuda ? kNarrowestGroup : 2;
-  if (!has_matmul(x.dtype()) || provably_less(columns, narrowest)) {
+  if (!has_matmul(conv) || provably_less(columns, narrowest)) {
+    // Padded as bytes, the windows are guarded loads and no more.
+    if (x.is(Op::kCast) && is_byte(x.node->operands[0].dtype())) {
+      windows = sliding_windows(builder, conv, x.node->operands[0], weight.shape());
+    }
     return direct_convolution(builder, conv, windows, weight);
   }
   if (groups == 1 && reads_planes(windows)) {
@@ -175,7 +186,7 @@ FunctionRef legalize(const Function& function) {
     if (node.op == Op::kConv && node.operands.size() == 2)
       return legalize_convolution(builder, node, operand(0), operand(1));
     if (node.op == Op::kMatMul) {
-      return legalize_matmul(builder, operand(0), operand(1), node.type().dtype);
+      return legalize_matmul(builder, node, operand(0), operand(1));
     }
     if (node.op == Op::kScatter) return widen_scatter(builder, node, rewriter.operands(node));
     if (node.op == Op::kConcat && node.operands.size() > kMostPieces) {

@@ -46,7 +46,7 @@ Facts study(const Node& node, const std::vector<Facts>& facts, const Rewriter& r
       node.kind() == OpKind::kNested) {
     return {};
   }
-  Facts result{.known = true};
+  Facts result{.known = true, .packed = node.op == Op::kQuantize};
   int64_t largest = 0;
   for (const Value operand : node.operands) {
     const Facts& source = facts[operand.node->id];
@@ -71,11 +71,6 @@ Facts study(const Node& node, const std::vector<Facts>& facts, const Rewriter& r
     return {};
   }
   if (node.kind() == OpKind::kLeaf) return result;
-  // Such as the shifts that unpack 4-bit weights: as a table they would outweigh those.
-  if (node.op == Op::kCast && node.operands[0].is(Op::kIndex) &&
-      bytes == node.type().element_count()) {
-    return result;
-  }
 
   const bool is_view = node.op == Op::kView;
   result.stored =

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/encoding.h"
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
 
@@ -91,7 +92,8 @@ FunctionRef sink_views(const Function& function) {
     if (node.op == Op::kConv) is_image[node.id] = true;
 
     const bool elementwise = node.kind() == OpKind::kElementwise;
-    const bool movable = elementwise || (node.kind() == OpKind::kMovement && node.op != Op::kView);
+    const bool movable = elementwise || unpacks_in_place(node) ||
+                         (node.kind() == OpKind::kMovement && node.op != Op::kView);
     if (movable && reads_channels_last && node.type().rank() >= 3) {
       return compute_channels_last(rewriter.builder(), node, rewriter.operands(node));
     }

@@ -8,6 +8,7 @@
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
 #include "passes/analysis/readers.h"
+#include "passes/weights/join_weights.h"
 #include "passes/weights/recipe.h"
 
 namespace graphc {
@@ -47,13 +48,19 @@ class GateMerger {
 
  private:
   bool is_projection(const Node& node) const {
-    return node.op == Op::kMatMul && rewriter_.uses(node) > 0 && node.type().rank() == 2 &&
-           is_own_weight(rewriter_, node.operands[1]);
+    if (node.op != Op::kMatMul || rewriter_.uses(node) == 0 || node.type().rank() != 2)
+      return false;
+    const Value weight = node.operands[1];
+    return is_weight(weight) ? is_own_weight(rewriter_, weight)
+                             : is_joinable(weight) && rewriter_.uses(*weight.node) == 1;
   }
 
   // Whether elementwise work leads from both to one value, and nothing else reads any of it.
   bool meet(const Node& first, const Node& second) const {
-    if (first.type() != second.type() || first.device != second.device) return false;
+    if (first.type() != second.type() || first.device != second.device ||
+        !can_join(first.operands[1], second.operands[1])) {
+      return false;
+    }
     std::set<int> front = {first.id, second.id};
     for (int steps = 0; front.size() > 1 && steps < kLongestGate; ++steps) {
       const Node& node = *function_.nodes()[front.extract(front.begin()).value()];
@@ -70,19 +77,9 @@ class GateMerger {
   Value merge(const Node& first, const Node& second) {
     const Origins own = builder_.site().origins;
     merge_into(builder_.site().origins, second.origins);
-    const int columns = is_depth_major(first.operands[1]) ? 0 : 1;
-    std::vector<Value> pieces;
-    for (const Node* matmul : {&first, &second}) {
-      const Value weight =
-          builder_.move_axis(copy_weight(builder_, matmul->operands[1]), 1, columns);
-      pieces.push_back(builder_.unsqueeze(weight, columns + 1));
-    }
-    Shape shape(2, first.operands[1].size(0));
-    shape[columns] = 2 * first.value().size(1);
     const Value weight =
-        stored(builder_, builder_.reshape(builder_.concat(pieces, columns + 1), shape));
-    const Value merged = builder_.matmul(
-        rewriter_[first.operands[0]], builder_.move_axis(weight, columns, 1), first.type().dtype);
+        join_weights(builder_, {{first.operands[1], second.operands[1]}}, Joining::kAlternating);
+    const Value merged = builder_.matmul(rewriter_[first.operands[0]], weight, first.type().dtype);
     builder_.site().origins = own;
     return merged;
   }

@@ -1,11 +1,16 @@
 #include "passes/weights/merge_siblings.h"
 
 #include <algorithm>
+#include <array>
+#include <deque>
 #include <unordered_map>
+#include <utility>
 
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
+#include "passes/analysis/placed.h"
 #include "passes/analysis/readers.h"
+#include "passes/weights/join_weights.h"
 #include "passes/weights/recipe.h"
 
 namespace graphc {
@@ -15,12 +20,26 @@ namespace {
 constexpr size_t kMostSiblings = 4;
 // Slices must start where a vector can.
 constexpr int64_t kColumnGranule = 4;
+constexpr int kDeepestParameter = 4;
+
+// One elementwise node of a projection's epilogue.
+struct Step {
+  const Node* node = nullptr;
+  size_t carried = 0;           // the operand that comes from the matmul
+  std::optional<Placed> other;  // seen in the matmul's shape
+
+  // Projections may differ in whether they have one.
+  bool is_bias() const {
+    return node->op == Op::kAdd && is_made_of_constants(other->source) && !other->varies_along(0);
+  }
+};
 
 struct Projection {
   const Node* matmul = nullptr;
-  const Node* bias = nullptr;  // a constant, or null
-  const Node* end = nullptr;   // the node whose value is the matmul plus the bias
-  Origins origins;
+  std::vector<Step> steps;
+
+  const Node& end() const { return steps.empty() ? *matmul : *steps.back().node; }
+  Size columns() const { return matmul->value().size(1); }
 };
 
 struct Family {
@@ -28,18 +47,71 @@ struct Family {
   Value merged;
 };
 
+bool is_column_constant(const Placed& parameter) {
+  const std::vector<Size> at = coordinates(parameter.shape);
+  const auto is_column = [&](Size symbol) { return symbol == at[1]; };
+  return parameter.source.is(Op::kFill) ||
+         (is_made_of_constants(parameter.source) &&
+          std::ranges::all_of(parameter.position.symbols(), is_column));
+}
+
+bool is_shared(const Placed& a, const Placed& b) {
+  return a.source == b.source && a.position == b.position && !a.varies_along(1);
+}
+
+// Whether two projections' parameters make one: each is a constant for each column, or both are
+// one value for each row, or they are the same arithmetic on such.
+bool can_join(const Placed& a, const Placed& b, int depth = kDeepestParameter) {
+  if (a.source.dtype() != b.source.dtype()) return false;
+  if (is_column_constant(a) || is_column_constant(b)) {
+    return is_column_constant(a) && is_column_constant(b);
+  }
+  if (is_shared(a, b)) return true;
+  const Node& node = *a.source.node;
+  if (depth == 0 || node.op != b.source.node->op || (node.op != Op::kMul && node.op != Op::kCast)) {
+    return false;
+  }
+  for (size_t which = 0; which < node.operands.size(); ++which) {
+    if (!can_join(a.operand(which), b.operand(which), depth - 1)) return false;
+  }
+  return true;
+}
+
+bool have_like_epilogues(const Projection& a, const Projection& b) {
+  const auto without_biases = [](std::vector<Step> steps) {
+    std::erase_if(steps, [](const Step& step) { return step.is_bias(); });
+    return steps;
+  };
+  const auto is_alike = [](const Step& x, const Step& y) {
+    return x.node->op == y.node->op && x.node->type().dtype == y.node->type().dtype &&
+           x.carried == y.carried && (!x.other || can_join(*x.other, *y.other));
+  };
+  return std::ranges::equal(without_biases(a.steps), without_biases(b.steps), is_alike);
+}
+
+bool are_siblings(const Projection& a, const Projection& b) {
+  return a.matmul->device == b.matmul->device && a.matmul->type().dtype == b.matmul->type().dtype &&
+         can_join(a.matmul->operands[1], b.matmul->operands[1]) && have_like_epilogues(a, b);
+}
+
 class SiblingMerger {
  public:
   explicit SiblingMerger(const Function& function)
       : rewriter_(function), builder_(rewriter_.builder()), readers_(function, rewriter_) {
+    std::unordered_map<Value, std::vector<Family*>> by_input;
     for (const auto& node : function.nodes()) {
       const auto projection = as_projection(*node);
       if (!projection) continue;
-      Family& family = families_[node->operands[0]];
-      const Node& first = family.members.empty() ? *node : *family.members[0].matmul;
-      if (first.device != node->device || first.type().dtype != node->type().dtype) continue;
-      family.members.push_back(*projection);
-      by_end_[projection->end] = &family;
+      std::vector<Family*>& known = by_input[node->operands[0]];
+      const auto takes = [&](const Family* family) {
+        return std::ranges::all_of(family->members, [&](const Projection& member) {
+          return family->members.size() > kMostSiblings || are_siblings(member, *projection);
+        });
+      };
+      auto found = std::find_if(known.begin(), known.end(), takes);
+      if (found == known.end()) found = known.insert(found, &families_.emplace_back());
+      (*found)->members.push_back(*projection);
+      by_end_[&projection->end()] = *found;
     }
   }
 
@@ -52,41 +124,37 @@ class SiblingMerger {
       if (!family.merged) family.merged = merge(family.members);
       Size start = 0;
       auto member = family.members.begin();
-      for (; member->end != &node; ++member) start += columns_of(*member);
-      return builder_.reshape(builder_.narrow(family.merged, 1, start, columns_of(*member)),
+      for (; &member->end() != &node; ++member) start += member->columns();
+      return builder_.reshape(builder_.narrow(family.merged, 1, start, member->columns()),
                               node.type().shape);
     });
   }
 
  private:
-  static Size columns_of(const Projection& projection) {
-    return projection.matmul->value().size(1);
-  }
-
-  // The one node that reads the value, past any reshapes, or null.
-  const Node* only_reader(const Node* node) const {
+  // The one node that reads the value, past any reshapes, and which of its operands that is.
+  std::optional<Step> only_reader(const Node* node) const {
+    const Node* read = nullptr;
     do {
-      if (rewriter_.uses(*node) != 1 || readers_.of(*node).empty()) return nullptr;
-      node = readers_.of(*node)[0];
+      if (rewriter_.uses(*node) != 1 || readers_.of(*node).empty()) return std::nullopt;
+      read = std::exchange(node, readers_.of(*node)[0]);
     } while (is_reshape(*node));
-    return node;
+    return Step{node, node->operands[0].node == read ? 0U : 1U};
   }
 
-  // The constant that `node` adds to each row of the matmul, or null.
-  static const Node* bias_added_by(const Node* node, const Node& matmul) {
-    if (node == nullptr || node->op != Op::kAdd || node->device != matmul.device) return nullptr;
-    const Size columns = matmul.value().size(1);
-    const Size element = Size::index("element", node->type().element_count());
-    for (const Value operand : node->operands) {
-      if (!operand.is(Op::kView) || !operand.node->operands[0].is(Op::kConstant)) continue;
-      const Node& constant = *operand.node->operands[0].node;
-      const Size position =
-          apply_index_map(operand.node->get<attr::IndexMap>().expression, operand.shape(), element);
-      if (constant.type().element_count() == columns && position == mod(element, columns)) {
-        return &constant;
-      }
-    }
-    return nullptr;
+  // A bias, or some of the arithmetic that a quantized product ends with.
+  static bool completes(Step& step, const Node& matmul) {
+    const Node& node = *step.node;
+    if (node.device != matmul.device) return false;
+    if (node.op == Op::kCast) return true;
+    constexpr std::array kBinary = {Op::kAdd, Op::kSub, Op::kMul,     Op::kDiv,
+                                    Op::kMin, Op::kMax, Op::kQuantize};
+    if (std::ranges::count(kBinary, node.op) == 0) return false;
+    Placed other(node.operands[1 - step.carried]);
+    const Shape& shape = matmul.type().shape;
+    const Size element = linearize(coordinates(shape), shape);
+    other.position = apply_index_map(other.position, std::exchange(other.shape, shape), element);
+    step.other = other;
+    return can_join(other, other);
   }
 
   // Whether every reader is a kernel on the same device, which takes a slice at no cost.
@@ -106,44 +174,94 @@ class SiblingMerger {
 
   std::optional<Projection> as_projection(const Node& node) const {
     if (node.op != Op::kMatMul || rewriter_.uses(node) == 0 || node.type().rank() != 2 ||
-        !is_weight(node.operands[1]) || !exact_quotient(node.value().size(1), kColumnGranule)) {
+        !is_joinable(node.operands[1]) || !exact_quotient(node.value().size(1), kColumnGranule)) {
       return std::nullopt;
     }
-    Projection projection{&node, bias_added_by(only_reader(&node), node), &node, node.origins};
-    if (projection.bias != nullptr) {
-      projection.end = only_reader(&node);
-      merge_into(projection.origins, projection.end->origins);
+    Projection projection{&node};
+    // Levels are the smallest form to store, so the epilogue ends with them.
+    while (projection.end().op != Op::kQuantize) {
+      std::optional<Step> step = only_reader(&projection.end());
+      if (!step || step->node->kind() != OpKind::kElementwise) break;
+      // An epilogue of its own would need a kernel of its own.
+      if (!completes(*step, node)) return std::nullopt;
+      projection.steps.push_back(std::move(*step));
     }
-    const Node* next = only_reader(projection.end);
-    const bool has_epilogue = next != nullptr && next->kind() == OpKind::kElementwise;
-    if (has_epilogue || !is_read_by_kernels(*projection.end)) return std::nullopt;
-    return projection;
+    return is_read_by_kernels(projection.end()) ? std::optional(projection) : std::nullopt;
   }
 
-  Value merge(const std::vector<Projection>& members) {
+  // What broadcasts against the merged matmul.
+  Value join(std::vector<Placed> parameters) {
+    const Placed first = parameters[0];
+    const Node& node = *first.source.node;
+    if (is_column_constant(first)) return join_constants(std::move(parameters));
+    const auto is_first = [&](const Placed& other) { return is_shared(first, other); };
+    if (std::ranges::all_of(parameters, is_first)) {
+      parameters[0].source = rewriter_[first.source];
+      return parameters[0].compact(builder_);
+    }
+    std::vector<Value> operands;
+    for (size_t which = 0; which < node.operands.size(); ++which) {
+      std::vector<Placed> parts = parameters;
+      for (Placed& part : parts) part = part.operand(which);
+      operands.push_back(join(std::move(parts)));
+    }
+    return rewriter_.remake(node, operands);
+  }
+
+  Value join_constants(std::vector<Placed> constants) {
+    const Node& first = *constants[0].source.node;
+    const auto is_same_fill = [&](const Placed& constant) {
+      return constant.source.is(Op::kFill) && constant.source.node->attributes == first.attributes;
+    };
+    if (std::ranges::all_of(constants, is_same_fill)) {
+      return builder_.fill(first.get<attr::Fill>().value);
+    }
+    std::vector<Value> pieces;
+    for (Placed& constant : constants) {
+      constant.source = copy_weight(builder_, constant.source);
+      pieces.push_back(constant.seen_as(builder_, {constant.shape[1]}, [](const Shape& at) {
+        return Shape{0, at[0]};
+      }));
+    }
+    return folded(builder_, builder_.concat(pieces, 0));
+  }
+
+  // Applies the members' next steps, which are alike but for biases, and removes them.
+  Value apply_next(Value merged, std::vector<Projection>& members) {
+    const auto adds_bias = [](const Projection& member) {
+      return !member.steps.empty() && member.steps.front().is_bias();
+    };
+    const auto biased = std::find_if(members.begin(), members.end(), adds_bias);
+    const Step next = (biased != members.end() ? *biased : members[0]).steps.front();
+    std::vector<Placed> others;
+    for (Projection& member : members) {
+      if (next.is_bias() && !adds_bias(member)) {
+        others.emplace_back(builder_.fill(merged.dtype(), -0.0, member.matmul->type().shape));
+        continue;
+      }
+      const Step& step = member.steps.front();
+      merge_into(builder_.site().origins, step.node->origins);
+      if (step.other) others.push_back(*step.other);
+      member.steps.erase(member.steps.begin());
+    }
+    std::vector<Value> operands = {merged};
+    if (next.other) operands.insert(operands.end() - next.carried, join(std::move(others)));
+    return rewriter_.remake(*next.node, operands);
+  }
+
+  Value merge(std::vector<Projection> members) {
     const Node& first = *members[0].matmul;
-    const DType dtype = first.type().dtype;
     const Origins own = builder_.site().origins;
-    // Joined in the order that they are stored in, which copies whole lines.
-    const int columns = is_depth_major(first.operands[1]) ? 0 : 1;
     std::vector<Value> weights;
-    std::vector<Value> biases;
     for (const Projection& member : members) {
-      merge_into(builder_.site().origins, member.origins);
-      weights.push_back(
-          builder_.move_axis(copy_weight(builder_, member.matmul->operands[1]), 1, columns));
-      biases.push_back(
-          member.bias != nullptr
-              ? builder_.reshape(copy_weight(builder_, member.bias->value()), {columns_of(member)})
-              : builder_.fill(dtype, -0.0, {columns_of(member)}));
+      merge_into(builder_.site().origins, member.matmul->origins);
+      weights.push_back(member.matmul->operands[1]);
     }
-    const Value weight = stored(builder_, builder_.concat(weights, columns));
-    Value merged = builder_.matmul(rewriter_[first.operands[0]],
-                                   builder_.move_axis(weight, columns, 1), dtype);
-    const auto has_bias = [](const Projection& member) { return member.bias != nullptr; };
-    if (std::any_of(members.begin(), members.end(), has_bias)) {
-      merged = builder_.add(merged, builder_.concat(biases, 0));
-    }
+    Value merged =
+        builder_.matmul(rewriter_[first.operands[0]],
+                        join_weights(builder_, weights, Joining::kSideBySide), first.type().dtype);
+    const auto is_unfinished = [](const Projection& member) { return !member.steps.empty(); };
+    while (std::ranges::any_of(members, is_unfinished)) merged = apply_next(merged, members);
     builder_.site().origins = own;
     return merged;
   }
@@ -151,7 +269,7 @@ class SiblingMerger {
   Rewriter rewriter_;
   Builder& builder_;
   Readers readers_;
-  std::unordered_map<Value, Family> families_;  // by the value that they project
+  std::deque<Family> families_;
   std::unordered_map<const Node*, Family*> by_end_;
 };
 

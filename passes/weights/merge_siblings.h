@@ -1,5 +1,6 @@
 // Joins projections of one value, such as queries, keys and values, into one wider matmul whose
-// result is read in slices. A projection with an epilogue beyond its bias keeps its own kernel.
+// result is read in slices. Their biases, zero points and scales are joined too. A projection
+// whose epilogue is unlike the others' keeps its own kernel.
 #pragma once
 
 #include "ir/graph.h"

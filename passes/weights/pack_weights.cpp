@@ -1,12 +1,16 @@
 #include "passes/weights/pack_weights.h"
 
 #include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
 
+#include "ir/casts.h"
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
+#include "passes/analysis/placed.h"
 #include "passes/analysis/readers.h"
 #include "passes/analysis/views.h"
-#include "passes/weights/pack_quantized.h"
+#include "passes/weights/encoded_weight.h"
 #include "passes/weights/recipe.h"
 
 namespace graphc {
@@ -49,26 +53,120 @@ bool is_plain_transpose(Value value) {
 class Packer {
  public:
   explicit Packer(const Function& function)
-      : rewriter_(function), builder_(rewriter_.builder()), readers_(function, rewriter_) {}
+      : rewriter_(function), builder_(rewriter_.builder()), readers_(function, rewriter_) {
+    for (const auto& node : function.nodes()) {
+      if (node->op == Op::kMatMul && rewriter_.uses(*node) > 0) note_table_of(*node);
+    }
+  }
 
   FunctionRef run() {
     return rewriter_.run([&](const Node& node) -> std::optional<Value> {
+      if (const auto table = tables_.find(&node); table != tables_.end()) {
+        if (const auto packed = pack_table(node, table->second)) return packed;
+      }
       if (node.op == Op::kConstant) return pack_tied_table(node);
-      if (node.op == Op::kView && node.operands[0].is(Op::kConstant)) {
-        const Value source = rewriter_[node.operands[0]];
-        if (source.is(Op::kView)) return rewriter_.remake(node, {source});
-      }
-      if (node.op == Op::kMatMul && node.device == Device::kCuda) {
-        if (const auto weight = with_levels_along_depth(rewriter_, node.operands[1])) {
-          return rewriter_.remake(node, {rewriter_[node.operands[0]], *weight});
-        }
-      }
-      if (node.op != Op::kMatMul || !is_packable(node)) return std::nullopt;
-      return rewriter_.remake(node, {rewriter_[node.operands[0]], pack(node)});
+      return node.op == Op::kMatMul ? pack_operands(node) : std::nullopt;
     });
   }
 
  private:
+  // An embedding that is also the output layer is stored once, and gathered from that.
+  struct Table {
+    const Node* matmul = nullptr;
+    bool is_transposed = false;
+  };
+
+  struct Uses {
+    bool are_gathers = false;
+    bool are_others = false;  // than gathers and right operands of matmuls
+  };
+
+  void find_uses(const Node& node, Device device, Uses& uses, int depth = 0) const {
+    constexpr int kLongestDecoding = 8;
+    uses.are_others |= !readers_.are_all_uses(node) || depth == kLongestDecoding;
+    for (const Node* reader : readers_.of(node)) {
+      const Op op = reader->op;
+      const bool decodes = op == Op::kView || op == Op::kCast || op == Op::kSub || op == Op::kMul ||
+                           op == Op::kDequantize;
+      if (uses.are_others || reader->device != device) {
+        uses.are_others = true;
+      } else if (decodes) {
+        find_uses(*reader, device, uses, depth + 1);
+      } else if (op == Op::kGather && reader->operands[0].node == &node) {
+        uses.are_gathers = true;
+      } else {
+        uses.are_others = op != Op::kMatMul || reader->operands[0].node == &node;
+      }
+    }
+  }
+
+  void note_table_of(const Node& matmul) {
+    if (!is_made_of_constants(matmul.operands[1])) return;
+    const Placed levels = Placed(levels_in(matmul.operands[1])).uncast();
+    const Value table = levels.source;
+    Uses uses;
+    find_uses(*table.node, matmul.device, uses);
+    const bool is_whole = product(levels.shape) == table.type().element_count();
+    const bool is_plain = table.is(Op::kConstant) && !is_byte(table.dtype());
+    if (uses.are_gathers || (is_plain && (uses.are_others || !is_whole))) shared_.insert(&matmul);
+    if (!uses.are_gathers || uses.are_others) return;
+    const std::vector<Size> at = coordinates(levels.shape);
+    const bool is_matrix = is_whole && at.size() == 2;
+    const bool is_transposed = is_matrix && levels.position == at[1] * levels.shape[0] + at[0];
+    if (is_transposed || (is_matrix && levels.position == linearize(at, levels.shape))) {
+      tables_.try_emplace(table.node, Table{&matmul, is_transposed});
+    }
+  }
+
+  std::optional<Value> pack_table(const Node& node, const Table& table) {
+    builder_.site().device = table.matmul->device;
+    const std::optional<PackedWeight> packed = pack_encoded(builder_, *table.matmul, std::nullopt);
+    if (!packed || !packed->is_in_layout) return std::nullopt;
+    packed_[table.matmul->operands[1]] = packed->weight;
+    const Node& unpack = *packed->levels.node;
+    const Type type{node.type().dtype, unpack.type().shape};
+    Value levels = builder_.append(Op::kUnpack, unpack.operands, {type}, unpack.attributes).value();
+    if (packed->shift != 0) levels = builder_.sub(levels, packed->shift);
+    return builder_.reshape(builder_.move_axis(levels, 0, table.is_transposed), node.type().shape);
+  }
+
+  // An operand of 8-bit floats that is only moved on its way is moved as codes.
+  std::optional<Codes> tensor_core_codes(const Node& matmul, Value operand) {
+    Value source = operand;
+    while (source.is(Op::kView) || source.is(Op::kPad) || source.is(Op::kCast)) {
+      source = source.node->operands[0];
+    }
+    if (matmul.device != Device::kCuda || !source.is(Op::kUnpack)) return std::nullopt;
+    const auto codes = codes_of(builder_, operand, [&](Value leaf) { return rewriter_[leaf]; });
+    return codes && is_tensor_core_float(codes->format) ? codes : std::nullopt;
+  }
+
+  Value unpacked(const Codes& codes, Value operand) {
+    return builder_.append(Op::kUnpack, {codes.value}, {operand.type()}, attr::Unpack{codes.format})
+        .value();
+  }
+
+  std::optional<Value> pack_operands(const Node& matmul) {
+    const Value weight = matmul.operands[1];
+    std::vector<Value> operands = rewriter_.operands(matmul);
+    const std::optional<Codes> left = tensor_core_codes(matmul, matmul.operands[0]);
+    if (left) operands[0] = unpacked(*left, operands[0]);
+    std::optional<PackedWeight> packed;
+    if (!shared_.contains(&matmul)) {
+      packed = pack_encoded(builder_, matmul, left ? std::optional(left->format) : std::nullopt);
+    }
+    if (packed) {
+      operands[1] = packed->weight;
+    } else if (const auto table = packed_.find(weight); table != packed_.end()) {
+      operands[1] = table->second;
+    } else if (const auto right = left ? tensor_core_codes(matmul, weight) : std::nullopt) {
+      operands[1] = unpacked(*right, operands[1]);
+    } else if (is_packable(matmul)) {
+      operands[1] = pack(matmul);
+    }
+    return rewriter_.remake(matmul, operands);
+  }
+
   // A slice or a broadcast of a weight would be stored beside the weight, or many times over.
   static bool is_packable(const Node& matmul) {
     const Value weight = matmul.operands[1];
@@ -125,6 +223,9 @@ class Packer {
   Rewriter rewriter_;
   Builder& builder_;
   Readers readers_;
+  std::unordered_map<const Node*, Table> tables_;
+  std::unordered_set<const Node*> shared_;   // matmuls whose weight packing would copy
+  std::unordered_map<Value, Value> packed_;  // the weights that are tables
 };
 
 }  // namespace

@@ -5,11 +5,15 @@
 #include <algorithm>
 
 #include "core/support/limits.h"
+#include "ir/builder/trace.h"
+#include "ir/encoding.h"
 #include "ir/eval/evaluator.h"
 #include "ir/index_map.h"
 
 namespace graphc {
 namespace {
+
+constexpr int kMostNodes = 96;
 
 // With the operator's name, all that decides the result besides its type and its operands.
 std::optional<std::string> describe_attributes(const Node& node) {
@@ -26,19 +30,22 @@ std::optional<std::string> describe_attributes(const Node& node) {
   if (const auto* concat = std::get_if<attr::Concat>(&node.attributes)) {
     return std::to_string(concat->axis);
   }
+  if (const auto* unpack = std::get_if<attr::Unpack>(&node.attributes)) {
+    return std::string(to_string(unpack->format)) + to_string(unpack->layout);
+  }
+  if (const auto* dequantize = std::get_if<attr::Dequantize>(&node.attributes)) {
+    return fmt::format("{} {}", dequantize->block, dequantize->zero);
+  }
   return std::nullopt;
 }
 
-attr::Constant constant_for(const Node& node) {
-  if (node.op == Op::kConstant) return node.get<attr::Constant>();
-  std::vector<Tensor> operands;
-  std::string name;
-  for (const Value operand : node.operands) {
-    attr::Constant source = constant_for(*operand.node);
-    operands.push_back(std::move(source.tensor));
-    if (name.empty()) name = std::move(source.name);
-  }
-  return {evaluate_later(node, std::move(operands)), std::move(name)};
+bool is_made_of_constants(const Node& node, int& budget) {
+  const bool is_cheap = node.kind() == OpKind::kElementwise || node.kind() == OpKind::kDecoding ||
+                        (node.kind() == OpKind::kMovement && node.op != Op::kGather);
+  if (--budget < 0 || (!is_cheap && node.op != Op::kConstant && node.op != Op::kFill)) return false;
+  return is_static(node) && std::ranges::all_of(node.operands, [&](Value operand) {
+           return is_made_of_constants(*operand.node, budget);
+         });
 }
 
 }  // namespace
@@ -67,10 +74,32 @@ Tensor evaluate_later(const Node& node, std::vector<Tensor> operands) {
        [alone](std::span<const Tensor> ingredients) { return evaluate(*alone, ingredients)[0]; }});
 }
 
+attr::Constant constant_of(Value work_on_weights) {
+  const Node& node = *work_on_weights.node;
+  if (node.op == Op::kConstant) return node.get<attr::Constant>();
+  std::vector<Tensor> operands;
+  std::string name;
+  for (const Value operand : node.operands) {
+    attr::Constant source = constant_of(operand);
+    operands.push_back(std::move(source.tensor));
+    if (name.empty()) name = std::move(source.name);
+  }
+  return {evaluate_later(node, std::move(operands)), std::move(name)};
+}
+
 Value stored(Builder& builder, Value work_on_weights) {
   if (work_on_weights.is(Op::kConstant)) return work_on_weights;
-  attr::Constant constant = constant_for(*work_on_weights.node);
+  attr::Constant constant = constant_of(work_on_weights);
   return builder.constant(std::move(constant.tensor), std::move(constant.name));
+}
+
+Value folded(Builder& builder, Value value) {
+  return !value.is(Op::kFill) && is_made_of_constants(value) ? stored(builder, value) : value;
+}
+
+bool is_made_of_constants(Value value) {
+  int budget = kMostNodes;
+  return is_made_of_constants(*value.node, budget);
 }
 
 bool has_fixed_map(const Node& node) {
@@ -101,8 +130,8 @@ bool is_depth_major(Value weight) {
 
 Value copy_weight(Builder& builder, Value weight) {
   const Node& node = *weight.node;
-  std::vector<Value> operands;
-  if (node.op == Op::kView) operands.push_back(copy_weight(builder, node.operands[0]));
+  std::vector<Value> operands = node.operands;
+  for (Value& operand : operands) operand = copy_weight(builder, operand);
   return builder.append(node.op, std::move(operands), node.types, node.attributes).value();
 }
 
