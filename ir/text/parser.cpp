@@ -318,7 +318,7 @@ class Parser {
       node.attributes = attr::Call{body, optional_string()};
       return;
     }
-    if (in_.next_is("%")) {
+    if (info(node.op).operands != 0 && in_.next_is("%")) {
       do {
         node.operands.push_back(value());
       } while (in_.accept(","));

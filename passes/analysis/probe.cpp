@@ -34,6 +34,17 @@ const Node& append_widened(Function& function, Node node) {
   return function.append(std::move(node));
 }
 
+// The pieces that are yet to be placed must compare equal too.
+Value append_zeros(Function& function, const Type& type, const Node& reader) {
+  auto body = std::make_shared<Function>(fmt::format("zeros_{}", function.nodes().size()));
+  const attr::Fill zero{Scalar::from_int(type.dtype, 0)};
+  body->set_results({body->append({Op::kFill, {}, {type}, zero}).value()});
+  body->describe({});
+  return function
+      .append({Op::kFusion, {}, {type}, attr::Call{body}, {}, reader.device, reader.partition})
+      .value();
+}
+
 }  // namespace
 
 void expose_kernel_results(Module& module) {
@@ -48,7 +59,13 @@ void expose_kernel_results(Module& module) {
   results.insert(results.end(), main.results().end() - std::ssize(module.states),
                  main.results().end());
   FunctionCopier copier(main);
-  copier.copy_rest();
+  for (const auto& node : main.nodes()) {
+    for (const Value operand : node->operands) {
+      if (!operand.is(Op::kEmpty)) continue;
+      copier.redirect(operand, append_zeros(copier.target(), operand.type(), *node));
+    }
+    if (node->op != Op::kEmpty) copier.copy(*node);
+  }
   FunctionRef copy = copier.finish();
   copier.target().set_results(copier.copies_of(std::move(results)));
   module.main = std::move(copy);

@@ -10,15 +10,16 @@
 #include "passes/fusion/describe.h"
 #include "passes/fusion/kernel_bodies.h"
 #include "passes/fusion/lift_scalars.h"
+#include "passes/fusion/pieces.h"
 
 namespace graphc {
 namespace {
 
 class KernelFormer {
  public:
-  KernelFormer(const Function& function, const FusionOptions& options, KernelBodies& bodies)
+  KernelFormer(const Function& function, FusionPlan plan, KernelBodies& bodies)
       : function_(function),
-        plan_(plan_fusion(function, options)),
+        plan_(std::move(plan)),
         uses_(count_uses(function)),
         bodies_(bodies),
         result_(std::make_shared<Function>(function.name())),
@@ -29,13 +30,14 @@ class KernelFormer {
     const Node* last = nullptr;
     for (const auto& node : function_.nodes()) {
       const FusionDecision& decision = plan_[*node];
-      if (decision.stop == FusionStop::kNone || is_made_on_demand(*node)) continue;
+      if (decision.stop == FusionStop::kNone || is_made_on_demand(*node) || is_stored_later(*node))
+        continue;
       if (node->kind() != OpKind::kLeaf && node->op != Op::kRequire && node->op != Op::kReadSize) {
         last = node.get();
       }
       const bool computes = node->kind() != OpKind::kLeaf && node->kind() != OpKind::kHostStep &&
                             node->kind() != OpKind::kNested;
-      copies_[node->id] = computes ? &add_kernel(*node, *node) : &add_copy(*node);
+      copies_[node->id] = computes ? add_kernel(*node, *node) : add_copy(*node);
     }
     std::vector<Value> results = function_.results();
     for (Value& result : results)
@@ -50,18 +52,26 @@ class KernelFormer {
     return node.op == Op::kFill || node.op == Op::kIndex;
   }
 
-  Value in_memory(Value value, const Node& reader) {
-    if (is_made_on_demand(*value.node)) return add_kernel(*value.node, reader).value();
-    return {copies_[value.node->id], value.result};
+  bool is_stored_later(const Node& node) const {
+    return plan_[node].stored_by != nullptr ||
+           (node.op == Op::kView && !copies_[node.operands[0].node->id] && is_reshape(node) &&
+            is_stored_later(*node.operands[0].node));
   }
 
-  const Node& add_copy(const Node& node) {
+  Value in_memory(Value value, const Node& reader) {
+    if (is_made_on_demand(*value.node)) return add_kernel(*value.node, reader);
+    Value& first = copies_[value.node->id];
+    if (!first) first = add_copy(*value.node);  // a reshape that had to wait for its operand
+    return {first.node, first.result + value.result};
+  }
+
+  Value add_copy(const Node& node) {
     Node copy = node;
     for (Value& operand : copy.operands) operand = in_memory(operand, node);
-    return result_->append(std::move(copy));
+    return result_->append(std::move(copy)).value();
   }
 
-  const Node& add_kernel(const Node& root, const Node& site) {
+  Value add_kernel(const Node& root, const Node& site) {
     if (is_reshape(root)) return add_copy(root);
     KernelNodes kernel = collect(root);
     Origins origins;
@@ -76,13 +86,20 @@ class KernelFormer {
     const attr::Call call{bodies_.body_of(kernel, site.device),
                           std::string(describe(plan_[root].stop))};
     for (Value& operand : kernel.operands) operand = in_memory(operand, site);
-    return result_->append({Op::kFusion, std::move(kernel.operands), root.types, call,
-                            std::move(origins), site.device, site.partition});
+    std::vector<Type> types;
+    types.reserve(kernel.results.size());
+    for (const Node* result : kernel.results) types.push_back(result->type());
+    const Node& added = result_->append({Op::kFusion, std::move(kernel.operands), std::move(types),
+                                         call, std::move(origins), site.device, site.partition});
+    for (int result = 1; result < std::ssize(kernel.results); ++result) {
+      copies_[kernel.results[result]->id] = added.value(result);
+    }
+    return added.value();
   }
 
   // Depth first in operand order, so that equal kernels list their nodes alike.
   KernelNodes collect(const Node& root) {
-    KernelNodes kernel;
+    KernelNodes kernel{.results = {&root}};
     const int visit = next_visit_++;
     std::vector<std::pair<const Node*, size_t>> stack = {{&root, 0}};
     while (!stack.empty()) {
@@ -91,13 +108,14 @@ class KernelFormer {
       if (which == node.operands.size()) {
         kernel.members.push_back(&node);
         if (plan_[node].rounded && &node != &root) kernel.rounded.push_back(&node);
+        if (plan_[node].stored_by == &root) kernel.results.push_back(&node);
         stack.pop_back();
         continue;
       }
       const Value operand = node.operands[which];
       const FusionDecision& decision = plan_[*operand.node];
       if (reads_from_memory(node, which) ||
-          (!decision.free && decision.stop != FusionStop::kNone)) {
+          (!decision.free && decision.stop != FusionStop::kNone && decision.stored_by != &root)) {
         std::vector<Value>& operands = kernel.operands;
         if (std::find(operands.begin(), operands.end(), operand) == operands.end()) {
           operands.push_back(operand);
@@ -106,7 +124,6 @@ class KernelFormer {
         stack.emplace_back(operand.node, 0);
       }
     }
-    kernel.results = {&root};
     const auto attention = plan_.attentions.find(anchor_among(kernel.members));
     kernel.description = describe_kernel(
         kernel.members, attention != plan_.attentions.end() ? &attention->second : nullptr);
@@ -118,7 +135,7 @@ class KernelFormer {
   std::vector<int> uses_;
   KernelBodies& bodies_;
   std::shared_ptr<Function> result_;
-  std::vector<const Node*> copies_;
+  std::vector<Value> copies_;  // each node's first result
   std::vector<int> visited_by_;
   int next_visit_ = 0;
 };
@@ -149,7 +166,10 @@ void report_kernels(Module& module) {
 void form_kernels(Module& module, const FusionOptions& options) {
   KernelBodies bodies(module);
   module.main = transform_nested(module.main, [&](const Function& function) {
-    return KernelFormer(function, options, bodies).run();
+    FusionPlan plan = plan_fusion(function, options);
+    const FunctionRef placed = options.fuse ? place_pieces(function, plan) : nullptr;
+    if (!placed) return KernelFormer(function, std::move(plan), bodies).run();
+    return KernelFormer(*placed, plan_fusion(*placed, options), bodies).run();
   });
   module.main = lift_scalars(module.main);
   report_kernels(module);

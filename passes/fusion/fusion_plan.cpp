@@ -3,23 +3,23 @@
 #include <algorithm>
 
 #include "core/support/hash.h"
-#include "ir/casts.h"
 #include "ir/dependencies.h"
 #include "ir/encoding.h"
 #include "ir/index_map.h"
 #include "passes/analysis/rows.h"
-#include "passes/analysis/views.h"
+#include "passes/fusion/ancestry.h"
 
 namespace graphc {
 namespace {
 
 // Bounds a kernel's registers, arguments and compile time.
 constexpr int kLargestKernel = 96;
-constexpr int kLargestFreeFormula = 12;
-constexpr int64_t kWideBroadcast = 8;
 constexpr size_t kMostRecomputations = 4;
-// A matmul would fetch this few channels one padded pixel at a time, so the padding is written out.
-constexpr int64_t kFewChannels = 4;
+constexpr int kMostResults = 4;
+// A kernel over fewer rows than this leaves most of a device idle, unless the rows are short.
+constexpr int64_t kManyRows = 64;
+constexpr int64_t kShortRow = 1024;
+constexpr int kNever = INT32_MAX;
 
 // Which elements of a value a kernel reads, from the most fusable way to the least.
 enum class Pattern : uint8_t {
@@ -43,30 +43,18 @@ struct Access {
 };
 
 struct Group {
-  int partition = 0;
+  const Node* root = nullptr;  // the kernel runs in its place
+  int results = 1;
   int cost = 0;
   bool has_matmul = false;
   std::optional<int> row_level;  // the level of its reductions' results
   Size row_width;
+  Size rows;
 };
-
-// What the nodes before a node say about it.
-struct Ancestry {
-  // Of computing it from indices and much smaller tensors alone, as a mask is; 0 if it cannot be.
-  int formula_cost = 0;
-  bool from_weights = false;      // cheap work on constants alone, such as dequantization
-  bool anchored = false;          // could finish the kernel of a reduction or a matmul
-  std::optional<Size> row_width;  // of the reduction that it is a function of
-};
-
-bool is_wide_broadcast(const Node& node) {
-  return node.op == Op::kView && typical_value(node.operands[0].type().element_count()) <=
-                                     typical_value(node.type().element_count()) / kWideBroadcast;
-}
 
 bool is_kernel_work(const Node& node) {
   return node.kind() != OpKind::kHostStep && node.kind() != OpKind::kNested &&
-         node.op != Op::kParameter && node.op != Op::kConstant;
+         node.op != Op::kParameter && node.op != Op::kConstant && node.op != Op::kEmpty;
 }
 
 class Planner {
@@ -74,63 +62,20 @@ class Planner {
   Planner(const Function& function, const FusionOptions& options)
       : function_(function),
         options_(options),
-        ancestry_(function.nodes().size()),
-        reshapes_(function.nodes().size()),
+        ancestry_(study_ancestry(function)),
         accesses_(function.nodes().size()),
-        in_memory_(function.nodes().size()),
-        summed_(function.nodes().size()),
+        needed_at_(function.nodes().size(), kNever),
         decisions_(function.nodes().size()) {}
 
   FusionPlan run() {
-    for (const auto& node : function_.nodes()) study(*node);
+    for (size_t id = 0; id < decisions_.size(); ++id) decisions_[id].free = ancestry_[id].free;
     if (options_.fuse && options_.attention) find_attention();
-    for (const Value result : function_.results()) in_memory_[result.node->id] = true;
+    for (const Value result : function_.results()) need(result, kNever - 1);
     for (size_t id = decisions_.size(); id-- > 0;) decide(*function_.nodes()[id]);
     return {std::move(decisions_), std::move(attentions_)};
   }
 
  private:
-  void study(const Node& node) {
-    Ancestry& own = ancestry_[node.id];
-    reshapes_[node.id] = is_reshape(node);
-    const bool elementwise = node.kind() == OpKind::kElementwise;
-    const bool decodes = node.kind() == OpKind::kDecoding;
-    const bool cheap =
-        (elementwise || decodes || node.kind() == OpKind::kMovement) && !info(node.op).expensive;
-    bool formula = cheap || node.op == Op::kFill || node.op == Op::kIndex;
-    own.formula_cost = 1;
-    own.from_weights = formula || node.op == Op::kConstant;
-    own.anchored = node.kind() == OpKind::kReduction || node.kind() == OpKind::kContraction;
-    if (node.op == Op::kReduce) {
-      own.row_width = reduced_width(node);
-      if (node.get<attr::Combine>().combiner == Op::kAdd) {
-        summed_[under_views(node.operands[0]).node->id] = true;
-      }
-    }
-    for (const Value operand : node.operands) {
-      const Ancestry& source = ancestry_[operand.node->id];
-      formula = formula && source.formula_cost > 0;
-      own.formula_cost += source.formula_cost;
-      own.from_weights = own.from_weights && source.from_weights;
-      if (!elementwise && !reshapes_[node.id] && !half_of_pairs(node)) continue;
-      own.anchored = own.anchored || source.anchored;
-      if (source.row_width) own.row_width = source.row_width;
-    }
-    if (!formula || own.formula_cost > kLargestFreeFormula) own.formula_cost = 0;
-    if (own.formula_cost == 0 && is_wide_broadcast(node)) own.formula_cost = 1;
-
-    const bool widens =
-        node.op == Op::kCast && !node.operands[0].is(Op::kCast) &&
-        (is_lossless_cast(node.operands[0].dtype(), node.type().dtype) ||
-         (is_integer(node.operands[0].dtype()) && node.type().dtype == DType::kU64));
-    const bool widens_rounded = node.op == Op::kCast && is_half(node.operands[0].dtype()) &&
-                                node.type().dtype == DType::kF32;
-    const bool pads = node.op == Op::kPad && free_depth(node) < kLargestFreeFormula &&
-                      !provably_less_equal(node.value().size(-1), kFewChannels);
-    decisions_[node.id].free =
-        own.formula_cost > 0 || node.op == Op::kView || pads || widens || widens_rounded || decodes;
-  }
-
   // Attention is fused only if nothing else needs its scores or probabilities. In a chain, the
   // product that ends one attention cannot also begin the next.
   void find_attention() {
@@ -155,39 +100,42 @@ class Planner {
     }
   }
 
-  int free_depth(const Node& node) const {
-    int depth = 0;
-    for (const Node* below = node.operands[0].node;
-         decisions_[below->id].free && !below->operands.empty(); below = below->operands[0].node) {
-      ++depth;
-    }
-    return depth;
+  void need(Value value, int at) {
+    int& first = needed_at_[value.node->id];
+    first = std::min(first, at);
   }
+
+  bool is_in_memory(const Node& node) const { return needed_at_[node.id] != kNever; }
 
   void decide(const Node& node) {
     FusionDecision& decision = decisions_[node.id];
     std::vector<Access> accesses = std::move(accesses_[node.id]);
-    decision.live = !accesses.empty() || in_memory_[node.id] || !is_kernel_work(node);
+    decision.live = !accesses.empty() || is_in_memory(node) || !is_kernel_work(node);
     if (!decision.live) return;
     if (!is_kernel_work(node)) {
       decision.stop = FusionStop::kNeededInMemory;
-      for (const Value operand : node.operands) in_memory_[operand.node->id] = true;
+      for (const Value operand : node.operands) need(operand, node.id);
       return;
     }
-    if (in_memory_[node.id]) {
+    if (is_in_memory(node)) {
       decision.stop = FusionStop::kNeededInMemory;
-    } else if (is_read_in_pieces(node, accesses)) {
-      decision.free = true;
     } else if (!decision.free) {
       decision.stop = refusal(node, accesses);
     }
+    if (const std::optional<Access> first = access_that_stores(node, accesses)) {
+      Group& group = groups_[first->group];
+      ++group.results;
+      decision.stored_by = group.root;
+      decision.rounded = is_half(node.type().dtype) && node.op != Op::kCast;
+      return join(node, *first);
+    }
     if (decision.stop != FusionStop::kNone) {
       if (!decision.free) accesses.clear();
-      if (reshapes_[node.id]) {
-        in_memory_[node.operands[0].node->id] = true;  // the same buffer serves
+      if (ancestry_[node.id].reshapes) {
+        need(node.operands[0], needed_at_[node.id]);  // the same buffer serves
       } else {
         accesses.push_back({.group = static_cast<int>(groups_.size())});
-        groups_.push_back({.partition = node.partition});
+        groups_.push_back({&node});
       }
     }
     const auto is_elsewhere = [&](const Access& one) { return one.group != accesses[0].group; };
@@ -195,29 +143,58 @@ class Planner {
     for (const Access& access : accesses) join(node, access);
   }
 
+  // A value that must go to memory needs no kernel of its own if its first reader can compute it in
+  // order. Everything else then reads it later, so there can be no cycle.
+  std::optional<Access> access_that_stores(const Node& node,
+                                           const std::vector<Access>& accesses) const {
+    const FusionDecision& decision = decisions_[node.id];
+    if (decision.free || decision.stop == FusionStop::kNone || accesses.empty())
+      return std::nullopt;
+    const Access& first = *std::ranges::min_element(
+        accesses, {}, [&](const Access& access) { return groups_[access.group].root->id; });
+    const Group& group = groups_[first.group];
+    const auto is_another = [&](const Access& one) {
+      return one.group == first.group && one != first;
+    };
+    const bool stores = first.pattern == Pattern::kAligned && !first.in_pairs &&
+                        group.root->id < needed_at_[node.id] && group.results < kMostResults &&
+                        std::ranges::none_of(accesses, is_another) &&
+                        node.type().element_count() != 0 &&
+                        group.root->type().element_count() != 0 &&
+                        refusal(node, {first}) == FusionStop::kNone && loses_nothing(node, first);
+    return stores ? std::optional(first) : std::nullopt;
+  }
+
+  // Whether the kernel can take what the node's own would hold, and would spread it as widely.
+  bool loses_nothing(const Node& node, const Access& access) const {
+    const Group& group = groups_[access.group];
+    if (access.level < 0 && node.op != Op::kReduce &&
+        (group.row_level != access.level || group.row_width != access.width)) {
+      return false;
+    }
+    const Node* anchor = ancestry_[node.id].nearest_anchor;
+    if (anchor == nullptr) {
+      return access.level < 1 || typical_value(group.rows) >= kManyRows ||
+             typical_value(group.row_width) <= kShortRow;
+    }
+    if (anchor->op != Op::kReduce) return matmul_refusal(access) == FusionStop::kNone;
+    Access rows = access;
+    if (anchor->type().element_count() != node.type().element_count()) {
+      rows = {access.group, Pattern::kAligned, access.level - 1, reduced_width(*anchor)};
+    }
+    return reduction_refusal(*anchor, rows) == FusionStop::kNone;
+  }
+
   // A kernel holds 16-bit floats as f32, and fuses the products that it sums.
   bool may_stay_unrounded(const Node& node) const {
     if (node.op != Op::kAdd && node.op != Op::kSub && node.op != Op::kMul) return false;
     const DType dtype = node.type().dtype;
-    return is_half(dtype) || (is_float(dtype) && node.op == Op::kMul && summed_[node.id]);
-  }
-
-  // Pieces that end kernels of their own are in memory already, so joining them would be a copy.
-  bool is_read_in_pieces(const Node& node, const std::vector<Access>& accesses) const {
-    const auto multiplies = [](const Access& one) {
-      return one.pattern == Pattern::kMatMulOperand;
-    };
-    const auto is_near = [&](const Access& one) {
-      return groups_[one.group].partition == node.partition;
-    };
-    const auto is_anchored = [&](Value piece) { return ancestry_[piece.node->id].anchored; };
-    return options_.fuse && joins_few_channels(node) && std::ranges::any_of(accesses, multiplies) &&
-           std::ranges::all_of(accesses, is_near) &&
-           std::ranges::all_of(node.operands, is_anchored);
+    return is_half(dtype) || (is_float(dtype) && node.op == Op::kMul && ancestry_[node.id].summed);
   }
 
   FusionStop refusal(const Node& node, const std::vector<Access>& accesses) const {
     if (!options_.fuse) return FusionStop::kDisabled;
+    if (node.kind() == OpKind::kStore) return FusionStop::kNeededInMemory;
     if (node.kind() == OpKind::kStandalone) return FusionStop::kOwnKernel;
     const Access& first = accesses.front();
     const Group& group = groups_[first.group];
@@ -226,7 +203,7 @@ class Planner {
       if (access.group != first.group) return FusionStop::kSeveralReaders;
       worst = std::max(worst, access.pattern);
     }
-    if (group.partition != node.partition) return FusionStop::kOtherPartition;
+    if (group.root->partition != node.partition) return FusionStop::kOtherPartition;
     const Ancestry& ancestry = ancestry_[node.id];
     if (worst == Pattern::kMatMulOperand && !ancestry.from_weights &&
         !converts_stored_value(node)) {
@@ -256,7 +233,7 @@ class Planner {
   // Such as an input, or a cache of keys that is also an output.
   bool converts_stored_value(const Node& node) const {
     return node.op == Op::kCast &&
-           (node.operands[0].is(Op::kParameter) || in_memory_[node.operands[0].node->id]);
+           (node.operands[0].is(Op::kParameter) || is_in_memory(*node.operands[0].node));
   }
 
   FusionStop matmul_refusal(const Access& access) const {
@@ -279,7 +256,7 @@ class Planner {
 
   static int cost(const Node& node) {
     if (node.op == Op::kConcat) return static_cast<int>(node.operands.size());
-    return node.kind() == OpKind::kLeaf || node.op == Op::kView ? 0 : 1;
+    return node.kind() == OpKind::kLeaf || node.op == Op::kView || node.op == Op::kPlace ? 0 : 1;
   }
 
   void join(const Node& node, const Access& access) {
@@ -289,11 +266,12 @@ class Planner {
     if (node.op == Op::kReduce && !decisions_[node.id].in_attention) {
       group.row_level = access.level;
       group.row_width = reduced_width(node);
+      group.rows = node.type().element_count();
     }
     for (size_t which = 0; which < node.operands.size(); ++which) {
       const Node& source = *node.operands[which].node;
       if (reads_from_memory(node, which)) {
-        in_memory_[source.id] = true;
+        need(node.operands[which], group.root->id);
       } else if (is_kernel_work(source)) {
         std::vector<Access>& known = accesses_[source.id];
         const Access next = through(node, which, access);
@@ -315,7 +293,8 @@ class Planner {
     const bool scores = decisions_[node.operands[operand].node->id].in_attention ||
                         (decisions_[node.id].in_attention && node.op != Op::kMatMul);
     if (scores) return {access.group, Pattern::kRepeated};
-    if (node.kind() == OpKind::kElementwise || reshapes_[node.id]) return access;
+    if (node.kind() == OpKind::kElementwise || ancestry_[node.id].reshapes) return access;
+    if (node.kind() == OpKind::kStore) return access;
     if (unpacks_in_place(node)) return access;
     if (node.kind() == OpKind::kDecoding) return unaligned(Pattern::kRepeated);
     if (node.op == Op::kReduce) return {access.group, Pattern::kAligned, access.level + 1};
@@ -339,10 +318,8 @@ class Planner {
   const Function& function_;
   FusionOptions options_;
   std::vector<Ancestry> ancestry_;
-  std::vector<bool> reshapes_;
   std::vector<std::vector<Access>> accesses_;
-  std::vector<bool> in_memory_;
-  std::vector<bool> summed_;
+  std::vector<int> needed_at_;  // the id of the first node that must find it in memory
   std::vector<FusionDecision> decisions_;
   std::unordered_map<const Node*, AttentionPattern> attentions_;
   std::vector<Group> groups_;
@@ -369,18 +346,8 @@ std::string_view describe(FusionStop stop) {
   return "";
 }
 
-bool joins_few_channels(const Node& node) {
-  constexpr size_t kMostPieces = 4;
-  constexpr int64_t kLanes = 8;
-  const auto is_whole = [](Value piece) {
-    return exact_quotient(piece.size(-1), kLanes).has_value();
-  };
-  return node.op == Op::kConcat && node.get<attr::Concat>().axis == node.type().rank() - 1 &&
-         node.operands.size() <= kMostPieces && std::ranges::all_of(node.operands, is_whole);
-}
-
 bool reads_from_memory(const Node& node, size_t operand) {
-  if (node.op == Op::kConv) return operand > 0;
+  if (node.op == Op::kConv || node.op == Op::kPlace) return operand > 0;
   return operand == 0 && (node.op == Op::kScatter || node.op == Op::kSort);
 }
 

@@ -1,9 +1,9 @@
 // Decides which nodes share a kernel.
 //
-// Each kernel writes one value, its root. Walking from results to inputs, a node joins its readers'
-// kernel if they all share one and it would not be computed wastefully there; otherwise it becomes
-// a root. Such groups cannot form a cycle. Views and other free nodes join every kernel that reads
-// them.
+// Walking from results to inputs, a node joins its readers' kernel if they all share one and it
+// would not be computed wastefully there. Otherwise it goes to memory: as one more result of its
+// first reader's kernel, or as the root of its own. Such groups cannot form a cycle. Views and
+// other free nodes join every kernel that reads them.
 #pragma once
 
 #include <cstdint>
@@ -39,7 +39,8 @@ struct FusionDecision {
   bool in_attention = false;  // free, and held only in an attention kernel's registers
   // Several kernels compute it, and one that left it unrounded would disagree with the others.
   bool rounded = false;
-  FusionStop stop = FusionStop::kNone;  // anything else makes it a root
+  FusionStop stop = FusionStop::kNone;  // anything else sends it to memory
+  const Node* stored_by = nullptr;      // the root of the kernel that does so, if that is another
 };
 
 struct FusionOptions {
@@ -55,10 +56,6 @@ struct FusionPlan {
 };
 
 FusionPlan plan_fusion(const Function& function, const FusionOptions& options);
-
-// Whether the node is a concatenation that a matmul can read in pieces: a few runs of whole vectors
-// along the last axis.
-bool joins_few_channels(const Node& node);
 
 // Whether the node's kernel takes this operand as a buffer, and never computes it.
 bool reads_from_memory(const Node& node, size_t operand);

@@ -18,10 +18,10 @@ namespace {
 
 constexpr int64_t kWidestVector = 8;  // that must be aligned
 
-// The emitters recognize some views by their exact form.
+// A template relies on the exact form of some views.
 bool has_offsets(const Node& node) {
   if (node.op == Op::kView) return !half_of_pairs(node) && !is_view_of_panels(node.value());
-  return node.op == Op::kIndex || node.op == Op::kPad;
+  return node.op == Op::kIndex || node.op == Op::kPad || node.op == Op::kPlace;
 }
 
 // It has only symbols of the node's shapes. Others may not be bound wherever a shared body is
@@ -94,6 +94,7 @@ Attributes with_blurred_offsets(const Node& node) {
   int count = 0;
   return map_offsets(node, [&](Size offset, Size sum) {
     const Size blank = Size::symbol(fmt::format("blank{}", count++), {-kUnbounded, kUnbounded});
+    if (node.op == Op::kPlace) return blank * alignment(offset, kWidestVector);
     const Shape& shape = node.type().shape;
     const bool moves_vectors = node.op == Op::kPad ? count == std::ssize(shape)
                                                    : node.op == Op::kView && runs_along(sum, node);

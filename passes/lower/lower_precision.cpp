@@ -9,7 +9,6 @@
 #include "ir/nesting.h"
 #include "ir/rewrite.h"
 #include "passes/analysis/views.h"
-#include "passes/fusion/fusion_plan.h"
 #include "passes/lower/narrow_storage.h"
 #include "passes/weights/recipe.h"
 
@@ -105,10 +104,11 @@ FunctionRef lower_precision(const Function& function, DType narrow,
   };
   return rewriter.run([&](const Node& node) -> std::optional<Value> {
     if (!lowered[node.id] && !stored_narrow[node.id]) return std::nullopt;
-    if (joins_few_channels(node)) {
+    if (node.op == Op::kConcat) {
       std::vector<Value> pieces = node.operands;
       for (Value& piece : pieces) piece = narrow_operand(piece);
-      return builder.cast(rounded[node.value()] = builder.concat(pieces, -1), DType::kF32);
+      const Value joined = builder.concat(pieces, node.get<attr::Concat>().axis);
+      return builder.cast(rounded[node.value()] = joined, DType::kF32);
     }
     const Value result = rewriter.remake(
         node, lowered[node.id]

@@ -4,7 +4,6 @@
 
 #include "ir/rewrite.h"
 #include "passes/analysis/views.h"
-#include "passes/fusion/fusion_plan.h"
 
 namespace graphc {
 namespace {
@@ -97,8 +96,8 @@ std::vector<bool> find_narrow_storage(const Function& function, const std::vecto
     narrow[id] = future.multiplied && !future.wanted_exact && !spared[id] &&
                  node.kind() != OpKind::kNested &&
                  (!future.read_otherwise || (pasts[id].coarse && !future.magnified));
-    // Narrow pieces let a matmul read a concatenation of channels where they lie.
-    const bool multiplies = narrowed[id] || (narrow[id] && joins_few_channels(node));
+    // Each piece of a concatenation is rounded by the kernel that stores it there.
+    const bool multiplies = narrowed[id] || (narrow[id] && node.op == Op::kConcat);
     for (const Value operand : node.operands) {
       Future& source = futures[under_views(operand).node->id];
       source.wanted_exact |= spared[id];

@@ -15,7 +15,8 @@ namespace {
 
 constexpr size_t kFewestSourceNodes = 4;
 
-// Each step's label, followed for each operand by its place in the run, or -1 if it is outside.
+// Each step's label, followed for each operand by its place in the run and which result it is
+// there, or by -1 if it is outside.
 using Signature = std::vector<int>;
 
 struct Candidate {
@@ -52,10 +53,8 @@ class BlockChooser {
   }
 
  private:
-  // A scatter into a value from outside stays outside, where it can overwrite that value.
   static bool may_be_shared(const Node& node) {
-    if (node.op != Op::kFusion) return node.op == Op::kView;
-    return !node.get<attr::Call>().body->results()[0].is(Op::kScatter);
+    return node.op == Op::kFusion || node.op == Op::kView;
   }
 
   int label_of(const Node& node) {
@@ -75,6 +74,7 @@ class BlockChooser {
       signature.push_back(labels_[step]);
       for (const Value operand : choice_.steps[step]->operands) {
         signature.push_back(std::max(places_[operand.node->id] - start, -1));
+        if (signature.back() >= 0) signature.push_back(operand.result);
       }
     }
     return signature;

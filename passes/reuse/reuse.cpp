@@ -13,20 +13,17 @@ namespace {
 struct Outline {
   FunctionRef body;
   std::vector<std::vector<Value>> arguments;  // by call
-  std::vector<int> results;                   // the steps whose values leave, within the block
+  std::vector<std::pair<int, int>> results;   // that leave: a step of the block, and its result
 };
 
 class Outliner {
  public:
   Outliner(const Function& function, BlockChoice choice)
-      : function_(function),
-        choice_(std::move(choice)),
-        last_reader_(function.nodes().size(), -1),
-        copier_(function) {
+      : function_(function), choice_(std::move(choice)), copier_(function) {
     for (const Node* step : choice_.steps) {
-      for (const Value operand : step->operands) last_reader_[operand.node->id] = step->id;
+      for (const Value operand : step->operands) last_reader_[operand] = step->id;
     }
-    for (const Value result : function.results()) last_reader_[result.node->id] = INT32_MAX;
+    for (const Value result : function.results()) last_reader_[result] = INT32_MAX;
   }
 
   FunctionRef run() {
@@ -71,7 +68,7 @@ class Outliner {
       for (size_t which = 0; which < copy.operands.size(); ++which) {
         Value& operand = copy.operands[which];
         if (const auto inside = copies.find(operand.node); inside != copies.end()) {
-          operand = inside->second->value();
+          operand = inside->second->value(operand.result);
           continue;
         }
         std::vector<std::pair<int, int>> key;
@@ -91,19 +88,21 @@ class Outliner {
       }
       const Node& added = body->append(std::move(copy));
       copies[&step_of(block, 0, step)] = &added;
-      if (leaves_some_call(block, step)) {
-        outline.results.push_back(step);
-        results.push_back(added.value());
+      for (int result = 0; result < std::ssize(added.types); ++result) {
+        if (!leaves_some_call(block, step, result)) continue;
+        outline.results.emplace_back(step, result);
+        results.push_back(added.value(result));
       }
     }
     body->set_results(std::move(results));
     return outline;
   }
 
-  bool leaves_some_call(const Block& block, int step) const {
+  bool leaves_some_call(const Block& block, int step, int result) const {
     for (size_t call = 0; call < block.starts.size(); ++call) {
       const int last = step_of(block, call, block.length - 1).id;
-      if (last_reader_[step_of(block, call, step).id] > last) return true;
+      const auto reader = last_reader_.find(step_of(block, call, step).value(result));
+      if (reader != last_reader_.end() && reader->second > last) return true;
     }
     return false;
   }
@@ -117,13 +116,14 @@ class Outliner {
          attr::Call{outline.body}, origins_of(choice_, block.starts[call], block.length),
          first.device, first.partition});
     for (int result = 0; result < std::ssize(outline.results); ++result) {
-      copier_.redirect(step_of(block, call, outline.results[result]), added.value(result));
+      const auto [step, own] = outline.results[result];
+      copier_.redirect(step_of(block, call, step).value(own), added.value(result));
     }
   }
 
   const Function& function_;
   BlockChoice choice_;
-  std::vector<int> last_reader_;
+  std::unordered_map<Value, int> last_reader_;
   FunctionCopier copier_;
 };
 

@@ -50,6 +50,21 @@ TEST_CASE("a value with readers in several kernels is computed once") {
     return %y })") == Names{"a", "m y"});
 }
 
+TEST_CASE("the first reader of a value stores it, unless something needs it earlier") {
+  CHECK(kernels_of(R"(func main(%x: f32[4, 4]) {
+    %a = exp %x  %sum: f32[4] = reduce %a by add
+    return %sum, %a })") == Names{"a sum"});
+  CHECK(kernels_of(R"(func main(%x: f32[4, 4]) {
+    %a = exp %x  %t: f32[4, 4] = view %a [i0 + 4*i1]  %s = scan %t by add  %y = add %s, %a
+    return %y })") == Names{"a", "t s", "y"});
+}
+
+TEST_CASE("a value is not left to a kernel that would compute it on a few threads") {
+  CHECK(kernels_of(R"(func main(%x: f32[1, 100000]) {
+    %a = exp %x  %sum: f32[1] = reduce %a by add
+    return %sum, %a })") == Names{"a", "sum"});
+}
+
 TEST_CASE("cheap work is repeated across a broadcast, and costly work is not") {
   CHECK(kernels_of(R"(func main(%x: f32[4, 9], %a: f32[9], %b: f32[9]) {
     %cheap = neg %a  %costly = erf %b
@@ -163,12 +178,12 @@ TEST_CASE("kernels that differ only in scalars share a body once there are three
   const auto distinct_kernels = [](std::string_view third) {
     Module module = parse_module(fmt::format(R"(func main(%x: f32[4]) {{
       %s: f32[4] = fill 2  %t: f32[4] = fill 3  %u: f32[4] = fill {}
-      %a = mul %x, %s  %b = mul %a, %t  %c = mul %b, %u
+      %a = mul %x, %s  %b = mul %x, %t  %c = mul %x, %u
       return %a, %b, %c }})",
                                              third));
-    run_passes(module, {});
+    run_passes(module, {.disabled = {"cse"}});
     const Tensor ones = Tensor::filled(Scalar::from_double(DType::kF32, 1), {4});
-    CHECK(evaluate(*module.main, {{ones}})[2].at(3).to_string() == (third == "3" ? "18" : "30"));
+    CHECK(evaluate(*module.main, {{ones}})[2].at(3).to_string() == third);
     return module.report.partitions[0].kernels.size();
   };
   CHECK(distinct_kernels("3") == 2);
