@@ -5,6 +5,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "core/size/conditions.h"
 #include "core/support/error.h"
 #include "passes/analysis/views.h"
 
@@ -92,7 +93,9 @@ class Drawer {
     switch (node.op) {
       case Op::kFusion: return add_kernel(node);
       case Op::kCall: return add_call(node);
-      case Op::kIf: return add_control(node, "if", {"then", "else"});
+      case Op::kIf:
+        return add_control(node, "if " + condition_text(node.get<attr::If>().condition),
+                           {"then", "else"});
       case Op::kWhile: return add_control(node, "while", {"body"});
       case Op::kFor:
         return add_control(node, "for " + node.get<attr::For>().count.to_string(), {"body"});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/size/conditions.h"
 #include "core/support/error.h"
 #include "core/support/names.h"
 #include "ir/dependencies.h"
@@ -163,22 +164,22 @@ std::vector<Parameter> Signature::parameters() const {
   for (const int position : read_operands_) {
     const Type& type = body_.parameters()[position].type();
     parameters.push_back({fmt::format("const {}*", type_name(type.dtype)), inputs_[position],
-                          to_string(type.shape)});
+                          arithmetic_text(type.shape)});
   }
   for (int result = 0; result < std::ssize(body_.results()); ++result) {
     const Type& type = body_.results()[result].type();
     parameters.push_back(
-        {fmt::format("{}*", type_name(type.dtype)), output(result), to_string(type.shape)});
+        {fmt::format("{}*", type_name(type.dtype)), output(result), arithmetic_text(type.shape)});
   }
   for (size_t position = 0; position < sizes_.size(); ++position) {
     const Size size = sizes_[position];
-    parameters.push_back(
-        {std::string(index_type()), size_name(position), size.is_symbol() ? "" : size.to_string()});
+    parameters.push_back({std::string(index_type()), size_name(position),
+                          size.is_symbol() ? "" : arithmetic_text(size)});
   }
   for (size_t position = 0; position < divisors_.size(); ++position) {
     const Size size = divisors_[position];
     parameters.push_back(
-        {"Divisor", divisor_name(position), size.is_symbol() ? "" : size.to_string()});
+        {"Divisor", divisor_name(position), size.is_symbol() ? "" : arithmetic_text(size)});
   }
   if (!fault_causes_.empty()) parameters.push_back({"int*", "fault", ""});
   if (scratch_bytes_ > 0) parameters.push_back({"void*", "scratch", ""});

@@ -4,6 +4,7 @@
 #include <exception>
 #include <optional>
 
+#include "core/size/conditions.h"
 #include "core/support/error.h"
 
 namespace graphc {
@@ -60,7 +61,7 @@ class Inference {
       while (!symbols_.try_emplace(name, symbol).second) name += '_';
       aliases_[symbol] = Size::symbol(name, symbol.range());
     }
-    return texts_.emplace_back(size.substitute(aliases_).to_string()).c_str();
+    return texts_.emplace_back(arithmetic_text(size.substitute(aliases_))).c_str();
   }
 
   // No exception may pass through the plugin's C frames.

@@ -2,7 +2,9 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <unordered_set>
 
+#include "core/size/conditions.h"
 #include "core/size/terms.h"
 #include "core/support/error.h"
 #include "core/support/limits.h"
@@ -18,7 +20,7 @@ AtomText print_python_atom(const SizeAtom& atom) {
     case AtomKind::kMod: return {operand(atom.a) + "%" + operand(atom.b), false};
     default:
       return {fmt::format("{}({}, {})", atom.kind == AtomKind::kMin ? "min" : "max",
-                          atom.a.to_string(), atom.b.to_string())};
+                          arithmetic_text(atom.a), arithmetic_text(atom.b))};
   }
 }
 
@@ -42,13 +44,68 @@ class Parser {
       : text_(text), rest_(text), resolve_(resolve) {}
 
   Size parse() {
-    const Size size = sum();
+    const Size size = choice();
     skip_blanks();
     if (!rest_.empty()) fail("an operator");
     return size;
   }
 
  private:
+  Size choice() {
+    const Size size = disjunction();
+    if (!accept_word("if")) return size;
+    const Size condition = truth(disjunction());
+    if (!accept_word("else")) fail("'else'");
+    limits::kSizeNesting.check(depth_++ / 3);
+    const Size otherwise = choice();
+    --depth_;
+    return select(condition, size, otherwise);
+  }
+
+  Size disjunction() {
+    Size size = conjunction();
+    while (accept_word("or")) {
+      const Size neither = (1 - truth(size)) * (1 - truth(conjunction()));
+      size = *conditions_.insert(1 - neither).first;
+    }
+    return size;
+  }
+
+  Size conjunction() {
+    Size size = comparison();
+    while (accept_word("and")) size = *conditions_.insert(truth(size) * truth(comparison())).first;
+    return size;
+  }
+
+  // They may be chained, as in 1 < n <= 8.
+  Size comparison() {
+    Size left = sum();
+    std::optional<Size> holds;
+    while (true) {
+      Size right;
+      Size link;
+      if (accept("<=")) {
+        link = is_less_equal(left, right = sum());
+      } else if (accept(">=")) {
+        link = is_less_equal(right = sum(), left);
+      } else if (accept("<")) {
+        link = is_less(left, right = sum());
+      } else if (accept(">")) {
+        link = is_less(right = sum(), left);
+      } else if (accept("==")) {
+        link = is_equal(left, right = sum());
+      } else if (accept("!=")) {
+        link = 1 - is_equal(left, right = sum());
+      } else {
+        return holds ? *conditions_.insert(*holds).first : left;
+      }
+      holds = holds.value_or(1) * link;
+      left = right;
+    }
+  }
+
+  Size truth(Size size) const { return conditions_.contains(size) ? size : 1 - is_equal(size, 0); }
+
   Size sum() {
     SizeSum size(term());
     while (true) {
@@ -106,15 +163,24 @@ class Parser {
   }
 
   Size closed_by(std::string_view end) {
-    const Size size = sum();
+    const Size size = choice();
     if (!accept(end)) fail(fmt::format("'{}'", end));
     return size;
   }
 
-  std::string_view identifier() {
+  std::string_view next_word() const {
     const auto* end = std::find_if(rest_.begin(), rest_.end(),
                                    [](unsigned char c) { return !std::isalnum(c) && c != '_'; });
-    const std::string_view name = rest_.substr(0, end - rest_.begin());
+    return rest_.substr(0, end - rest_.begin());
+  }
+
+  bool accept_word(std::string_view word) {
+    skip_blanks();
+    return next_word() == word && accept(word);
+  }
+
+  std::string_view identifier() {
+    const std::string_view name = next_word();
     if (name.empty()) fail("a number or a name");
     rest_.remove_prefix(name.size());
     return name;
@@ -137,8 +203,15 @@ class Parser {
   std::string_view text_;
   std::string_view rest_;
   const std::function<Size(std::string_view)>& resolve_;
+  std::unordered_set<Size> conditions_;  // known to be 0 or 1, which their ranges may not show
   int depth_ = 0;
 };
+
+std::string print_shape(std::span<const Size> shape, std::string (*print)(Size)) {
+  std::string text = "[";
+  for (const Size size : shape) text += (text.size() > 1 ? ", " : "") + print(size);
+  return text + "]";
+}
 
 }  // namespace
 
@@ -166,14 +239,16 @@ std::string print_operand(Size size, const AtomPrinter& print_atom, std::string_
   return size.is_constant() && size.value() >= 0 ? text : "(" + text + ")";
 }
 
-std::string Size::to_string() const {
-  return print_size(*this, print_python_atom, "*");
+std::string arithmetic_text(Size size) {
+  return print_size(size, print_python_atom, "*");
+}
+
+std::string arithmetic_text(std::span<const Size> shape) {
+  return print_shape(shape, arithmetic_text);
 }
 
 std::string to_string(std::span<const Size> shape) {
-  std::string text = "[";
-  for (const Size size : shape) text += (text.size() > 1 ? ", " : "") + size.to_string();
-  return text + "]";
+  return print_shape(shape, [](Size size) { return size.to_string(); });
 }
 
 Size parse_size(std::string_view text, const std::function<Size(std::string_view)>& resolve) {

@@ -1,6 +1,7 @@
 // Comparing sizes, broadcasting them, and reading them from tensors.
 #include <algorithm>
 
+#include "core/size/conditions.h"
 #include "core/size/interner.h"
 #include "core/size/pool.h"
 #include "core/support/error.h"
@@ -13,7 +14,7 @@ namespace {
 
 Size simpler(Size a, Size b) {
   if (a.is_constant() || b.is_constant()) return a.is_constant() ? a : b;
-  return b.to_string().size() < a.to_string().size() ? b : a;
+  return arithmetic_text(b).size() < arithmetic_text(a).size() ? b : a;
 }
 
 // Whether `b` lies in `range` whenever `a` is 1. It splits the ranges of the symbols until each
@@ -121,7 +122,7 @@ Size Builder::broadcast_size(Size a, Size b) {
   const auto parts_of = [&](Size size) {
     const auto found = facts_->broadcast_parts.find(size);
     return found != facts_->broadcast_parts.end() ? found->second
-                                                  : SizeSet{{size.to_string(), size}};
+                                                  : SizeSet{{arithmetic_text(size), size}};
   };
   SizeSet parts = parts_of(a);
   parts.merge(parts_of(b));

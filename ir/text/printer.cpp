@@ -2,6 +2,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/size/conditions.h"
 #include "core/support/error.h"
 #include "core/support/names.h"
 #include "ir/encoding.h"
@@ -65,9 +66,9 @@ class Printer {
         fmt::format("symbol {} [{}..{}]\n", name, spell_bound(range.min), spell_bound(range.max)));
   }
 
-  std::string spell(Size size) {
+  std::string spell(Size size, std::string (*print)(Size) = arithmetic_text) {
     for (const Size symbol : size.symbols()) declare(symbol);
-    return (renamed_.empty() ? size : size.substitute(renamed_)).to_string();
+    return print(renamed_.empty() ? size : size.substitute(renamed_));
   }
 
   template <typename Sizes>
@@ -157,10 +158,11 @@ class Printer {
     return fmt::format(" [{}] as {}{}", position, spell(read.symbol), optional_string(read.about));
   }
   std::string suffix(const attr::Require& require) {
-    return fmt::format(" [{}]{}", spell(require.condition), optional_string(require.message));
+    return fmt::format(" [{}]{}", spell(require.condition, stored_condition_text),
+                       optional_string(require.message));
   }
   std::string suffix(const attr::If& branch) {
-    return fmt::format(" when [{}] then {} else {}", spell(branch.condition),
+    return fmt::format(" when [{}] then {} else {}", spell(branch.condition, stored_condition_text),
                        spell(branch.then_branch), spell(branch.else_branch));
   }
   std::string suffix(const attr::While& loop) const {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "core/size/conditions.h"
 #include "core/size/rounding.h"
 #include "core/support/error.h"
 #include "test/support/catch.h"
@@ -165,7 +166,7 @@ TEST_CASE("the longest sizes divide, print and parse") {
   for (const Size divisor : {all, resolve("s0") + 3, Size(7)}) {
     const Size quotient = floor_div(dividend, divisor);
     CHECK(quotient.evaluate(point) == value / divisor.evaluate(point));
-    CHECK(parse_size(quotient.to_string(), resolve) == quotient);
+    CHECK(parse_size(arithmetic_text(quotient), resolve) == quotient);
     CHECK(mod(dividend, divisor).evaluate(point) == value % divisor.evaluate(point));
   }
 }
