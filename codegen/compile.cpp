@@ -69,7 +69,7 @@ GenerateOptions generate_options(const CompileOptions& options) {
   return {.target = options.target,
           .precision = options.precision,
           .wide_index = options.wide_index,
-          .cpu = options.cpus.empty() ? "native" : options.cpus.front(),
+          .cpus = options.cpus,
           .architectures = options.architectures};
 }
 

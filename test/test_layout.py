@@ -22,6 +22,21 @@ def test_no_folder_of_source_is_crowded():
     assert {folder: len(names) for folder, names in units.items() if len(names) > MOST_UNITS} == {}
 
 
+def test_only_the_table_and_the_templates_name_a_gpu_or_a_processor():
+    names = re.compile(
+        r"hopper|ampere|blackwell|(sm|compute)_?[0-9]{2}|\b[ahb][12]00\b|avx|vnni|\bneon|\bx86|aarch64",
+        re.IGNORECASE,
+    )
+    allowed = {"core/target/target_table.cpp", "core/artifact/manifest_format_1.h"}
+    found = {
+        str(path.relative_to(ROOT))
+        for layer in LAYERS
+        for path in (ROOT / layer).rglob("*")
+        if path.suffix in CODE and "templates" not in path.parts and names.search(path.read_text())
+    }
+    assert found == allowed
+
+
 def test_the_tests_mirror_the_source():
     folders = {
         str(path.parent.relative_to(ROOT / "test"))

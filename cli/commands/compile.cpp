@@ -4,6 +4,7 @@
 #include "cli/render/step_timer.h"
 #include "cli/render/table.h"
 #include "codegen/artifact/golden.h"
+#include "core/target/target.h"
 
 namespace graphc::cli {
 namespace {
@@ -51,8 +52,8 @@ class Compile : public Command {
   // They must be the same on every machine, so "native" has no say in them.
   GoldenFiles current_golden_files() const {
     CompileOptions options = model_.options;
-    if (options.cpus.empty()) options.cpus = {"native"};
-    for (std::string& cpu : options.cpus) cpu = cpu == "native" ? "portable" : cpu;
+    if (options.cpus.empty()) options.cpus = {kNativeLevel};
+    for (std::string& cpu : options.cpus) cpu = cpu == kNativeLevel ? kPortableLevel : cpu;
     StepTimer timer(model_.time_passes);
     return golden_files(compile(options, {.observers = {&timer}}).artifact);
   }

@@ -1,24 +1,39 @@
 #include "cli/commands/compile_flags.h"
 
+#include <fmt/ranges.h>
+
 #include "cli/render/table.h"
-#include "codegen/host/cpu_target.h"
+#include "core/target/target.h"
 
 namespace graphc::cli {
+namespace {
+
+std::string architectures_help() {
+  std::string help = fmt::format("GPUs to build cubins for; by default the local one, else {}",
+                                 fmt::join(default_architectures(), " and "));
+  for (const Target& gpu : gpu_targets()) {
+    if (gpu.reach != Target::Reach::kExact) continue;
+    help += fmt::format(". {} adds kernels that only {} runs", gpu.name, gpu.family);
+  }
+  return help;
+}
+
+}  // namespace
 
 void CompileFlags::declare(Options& flags, const std::string& model_help) {
   flags.positional("MODEL", &options.models, model_help);
   flags.choice("--target", &options.target, {{"cuda", Device::kCuda}, {"cpu", Device::kHost}},
                "Where the model runs");
   flags
-      .value("--arch", &options.architectures, "sm_80,...",
-             "GPUs to build cubins for; by default the local one, else sm_80 and sm_90. sm_90a "
-             "adds kernels that only Hopper runs")
+      .value("--arch", &options.architectures, default_architectures()[0] + ",...",
+             architectures_help())
       .comma_separated();
-  std::vector<std::string> levels = {"native"};
-  for (const CpuTarget& level : cpu_targets()) levels.push_back(level.name);
+  std::vector<std::string> levels = {kNativeLevel};
+  for (const Target& level : cpu_targets()) levels.push_back(level.name);
   flags
       .value("--cpu", &options.cpus, "",
-             "The vector instructions of host kernels; by default native")
+             "The vector instructions of host kernels; by default native. Of several, loading "
+             "takes the best that fits")
       .one_of(levels)
       .comma_separated();
   flags.choice("--precision", &options.precision,

@@ -6,6 +6,7 @@
 #include "codegen/toolchain/cache.h"
 #include "codegen/toolchain/kernel_builds.h"
 #include "codegen/toolchain/nvrtc.h"
+#include "core/target/target.h"
 #include "runtime/cuda/gpu.h"
 
 namespace graphc::cli {
@@ -18,7 +19,8 @@ std::string find_driver() {
 std::string find_gpu() {
   const auto gpu = std::make_shared<Gpu>(Driver::load_cuda(), 0);
   return fmt::format(
-      "{}, sm_{}, {}{}", gpu->name(), gpu->capability(), format_bytes(gpu->memory_bytes()),
+      "{}, {}, {}{}", gpu->name(), architecture_name(gpu->capability()),
+      format_bytes(gpu->memory_bytes()),
       gpu->device_count() > 1 ? fmt::format(" (the first of {})", gpu->device_count()) : "");
 }
 

@@ -7,6 +7,7 @@
 #include "cli/render/step_timer.h"
 #include "cli/render/table.h"
 #include "core/artifact/manifest_json.h"
+#include "core/artifact/manifest_targets.h"
 #include "core/support/files.h"
 #include "ir/text/text.h"
 
@@ -77,9 +78,7 @@ class Inspect : public Command {
           "{} is compiled already, so of the model's options only --shape and --dim apply",
           folder.string());
     }
-    inspection.built = !manifest.host_library.empty() ||
-                       std::any_of(manifest.kernels.begin(), manifest.kernels.end(),
-                                   [](const auto& kernel) { return !kernel.ptx.empty(); });
+    inspection.built = is_built(manifest);
     const SizeBindings sizes = bind_sizes(manifest, given.dims, given.shapes);
     if (sections_.memory) measure_memory(inspection, sizes);
     if (sections_.ir) inspection.ir = map_file(folder / "graph.ir").text();

@@ -1,6 +1,9 @@
 // `inspect --json`, and the data in the page of `inspect --html`.
 #include "cli/render/inspection.h"
 #include "cli/render/json_output.h"
+#include "core/size/conditions.h"
+#include "core/support/names.h"
+#include "core/target/target.h"
 
 namespace graphc::cli {
 namespace {
@@ -43,25 +46,36 @@ Json subgraph_json(const SubgraphReport& subgraph) {
 
 Json variant_json(const manifest::Variant& variant) {
   return {{"schedule", variant.schedule},
-          {"condition", size_json(variant.condition)},
+          {"condition", variant.condition.is_constant() ? size_json(variant.condition)
+                                                        : Json(condition_text(variant.condition))},
           {"blocks", size_json(variant.blocks)},
           {"threads", variant.threads}};
 }
 
 Json kernels(const Inspection& inspection) {
-  return list_of(inspection.manifest.kernels, [&](const manifest::Kernel& kernel) -> Json {
-    return {{"name", kernel.name},
-            {"device", to_string(kernel.device)},
-            {"tensor_cores", kernel.tensor_cores},
-            {"registers", number_if(inspection.built, kernel.registers)},
-            {"spill_bytes", number_if(inspection.built, kernel.spill_bytes)},
-            {"launches", kernel.launches},
-            {"schedule", kernel.variants[0].schedule},
-            {"variants", list_of(kernel.variants, variant_json)},
-            {"hopper_variants", list_of(kernel.hopper_variants, variant_json)},
-            {"source", kernel.source},
-            {"fusion_stop", kernel.fusion_stop},
-            {"nodes", kernel.nodes}};
+  return list_of(inspection.manifest.kernels, [&](const manifest::Kernel& kernel) {
+    Json own = Json::object();
+    for (const auto& [target, code] : kernel.targets) {
+      if (!code.variants.empty()) own[target] = list_of(code.variants, variant_json);
+    }
+    Json object = {{"name", kernel.name},
+                   {"device", to_string(kernel.device)},
+                   {"tensor_cores", kernel.tensor_cores},
+                   {"registers", number_if(inspection.built, kernel.registers)},
+                   {"spill_bytes", number_if(inspection.built, kernel.spill_bytes)},
+                   {"launches", kernel.launches},
+                   {"schedule", kernel.variants[0].schedule},
+                   {"variants", list_of(kernel.variants, variant_json)},
+                   {"target_variants", own},
+                   {"source", kernel.source},
+                   {"fusion_stop", kernel.fusion_stop},
+                   {"nodes", kernel.nodes}};
+    // A GPU with instructions of its own also has a key of its own.
+    for (const Target& gpu : gpu_targets()) {
+      if (gpu.reach != Target::Reach::kExact) continue;
+      object[snake_case(gpu.family, "") + "_variants"] = own.value(gpu.name, Json::array());
+    }
+    return object;
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include "cli/render/inspection.h"
 #include "cli/render/table.h"
+#include "core/size/conditions.h"
 #include "core/support/error.h"
 
 namespace graphc::cli {
@@ -90,13 +91,16 @@ class Tables {
       for (const manifest::Variant& variant : kernel.variants) {
         if (kernel.variants.size() == 1) break;
         const bool is_last = &variant == &kernel.variants.back();
-        table.add_detail(is_last ? "else" : "if",
-                         (is_last ? "" : variant.condition.to_string() + ": ") + variant.schedule);
+        table.add_detail(
+            is_last ? "else" : "if",
+            (is_last ? "" : condition_text(variant.condition) + ": ") + variant.schedule);
       }
-      for (const manifest::Variant& variant : kernel.hopper_variants) {
-        const std::string condition =
-            variant.condition == 1 ? "" : "if " + variant.condition.to_string() + ": ";
-        table.add_detail(manifest::kHopperArchitecture, condition + variant.schedule);
+      for (const auto& [target, code] : kernel.targets) {
+        for (const manifest::Variant& variant : code.variants) {
+          const std::string condition =
+              variant.condition == 1 ? "" : "if " + condition_text(variant.condition) + ": ";
+          table.add_detail(target, condition + variant.schedule);
+        }
       }
       table.add_detail("nodes", list(kernel.nodes));
       table.add_detail("ends", kernel.fusion_stop);

@@ -5,6 +5,7 @@
 #include "codegen/artifact/recorded_options.h"
 #include "codegen/cuda/candidates.h"
 #include "core/artifact/manifest_json.h"
+#include "core/artifact/manifest_targets.h"
 #include "core/support/files.h"
 #include "core/support/temporary_folder.h"
 
@@ -22,10 +23,13 @@ struct Contender {
   Candidates::Schedule schedule;
 };
 
-bool uses_hopper_code(const Model& model) {
-  return std::ranges::any_of(model.manifest().kernels, [&](const manifest::Kernel& kernel) {
-    return runs_hopper_code(*model.gpu(), kernel);
-  });
+// The target whose own code the GPU runs. Empty if it runs what all GPUs do.
+std::string own_target(const Model& model) {
+  for (const manifest::Kernel& kernel : model.manifest().kernels) {
+    std::string target = best_gpu_target(kernel, model.gpu()->capability());
+    if (!target.empty() && !kernel.targets.at(target).ptx.empty()) return target;
+  }
+  return "";
 }
 
 // The folder is an artifact with no steps, so it is built and replaced as any other is.
@@ -45,9 +49,8 @@ void write_tuning(const std::vector<Contender>& contenders, const Model& model,
     artifact.files.push_back(schedule.source);
   }
   artifact.files.push_back({std::string(tuning::kChoicesFile), tuning::to_json(choices)});
-  const std::string architecture = uses_hopper_code(model)
-                                       ? manifest::kHopperArchitecture
-                                       : fmt::format("sm_{}", model.gpu()->capability());
+  std::string architecture = own_target(model);
+  if (architecture.empty()) architecture = architecture_name(model.gpu()->capability());
   write_artifact(artifact, {.architectures = {architecture}}, folder);
 }
 
@@ -116,9 +119,8 @@ class Tuner {
   }
 
   void gather_contenders(const Model& model) {
-    const CandidateSource source(folder_,
-                                 generate_options(recorded_options(folder_, model.manifest())),
-                                 uses_hopper_code(model));
+    const CandidateSource source(
+        folder_, generate_options(recorded_options(folder_, model.manifest())), own_target(model));
     std::string why_not;
     const bool has_library = CublasLt::find(*model.gpu(), why_not) != nullptr;
     if (!has_library) notice("cuBLASLt is no candidate: " + why_not);

@@ -24,7 +24,7 @@ struct Artifact {
 };
 
 struct BuildOptions {
-  std::vector<std::string> architectures;      // empty: the local GPU's, else sm_80 and sm_90
+  std::vector<std::string> architectures;      // empty: the local GPU's, else the defaults
   std::vector<std::filesystem::path> plugins;  // copied into the artifact
   bool emit_only = false;
   bool use_cache = true;

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "codegen/host/cpu_target.h"
 #include "core/artifact/checksums.h"
+#include "core/artifact/manifest_targets.h"
 #include "core/support/error.h"
 #include "core/support/json_text.h"
 
@@ -163,9 +163,7 @@ CompileOptions recorded_options(const std::filesystem::path& artifact,
   CompileOptions recorded = parse(read_options_file(artifact));
   for (const std::string& plugin : manifest.plugins) recorded.plugins.push_back(artifact / plugin);
   // "native" meant the machine of the compile.
-  const auto cpu =
-      std::ranges::find(cpu_targets(), manifest.host_cpu_features, &CpuTarget::features);
-  if (cpu != cpu_targets().end()) recorded.cpus = {cpu->name};
+  recorded.cpus = target_names(manifest, Device::kHost);
   return recorded;
 }
 

@@ -9,6 +9,7 @@
 #include "codegen/toolchain/templates.h"
 #include "core/artifact/flat_program.h"
 #include "core/artifact/manifest_json.h"
+#include "core/artifact/manifest_targets.h"
 #include "core/support/error.h"
 #include "core/tensor/tensor_files.h"
 
@@ -46,10 +47,15 @@ bool same_launch(const Kernel& a, const Kernel& b) {
     return std::tie(x.entry, x.condition, x.blocks, x.threads, x.shared_bytes, x.tensor_maps) ==
            std::tie(y.entry, y.condition, y.blocks, y.threads, y.shared_bytes, y.tensor_maps);
   };
+  const auto same_for_target = [&](const auto& code) {
+    return std::ranges::equal(variants_for(a, code.first), variants_for(b, code.first),
+                              same_variant);
+  };
   return std::tie(a.source, a.sizes, a.divisors, a.scratch_bytes) ==
              std::tie(b.source, b.sizes, b.divisors, b.scratch_bytes) &&
          std::ranges::equal(a.variants, b.variants, same_variant) &&
-         std::ranges::equal(a.hopper_variants, b.hopper_variants, same_variant);
+         std::ranges::all_of(a.targets, same_for_target) &&
+         std::ranges::all_of(b.targets, same_for_target);
 }
 
 // Walks two programs in step, and pairs their buffers as it meets them.
@@ -170,9 +176,12 @@ class Matcher {
 };
 
 void require_same_sources(const fs::path& folder, const Artifact& fresh) {
+  std::set<std::string> sources;
+  for (const Kernel& kernel : fresh.manifest.kernels) {
+    for (std::string& path : sources_of(kernel)) sources.insert(std::move(path));
+  }
   for (const SourceFile& file : fresh.files) {
-    if (std::ranges::count(fresh.manifest.kernels, file.path, &Kernel::source) == 0) continue;
-    require_same_code(folder, file.path, file.text);
+    if (sources.contains(file.path)) require_same_code(folder, file.path, file.text);
   }
   for (const auto& [name, text] : included_templates(fresh.files)) {
     if (map_file(folder / "kernels" / name).text() == text) continue;

@@ -9,6 +9,7 @@
 #include "codegen/toolchain/templates.h"
 #include "core/artifact/checksums.h"
 #include "core/artifact/manifest_json.h"
+#include "core/artifact/manifest_targets.h"
 #include "core/artifact/tuning.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
@@ -78,14 +79,16 @@ std::vector<const SourceFile*> kernel_sources(const Artifact& artifact, Device d
   for (const SourceFile& file : artifact.files) {
     GRAPHC_CHECK(files.emplace(file.path, &file).second, "two files are named {}", file.path);
   }
-  std::set<std::string_view> paths;
+  std::set<std::string> paths;
   for (const manifest::Kernel& kernel : artifact.manifest.kernels) {
-    GRAPHC_CHECK(files.contains(kernel.source), "kernel {} has no source", kernel.name);
-    if (kernel.device == device) paths.insert(kernel.source);
+    for (const std::string& path : manifest::sources_of(kernel)) {
+      GRAPHC_CHECK(files.contains(path), "kernel {} has no source", kernel.name);
+      if (kernel.device == device) paths.insert(path);
+    }
   }
   std::vector<const SourceFile*> sources;
   sources.reserve(paths.size());
-  for (const std::string_view path : paths) sources.push_back(files.at(path));
+  for (const std::string& path : paths) sources.push_back(files.at(path));
   return sources;
 }
 

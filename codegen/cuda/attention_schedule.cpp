@@ -113,7 +113,7 @@ Schedule schedule_of(const Tile& tile, const AttentionShape& shape, Splitting sp
   return schedule;
 }
 
-Splitting split_keys(const GpuModel& gpu) {
+Splitting split_keys(const Target& gpu) {
   return {kMostParts, 2 * gpu.multiprocessors};
 }
 
@@ -125,7 +125,7 @@ Size is_worthwhile(const Tile& tile, const AttentionShape& shape, int64_t blocks
 
 }  // namespace
 
-std::vector<Schedule> choose_attention_schedules(const AttentionShape& shape, const GpuModel& gpu) {
+std::vector<Schedule> choose_attention_schedules(const AttentionShape& shape, const Target& gpu) {
   const std::vector<Tile> tiles = fitting_tiles(shape);
   const auto at_most = [&](int rows) {
     return *std::ranges::find_if(tiles, [&](const Tile& tile) { return tile.rows <= rows; });
@@ -146,7 +146,7 @@ std::vector<Schedule> choose_attention_schedules(const AttentionShape& shape, co
   return {schedule_of(shortest, shape, split_keys(gpu))};
 }
 
-std::vector<Schedule> all_attention_schedules(const AttentionShape& shape, const GpuModel& gpu) {
+std::vector<Schedule> all_attention_schedules(const AttentionShape& shape, const Target& gpu) {
   std::vector<Schedule> schedules;
   for (const Tile& tile : fitting_tiles(shape)) {
     schedules.push_back(schedule_of(tile, shape));

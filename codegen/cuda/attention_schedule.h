@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "codegen/cuda/gpu_model.h"
 #include "codegen/cuda/schedule.h"
+#include "core/target/target.h"
 #include "core/tensor/dtype.h"
 
 namespace graphc {
@@ -23,8 +23,8 @@ struct AttentionShape {
 
 // The first whose condition holds is launched: a tall tile for many queries, as in prefill, and a
 // short one whose blocks share the keys, as in decoding. Fixed sizes get one.
-std::vector<Schedule> choose_attention_schedules(const AttentionShape& shape, const GpuModel& gpu);
+std::vector<Schedule> choose_attention_schedules(const AttentionShape& shape, const Target& gpu);
 
-std::vector<Schedule> all_attention_schedules(const AttentionShape& shape, const GpuModel& gpu);
+std::vector<Schedule> all_attention_schedules(const AttentionShape& shape, const Target& gpu);
 
 }  // namespace graphc

@@ -7,6 +7,7 @@
 #include "codegen/cuda/plain_matmul.h"
 #include "codegen/program/catalog.h"
 #include "codegen/toolchain/cache.h"
+#include "core/artifact/manifest_targets.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
 #include "core/tensor/compare.h"
@@ -38,12 +39,12 @@ SizeBindings bind_by_name(const Function& body, const tuning::Sizes& sizes) {
 }  // namespace
 
 CandidateSource::CandidateSource(const std::filesystem::path& artifact,
-                                 const GenerateOptions& options, bool on_hopper)
+                                 const GenerateOptions& options, const std::string& target)
     : artifact_(artifact),
       module_(parse_module(map_file(artifact / "graph.ir").text())),
       precision_(options.precision),
       options_(cuda_options(module_, options)),
-      on_hopper_(on_hopper) {
+      gpu_(target.empty() ? options_.gpu : gpu_target(target)) {
   for (const Function* function : callees_first(*module_.main))
     bodies_[function->name()] = function;
 }
@@ -54,7 +55,7 @@ Candidates CandidateSource::for_kernel(const manifest::Kernel& kernel, const tun
   if (found == bodies_.end()) throw InputError("graph.ir has no function {}", kernel.name);
   const Function& body = *found->second;
   const SizeBindings bindings = bind_by_name(body, sizes);
-  const std::vector<std::string> names = candidate_schedules(body, options_, bindings, on_hopper_);
+  const std::vector<std::string> names = candidate_schedules(body, options_, bindings, gpu_);
   if (names.empty()) return {};
 
   kernel::Emitted own = emit_cuda(body, kernel.nodes, options_);
@@ -74,8 +75,7 @@ Candidates CandidateSource::for_kernel(const manifest::Kernel& kernel, const tun
     candidates.tolerance = std::max(candidates.tolerance, kShareOfOneKernel * whole);
   }
 
-  const bool has_own_ladder = on_hopper_ && !own.kernel.hopper_variants.empty();
-  const auto& ladder = has_own_ladder ? own.kernel.hopper_variants : own.kernel.variants;
+  const auto& ladder = manifest::variants_for(own.kernel, gpu_.name);
   const auto launched = std::ranges::find_if(
       ladder, [&](const auto& variant) { return variant.condition.evaluate(bindings) != 0; });
   for (const std::string& name : names) {

@@ -29,9 +29,10 @@ struct Candidates {
 
 class CandidateSource {
  public:
-  // `options` are those that the artifact was generated with.
+  // `options` are those that the artifact was generated with. `target` is the one whose own code
+  // the GPU runs, if it does not run what all GPUs do.
   CandidateSource(const std::filesystem::path& artifact, const GenerateOptions& options,
-                  bool on_hopper);
+                  const std::string& target);
 
   // At most `most` schedules, which are right at `sizes`. Throws InputError if this graphc would
   // not have written `kernel` from the IR.
@@ -44,7 +45,7 @@ class CandidateSource {
   std::map<std::string, const Function*> bodies_;
   Precision precision_;
   CudaOptions options_;
-  bool on_hopper_;
+  Target gpu_;
 };
 
 }  // namespace graphc

@@ -61,8 +61,10 @@ class CudaEmitter {
     if (entries_.empty()) entries_.push_back({variant_, out_});
     signature_.describe(emitted_.kernel);
     for (const Entry& entry : entries_) emitted_.kernel.variants.push_back(entry.variant);
-    for (const Entry& entry : hopper_entries_)
-      emitted_.kernel.hopper_variants.push_back(entry.variant);
+    for (const auto& [gpu, entries] : own_entries_) {
+      for (const Entry& entry : entries)
+        emitted_.kernel.targets[gpu->name].variants.push_back(entry.variant);
+    }
     emitted_.read_operands = signature_.read_operands();
     emitted_.code = assemble(source_nodes);
     return std::move(emitted_);
@@ -100,7 +102,8 @@ class CudaEmitter {
     variant_.threads = block_threads;
     variant_.blocks = ceil_div(count, each_block);
     signature_.must_hold(count);
-    if (options_.hopper) {
+    if (std::ranges::any_of(options_.targets,
+                            [](auto& gpu) { return gpu.has(Feature::kEarlyStart); })) {
       emitted_.includes.insert("graphc/overlap.cuh");
       out_.line("await_earlier_kernels();");
     }
@@ -287,7 +290,7 @@ class CudaEmitter {
   void emit_product() {
     const auto calls = ProductKernel(body_, options_).print(signature_, preamble_);
     entries_ = entries_for(calls.portable);
-    hopper_entries_ = entries_for(calls.hopper);
+    for (const auto& [gpu, own] : calls.own) own_entries_.emplace_back(gpu, entries_for(own));
   }
 
   std::vector<Entry> entries_for(const std::vector<ProductKernel::Call>& calls) {
@@ -348,11 +351,13 @@ class CudaEmitter {
   std::string assemble(const std::vector<std::string>& source_nodes) const {
     kernel::SourceWriter file;
     file.append(preamble_);
-    if (!hopper_entries_.empty()) file.line("#ifndef __CUDA_ARCH_FEAT_SM90_ALL");
+    for (auto own = own_entries_.rbegin(); own != own_entries_.rend(); ++own) {
+      file.line("{}", own->first->directive_for_others());
+    }
     print_entries(entries_, source_nodes, file);
-    if (!hopper_entries_.empty()) {
-      file.line("#else  // for Hopper GPUs");
-      print_entries(hopper_entries_, source_nodes, file);
+    for (const auto& [gpu, entries] : own_entries_) {
+      file.line("#else  // for {} GPUs", gpu->family);
+      print_entries(entries, source_nodes, file);
       file.line("#endif");
     }
     return file.text();
@@ -364,7 +369,7 @@ class CudaEmitter {
   kernel::Emitted emitted_;
   kernel::SourceWriter preamble_;
   std::vector<Entry> entries_;
-  std::vector<Entry> hopper_entries_;
+  std::vector<std::pair<const Target*, std::vector<Entry>>> own_entries_;
   // The only entry of a kernel without a product.
   manifest::Variant variant_{body_.name()};
   kernel::SourceWriter out_{1};
@@ -428,10 +433,10 @@ double least_gain_for(const std::vector<const Function*>& bodies, const CudaOpti
 }
 
 std::vector<std::string> candidate_schedules(const Function& body, const CudaOptions& options,
-                                             const SizeBindings& sizes, bool on_hopper) {
+                                             const SizeBindings& sizes, const Target& gpu) {
   std::vector<std::string> names;
   if (!description_of(body).is_product()) return names;
-  for (Schedule& schedule : ProductKernel(body, options).candidates(sizes, on_hopper)) {
+  for (Schedule& schedule : ProductKernel(body, options).candidates(sizes, gpu)) {
     names.push_back(std::move(schedule.name));
   }
   return names;

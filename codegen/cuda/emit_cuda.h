@@ -1,9 +1,9 @@
 // Maps a kernel's form onto blocks and threads, and writes it as CUDA.
 #pragma once
 
-#include "codegen/cuda/gpu_model.h"
 #include "codegen/cuda/ladder.h"
 #include "codegen/kernel/emitted.h"
+#include "core/target/target.h"
 
 namespace graphc {
 
@@ -17,8 +17,9 @@ struct ForcedSchedule {
 struct CudaOptions {
   bool tf32 = false;
   bool wide_index = false;  // otherwise only where sizes are known to need it
-  GpuModel gpu;
-  std::optional<GpuModel> hopper;  // if the code is also built for manifest::kHopperArchitecture
+  Target gpu = common_gpu_target();
+  // The named ones. A kernel has variants of its own for each whose features it gains by.
+  std::vector<Target> targets;
   // They become the first variants, in order. The compiler's own follow, unless the condition of
   // one of these is 1. A name that is not among the kernel's candidates is an InputError.
   std::vector<ForcedSchedule> forced;
@@ -35,6 +36,6 @@ kernel::Emitted emit_cuda(const Function& body, const std::vector<std::string>& 
 // The names of the schedules that differ at these sizes, the most promising first. `sizes` binds
 // every symbol of the body. Only kernels with a matmul or attention have any.
 std::vector<std::string> candidate_schedules(const Function& body, const CudaOptions& options,
-                                             const SizeBindings& sizes, bool on_hopper = false);
+                                             const SizeBindings& sizes, const Target& gpu);
 
 }  // namespace graphc

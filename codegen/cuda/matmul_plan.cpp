@@ -35,7 +35,7 @@ double value_of(Size size) {
 
 class Estimate {
  public:
-  Estimate(const MatmulPlan& plan, const MatmulShape& shape, const GpuModel& gpu)
+  Estimate(const MatmulPlan& plan, const MatmulShape& shape, const Target& gpu)
       : plan_(plan),
         shape_(shape),
         gpu_(gpu),
@@ -122,7 +122,7 @@ class Estimate {
 
   const MatmulPlan& plan_;
   const MatmulShape& shape_;
-  const GpuModel& gpu_;
+  const Target& gpu_;
   double element_bytes_;
   double rows_;  // of a tile, that exist
   double columns_;
@@ -150,7 +150,7 @@ Size MatmulPlan::useful_parts(const MatmulShape& shape) const {
   return floor_div(ceil_div(shape.depth, depth), is_few_rows() ? 1 : 2);
 }
 
-double estimated_clocks(const MatmulPlan& plan, const MatmulShape& shape, const GpuModel& gpu) {
+double estimated_clocks(const MatmulPlan& plan, const MatmulShape& shape, const Target& gpu) {
   if (plan.is_few_rows() && shape.rows.value() > plan.rows) {
     return std::numeric_limits<double>::infinity();
   }

@@ -31,6 +31,6 @@ struct MatmulPlan {
 
 // For a shape of fixed, positive sizes. Infinite for a plan that does not suit it. The rates behind
 // it are rough and only have to rank plans; `graphc tune` measures instead.
-double estimated_clocks(const MatmulPlan& plan, const MatmulShape& shape, const GpuModel& gpu);
+double estimated_clocks(const MatmulPlan& plan, const MatmulShape& shape, const Target& gpu);
 
 }  // namespace graphc

@@ -45,7 +45,7 @@ constexpr int kMostSplitResults = 64 * 64;
 // With more results than this, the best tile no longer changes.
 constexpr double kSaturatingResults = 1 << 24;
 
-void add_with_splits(MatmulPlan plan, const MatmulShape& shape, const GpuModel& gpu,
+void add_with_splits(MatmulPlan plan, const MatmulShape& shape, const Target& gpu,
                      std::vector<MatmulPlan>& plans) {
   plans.push_back(plan);
   if (plan.rows * plan.columns > kMostSplitResults) return;
@@ -61,8 +61,7 @@ void add_with_splits(MatmulPlan plan, const MatmulShape& shape, const GpuModel& 
   }
 }
 
-void add_tiled_plans(const MatmulShape& shape, const GpuModel& gpu,
-                     std::vector<MatmulPlan>& plans) {
+void add_tiled_plans(const MatmulShape& shape, const Target& gpu, std::vector<MatmulPlan>& plans) {
   const bool tensor_cores = is_half(shape.dtype) || shape.tf32;
   const int element_bytes = byte_width(shape.dtype);
   // A computed operand is only ever one step ahead.
@@ -91,7 +90,7 @@ void add_tiled_plans(const MatmulShape& shape, const GpuModel& gpu,
   }
 }
 
-void add_few_rows_plans(const MatmulShape& shape, const GpuModel& gpu,
+void add_few_rows_plans(const MatmulShape& shape, const Target& gpu,
                         std::vector<MatmulPlan>& plans) {
   const int vectors_in_run = shape.b_run * byte_width(shape.dtype) / kVectorBytes;
   if (vectors_in_run == 0 || (shape.columns * shape.depth).range().max < kFewestStreamedWeights) {
@@ -116,7 +115,7 @@ void add_few_rows_plans(const MatmulShape& shape, const GpuModel& gpu,
 
 using Plan = std::variant<MatmulPlan, WarpgroupPlan>;
 
-std::vector<Plan> all_plans(const MatmulShape& shape, const GpuModel& gpu) {
+std::vector<Plan> all_plans(const MatmulShape& shape, const Target& gpu) {
   GRAPHC_CHECK(shape.dtype == DType::kF32 || is_half(shape.dtype), "no matmul template takes {}",
                to_string(shape.dtype));
   std::vector<MatmulPlan> plans;
@@ -159,7 +158,7 @@ Schedule schedule_for(const Plan& plan, const MatmulShape& shape) {
   return std::visit([&](const auto& each) { return schedule_of(each, shape); }, plan);
 }
 
-double clocks_for(const Plan& plan, const MatmulShape& shape, const GpuModel& gpu) {
+double clocks_for(const Plan& plan, const MatmulShape& shape, const Target& gpu) {
   return std::visit([&](const auto& each) { return estimated_clocks(each, shape, gpu); }, plan);
 }
 
@@ -185,7 +184,7 @@ struct Survey {
   std::vector<Ladder> ladders;
 };
 
-Survey survey(const MatmulShape& shape, const GpuModel& gpu) {
+Survey survey(const MatmulShape& shape, const Target& gpu) {
   const auto saturates = [&](const SizeBindings& sizes) {
     const MatmulShape fixed = at_sizes(shape, sizes);
     double results = 1;
@@ -211,14 +210,14 @@ Survey survey(const MatmulShape& shape, const GpuModel& gpu) {
 
 }  // namespace
 
-std::vector<double> matmul_variant_gains(const MatmulShape& shape, const GpuModel& gpu) {
+std::vector<double> matmul_variant_gains(const MatmulShape& shape, const Target& gpu) {
   const std::vector<Ladder> ladders = survey(shape, gpu).ladders;
   std::vector<double> gains;
   for (size_t rungs = 1; rungs < ladders.size(); ++rungs) gains.push_back(ladders[rungs].gain);
   return gains;
 }
 
-std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu,
+std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const Target& gpu,
                                               double least_gain) {
   auto [plans, keys, ladders] = survey(shape, gpu);
   while (ladders.back().gain <= least_gain) ladders.pop_back();
@@ -232,7 +231,7 @@ std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const Gp
   return schedules;
 }
 
-std::vector<Schedule> all_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu) {
+std::vector<Schedule> all_matmul_schedules(const MatmulShape& shape, const Target& gpu) {
   std::vector<Schedule> schedules;
   std::set<std::string> names;
   for (const Plan& plan : all_plans(shape, gpu)) {
@@ -242,7 +241,7 @@ std::vector<Schedule> all_matmul_schedules(const MatmulShape& shape, const GpuMo
   return schedules;
 }
 
-std::vector<Schedule> rank_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu,
+std::vector<Schedule> rank_matmul_schedules(const MatmulShape& shape, const Target& gpu,
                                             const SizeBindings& sizes) {
   const MatmulShape fixed = at_sizes(shape, sizes);
   std::vector<std::pair<double, Plan>> ranked;

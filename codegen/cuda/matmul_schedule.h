@@ -4,9 +4,9 @@
 
 #include <vector>
 
-#include "codegen/cuda/gpu_model.h"
 #include "codegen/cuda/ladder.h"
 #include "codegen/cuda/schedule.h"
+#include "core/target/target.h"
 #include "core/tensor/dtype.h"
 
 namespace graphc {
@@ -30,15 +30,15 @@ struct MatmulShape {
 
 // The first whose condition holds is launched. Fixed sizes get one, and others up to two more, each
 // of which must gain more than `least_gain`.
-std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu,
+std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const Target& gpu,
                                               double least_gain = kLeastGain);
 // What the second and the third would gain.
-std::vector<double> matmul_variant_gains(const MatmulShape& shape, const GpuModel& gpu);
+std::vector<double> matmul_variant_gains(const MatmulShape& shape, const Target& gpu);
 
-std::vector<Schedule> all_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu);
+std::vector<Schedule> all_matmul_schedules(const MatmulShape& shape, const Target& gpu);
 
 // Those that differ at these sizes, by estimated time, the quickest first.
-std::vector<Schedule> rank_matmul_schedules(const MatmulShape& shape, const GpuModel& gpu,
+std::vector<Schedule> rank_matmul_schedules(const MatmulShape& shape, const Target& gpu,
                                             const SizeBindings& sizes);
 
 }  // namespace graphc

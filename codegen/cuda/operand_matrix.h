@@ -1,4 +1,4 @@
-// Finds the matmul operands that the copy engine of sm_90 can read by itself.
+// Finds the matmul operands that a GPU's copy engine can read by itself.
 #pragma once
 
 #include <optional>

@@ -106,10 +106,10 @@ ProductKernel::Attention ProductKernel::lower_attention(const Function& body) {
   return {std::move(form), shape};
 }
 
-std::vector<Schedule> ProductKernel::candidates(const SizeBindings& sizes, bool on_hopper) const {
+std::vector<Schedule> ProductKernel::candidates(const SizeBindings& sizes,
+                                                const Target& gpu) const {
   if (const auto* matmul = std::get_if<Matmul>(&product_)) {
-    return rank_matmul_schedules(
-        matmul->shape, on_hopper ? options_.hopper.value_or(options_.gpu) : options_.gpu, sizes);
+    return rank_matmul_schedules(matmul->shape, gpu, sizes);
   }
   std::vector<Schedule> all =
       all_attention_schedules(std::get<Attention>(product_).shape, options_.gpu);
@@ -126,7 +126,7 @@ std::vector<double> ProductKernel::variant_gains() const {
 }
 
 std::optional<Schedule> ProductKernel::find_schedule(const std::string& name,
-                                                     const GpuModel& gpu) const {
+                                                     const Target& gpu) const {
   const auto* matmul = std::get_if<Matmul>(&product_);
   const std::vector<Schedule> all =
       matmul != nullptr ? all_matmul_schedules(matmul->shape, gpu)
@@ -135,15 +135,15 @@ std::optional<Schedule> ProductKernel::find_schedule(const std::string& name,
   return found != all.end() ? std::optional(*found) : std::nullopt;
 }
 
-std::vector<Schedule> ProductKernel::schedules(const GpuModel& gpu) const {
+std::vector<Schedule> ProductKernel::schedules(const Target& gpu) const {
   std::vector<Schedule> schedules;
   for (const ForcedSchedule& forced : options_.forced) {
     std::optional<Schedule> found = find_schedule(forced.name, options_.gpu);
-    if (!found && options_.hopper) {
-      found = find_schedule(forced.name, *options_.hopper);
-      if (found && found->warpgroups && !gpu.is_hopper) continue;
+    for (const Target& named : options_.targets) {
+      if (!found) found = find_schedule(forced.name, named);
     }
     if (!found) throw InputError("there is no schedule '{}'", forced.name);
+    if (!gpu.features.includes(found->needs)) continue;
     schedules.emplace_back(*found).condition = forced.condition;
     if (forced.condition == 1) return schedules;
   }
@@ -156,11 +156,18 @@ std::vector<Schedule> ProductKernel::schedules(const GpuModel& gpu) const {
   return schedules;
 }
 
-std::vector<Schedule> ProductKernel::hopper_schedules() const {
+Features ProductKernel::useful_features() const {
   const auto* matmul = std::get_if<Matmul>(&product_);
-  if (!options_.hopper || matmul == nullptr || !matmul->shape.suits_warpgroups) return {};
-  std::vector<Schedule> own = schedules(*options_.hopper);
-  const auto is_portable = [](const Schedule& schedule) { return !schedule.warpgroups; };
+  if (matmul != nullptr && matmul->shape.suits_warpgroups) return {Feature::kWarpgroupProducts};
+  return {};
+}
+
+std::vector<Schedule> ProductKernel::own_schedules(const Target& gpu) const {
+  if (!gpu.features.includes_any(useful_features())) return {};
+  std::vector<Schedule> own = schedules(gpu);
+  const auto is_portable = [&](const Schedule& each) {
+    return options_.gpu.features.includes(each.needs);
+  };
   return std::ranges::all_of(own, is_portable) ? std::vector<Schedule>{} : own;
 }
 
@@ -212,9 +219,15 @@ ProductKernel::Calls ProductKernel::print(kernel::Signature& signature,
   for (const Schedule& each : schedules(options_.gpu)) {
     calls.portable.push_back({each, problem_for(each)});
   }
-  for (const Schedule& each : hopper_schedules()) calls.hopper.push_back({each, problem_for(each)});
+  for (const Target& gpu : options_.targets) {
+    std::vector<Call> own;
+    for (const Schedule& each : own_schedules(gpu)) own.push_back({each, problem_for(each)});
+    if (!own.empty()) calls.own.emplace_back(&gpu, std::move(own));
+  }
   for (Call& call : calls.portable) complete(call, signature);
-  for (Call& call : calls.hopper) complete(call, signature);
+  for (auto& [gpu, own] : calls.own) {
+    for (Call& call : own) complete(call, signature);
+  }
   return calls;
 }
 

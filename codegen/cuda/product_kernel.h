@@ -23,12 +23,12 @@ class ProductKernel {
   // One for each variant.
   struct Calls {
     std::vector<Call> portable;
-    std::vector<Call> hopper;  // empty if those serve there too
+    std::vector<std::pair<const Target*, std::vector<Call>>> own;  // where those do not serve best
   };
 
   ProductKernel(const Function& body, const CudaOptions& options);
 
-  std::vector<Schedule> candidates(const SizeBindings& sizes, bool on_hopper) const;
+  std::vector<Schedule> candidates(const SizeBindings& sizes, const Target& gpu) const;
   // Of each variant that a matmul could have beyond its first.
   std::vector<double> variant_gains() const;
   // Writes the structs to `file`.
@@ -49,9 +49,12 @@ class ProductKernel {
 
   static Matmul lower_matmul(const Function& body, bool tf32);
   static Attention lower_attention(const Function& body);
-  std::optional<Schedule> find_schedule(const std::string& name, const GpuModel& gpu) const;
-  std::vector<Schedule> schedules(const GpuModel& gpu) const;
-  std::vector<Schedule> hopper_schedules() const;
+  std::optional<Schedule> find_schedule(const std::string& name, const Target& gpu) const;
+  std::vector<Schedule> schedules(const Target& gpu) const;
+  // Those that only some GPUs have, and that a schedule of this kernel could need.
+  Features useful_features() const;
+  // None if it gains nothing by the GPU's own features.
+  std::vector<Schedule> own_schedules(const Target& gpu) const;
   void complete(Call& call, kernel::Signature& signature) const;
 
   const CudaOptions& options_;

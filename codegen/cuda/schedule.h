@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/size/size.h"
+#include "core/target/target.h"
 
 namespace graphc {
 
@@ -23,12 +24,13 @@ struct Schedule {
   int64_t scratch_bytes = 0;  // counters included
   bool tensor_cores = false;
   bool streams_b = false;  // B bypasses shared memory, so its vectors may exceed 16 bytes
-  // Of templates/matmul_warpgroups.cuh, which only Hopper runs and which takes other arguments.
+  // Of templates/matmul_warpgroups.cuh, which takes other arguments.
   struct Warpgroups {
     int rows = 0;  // of a tile
     int columns = 0;
   };
   std::optional<Warpgroups> warpgroups;
+  Features needs;  // of the GPU
 
   Size blocks() const { return tiles * parts; }
 };

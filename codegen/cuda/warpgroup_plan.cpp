@@ -9,9 +9,6 @@ namespace graphc {
 namespace {
 
 constexpr int kLineBytes = 128;
-constexpr int kBlockSharedBytes = 227 * 1024;
-// Then the next kernel's block fits beside this one, and can start early.
-constexpr int kHalfOfSharedBytes = 113 * 1024;
 
 // Of one multiprocessor.
 constexpr double kPortBytesPerClock = 64;
@@ -53,17 +50,18 @@ Size WarpgroupPlan::tiles(const MatmulShape& shape) const {
   return shape.batch * ceil_div(shape.rows, rows) * ceil_div(shape.columns, columns);
 }
 
-std::vector<WarpgroupPlan> warpgroup_plans(const MatmulShape& shape, const GpuModel& gpu) {
-  if (!gpu.is_hopper || !shape.suits_warpgroups) return {};
+std::vector<WarpgroupPlan> warpgroup_plans(const MatmulShape& shape, const Target& gpu) {
+  if (!gpu.has(Feature::kWarpgroupProducts) || !shape.suits_warpgroups) return {};
   std::vector<WarpgroupPlan> plans;
   for (const WarpgroupPlan& plan : kLargeTiles) {
     // Threads that gather take registers from those that multiply.
     const bool gathers = !shape.a_is_matrix || !shape.b_is_matrix;
     if (gathers && plan.groups * plan.teams > 2) continue;
-    plans.push_back(with_stages_in(kBlockSharedBytes, plan));
+    plans.push_back(with_stages_in(gpu.block_shared_bytes(), plan));
   }
   for (const WarpgroupPlan& plan : kSmallTiles) {
-    plans.push_back(with_stages_in(kHalfOfSharedBytes, plan));
+    // The next kernel's block fits beside this one, and can start early.
+    plans.push_back(with_stages_in(gpu.block_shared_bytes() - gpu.shared_bytes / 2, plan));
   }
   return plans;
 }
@@ -81,11 +79,12 @@ Schedule schedule_of(const WarpgroupPlan& plan, const MatmulShape& shape) {
   schedule.threads = 128 * (1 + plan.groups * plan.teams);
   schedule.shared_bytes = plan.shared_bytes();
   schedule.tensor_cores = true;
+  schedule.needs = {Feature::kWarpgroupProducts};
   schedule.warpgroups = {plan.rows, plan.columns};
   return schedule;
 }
 
-double estimated_clocks(const WarpgroupPlan& plan, const MatmulShape& shape, const GpuModel& gpu) {
+double estimated_clocks(const WarpgroupPlan& plan, const MatmulShape& shape, const Target& gpu) {
   const double tiles = value_of(plan.tiles(shape));
   const double each = std::ceil(tiles / gpu.multiprocessors);
   const double rows = std::min<double>(plan.rows, value_of(shape.rows));

@@ -19,12 +19,12 @@ struct WarpgroupPlan {
   Size tiles(const MatmulShape& shape) const;
 };
 
-// None unless the GPU is Hopper and the operands suit it.
-std::vector<WarpgroupPlan> warpgroup_plans(const MatmulShape& shape, const GpuModel& gpu);
+// None unless the GPU has warpgroup products and the operands suit them.
+std::vector<WarpgroupPlan> warpgroup_plans(const MatmulShape& shape, const Target& gpu);
 
 Schedule schedule_of(const WarpgroupPlan& plan, const MatmulShape& shape);
 
 // As for a MatmulPlan, and on the same scale.
-double estimated_clocks(const WarpgroupPlan& plan, const MatmulShape& shape, const GpuModel& gpu);
+double estimated_clocks(const WarpgroupPlan& plan, const MatmulShape& shape, const Target& gpu);
 
 }  // namespace graphc

@@ -62,7 +62,7 @@ auto with_best_sweep(const Shape& shape, int most_lanes, std::string_view index,
 
 class HostEmitter {
  public:
-  HostEmitter(const Function& body, const CpuTarget& cpu)
+  HostEmitter(const Function& body, const Target& cpu)
       : body_(body), vectors_{cpu.lanes, false}, signature_(body, Device::kHost, true) {
     emitted_.includes = {"graphc/scalar.h", "graphc/vector.h"};
   }
@@ -378,7 +378,7 @@ class HostEmitter {
 }  // namespace
 
 kernel::Emitted emit_host(const Function& body, const std::vector<std::string>& source_nodes,
-                          const CpuTarget& cpu) {
+                          const Target& cpu) {
   return HostEmitter(body, cpu).run(source_nodes);
 }
 

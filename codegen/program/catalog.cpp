@@ -5,6 +5,7 @@
 
 #include "codegen/host/emit_host.h"
 #include "codegen/program/operation_count.h"
+#include "core/artifact/manifest_targets.h"
 #include "core/support/error.h"
 #include "ir/nesting.h"
 
@@ -31,7 +32,7 @@ SourceFile source_file(std::string path, std::span<kernel::Emitted* const> kerne
 
 CudaOptions cuda_options(const Module& module, const GenerateOptions& options) {
   CudaOptions cuda{options.precision == Precision::kTf32, options.wide_index,
-                   gpu_model(options.architectures), hopper_model(options.architectures)};
+                   common_gpu_target(options.architectures), gpu_targets(options.architectures)};
   std::unordered_set<const Function*> bodies;
   for (const Function* function : callees_first(*module.main)) {
     for (const auto& node : function->nodes()) {
@@ -44,7 +45,10 @@ CudaOptions cuda_options(const Module& module, const GenerateOptions& options) {
 }
 
 Catalog::Catalog(const Module& module, const GenerateOptions& options)
-    : module_(module), options_(options), cuda_(cuda_options(module, options)) {
+    : module_(module),
+      cuda_(cuda_options(module, options)),
+      levels_(cpu_targets(options.cpus)),
+      for_further_levels_(levels_.size() - 1) {
   names_.claim("__metadata__");  // safetensors keeps this name for itself
 }
 
@@ -55,9 +59,11 @@ int Catalog::kernel_for(const Node& fusion) {
   std::vector<std::string> nodes;
   for (const int source : fusion.origins) nodes.push_back(module_.sources[source].name);
   try {
-    kernels_.push_back(fusion.device == Device::kCuda
-                           ? emit_cuda(*call.body, nodes, cuda_)
-                           : emit_host(*call.body, nodes, cpu_target(options_.cpu)));
+    if (fusion.device == Device::kCuda) {
+      kernels_.push_back(emit_cuda(*call.body, nodes, cuda_));
+    } else {
+      add_host_kernel(*call.body, nodes);
+    }
   } catch (Error& error) {
     error.add_context(fmt::format("kernel {}", call.body->name()));
     throw;
@@ -66,6 +72,38 @@ int Catalog::kernel_for(const Node& fusion) {
   kernels_.back().kernel.operations = count_operations(*call.body);
   kernels_.back().kernel.fusion_stop = call.note;
   return entry->second;
+}
+
+void Catalog::add_host_kernel(const Function& body, const std::vector<std::string>& nodes) {
+  const kernel::Emitted& first = kernels_.emplace_back(emit_host(body, nodes, levels_[0]));
+  for (size_t level = 1; level < levels_.size(); ++level) {
+    const kernel::Emitted& further =
+        for_further_levels_[level - 1].emplace_back(emit_host(body, nodes, levels_[level]));
+    GRAPHC_CHECK(further.read_operands == first.read_operands, "it takes other buffers for {}",
+                 levels_[level].name);
+  }
+}
+
+// A level gets a file of its own only where its code differs from that of the level before it.
+void Catalog::add_host_sources(std::span<kernel::Emitted* const> kernels, Artifact& artifact) {
+  for (size_t first = 0; first < kernels.size(); first += kHostKernelsInAFile) {
+    const auto group =
+        kernels.subspan(first, std::min(kHostKernelsInAFile, kernels.size() - first));
+    const std::string stem = fmt::format("kernels/host_{}", first / kHostKernelsInAFile);
+    artifact.files.push_back(source_file(stem + ".cpp", group));
+    for (size_t level = 1; level < levels_.size(); ++level) {
+      const std::string& name = levels_[level].name;
+      std::vector<kernel::Emitted*> own(group.size());
+      for (size_t at = 0; at < own.size(); ++at)
+        own[at] = &for_further_levels_[level - 1][first + at];
+      SourceFile file = source_file(fmt::format("{}.{}.cpp", stem, name), own);
+      if (file.text != artifact.files.back().text) artifact.files.push_back(std::move(file));
+      const std::string& path = artifact.files.back().path;
+      for (size_t at = 0; at < own.size() && path != group[0]->kernel.source; ++at) {
+        group[at]->kernel.targets[name] = {own[at]->kernel.variants, path, own[at]->kernel.sizes};
+      }
+    }
+  }
 }
 
 const std::string& Catalog::weight_for(const attr::Constant& constant) {
@@ -89,13 +127,10 @@ void Catalog::finish(Artifact& artifact) {
           source_file(fmt::format("kernels/{}.cu", emitted.kernel.name), {{&emitted}}));
     }
   }
-  if (!on_host.empty()) artifact.manifest.host_cpu_features = cpu_target(options_.cpu).features;
-  for (size_t first = 0; first < on_host.size(); first += kHostKernelsInAFile) {
-    const size_t count = std::min(kHostKernelsInAFile, on_host.size() - first);
-    artifact.files.push_back(
-        source_file(fmt::format("kernels/host_{}.cpp", first / kHostKernelsInAFile),
-                    std::span(on_host).subspan(first, count)));
-  }
+  add_host_sources(on_host, artifact);
+  if (on_host.size() < kernels_.size())
+    set_targets(artifact.manifest, Device::kCuda, cuda_.targets);
+  if (!on_host.empty()) set_targets(artifact.manifest, Device::kHost, levels_);
   for (kernel::Emitted& emitted : kernels_) {
     artifact.manifest.kernels.push_back(std::move(emitted.kernel));
   }

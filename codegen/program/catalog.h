@@ -36,10 +36,14 @@ class Catalog {
     size_t operator()(const attr::Constant& constant) const { return hash(constant); }
   };
 
+  void add_host_kernel(const Function& body, const std::vector<std::string>& nodes);
+  void add_host_sources(std::span<kernel::Emitted* const> kernels, Artifact& artifact);
+
   const Module& module_;
-  GenerateOptions options_;
   CudaOptions cuda_;
-  std::deque<kernel::Emitted> kernels_;
+  std::vector<Target> levels_;
+  std::deque<kernel::Emitted> kernels_;  // a host kernel as the first level has it
+  std::vector<std::vector<kernel::Emitted>> for_further_levels_;  // by level, then host kernel
   std::unordered_map<const Function*, int> kernel_positions_;
   std::vector<NamedTensor> weights_;
   std::unordered_map<attr::Constant, std::string, ByContent> weight_names_;

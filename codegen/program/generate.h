@@ -13,8 +13,9 @@ struct GenerateOptions {
   // Kernels whose sizes have no upper bound index in 32 bits, and the runtime refuses sizes that
   // would overflow. This makes them index in 64 bits.
   bool wide_index = false;
-  std::string cpu = "native";              // see host/cpu_target.h
-  std::vector<std::string> architectures;  // that tiles are chosen for; see cuda/gpu_model.h
+  // Names from core/target/target.h.
+  std::vector<std::string> cpus;           // a library of host kernels for each; none is native
+  std::vector<std::string> architectures;  // that schedules are chosen for
 };
 
 Artifact generate(const Module& module, const GenerateOptions& options);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "core/artifact/manifest.h"
 #include "core/support/error.h"
 #include "core/support/shared_library.h"
 
@@ -41,10 +40,6 @@ std::vector<int> local_capabilities() {
   return capabilities;
 }
 
-std::string architecture_name(int capability) {
-  return fmt::format("sm_{}", capability);
-}
-
 }  // namespace
 
 std::optional<CudaRelease> local_driver_release() {
@@ -56,16 +51,19 @@ std::optional<CudaRelease> local_driver_release() {
   return CudaRelease::from_number(version);
 }
 
-std::vector<std::string> choose_architectures(std::vector<std::string> requested,
-                                              const std::vector<int>& supported) {
+std::vector<Target> choose_architectures(std::vector<std::string> requested,
+                                         const std::vector<int>& supported) {
   std::vector<std::string> known;
   std::string known_list;
   for (const int capability : supported) {
-    if (capability < kOldestCapability) continue;
+    if (capability < ptx_target().capability) continue;
     known.push_back(architecture_name(capability));
-    if (known.back() + 'a' == manifest::kHopperArchitecture) known.push_back(known.back() + 'a');
+    for (const Target& target : gpu_targets()) {
+      if (target.reach == Target::Reach::kExact && target.runs_on(capability))
+        known.push_back(target.name);
+    }
   }
-  known.emplace_back(kOnlyPtx);
+  known.push_back(ptx_target().name);
   for (const std::string& name : known) known_list += (known_list.empty() ? "" : ", ") + name;
   const auto is_known = [&](const std::string& name) {
     return std::ranges::count(known, name) > 0;
@@ -83,11 +81,7 @@ std::vector<std::string> choose_architectures(std::vector<std::string> requested
       }
     }
   }
-  if (requested.empty()) requested = {"sm_80", "sm_90"};
-  std::erase(requested, kOnlyPtx);
-  std::ranges::sort(requested);
-  requested.erase(std::unique(requested.begin(), requested.end()), requested.end());
-  return requested;
+  return gpu_targets(requested.empty() ? default_architectures() : requested);
 }
 
 }  // namespace graphc

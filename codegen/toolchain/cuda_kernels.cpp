@@ -1,10 +1,13 @@
 #include <algorithm>
 #include <charconv>
+#include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "codegen/toolchain/architectures.h"
 #include "codegen/toolchain/kernel_builds.h"
 #include "codegen/toolchain/nvrtc.h"
+#include "core/artifact/manifest_targets.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
 
@@ -14,11 +17,11 @@ namespace {
 // One source for one architecture, or for no cubin at all.
 struct Job {
   const SourceFile* source = nullptr;
-  std::string architecture;
+  const Target* target = nullptr;
   // Paths inside the artifact. One job for each source provides the PTX.
   std::string ptx;
   std::string cubin;
-  std::string hopper_ptx;
+  std::string own_ptx;  // if the target's code differs from the others' before ptxas sees it
   std::string log;
 };
 
@@ -33,8 +36,7 @@ int number_before(std::string_view log, std::string_view unit) {
 
 void record_resources(const Job& job, manifest::Kernel& kernel) {
   const std::string_view log = job.log;
-  const bool has_own = !job.hopper_ptx.empty() && !kernel.hopper_variants.empty();
-  for (const manifest::Variant& variant : has_own ? kernel.hopper_variants : kernel.variants) {
+  for (const manifest::Variant& variant : variants_for(kernel, job.target->name)) {
     const size_t start = log.find(fmt::format("Function properties for {}\n", variant.entry));
     GRAPHC_CHECK(start != log.npos, "{} defines no kernel {}", kernel.source, variant.entry);
     const std::string_view own = log.substr(start);
@@ -43,30 +45,30 @@ void record_resources(const Job& job, manifest::Kernel& kernel) {
   }
 }
 
-std::string oldest_architecture() {
-  return fmt::format("sm_{}", kOldestCapability);
-}
-
 std::vector<Job> plan_jobs(const std::vector<const SourceFile*>& sources,
-                           const std::vector<std::string>& architectures) {
-  // Hopper's code differs from the others' before ptxas sees it.
-  const auto is_portable = [](const std::string& name) {
-    return name != manifest::kHopperArchitecture;
-  };
-  auto gives_ptx = std::ranges::find(architectures, oldest_architecture());
-  if (gives_ptx == architectures.end())
-    gives_ptx = std::ranges::find_if(architectures, is_portable);
+                           const std::vector<Target>& targets, const manifest::Manifest& manifest) {
+  std::set<std::pair<std::string_view, std::string_view>> with_own_variants;  // source and target
+  for (const manifest::Kernel& kernel : manifest.kernels) {
+    for (const auto& [target, code] : kernel.targets) {
+      if (!code.variants.empty()) with_own_variants.emplace(kernel.source, target);
+    }
+  }
   std::vector<Job> jobs;
   for (const SourceFile* source : sources) {
     const std::string stem = kBuiltFolder / std::filesystem::path(source->path).stem();
-    for (auto each = architectures.begin(); each != architectures.end(); ++each) {
-      const std::string own_stem = fmt::format("{}.{}", stem, *each);
-      jobs.push_back({source, *each, each == gives_ptx ? stem + ".ptx" : "", own_stem + ".cubin",
-                      is_portable(*each) ? "" : own_stem + ".ptx"});
+    std::string ptx = stem + ".ptx";  // until a job provides it
+    for (const Target& target : targets) {
+      if (target.reach == Target::Reach::kAll) continue;
+      const std::string own_stem = fmt::format("{}.{}", stem, target.name);
+      Job& job = jobs.emplace_back(Job{source, &target, "", own_stem + ".cubin"});
+      if (target.reach == Target::Reach::kExact || target.has(Feature::kEarlyStart) ||
+          with_own_variants.contains({source->path, target.name})) {
+        job.own_ptx = own_stem + ".ptx";
+      } else {
+        job.ptx = std::exchange(ptx, "");
+      }
     }
-    if (gives_ptx == architectures.end()) {
-      jobs.push_back({source, kOnlyPtx, stem + ".ptx"});
-    }
+    if (!ptx.empty()) jobs.push_back({source, &ptx_target(), ptx});
   }
   // Matmuls take longest. Starting them first keeps every thread busy to the end.
   std::stable_partition(jobs.begin(), jobs.end(), [](const Job& job) {
@@ -87,26 +89,26 @@ BuildCache::Entry compile(const KernelBuild& build, const Nvrtc& nvrtc, const So
 }
 
 void run_job(const KernelBuild& build, const Nvrtc& nvrtc, Job& job) {
+  const std::string& architecture = job.target->name;
   if (job.cubin.empty()) {
-    const auto entry = compile(build, nvrtc, *job.source, nvrtc.options_for(job.architecture));
+    const auto entry = compile(build, nvrtc, *job.source, nvrtc.options_for(architecture));
     return write_file_atomically(build.folder / job.ptx, entry.at(0));
   }
   BuildCache::Entry entry;
   if (!job.ptx.empty()) {
-    // As with nvcc's `-gencode arch=compute_80,code=sm_90`, one compile gives both the oldest PTX
-    // and a newer cubin. The log tells whether this NVRTC let ptxas's target be overridden.
-    std::vector<std::string> options = nvrtc.options_for(oldest_architecture());
-    if (job.architecture != oldest_architecture()) {
-      options.push_back("--ptxas-options=--gpu-name=" + job.architecture);
-    }
+    // As with nvcc's `-gencode`, one compile gives both the oldest PTX and a newer cubin. The log
+    // tells whether this NVRTC let ptxas's target be overridden.
+    const std::string oldest = architecture_name(ptx_target().capability);
+    std::vector<std::string> options = nvrtc.options_for(oldest);
+    if (architecture != oldest) options.push_back("--ptxas-options=--gpu-name=" + architecture);
     entry = compile(build, nvrtc, *job.source, options);
     write_file_atomically(build.folder / job.ptx, entry.at(0));
   }
-  if (entry.empty() || entry.at(2).find("for '" + job.architecture + "'") == std::string::npos) {
-    entry = compile(build, nvrtc, *job.source, nvrtc.options_for(job.architecture));
+  if (entry.empty() || entry.at(2).find("for '" + architecture + "'") == std::string::npos) {
+    entry = compile(build, nvrtc, *job.source, nvrtc.options_for(architecture));
   }
   write_file_atomically(build.folder / job.cubin, entry.at(1));
-  if (!job.hopper_ptx.empty()) write_file_atomically(build.folder / job.hopper_ptx, entry.at(0));
+  if (!job.own_ptx.empty()) write_file_atomically(build.folder / job.own_ptx, entry.at(0));
   job.log = entry.at(2);
 }
 
@@ -114,8 +116,10 @@ void run_job(const KernelBuild& build, const Nvrtc& nvrtc, Job& job) {
 
 void build_cuda_kernels(const KernelBuild& build, manifest::Manifest& manifest) {
   const Nvrtc& nvrtc = Nvrtc::instance();
-  std::vector<Job> jobs = plan_jobs(
-      build.sources, choose_architectures(build.options.architectures, nvrtc.capabilities()));
+  const std::vector<Target> targets =
+      choose_architectures(build.options.architectures, nvrtc.capabilities());
+  set_targets(manifest, Device::kCuda, targets);
+  std::vector<Job> jobs = plan_jobs(build.sources, targets, manifest);
   build.run(jobs.size(), [&](size_t index) { run_job(build, nvrtc, jobs[index]); });
 
   std::unordered_map<std::string_view, std::vector<const Job*>> jobs_by_source;
@@ -123,9 +127,11 @@ void build_cuda_kernels(const KernelBuild& build, manifest::Manifest& manifest) 
   for (manifest::Kernel& kernel : manifest.kernels) {
     for (const Job* job : jobs_by_source[kernel.source]) {
       if (!job->ptx.empty()) kernel.ptx = job->ptx;
-      if (!job->hopper_ptx.empty()) kernel.hopper_ptx = job->hopper_ptx;
       if (job->cubin.empty()) continue;
-      kernel.cubins[job->architecture] = job->cubin;
+      manifest::TargetCode& code = kernel.targets[job->target->name];
+      code.cubin = job->cubin;
+      code.ptx = job->own_ptx;
+      code.starts_early = job->target->has(Feature::kEarlyStart);
       record_resources(*job, kernel);
     }
   }

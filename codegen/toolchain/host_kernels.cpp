@@ -1,9 +1,11 @@
 #include <cstdlib>
+#include <set>
 #include <sstream>
 
 #include "codegen/toolchain/kernel_builds.h"
 #include "codegen/toolchain/process.h"
 #include "codegen/toolchain/templates.h"
+#include "core/artifact/manifest_targets.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
 
@@ -19,15 +21,12 @@ Words operator+(Words left, const Words& right) {
 }
 
 // None of these changes how a value is rounded, or what NaN, infinity or signed zero mean.
-Words compile_flags(const Words& features) {
+Words compile_flags(const Target& level) {
   Words flags = {"-std=c++20",        "-O2",     "-ftree-vectorize",     "-fPIC",
                  "-fopenmp-simd",     "-fwrapv", "-fno-math-errno",      "-fno-trapping-math",
                  "-ffp-contract=off", "-pipe",   "-fno-strict-aliasing", "-Ikernels"};
-  for (const std::string& feature : features) {
-    flags.push_back("-m" + feature);
-    if (feature == "avx512f") flags.emplace_back("-mprefer-vector-width=512");
-  }
-  return flags;
+  for (const std::string& extension : level.extensions) flags.push_back("-m" + extension);
+  return flags + level.flags;
 }
 
 // $CXX may hold several words, such as "ccache g++".
@@ -45,12 +44,12 @@ Words compiler_command() {
 // Runs in the artifact's folder on relative paths, so that no path gets into the output.
 class HostCompiler {
  public:
-  HostCompiler(fs::path folder, const Words& features)
-      : folder_(std::move(folder)), flags_(compile_flags(features)) {
+  HostCompiler(fs::path folder, const Target& level)
+      : folder_(std::move(folder)), flags_(compile_flags(level)) {
     const ProcessResult version = run({"--version"});
     if (!version.succeeded) {
       throw EnvironmentError(
-          "cannot run '{}', which builds host kernels: {}. Install g++, or set CXX to a C++20 "
+          "cannot run '{}', which builds host kernels: {}; install g++, or set CXX to a C++20 "
           "compiler",
           command_[0], version.output);
     }
@@ -97,8 +96,10 @@ class HostCompiler {
                           "int probe = std::bit_cast<int>(1.0f);\n");
     const ProcessResult result = run(flags_ + Words{"-c", stem + ".cpp", "-o", stem + ".o"});
     if (!result.succeeded) {
-      throw EnvironmentError("{} cannot build C++20; set CXX to one that can:\n{}", command_[0],
-                             result.output);
+      throw EnvironmentError(
+          "{} cannot build C++20 with these options; set CXX to one that can, or choose a lesser "
+          "--cpu:\n{}",
+          command_[0], result.output);
     }
   }
 
@@ -141,22 +142,38 @@ std::string build_library(const KernelBuild& build, const HostCompiler& compiler
   return library;
 }
 
-}  // namespace
-
-std::string host_compiler_version() {
-  return HostCompiler(".", {}).version();
+KernelBuild part_for(KernelBuild build, const manifest::Manifest& manifest,
+                     const std::string& level) {
+  std::set<std::string_view> paths;
+  for (const manifest::Kernel& kernel : manifest.kernels) paths.insert(source_for(kernel, level));
+  std::erase_if(build.sources, [&](const SourceFile* file) { return !paths.contains(file->path); });
+  return build;
 }
 
-void build_host_kernels(const KernelBuild& build, manifest::Manifest& manifest) {
-  const HostCompiler compiler(build.folder, manifest.host_cpu_features);
+std::string cached_library(const KernelBuild& build, const Target& level) {
+  const HostCompiler compiler(build.folder, level);
   CacheKey key = compiler.key();
   key.add("library");
   for (const SourceFile* source : build.sources) key.add_source(source->path, source->text);
-  const BuildCache::Entry entry = build.cache.find_or_build(
-      key, [&] { return BuildCache::Entry{build_library(build, compiler)}; });
+  return build.cache
+      .find_or_build(key, [&] { return BuildCache::Entry{build_library(build, compiler)}; })
+      .at(0);
+}
 
-  manifest.host_library = fmt::format("{}/host.so", kBuiltFolder);
-  write_file_atomically(build.folder / manifest.host_library, entry.at(0));
+}  // namespace
+
+std::string host_compiler_version() {
+  return HostCompiler(".", cpu_target(kPortableLevel)).version();
+}
+
+void build_host_kernels(const KernelBuild& build, manifest::Manifest& manifest) {
+  for (manifest::BuiltTarget& level : manifest.targets) {
+    if (level.device != Device::kHost) continue;
+    level.library = fmt::format("{}/host.{}.so", kBuiltFolder, level.name);
+    write_file_atomically(
+        build.folder / level.library,
+        cached_library(part_for(build, manifest, level.name), cpu_target(level.name)));
+  }
 }
 
 }  // namespace graphc

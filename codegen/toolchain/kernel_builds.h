@@ -34,7 +34,7 @@ struct KernelBuild {
 // PTX and cubins for each source.
 void build_cuda_kernels(const KernelBuild& build, manifest::Manifest& manifest);
 
-// One shared library, made by $CXX or c++.
+// A shared library for each of the manifest's levels, made by $CXX or c++.
 void build_host_kernels(const KernelBuild& build, manifest::Manifest& manifest);
 
 // The first line of that compiler's --version. Throws EnvironmentError.

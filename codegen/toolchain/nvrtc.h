@@ -14,7 +14,7 @@ class Nvrtc {
  public:
   struct Output {
     std::string ptx;
-    std::string cubin;  // empty for a virtual architecture, such as compute_80
+    std::string cubin;  // empty for a virtual architecture
     std::string log;    // with ptxas's figures
   };
 

@@ -24,6 +24,14 @@ struct TensorSpec {
   DType dtype = DType::kF32;
   Shape shape;
   std::string initial;  // the weight that holds an input's default or a state's first value
+
+  // The rest is for a state that --carry made, which has no `initial`. Its `shape` binds symbols
+  // too.
+  Shape next_shape;               // after a run
+  std::vector<int> growing_axes;  // along these it starts empty
+  Size capacity;  // a symbol: the stored length of its one growing axis; 0 if it is stored densely
+  Size kept;      // with a capacity: how much of that axis a run leaves as it is
+  bool is_sequence = false;  // its one growing axis counts steps, so it can be cut back
 };
 
 enum class Storage : uint8_t {
@@ -33,6 +41,7 @@ enum class Storage : uint8_t {
   kWeight,     // the tensor `name` in weights.safetensors, uploaded once
   kParameter,  // the caller's argument `index`
   kLocal,      // in the arena from the first step that names it to the last
+  kNextState,  // replaces states[index] once the run has succeeded
 };
 
 // Every buffer is aligned to at least 16 bytes. Only `main` has inputs, outputs and states.
@@ -49,7 +58,7 @@ struct KernelParameter {
   bool written = false;
 };
 
-// A matrix of 16-bit elements in a parameter's buffer, for the copy engine of sm_90. That copies
+// A matrix of 16-bit elements in a parameter's buffer, for a GPU's copy engine. That copies
 // boxes of `box_lines` lines by kBoxLength elements. All sizes count elements.
 struct TensorMap {
   static constexpr int kBoxLength = 64;
@@ -78,9 +87,18 @@ struct Variant {
   std::vector<TensorMap> tensor_maps;
 };
 
-// The code that uses what only Hopper GPUs have. It holds a kernel's `hopper_variants`, if it has
-// any, in place of its `variants`. It may start before the kernel ahead of it ends, and then waits.
-inline constexpr const char* kHopperArchitecture = "sm_90a";
+// What a kernel has for one of the manifest's `targets`.
+struct TargetCode {
+  std::vector<Variant> variants;  // if there are any, in place of the kernel's
+
+  // A level of processor may have a source of its own, which takes these sizes.
+  std::string source;
+  std::vector<Size> sizes;
+
+  std::string cubin;
+  std::string ptx;            // if it is not the kernel's; for the simulator
+  bool starts_early = false;  // it may start before the kernel ahead of it ends, and then waits
+};
 
 // A kernel's scratch starts with this many bytes of counters. They are zero at every launch, and
 // the kernel leaves them so. The rest holds nothing from one launch to the next.
@@ -98,20 +116,23 @@ struct Kernel {
   std::vector<Size> sizes;
   std::vector<Size> divisors;  // each below 2^31
   bool wide_index = false;
+  // Its growing sizes come from memory: its last argument before the tensor maps is `const int64_t*
+  // table`.
+  bool size_table = false;
   std::string fault_message;
   int64_t scratch_bytes = 0;  // counters included; aligned to 128 bytes, and this launch's alone
   std::vector<Variant> variants;
-  std::vector<Variant> hopper_variants;
 
   // Paths inside the artifact.
   std::string source;
-  std::string ptx;
-  std::string hopper_ptx;                     // of kHopperArchitecture, for the simulator
-  std::map<std::string, std::string> cubins;  // by architecture, such as "sm_80"
+  std::string ptx;  // for every GPU
+
+  std::map<std::string, TargetCode> targets;  // by name
 
   // For reports.
   std::vector<std::string> nodes;  // the source nodes of its first launch
   std::string fusion_stop;         // why its result goes to memory
+  std::string encoding;            // of a product's operands
   int64_t launches = 0;            // in one run, with a loop body counted once
   Size operations;                 // in one launch, counting a multiply-add as two
   bool tensor_cores = false;
@@ -200,20 +221,26 @@ struct Function {
   Steps steps;
 };
 
+// A kind of GPU, or a level of processor, that the artifact holds code for.
+struct BuiltTarget {
+  std::string name;  // as in core/target/target.h
+  Device device = Device::kCuda;
+  std::vector<std::string> extensions;  // that a processor needs
+  std::string library;                  // holds every host kernel
+};
+
 struct Manifest {
-  std::string target;     // "cuda" or "cpu"
-  std::string precision;  // "fp32", "tf32", "fp16" or "bf16"
+  std::string target;                // "cuda" or "cpu"
+  std::string precision;             // "fp32", "tf32", "fp16" or "bf16"
+  std::vector<BuiltTarget> targets;  // of each device, the least demanding first
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
   std::vector<TensorSpec> states;
+  std::vector<Size> growing;  // the symbols that may change from step to step under one CUDA graph
   std::vector<Kernel> kernels;
   std::vector<Function> functions;  // the first is `main`
   int64_t weights_bytes = 0;
-
-  // Shared libraries inside the artifact.
-  std::string host_library;                    // holds every host kernel, if there are any
-  std::vector<std::string> host_cpu_features;  // what that library needs, such as "avx2"
-  std::vector<std::string> plugins;
+  std::vector<std::string> plugins;  // shared libraries inside the artifact
 
   Report report;
 };

@@ -15,8 +15,8 @@ namespace graphc::manifest {
 
 enum class List : uint8_t { kKernels, kFunctions, kBuffers };
 
-inline constexpr std::array<std::string_view, 6> kStorageNames = {"input",  "output",    "state",
-                                                                  "weight", "parameter", "local"};
+inline constexpr std::array<std::string_view, 7> kStorageNames = {
+    "input", "output", "state", "weight", "parameter", "local", "next_state"};
 // The key that tells which kind a step is, in the order of Step::action.
 inline constexpr std::array<std::string_view, 9> kStepKeys = {
     "launch", "copy", "call", "read_size", "require", "if", "while", "for", "plugin"};
@@ -27,6 +27,11 @@ void fields(auto& io, TensorSpec& tensor) {
   io.field("dtype", tensor.dtype);
   io.field("shape", tensor.shape);
   io.optional("initial", tensor.initial);
+  io.optional("next_shape", tensor.next_shape);
+  io.optional("growing_axes", tensor.growing_axes);
+  io.optional("capacity", tensor.capacity);
+  io.optional("kept", tensor.kept);
+  io.optional("is_sequence", tensor.is_sequence);
 }
 
 void fields(auto& io, Buffer& buffer) {
@@ -64,6 +69,15 @@ void fields(auto& io, Variant& variant) {
   io.optional("tensor_maps", variant.tensor_maps);
 }
 
+void fields(auto& io, TargetCode& code) {
+  io.optional("variants", code.variants);
+  io.optional("source", code.source);
+  io.optional("sizes", code.sizes);
+  io.optional("cubin", code.cubin);
+  io.optional("ptx", code.ptx);
+  io.optional("starts_early", code.starts_early);
+}
+
 void fields(auto& io, Kernel& kernel) {
   io.field("name", kernel.name);
   io.field("device", kernel.device);
@@ -71,16 +85,16 @@ void fields(auto& io, Kernel& kernel) {
   io.optional("sizes", kernel.sizes);
   io.optional("divisors", kernel.divisors);
   io.optional("wide_index", kernel.wide_index);
+  io.optional("size_table", kernel.size_table);
   io.optional("fault_message", kernel.fault_message);
   io.optional("scratch_bytes", kernel.scratch_bytes);
   io.field("variants", kernel.variants);
-  io.optional("hopper_variants", kernel.hopper_variants);
   io.optional("source", kernel.source);
   io.optional("ptx", kernel.ptx);
-  io.optional("hopper_ptx", kernel.hopper_ptx);
-  io.optional("cubins", kernel.cubins);
+  io.optional("targets", kernel.targets);
   io.optional("nodes", kernel.nodes);
   io.optional("fusion_stop", kernel.fusion_stop);
+  io.optional("encoding", kernel.encoding);
   io.optional("launches", kernel.launches);
   io.optional("operations", kernel.operations);
   io.optional("tensor_cores", kernel.tensor_cores);
@@ -188,15 +202,22 @@ void fields(auto& io, Report& report) {
   io.optional("operators", report.operators);
 }
 
+void fields(auto& io, BuiltTarget& target) {
+  io.field("name", target.name);
+  io.field("device", target.device);
+  io.optional("extensions", target.extensions);
+  io.optional("library", target.library);
+}
+
 void fields(auto& io, Manifest& manifest) {
   io.field("target", manifest.target);
   io.field("precision", manifest.precision);
+  io.optional("targets", manifest.targets);
   io.field("inputs", manifest.inputs);
   io.field("outputs", manifest.outputs);
   io.optional("states", manifest.states);
+  io.optional("growing", manifest.growing);
   io.field("weights_bytes", manifest.weights_bytes);
-  io.optional("host_library", manifest.host_library);
-  io.optional("host_cpu_features", manifest.host_cpu_features);
   io.optional("plugins", manifest.plugins);
   io.field("kernels", manifest.kernels);
   io.field("functions", manifest.functions);

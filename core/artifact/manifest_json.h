@@ -15,7 +15,7 @@ inline constexpr std::string_view kWeightsFile = "weights.safetensors";
 // Distinct symbols that share a name are written with suffixes.
 std::string to_json(const Manifest& manifest);
 
-// Parses and validates. Throws InputError for a damaged manifest or a newer format version.
+// Parses and validates. Throws InputError for a damaged manifest, or one for a newer runtime.
 Manifest from_json(std::string_view text);
 // Reads the manifest of the artifact in `folder`.
 Manifest read(const std::filesystem::path& folder);

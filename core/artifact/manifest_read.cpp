@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "core/artifact/manifest_fields.h"
+#include "core/artifact/manifest_format_1.h"
 #include "core/artifact/manifest_json.h"
+#include "core/artifact/runtime_features.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
 #include "core/support/json_text.h"
@@ -37,15 +39,17 @@ class Reader {
  public:
   Manifest read(const Json& root) {
     object_ = &root;
-    int64_t version = 0;
-    field("format_version", version);
-    if (version > kFormatVersion) {
+    field("format_version", version_);
+    if (version_ > kFormatVersion) {
       throw InputError(
           "it has format version {}, and this graphc reads up to version {}; update graphc, or "
           "compile the model again with this one",
-          version, kFormatVersion);
+          version_, kFormatVersion);
     }
-    expect(version >= 1, "a format_version of at least 1");
+    expect(version_ >= 1, "a format_version of at least 1");
+    std::vector<std::string> needs;
+    optional("needs", needs);
+    require_features(needs);
     read_symbols(member_of(root, "symbols"));
     index_names(member_of(root, "kernels"), List::kKernels);
     index_names(member_of(root, "functions"), List::kFunctions);
@@ -152,10 +156,11 @@ class Reader {
     storage = static_cast<Storage>(found - kStorageNames.begin());
   }
 
-  static void parse(const Json& json, std::map<std::string, std::string>& map) {
+  template <typename T>
+  void parse(const Json& json, std::map<std::string, T>& map) {
     expect(json.is_object(), "an object");
     for (const auto& [key, value] : json.get_ref<const Json::object_t&>()) {
-      map[key] = string_of(value);
+      parse(value, map[key]);
     }
   }
 
@@ -204,10 +209,14 @@ class Reader {
     }
     const Json* outer = std::exchange(object_, &json);
     fields(*this, object);
+    if constexpr (requires { format_1::migrate(*this, object); }) {
+      if (version_ == 1) format_1::migrate(*this, object);
+    }
     object_ = outer;
   }
 
   const Json* object_ = nullptr;  // the one being read
+  int64_t version_ = 0;
   int depth_ = 0;
   std::array<Positions, 3> positions_;
   std::unordered_map<std::string_view, Size> symbols_;

@@ -42,10 +42,16 @@ void check_variants(const Kernel& kernel, const std::vector<Variant>& variants) 
 void check_kernel(const Manifest& manifest, const Kernel& kernel) {
   check_path(kernel.source);
   check_path(kernel.ptx);
-  check_path(kernel.hopper_ptx);
-  for (const auto& [architecture, path] : kernel.cubins) check_path(path);
   check_variants(kernel, kernel.variants);
-  if (!kernel.hopper_variants.empty()) check_variants(kernel, kernel.hopper_variants);
+  for (const auto& [name, code] : kernel.targets) {
+    const auto target = std::ranges::find(manifest.targets, name, &BuiltTarget::name);
+    if (target == manifest.targets.end() || target->device != kernel.device) {
+      throw InputError("the kernel {} has code for '{}', which is no {} target of the artifact",
+                       kernel.name, name, to_string(kernel.device));
+    }
+    for (const std::string& path : {code.source, code.cubin, code.ptx}) check_path(path);
+    if (!code.variants.empty()) check_variants(kernel, code.variants);
+  }
   if (kernel.device != Device::kCuda) {
     if (kernel.divisors.empty() && kernel.scratch_bytes == 0) return;
     throw InputError("the host kernel {} cannot take divisors or scratch", kernel.name);
@@ -179,7 +185,7 @@ void validate(const Manifest& manifest) {
     throw InputError("the target '{}' is neither cuda nor cpu", manifest.target);
   }
   if (manifest.functions.empty()) throw InputError("there is no main function");
-  check_path(manifest.host_library);
+  for (const BuiltTarget& target : manifest.targets) check_path(target.library);
   for (const std::string& plugin : manifest.plugins) check_path(plugin);
   for (const Kernel& kernel : manifest.kernels) check_kernel(manifest, kernel);
   for (const Function& function : manifest.functions) {

@@ -6,6 +6,8 @@
 
 #include "core/artifact/manifest_fields.h"
 #include "core/artifact/manifest_json.h"
+#include "core/artifact/runtime_features.h"
+#include "core/size/conditions.h"
 #include "core/support/error.h"
 #include "core/support/json_text.h"
 
@@ -60,6 +62,7 @@ class Writer {
     references(List::kFunctions) = references_to(manifest.functions);
     std::vector<std::string> members = members_of(manifest);
     members.insert(members.begin(), {fmt::format("\"format_version\": {}", kFormatVersion),
+                                     "\"needs\": " + text(needed_features(manifest)),
                                      "\"symbols\": " + join(symbol_table_, "{}", false)});
     return join(members, "{}", false) + "\n";
   }
@@ -121,7 +124,8 @@ class Writer {
     return json_string(kStorageNames.at(static_cast<size_t>(storage)));
   }
 
-  static std::string text(const std::map<std::string, std::string>& map) {
+  template <typename T>
+  std::string text(const std::map<std::string, T>& map) {
     std::vector<std::string> items;
     items.reserve(map.size());
     for (const auto& [key, value] : map) items.push_back(text(key) + ": " + text(value));
@@ -135,7 +139,7 @@ class Writer {
       const Size written = declare(symbol);
       if (written.name() != symbol.name()) renames.emplace(symbol, written);
     }
-    return text((renames.empty() ? size : size.substitute(renames)).to_string());
+    return text(arithmetic_text(renames.empty() ? size : size.substitute(renames)));
   }
 
   std::string text(const Step& step) {

@@ -3,13 +3,9 @@
 #include <array>
 
 #include "core/support/error.h"
+#include "core/target/target.h"
 
 namespace graphc {
-namespace {
-
-constexpr int kOldestCapability = 80;  // what the PTX is built for
-
-}  // namespace
 
 std::shared_ptr<const Gpu> Gpu::open(DeviceChoice choice, int ordinal) {
   std::string reason;
@@ -45,9 +41,10 @@ Gpu::Gpu(Driver driver, int ordinal) : driver_(std::move(driver)), ordinal_(ordi
   GRAPHC_CUDA(driver_, cuDeviceTotalMem, &memory, device_);
   memory_bytes_ = static_cast<int64_t>(memory);
 
-  if (capability_ < kOldestCapability) {
-    throw EnvironmentError("{} is sm_{}, and graphc's kernels need sm_{} or newer", name_,
-                           capability_, kOldestCapability);
+  if (!ptx_target().runs_on(capability_)) {
+    throw EnvironmentError("{} is {}, and graphc's kernels need {} or newer", name_,
+                           architecture_name(capability_),
+                           architecture_name(ptx_target().capability));
   }
 
   // Last, since the destructor does not run if the constructor throws.

@@ -25,7 +25,6 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   const Driver& driver() const { return driver_; }
   const std::string& name() const { return name_; }
   int capability() const { return capability_; }  // such as 86
-  bool is_hopper() const { return capability_ == 90; }
   int multiprocessors() const { return multiprocessors_; }
   int64_t memory_bytes() const { return memory_bytes_; }
   CUcontext context() const { return context_; }

@@ -1,4 +1,4 @@
-// Describes matrices to the copy engine of sm_90.
+// Describes matrices to a GPU's copy engine.
 #pragma once
 
 #include <span>

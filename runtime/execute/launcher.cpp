@@ -49,7 +49,7 @@ void Launcher::run_on_host(const Operation& operation) {
 
 bool Launcher::overlaps(const Operation* operation) const {
   return operation != nullptr && operation->kind == Kind::kLaunch &&
-         runs_hopper_code(*model_.gpu(), kernel_of(*operation));
+         model_.kernels().starts_early(operation->kernel);
 }
 
 template <typename Issue>

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "core/artifact/checksums.h"
-#include "core/artifact/manifest.h"
 #include "core/support/shared_library.h"
 #include "runtime/model/thread_pool.h"
 
@@ -15,7 +14,7 @@ using HostKernel = void(void* const* buffers, const int64_t* sizes, int* fault);
 
 class HostLibrary {
  public:
-  HostLibrary(const manifest::Manifest& manifest, const Checksums& artifact);
+  HostLibrary(const Checksums& artifact, const std::string& path);
 
   HostKernel* kernel(const std::string& entry) const { return library_.get<HostKernel>(entry); }
 

@@ -1,7 +1,9 @@
 #include "runtime/model/kernels.h"
 
+#include <algorithm>
 #include <map>
 
+#include "core/artifact/manifest_targets.h"
 #include "core/support/error.h"
 
 namespace graphc {
@@ -26,15 +28,15 @@ void refuse_if_too_new(const Gpu& gpu, const Checksums& files, const manifest::K
   }
   const bool cubin_would_do = driver.loads_cubins_of(*compiler) && !gpu.driver().is_simulator();
   throw EnvironmentError(
-      "the {} in {} is from NVRTC {}, which is too new for this driver, for CUDA {}. Update the "
+      "the {} in {} is from NVRTC {}, which is too new for this driver, for CUDA {}; update the "
       "driver, or {} and compile the model again",
       is_ptx ? "PTX" : "machine code", files.folder().string(), compiler->text(), driver.text(),
-      cubin_would_do ? fmt::format("add --arch sm_{}", gpu.capability()) : nvrtc_advice(driver));
+      cubin_would_do ? "add --arch " + architecture_name(gpu.capability()) : nvrtc_advice(driver));
 }
 
 Gpu::Owned<CUmodule> load_module(const Gpu& gpu, const Checksums& files,
-                                 const manifest::Kernel& kernel, const std::string& path) {
-  const bool is_ptx = path == kernel.ptx || path == kernel.hopper_ptx;
+                                 const manifest::Kernel& kernel, const std::string& path,
+                                 bool is_ptx) {
   SharedBytes image = files.map(path);
   // The copy adds the terminator that PTX needs.
   if (is_ptx) image = SharedBytes::from_string(std::string(image.text()));
@@ -60,57 +62,68 @@ CUfunction find_function(const Driver& driver, CUmodule module, const manifest::
   return function;
 }
 
-const std::string& code_for(const Gpu& gpu, const manifest::Kernel& kernel) {
-  if (!gpu.driver().is_simulator()) return choose_code(kernel, gpu.capability());
-  return runs_hopper_code(gpu, kernel) ? kernel.hopper_ptx : kernel.ptx;
+const manifest::BuiltTarget& choose_level(const manifest::Manifest& manifest,
+                                          const fs::path& folder) {
+  if (const manifest::BuiltTarget* best = best_cpu_target(manifest)) return *best;
+  const auto least =
+      std::ranges::find(manifest.targets, Device::kHost, &manifest::BuiltTarget::device);
+  if (least == manifest.targets.end())
+    throw InputError("{} lists no target for its host kernels", folder.string());
+  std::string levels = cpu_target(kNativeLevel).name;
+  for (const std::string& name : target_names(manifest, Device::kHost)) levels += "," + name;
+  throw EnvironmentError(
+      "the host kernels in {} need a processor with {}; compile the model again with --cpu {}, "
+      "which also runs on this one",
+      folder.string(), *std::ranges::find_if_not(least->extensions, processor_has), levels);
 }
 
 }  // namespace
 
-const std::string& choose_code(const manifest::Kernel& kernel, int capability) {
-  auto found = kernel.cubins.find(fmt::format("sm_{}a", capability));
-  for (int minor = capability % 10; found == kernel.cubins.end() && minor >= 0; --minor) {
-    found = kernel.cubins.find(fmt::format("sm_{}{}", capability / 10, minor));
-  }
-  return found != kernel.cubins.end() ? found->second : kernel.ptx;
-}
-
-bool runs_hopper_code(const Gpu& gpu, const manifest::Kernel& kernel) {
-  return gpu.is_hopper() && kernel.cubins.contains(manifest::kHopperArchitecture);
-}
-
-Kernels::Kernels(const manifest::Manifest& manifest, const Checksums& artifact,
-                 const StandIns& stand_ins, const Gpu* gpu)
-    : cuda_(manifest.kernels.size()), host_(manifest.kernels.size()) {
+Kernels::Kernels(manifest::Manifest& manifest, const Checksums& artifact, const StandIns& stand_ins,
+                 const Gpu* gpu)
+    : cuda_(manifest.kernels.size()),
+      host_(manifest.kernels.size()),
+      starts_early_(manifest.kernels.size()) {
   if (gpu != nullptr) load_cuda(manifest, artifact, stand_ins, *gpu);
   load_host(manifest, artifact);
 }
 
-void Kernels::load_cuda(const manifest::Manifest& manifest, const Checksums& artifact,
+void Kernels::load_cuda(manifest::Manifest& manifest, const Checksums& artifact,
                         const StandIns& stand_ins, const Gpu& gpu) {
   const Driver& driver = gpu.driver();
   std::map<fs::path, CUmodule> loaded;
   for (int index = 0; index < std::ssize(manifest.kernels); ++index) {
-    const manifest::Kernel& kernel = manifest.kernels[index];
+    manifest::Kernel& kernel = manifest.kernels[index];
     if (kernel.device != Device::kCuda || stand_ins.library_matmul(index) != nullptr) continue;
     const Checksums& files = stand_ins.contains(index) ? stand_ins.files() : artifact;
-    const std::string& path = code_for(gpu, kernel);
+    const std::string target = best_gpu_target(kernel, gpu.capability());
+    specialize(kernel, target);
+    const manifest::TargetCode code =
+        target.empty() ? manifest::TargetCode{} : kernel.targets.at(target);
+    starts_early_[index] = code.starts_early;
+    const bool is_ptx = target.empty() || driver.is_simulator();
+    const std::string& ptx = code.ptx.empty() ? kernel.ptx : code.ptx;
+    const std::string& path = is_ptx ? ptx : code.cubin;
     require_built(path, files.folder());
     CUmodule& module = loaded[files.folder() / path];
     if (module == nullptr)
-      module = modules_.emplace_back(load_module(gpu, files, kernel, path)).get();
+      module = modules_.emplace_back(load_module(gpu, files, kernel, path, is_ptx)).get();
     for (const manifest::Variant& variant : kernel.variants) {
       cuda_[index].push_back(find_function(driver, module, variant));
     }
   }
 }
 
-void Kernels::load_host(const manifest::Manifest& manifest, const Checksums& artifact) {
+void Kernels::load_host(manifest::Manifest& manifest, const Checksums& artifact) {
+  if (std::ranges::count(manifest.kernels, Device::kHost, &manifest::Kernel::device) == 0) return;
+  const manifest::BuiltTarget& level = choose_level(manifest, artifact.folder());
+  require_built(level.library, artifact.folder());
+  host_library_ = std::make_unique<HostLibrary>(artifact, level.library);
   for (size_t index = 0; index < manifest.kernels.size(); ++index) {
-    if (manifest.kernels[index].device != Device::kHost) continue;
-    require_built(manifest.host_library, artifact.folder());
-    if (!host_library_) host_library_ = std::make_unique<HostLibrary>(manifest, artifact);
-    for (const manifest::Variant& variant : manifest.kernels[index].variants) {
+    manifest::Kernel& kernel = manifest.kernels[index];
+    if (kernel.device != Device::kHost) continue;
+    specialize(kernel, level.name);
+    for (const manifest::Variant& variant : kernel.variants) {
       host_[index].push_back(host_library_->kernel(variant.entry));
     }
   }

@@ -63,11 +63,6 @@ Model::Model(const std::filesystem::path& folder, const ModelOptions& options)
     gpu_ = Gpu::open(options.device, options.ordinal);
     const auto tuned = options.tuning.value_or(tuning::folder_for(folder, gpu_->name()));
     stand_ins_ = StandIns(manifest_, checksums_, tuned, *gpu_);
-    // From here on, `variants` are those that this device launches.
-    for (manifest::Kernel& kernel : manifest_.kernels) {
-      if (kernel.hopper_variants.empty() || !runs_hopper_code(*gpu_, kernel)) continue;
-      std::swap(kernel.variants, kernel.hopper_variants);
-    }
   }
   in_context(gpu(), [&] {
     kernels_ = Kernels(manifest_, checksums_, stand_ins_, gpu());
@@ -98,7 +93,8 @@ std::shared_ptr<const Weights> Model::weights() const {
 void Model::replace_weights(const std::filesystem::path& folder) {
   // Small weights may be literals in the code, so an equal manifest is not enough.
   const Checksums theirs(folder);
-  std::vector<std::string> files = {std::string(manifest::kManifestFile), manifest_.host_library};
+  std::vector<std::string> files = {std::string(manifest::kManifestFile)};
+  for (const manifest::BuiltTarget& target : manifest_.targets) files.push_back(target.library);
   for (const manifest::Kernel& kernel : manifest_.kernels) {
     if (!stand_ins_.contains(static_cast<int>(&kernel - manifest_.kernels.data())))
       files.push_back(kernel.ptx);

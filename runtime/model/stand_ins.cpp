@@ -50,7 +50,9 @@ std::vector<Size> symbols_of(const Kernel& kernel) {
   std::vector<Size> sizes = kernel.sizes;
   sizes.insert(sizes.end(), kernel.divisors.begin(), kernel.divisors.end());
   sizes.push_back(kernel.operations);
-  for (const auto* variants : {&kernel.variants, &kernel.hopper_variants}) {
+  std::vector ladders = {&kernel.variants};
+  for (const auto& [target, code] : kernel.targets) ladders.push_back(&code.variants);
+  for (const auto* variants : ladders) {
     for (const manifest::Variant& variant : *variants) {
       sizes.insert(sizes.end(), {variant.condition, variant.blocks});
     }

@@ -17,17 +17,10 @@
 #include <utility>
 
 #include "core/support/parallel.h"
+#include "core/target/target.h"
 
 namespace graphc {
 namespace {
-
-void rest() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
 
 // A count that one thread waits for. The next kernel usually comes sooner than a sleeper could
 // wake, so it spins first, and then offers its core to others for a while.
@@ -41,7 +34,7 @@ class alignas(128) Counter {
   void wait_for(uint32_t wanted) {
     constexpr int kSpins = 256;
     constexpr std::chrono::milliseconds kAwake(1);
-    for (int spin = 0; spin < kSpins; ++spin, rest()) {
+    for (int spin = 0; spin < kSpins; ++spin, rest_processor()) {
       if (value_ == wanted) return;
     }
     const auto bedtime = std::chrono::steady_clock::now() + kAwake;

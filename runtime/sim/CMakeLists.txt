@@ -1,12 +1,14 @@
 include(CheckCXXSourceRuns)
 
 file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cpp)
+file(GLOB target_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/core/target/*.cpp)
 file(GLOB decoder_sources CONFIGURE_DEPENDS ptx/*.cpp)
 file(GLOB interpreter_sources CONFIGURE_DEPENDS instructions/*.cpp machine/*.cpp)
 
 # The driver's files come first, so that the linker keeps their portable copies of inline functions.
-add_library(graphc_sim SHARED ${driver_sources} ${decoder_sources} ${interpreter_sources}
-  ${PROJECT_SOURCE_DIR}/core/support/parallel.cpp ${PROJECT_SOURCE_DIR}/core/target/cuda_release.cpp)
+add_library(graphc_sim SHARED ${driver_sources} ${target_sources} ${decoder_sources}
+  ${interpreter_sources} ${PROJECT_SOURCE_DIR}/core/support/error.cpp
+  ${PROJECT_SOURCE_DIR}/core/support/parallel.cpp)
 graphc_expose_layer(graphc_sim core)
 graphc_expose_layer(graphc_sim runtime)
 graphc_warnings(graphc_sim)
@@ -31,7 +33,8 @@ endif()
 option(GRAPHC_SIM_AVX2 "Build the simulator for x86-64-v3 processors" ${GRAPHC_HOST_HAS_AVX2})
 if(GRAPHC_SIM_AVX2)
   list(APPEND interpreter_options -march=x86-64-v3)
-  target_compile_definitions(graphc_sim PRIVATE GRAPHC_SIM_AVX2)
+  set_property(SOURCE driver/context_api.cpp PROPERTY COMPILE_DEFINITIONS
+    [[GRAPHC_SIM_EXTENSIONS="avx2","fma","bmi2"]] [[GRAPHC_SIM_OPTION="GRAPHC_SIM_AVX2"]])
 endif()
 
 set_source_files_properties(${interpreter_sources} PROPERTIES COMPILE_OPTIONS "${interpreter_options}")

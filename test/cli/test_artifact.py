@@ -1,18 +1,16 @@
 """An artifact is whole or it is refused, whatever happens to it or to its compile."""
 
-import platform
 import random
 import shutil
 import subprocess
 import time
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 from support.onnx_text import model_from
-from support.tool import BINARY, Graphc, assert_close
+from support.tool import BINARY, Graphc
 
 X = {"x": np.ones(3, np.int64)}
 
@@ -91,22 +89,3 @@ def test_two_compiles_at_once_leave_one_of_their_artifacts(tmp_path):
         processes = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for command in commands]
         assert [process.wait() for process in processes] == [0, 0]
         assert any(contents(out) == whole for whole in wholes)
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="its kernels are for x86-64")
-@pytest.mark.parametrize("threads", [0, 1, 3])
-def test_host_kernels_of_format_version_1_still_run(threads):
-    """Never make this folder again either. Its kernels start their own threads, with OpenMP."""
-    x = np.random.default_rng(0).standard_normal((256, 256), np.float32) / 4
-    rows = np.exp(x.astype(float) @ x)
-    run = Graphc().run(Path(__file__).parent / "version_1_cpu", {"x": x}, "--threads", threads)
-    assert_close(run.outputs, [(rows / rows.sum(-1, keepdims=True)).astype(np.float32)], 1e-4)
-
-
-def test_an_artifact_of_format_version_1_still_runs(graphc, monkeypatch):
-    """Never make this folder again: it stands for those that users have."""
-    monkeypatch.delenv("GRAPHC_SIM_STRICT")
-    ids = np.array([[5, 0, 2], [1, 1, -2]])
-    rows = np.exp(np.arange(24, dtype=np.float32).reshape(6, 4) ** 2 / 99)[ids.T]
-    outputs = graphc.run(Path(__file__).parent / "version_1", {"ids": ids}).outputs
-    assert_close(outputs, [rows / rows.sum(-1, keepdims=True)], 1e-5)

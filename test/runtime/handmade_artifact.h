@@ -37,7 +37,7 @@ class HandmadeArtifact {
   explicit HandmadeArtifact(Device first_device = Device::kCuda) : device(first_device) {
     manifest.target = device == Device::kCuda ? "cuda" : "cpu";
     manifest.precision = "fp32";
-    manifest.host_library = "host.so";
+    manifest.targets = {{.name = "portable", .device = Device::kHost, .library = "host.so"}};
     manifest.functions.push_back({"main"});
   }
 

@@ -51,9 +51,18 @@ function facts(...pairs) {
   return element("dl", known.flatMap(([name, value]) => [element("dt", name), element("dd", value)]));
 }
 
+function variantFacts(variants, target) {
+  return variants.map(({ condition, schedule }) => [
+    target ? `On ${target}` : "Variant",
+    condition === 1 ? schedule : `if ${condition}: ${schedule}`,
+  ]);
+}
+
 function kernelFacts(kernel) {
   return [
     ["Schedule", kernel.schedule + (kernel.tensor_cores ? ", on tensor cores" : "")],
+    ...(kernel.variants.length > 1 ? variantFacts(kernel.variants) : []),
+    ...Object.entries(kernel.target_variants).flatMap(([target, own]) => variantFacts(own, target)),
     ["Launches", `${formatCount(kernel.launches)} in a run`],
     ["Registers", kernel.registers && `${kernel.registers}`],
     ["Spills", kernel.spill_bytes && formatBytes(kernel.spill_bytes)],

@@ -8,12 +8,17 @@
 
 namespace graphc::sim {
 
-Architecture chosen_architecture() {
+Target chosen_architecture() {
   const char* const given = std::getenv("GRAPHC_SIM_ARCH");
   const std::string_view name = given != nullptr ? given : "";
-  if (name.empty() || name == "sm_80") return kA100;
-  if (name == "sm_90") return kH100;
-  throw Failure(CUDA_ERROR_NO_DEVICE, "GRAPHC_SIM_ARCH is '{}', and must be sm_80 or sm_90", name);
+  std::string names;
+  for (const Target& target : gpu_targets()) {
+    if (target.reach != Target::Reach::kGeneration) continue;
+    if (name.empty() || name == target.name) return target;
+    names += (names.empty() ? "" : ", ") + target.name;
+  }
+  throw Failure(CUDA_ERROR_NO_DEVICE, "GRAPHC_SIM_ARCH is '{}', and must be one of {}", name,
+                names);
 }
 
 CudaRelease chosen_release() {

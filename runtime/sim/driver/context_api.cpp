@@ -7,20 +7,19 @@ using namespace graphc::sim;
 
 namespace {
 
-constexpr uint32_t kReservedSharedBytes = 1 << 10;
-
 CUcontext primary_context() {
   return reinterpret_cast<CUcontext>(uintptr_t{0x10});
 }
 
 // This file is compiled for any processor, so it can tell whether the interpreter would run.
 void check_processor() {
-#ifdef GRAPHC_SIM_AVX2
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-      !__builtin_cpu_supports("bmi2")) {
+#ifdef GRAPHC_SIM_EXTENSIONS
+  for (const char* extension : {GRAPHC_SIM_EXTENSIONS}) {
+    if (graphc::processor_has(extension)) continue;
     throw Failure(CUDA_ERROR_NO_DEVICE,
-                  "the simulator was built for processors with AVX2, and this one has none; "
-                  "build it with -DGRAPHC_SIM_AVX2=OFF");
+                  "the simulator was built for processors with {}, and this one has none; build it "
+                  "with -D{}=OFF",
+                  extension, GRAPHC_SIM_OPTION);
   }
 #endif
 }
@@ -39,7 +38,7 @@ void push_context(const Device& device, CUcontext context) {
   ++context_depth();
 }
 
-uint32_t attribute_value(const Architecture& architecture, CUdevice_attribute attribute) {
+uint32_t attribute_value(const graphc::Target& architecture, CUdevice_attribute attribute) {
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return architecture.capability / 10;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return architecture.capability % 10;
@@ -56,14 +55,14 @@ uint32_t attribute_value(const Architecture& architecture, CUdevice_attribute at
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z: return kMaxGridSize[2];
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return kDefaultSharedBytes;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
-      return architecture.max_shared_bytes;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
-      return architecture.max_shared_bytes + kReservedSharedBytes;
-    case CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK: return kReservedSharedBytes;
+      return architecture.block_shared_bytes();
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: return architecture.shared_bytes;
+    case CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK:
+      return architecture.shared_bytes - architecture.block_shared_bytes();
     case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK:
     case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR:
     case CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY: return 64 << 10;
-    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return architecture.l2_bytes;
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return architecture.level2_cache_bytes;
     case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
     case CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS: return 1;
     case CU_DEVICE_ATTRIBUTE_INTEGRATED:

@@ -67,10 +67,10 @@ void Device::require_release(CudaRelease since) const {
 }
 
 void Device::require_early_starts() const {
-  if (architecture.capability >= kH100.capability) return;
+  if (architecture.has(Feature::kDependentLaunch)) return;
   throw Failure(CUDA_ERROR_NOT_SUPPORTED,
-                "programmatic stream serialization needs sm_90, and the simulator is sm_{}",
-                architecture.capability);
+                "programmatic stream serialization needs {}, and the simulator is {}",
+                first_gpu_with(Feature::kDependentLaunch).name, architecture.name);
 }
 
 int& context_depth() {

@@ -46,7 +46,7 @@ struct Device {
   void require_early_starts() const;
 
   bool initialized = false;
-  Architecture architecture = kA100;
+  Target architecture = ptx_target();  // until cuInit
   CudaRelease release;
   int context_references = 0;
   uint64_t calls_until_failure = 0;

@@ -3,7 +3,6 @@
 
 #include "runtime/sim/driver/tasks.h"
 
-using namespace graphc;
 using namespace graphc::sim;
 
 namespace {

@@ -4,7 +4,7 @@
 #include "runtime/sim/driver/persona.h"
 #include "runtime/sim/driver/tasks.h"
 
-using namespace graphc;
+using graphc::CudaRelease;
 using namespace graphc::sim;
 
 namespace {
@@ -164,8 +164,8 @@ Declarations Declarations::take() {
   return std::exchange(next_declarations(), {});
 }
 
-Task sim::kernel_task(Device& device, const CUDA_KERNEL_NODE_PARAMS& given,
-                      const Declarations& declared) {
+Task graphc::sim::kernel_task(Device& device, const CUDA_KERNEL_NODE_PARAMS& given,
+                              const Declarations& declared) {
   const LoadedFunction& function = device.functions[given.func];
   if (given.extra != nullptr)
     throw Failure(CUDA_ERROR_NOT_SUPPORTED, "pass arguments in kernelParams");
@@ -219,7 +219,7 @@ CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, i
       throw Failure(CUDA_ERROR_INVALID_VALUE, "attribute {} cannot be set", int{attribute});
     }
     const uint32_t limit =
-        device.architecture.max_shared_bytes - function.kernel->static_shared_bytes;
+        device.architecture.block_shared_bytes() - function.kernel->static_shared_bytes;
     if (static_cast<uint32_t>(value) > limit) {
       throw Failure(CUDA_ERROR_INVALID_VALUE,
                     "kernel {} has room for {} bytes of dynamic shared memory, not {}",

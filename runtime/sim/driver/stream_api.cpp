@@ -2,7 +2,7 @@
 #include "runtime/sim/driver/device.h"
 #include "runtime/sim/driver/persona.h"
 
-using namespace graphc;
+using graphc::CudaRelease;
 using namespace graphc::sim;
 
 namespace {

@@ -34,9 +34,9 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* encoded, CUtensorMapDataType type, 
                                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
   return driver_call(__func__, [&](Device& device) {
-    if (device.architecture.capability < kH100.capability) {
-      throw Failure(CUDA_ERROR_NOT_SUPPORTED, "tensor maps need sm_90, and the simulator is sm_{}",
-                    device.architecture.capability);
+    if (!device.architecture.has(graphc::Feature::kTensorCopies)) {
+      throw Failure(CUDA_ERROR_NOT_SUPPORTED, "tensor maps need {}, and the simulator is {}",
+                    first_gpu_with(graphc::Feature::kTensorCopies).name, device.architecture.name);
     }
     check_multiple("tensorMap", reinterpret_cast<uintptr_t>(&out(encoded)), TensorMap::kAlignment);
     check_range("tensorRank", rank, 1, 5);

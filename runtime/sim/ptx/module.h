@@ -15,7 +15,7 @@ struct Variable;
 
 class Module {
  public:
-  // `capability` is the device's: 80 for sm_80.
+  // `capability` is the device's, as in core/target/target.h.
   Module(std::string ptx, int capability, DeviceMemory& memory);
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;

@@ -108,8 +108,8 @@ struct Function {
 };
 
 struct ModuleSyntax {
-  int target = 0;            // 80 for sm_80
-  bool is_specific = false;  // as sm_90a is: it has more instructions, and no later GPU runs it
+  int target = 0;            // a capability
+  bool is_specific = false;  // it has more instructions, and no later GPU runs it
   std::vector<Variable> variables;
   std::vector<Function> functions;  // definitions only
 };

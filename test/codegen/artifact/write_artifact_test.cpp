@@ -47,6 +47,7 @@ void add_kernel(Artifact& artifact, Device device, const std::string& name,
 // One CUDA kernel, two host kernels and a weight.
 Artifact small_artifact(int answer = 42) {
   Artifact artifact;
+  artifact.manifest.targets = {{"portable", Device::kHost}};
   add_kernel(artifact, Device::kCuda, "fill",
              fmt::format("#include \"graphc/vector.cuh\"\nextern \"C\" __global__ void "
                          "fill(graphc::half* out) {{ *out = graphc::half({}); }}\n",
@@ -69,7 +70,7 @@ struct Fixture {
     return write_artifact(artifact, options, out);
   }
   int answer(const manifest::Manifest& built) const {
-    return SharedLibrary(out / built.host_library).get<int()>("answer")();
+    return SharedLibrary(out / built.targets.at(0).library).get<int()>("answer")();
   }
 };
 
@@ -81,9 +82,9 @@ TEST_CASE_METHOD(Fixture, "an artifact holds sources, templates, built code and 
   const Files files = files_in(out);
   const manifest::Kernel& kernel = built.kernels[0];
   CHECK_THAT(files.at(kernel.ptx), ContainsSubstring(".target sm_80"));
-  CHECK(kernel.cubins.size() == 2);
-  CHECK(files.at(kernel.cubins.at("sm_86")).starts_with("\177ELF"));
-  CHECK(files.at(kernel.cubins.at("sm_90")) != files.at(kernel.cubins.at("sm_86")));
+  CHECK(kernel.targets.size() == 2);
+  CHECK(files.at(kernel.targets.at("sm_86").cubin).starts_with("\177ELF"));
+  CHECK(files.at(kernel.targets.at("sm_90").cubin) != files.at(kernel.targets.at("sm_86").cubin));
   CHECK(kernel.registers > 0);
   CHECK(kernel.spill_bytes == 0);
   CHECK(files.contains("kernels/graphc/vector.cuh"));
@@ -188,12 +189,12 @@ TEST_CASE_METHOD(Fixture,
 TEST_CASE_METHOD(Fixture, "a changed kernel is rebuilt, and a process sees the new code") {
   const manifest::Manifest before = write(small_artifact(1));
   const std::string old_ptx = files_in(out).at(before.kernels[0].ptx);
-  const std::string old_library = files_in(out).at(before.host_library);
+  const std::string old_library = files_in(out).at(before.targets.at(0).library);
   CHECK(answer(before) == 1);
   const manifest::Manifest after = write(small_artifact(2));
   CHECK(answer(after) == 2);
   CHECK(files_in(out).at(after.kernels[0].ptx) != old_ptx);
-  CHECK(files_in(out).at(after.host_library) != old_library);
+  CHECK(files_in(out).at(after.targets.at(0).library) != old_library);
   CHECK(files_in(cache).size() == 7);  // the unchanged object is shared
 }
 
@@ -263,7 +264,7 @@ TEST_CASE_METHOD(Fixture, "emitting builds nothing, and copies plugins") {
   write_file_atomically(options.plugins[0], "a plugin");
   const manifest::Manifest built = write();
   CHECK(built.kernels[0].ptx.empty());
-  CHECK(built.host_library.empty());
+  CHECK(built.targets.at(0).library.empty());
   CHECK(files_in(out).at(built.plugins.at(0)) == "a plugin");
   CHECK(!fs::exists(cache));
 }

@@ -2,9 +2,9 @@
 // they check that it keeps to them.
 #include <thread>
 
-#include "codegen/cuda/gpu_model.h"
 #include "codegen/toolchain/nvrtc.h"
 #include "core/support/files.h"
+#include "core/target/target.h"
 #include "runtime/cuda/graph_builder.h"
 #include "test/support/catch.h"
 #include "test/support/device.h"

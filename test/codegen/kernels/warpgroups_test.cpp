@@ -55,7 +55,7 @@ std::vector<Schedule> warpgroup_schedules(const Operands& operands) {
                                                     .suits_warpgroups = true,
                                                     .a_is_matrix = operands.maps_a(),
                                                     .b_is_matrix = operands.maps_b()},
-                                                   *hopper_model({"sm_90a"}));
+                                                   gpu_target("sm_90a"));
   std::erase_if(all, [](const Schedule& schedule) { return !schedule.warpgroups; });
   return all;
 }
@@ -114,7 +114,7 @@ Tensor multiply(const Lines& a, const Lines& b, int64_t rows, int64_t columns, i
 TEST_CASE("every warpgroup schedule multiplies mapped and gathered operands") {
   const test::SimulatedArchitecture hopper("sm_90");
   const std::shared_ptr<const Gpu> gpu = Gpu::open(test::device_under_test(), 0);
-  if (!gpu->driver().is_simulator() && !gpu->is_hopper()) {
+  if (!gpu->driver().is_simulator() && gpu->capability() != 90) {
     WARN("skipped: warpgroup schedules need a Hopper GPU");
     return;
   }

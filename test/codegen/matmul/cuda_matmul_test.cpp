@@ -32,7 +32,7 @@ Extents tile_of(const Schedule& schedule) {
   return {1, rows, columns, depth};
 }
 
-Schedule schedule_for(const MatmulShape& shape, const GpuModel& gpu = {}) {
+Schedule schedule_for(const MatmulShape& shape, const Target& gpu = common_gpu_target()) {
   const std::vector<Schedule> schedules = choose_matmul_schedules(shape, gpu);
   REQUIRE(schedules.size() == 1);
   return schedules[0];
@@ -137,7 +137,7 @@ class Kernels {
     const manifest::Kernel& kernel = manifest_.kernels[index];
     const Schedule& schedule = variants_[index].schedule;
     CUmodule module = load_module(folder_.path() / kernel.ptx,
-                                  folder_.path() / kernel.cubins.at(device_architecture()));
+                                  folder_.path() / kernel.targets.at(device_architecture()).cubin);
     CUfunction function = nullptr;
     succeeds(cuModuleGetFunction(&function, module, kernel.name.c_str()));
     succeeds(cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -331,7 +331,7 @@ TEST_CASE("a transformer's matmuls fill the device at batch 1, whether or not si
   const Size n = Size::symbol("n", {1, 256});
   const Size length = Size::symbol("length", {1, 512});
   for (const auto& architectures : std::vector<std::vector<std::string>>{{}, {"sm_90"}}) {
-    const GpuModel gpu = gpu_model(architectures);
+    const Target gpu = common_gpu_target(architectures);
     for (const auto [dtype, tf32] : kArithmetics) {
       for (const auto& [rows, columns, depth] : {std::tuple(n * length, 768, 768),
                                                  {n * length, 2304, 768},
@@ -367,11 +367,11 @@ TEST_CASE("tiles follow the shape") {
 
 TEST_CASE("tiles follow the architecture") {
   const MatmulShape shape{DType::kF16, false, 1, 256, 1024, 1024};
-  const Schedule large = schedule_for(shape, gpu_model({"sm_90"}));
-  const Schedule small = schedule_for(shape, gpu_model({"sm_87"}));
+  const Schedule large = schedule_for(shape, common_gpu_target({"sm_90"}));
+  const Schedule small = schedule_for(shape, common_gpu_target({"sm_87"}));
   CHECK(large.blocks().value() >= 96);
   CHECK(small.blocks().value() <= 32);
-  CHECK(schedule_for(shape, gpu_model({"sm_86", "sm_90"})).shared_bytes <= 50 * 1024);
+  CHECK(schedule_for(shape, common_gpu_target({"sm_86", "sm_90"})).shared_bytes <= 50 * 1024);
 }
 
 TEST_CASE("varying rows get a short ladder, whatever their names") {
@@ -396,7 +396,7 @@ TEST_CASE("every schedule covers symbolic sizes, within its scratch and any devi
   for (const auto [dtype, tf32] : kArithmetics) {
     const MatmulShape shape{dtype, tf32, 3, rows, 100, 8192, 16 / byte_width(dtype)};
     std::set<std::string> names;
-    for (const Schedule& schedule : all_matmul_schedules(shape, gpu_model({"sm_90"}))) {
+    for (const Schedule& schedule : all_matmul_schedules(shape, common_gpu_target({"sm_90"}))) {
       INFO(schedule.name);
       names.insert(schedule.name);
       const Extents tile = tile_of(schedule);
@@ -412,7 +412,8 @@ TEST_CASE("every schedule covers symbolic sizes, within its scratch and any devi
         CHECK((parts == 1 || needed <= schedule.scratch_bytes));
       }
     }
-    for (const Schedule& ranked : rank_matmul_schedules(shape, gpu_model({"sm_90"}), {{rows, 2}})) {
+    for (const Schedule& ranked :
+         rank_matmul_schedules(shape, common_gpu_target({"sm_90"}), {{rows, 2}})) {
       CHECK(names.contains(ranked.name));
     }
   }

@@ -37,9 +37,10 @@ extern "C" void {0}(void* const* buffers, const int64_t* sizes, int*) {{
                           kernel.name, form.element(), form.index(), form.type());
   }
   artifact.files.push_back({"kernels/host.cpp", source});
+  artifact.manifest.targets = {{"portable", Device::kHost}};
   const TemporaryFolder folder;
   const manifest::Manifest built = write_artifact(artifact, {}, folder.path());
-  const HostLibrary library(built, Checksums(folder.path()));
+  const HostLibrary library(Checksums(folder.path()), built.targets[0].library);
   const HostLibrary::Threads threads(library, 3);
 
   for (size_t index = 0; index < forms.size(); ++index) {

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "core/artifact/manifest_json.h"
+#include "core/artifact/manifest_targets.h"
 #include "core/artifact/memory_plan.h"
 #include "core/support/error.h"
 #include "test/support/catch.h"
@@ -14,7 +15,7 @@ const Size k = Size::symbol("k");
 
 // Has every kind of step. Its buffers are x, a, b, late, y.
 Manifest example() {
-  Manifest manifest{.target = "cuda", .precision = "fp32"};
+  Manifest manifest{.target = "cuda", .precision = "fp32", .targets = {{"sm_80"}}};
   manifest.inputs = {{"x", DType::kF32, {n, 32}}};
   manifest.outputs = {{"y", DType::kF32, {n, 32}}};
   manifest.kernels = {
@@ -24,7 +25,7 @@ Manifest example() {
        .divisors = {n},
        .scratch_bytes = 8192,
        .variants = {{"relu_few", is_less(n, 4), 1, 32}, {"relu", 1, ceil_div(n, 4), 128}},
-       .cubins = {{"sm_80", "built/relu.cubin"}},
+       .targets = {{"sm_80", {.cubin = "built/relu.cubin"}}},
        .nodes = {"a \"quoted\"\nname"}}};
   const auto buffer = [](const char* name, Storage storage, int index = 0) {
     return Buffer{name, storage, index, Device::kCuda, 128 * n};
@@ -68,6 +69,28 @@ TEST_CASE("a manifest reads back as it was written") {
   CHECK(!read.report.operators[0].supported);
 }
 
+TEST_CASE("a manifest lists the features of the runtime that it uses") {
+  Manifest manifest = example();
+  CHECK_THAT(to_json(manifest), ContainsSubstring(R"("needs": [],)"));
+  manifest.plugins = {"plugins/op.so"};
+  manifest.kernels[0].targets["sm_80"].variants = {{.threads = 32, .tensor_maps = {{}}}};
+  CHECK_THAT(to_json(from_json(to_json(manifest))),
+             ContainsSubstring(R"("needs": ["plugins", "tensor_maps"],)"));
+}
+
+TEST_CASE("a GPU takes the most demanding cubin that it runs, else the PTX") {
+  Kernel kernel;
+  for (const char* name : {"sm_80", "sm_86", "sm_90", "sm_90a", "sm_100", "sm_103z"})
+    kernel.targets[name].cubin = name;
+  kernel.targets["sm_89"];  // not built
+  CHECK(best_gpu_target(kernel, 80) == "sm_80");
+  CHECK(best_gpu_target(kernel, 89) == "sm_86");
+  CHECK(best_gpu_target(kernel, 90) == "sm_90a");
+  CHECK(best_gpu_target(kernel, 91) == "sm_90");
+  CHECK(best_gpu_target(kernel, 103) == "sm_100");
+  CHECK(best_gpu_target(kernel, 120).empty());
+}
+
 TEST_CASE("symbols that share a name stay distinct") {
   Manifest manifest = example();
   manifest.inputs[0].shape = {n, Size::symbol("n", {2, 3})};
@@ -82,6 +105,9 @@ TEST_CASE("a newer or damaged manifest is refused") {
   };
   CHECK_THROWS_WITH(with("\"format_version\": 2", "\"format_version\": 7"),
                     ContainsSubstring("format version 7"));
+  CHECK_THROWS_WITH(with("\"needs\": [", "\"needs\": [\"time_travel\", \"plugins\""),
+                    ContainsSubstring("needs a runtime with 'time_travel', which"));
+  CHECK_THROWS_WITH(with("\"sm_80\": {", "\"sm_86\": {"), ContainsSubstring("code for 'sm_86'"));
   CHECK_THROWS_WITH(from_json(text.substr(0, text.size() / 2)), ContainsSubstring("not JSON"));
   CHECK_THROWS_WITH(with("[\"x\", 1]", "[\"x\", 9]"), ContainsSubstring("there is no buffer 9"));
   CHECK_THROWS_WITH(with("[\"x\", 1]", "[\"x\"]"), ContainsSubstring("there is no argument 1"));

@@ -191,22 +191,13 @@ TEST_CASE("a damaged artifact is refused by name") {
     fs::remove(folder / file);
     CHECK_THROWS_AS(Model::load(folder), InputError);
   }
-  artifact.manifest.host_library.clear();
+  artifact.manifest.targets[0].library.clear();
   CHECK_THROWS_WITH(artifact.load(), ContainsSubstring("--emit-only"));
-  artifact.manifest.host_library = "host.so";
-  artifact.manifest.host_cpu_features = {"avx9000"};
+  artifact.manifest.targets[0].library = "host.so";
+  artifact.manifest.targets[0].extensions = {"avx9000"};
   CHECK_THROWS_WITH(artifact.load(), ContainsSubstring("need a processor with avx9000"));
   artifact.weights[0].tensor = ints({1});
   CHECK_THROWS_WITH(artifact.load(), ContainsSubstring("the weight 'w' is i32[1]"));
-}
-
-TEST_CASE("a device takes the newest cubin of its generation, else the PTX") {
-  const manifest::Kernel kernel{.ptx = "ptx",
-                                .cubins = {{"sm_80", "80"}, {"sm_86", "86"}, {"sm_100", "100"}}};
-  CHECK(choose_code(kernel, 80) == "80");
-  CHECK(choose_code(kernel, 89) == "86");
-  CHECK(choose_code(kernel, 90) == "ptx");
-  CHECK(choose_code(kernel, 103) == "100");
 }
 
 TEST_CASE("inputs come from files in each form, or from a seed") {

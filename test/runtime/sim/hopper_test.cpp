@@ -73,9 +73,9 @@ TEST_CASE("GRAPHC_SIM_ARCH chooses the device") {
     CHECK_THAT(graphcSimLastError(), ContainsSubstring("cuLaunchKernelEx: programmatic"));
   }
   SECTION("anything else") {
-    const test::SimulatedArchitecture unknown("sm_86");
+    const test::SimulatedArchitecture unknown("sm_75");
     CHECK(cuInit(0) == CUDA_ERROR_NO_DEVICE);
-    CHECK_THAT(graphcSimLastError(), ContainsSubstring("'sm_86', and must be sm_80 or sm_90"));
+    CHECK_THAT(graphcSimLastError(), ContainsSubstring("'sm_75', and must be one of sm_80, sm_86"));
   }
 }
 
