@@ -2,7 +2,7 @@ find_package(nlohmann_json REQUIRED)
 find_path(GRAPHC_DTL_INCLUDE dtl/dtl.hpp REQUIRED)
 
 graphc_library(graphc_codegen LAYER codegen
-  SOURCES *.cpp */*.cpp
+  SOURCES *.cpp */*.cpp cuda/forms/*.cpp
   USES graphc_passes)
 
 # The compiler is one file: it carries the kernel templates inside it.
