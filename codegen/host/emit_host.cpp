@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "codegen/kernel/host_weights.h"
 #include "codegen/kernel/problem.h"
 
 namespace graphc {
@@ -64,7 +65,7 @@ class HostEmitter {
  public:
   HostEmitter(const Function& body, const Target& cpu)
       : body_(body), vectors_{cpu.lanes, false}, signature_(body, Device::kHost, true) {
-    emitted_.includes = {"graphc/scalar.h", "graphc/vector.h"};
+    emitted_.includes = {"graphc/scalar.h", "graphc/narrow.h"};
   }
 
   kernel::Emitted run(const std::vector<std::string>& source_nodes) {
@@ -235,8 +236,8 @@ class HostEmitter {
     const int lanes = in_strips ? vectors_.lanes : form.program.lanes;
     const bool long_sum =
         kernel::is_float_sum(form, pass) && form.columns.range().max > kernel::kLongestFloatSum;
-    const kernel::Accumulator partial{total.name + "_lanes", long_sum ? DType::kF64 : total.dtype,
-                                      lanes};
+    const DType held = printer.lane_type(total.dtype);
+    const kernel::Accumulator partial{total.name + "_lanes", long_sum ? DType::kF64 : held, lanes};
     printer.print(pass.block.outer);
     printer.declare_total(pass, partial);
     if (form.side_by_side && form.columns.is_constant() && form.columns.value() <= kLargestWindow) {
@@ -264,7 +265,8 @@ class HostEmitter {
     }
     const std::string_view type = kernel::type_name(total.dtype);
     if (total.is_vector) {
-      out_.line("const auto {} = converted<{}>({});", total.name, type, partial.name);
+      out_.line("const auto {} = {}<{}>({});", total.name,
+                held == total.dtype ? "converted" : "wrapped", type, partial.name);
     } else {
       out_.line("const {} {} = reduce_lanes<{}>({});", type, total.name,
                 Printer::combiner_of(pass, partial), partial.name);
@@ -307,8 +309,17 @@ class HostEmitter {
 
   void emit_matmul() {
     const kernel::MatmulForm form = kernel::lower_matmul(body_, {vectors_, vectors_});
-    variant_.schedule = form.b_panels ? "matmul, packed weights" : "matmul";
-    call_template("matmul", "matmul", form, signature_.index(form.sizes.batch));
+    std::string_view name = "matmul";
+    variant_.schedule = "matmul";
+    if (!is_float(form.dtype)) {
+      name = "integer_matmul";
+      variant_.schedule = "integer matmul";
+    } else if (kernel::rounds_activations(form)) {
+      name = "rounded_matmul";
+      variant_.schedule = "matmul of 8-bit blocks";
+    }
+    if (kernel::has_host_weights(form)) variant_.schedule += ", packed weights";
+    call_template(name, name, form, signature_.index(form.sizes.batch));
   }
 
   void emit_convolution(const Node& conv) {

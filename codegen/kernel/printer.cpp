@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "core/support/error.h"
 #include "ir/encoding.h"
 
@@ -35,12 +37,64 @@ std::string apply_operator(Op op, DType dtype, const std::vector<std::string>& o
   return fmt::format("{} {} {}", operands[0], row.symbol, operands[1]);
 }
 
+std::string wrapped(const std::string& text, DType dtype) {
+  return fmt::format("op::wrapped<{}>({})", type_name(dtype), text);
+}
+
 int lanes_sharing(const Variable& variable) {
   const auto* load = std::get_if<Load>(&variable.definition);
   return load != nullptr ? load->lanes_sharing : 1;
 }
 
 }  // namespace
+
+// A plain copy gains nothing, and the bits of a 16-bit float must not pass through a float.
+bool Printer::widens_lanes() const {
+  if (signature_.device() != Device::kHost || program_.lanes == 1) return false;
+  bool computes = false;
+  for (const Variable& variable : program_.variables) {
+    const auto* compute = std::get_if<Compute>(&variable.definition);
+    if (compute != nullptr && compute->op == Op::kBitcast &&
+        (is_half(variable.dtype) || is_half(program_.variables[compute->operands[0]].dtype))) {
+      return false;
+    }
+    computes = computes || std::holds_alternative<Given>(variable.definition) ||
+               (compute != nullptr && variable.level == Level::kLane) ||
+               (variable.is_vector && is_half(variable.dtype));
+  }
+  return computes;
+}
+
+DType Printer::lane_type(DType dtype) const {
+  if (!widens_ || dtype == DType::kBool || byte_width(dtype) >= 4) return dtype;
+  return is_half(dtype) ? DType::kF32 : DType::kI32;
+}
+
+DType Printer::held_type(const Variable& variable) const {
+  if (std::holds_alternative<Literal>(variable.definition)) return arithmetic_type(variable.dtype);
+  return variable.is_vector || variable.level == Level::kLane ? lane_type(variable.dtype)
+                                                              : variable.dtype;
+}
+
+std::string Printer::read_into_lane(VariableId id, DType dtype) const {
+  const DType from = program_.variables[id].dtype;
+  const DType held = lane_type(dtype);
+  if (held == dtype || from == dtype) return read(id, held);
+  if (is_half(dtype)) return fmt::format("op::rounded<{}>({})", type_name(dtype), read(id, held));
+  if (is_float(from) && from != DType::kF64 && byte_width(dtype) == 1) {
+    return fmt::format("op::to_byte<{}>({})", type_name(dtype), read(id, DType::kF32));
+  }
+  return wrapped(read(id, held), dtype);
+}
+
+std::string Printer::read_for_store(const Block& block, VariableId id, DType dtype) const {
+  if (!widens_ || !is_half(dtype)) return read_into_lane(id, dtype);
+  const Variable& variable = program_.variables[id];
+  const auto* compute = std::get_if<Compute>(&variable.definition);
+  const bool is_rounding = compute != nullptr && compute->op == Op::kCast &&
+                           variable.dtype == dtype && std::ranges::count(block.lane, id) > 0;
+  return read(is_rounding ? compute->operands[0] : id, DType::kF32);
+}
 
 std::string Printer::reference(const Variable& variable) const {
   const bool has_lanes = variable.is_vector || (variable.kept && variable.level == Level::kLane);
@@ -52,9 +106,9 @@ std::string Printer::reference(const Variable& variable) const {
 std::string Printer::read(VariableId id, DType dtype) const {
   const Variable& variable = program_.variables[id];
   if (const auto* literal = std::get_if<Literal>(&variable.definition)) {
-    return convert(literal_text(literal->value), arithmetic_type(variable.dtype), dtype);
+    return convert(literal_text(literal->value), held_type(variable), dtype);
   }
-  return convert(reference(variable), variable.dtype, dtype);
+  return convert(reference(variable), held_type(variable), dtype);
 }
 
 std::string Printer::declared_type(const Variable& variable) const {
@@ -62,7 +116,7 @@ std::string Printer::declared_type(const Variable& variable) const {
       std::holds_alternative<CheckedIndex>(variable.definition)) {
     return std::string(signature_.index_type());
   }
-  const std::string_view element = type_name(variable.dtype);
+  const std::string_view element = type_name(held_type(variable));
   const bool is_vector = variable.is_vector || (variable.kept && variable.level == Level::kLane);
   if (!is_vector) return std::string(element);
   return fmt::format("Vec<{}, {}>", element, program_.lanes / lanes_sharing(variable));
@@ -70,10 +124,12 @@ std::string Printer::declared_type(const Variable& variable) const {
 
 std::string Printer::load(const Variable& variable, const Load& load) {
   const std::string& buffer = signature_.input(load.buffer);
-  std::string text = variable.is_vector
-                         ? fmt::format("load<{}>({} + {})", program_.lanes / load.lanes_sharing,
-                                       buffer, signature_.index_operand(load.offset))
-                         : fmt::format("{}[{}]", buffer, signature_.index(load.offset));
+  const char* function = held_type(variable) == variable.dtype ? "load" : "load_widened";
+  std::string text =
+      variable.is_vector
+          ? fmt::format("{}<{}>({} + {})", function, program_.lanes / load.lanes_sharing, buffer,
+                        signature_.index_operand(load.offset))
+          : fmt::format("{}[{}]", buffer, signature_.index(load.offset));
   if (load.guard == kNone) return text;
   return fmt::format("{} ? {} : {}{{}}", read(load.guard, DType::kBool), text,
                      declared_type(variable));
@@ -82,35 +138,45 @@ std::string Printer::load(const Variable& variable, const Load& load) {
 std::string Printer::compute(const Variable& variable, const Compute& compute) {
   const std::vector<VariableId>& ids = compute.operands;
   const DType first = program_.variables[ids[0]].dtype;
-  if (compute.op == Op::kCast) return read(ids[0], variable.dtype);
+  const bool is_wide = held_type(variable) != variable.dtype;
+  const auto operand = [&](int which, DType dtype) {
+    return variable.level == Level::kLane ? read_into_lane(ids[which], dtype)
+                                          : read(ids[which], dtype);
+  };
+  if (compute.op == Op::kCast || (compute.op == Op::kBitcast && is_wide)) {
+    return operand(0, variable.dtype);
+  }
   if (compute.op == Op::kBitcast) {
     return fmt::format("op::bitcast<{}>({})", type_name(variable.dtype), read(ids[0], first));
   }
   if (compute.op == Op::kUnpack) {
-    return fmt::format("op::from_{}({})", to_string(compute.format), read(ids[0], first));
+    return fmt::format("op::from_{}({})", to_string(compute.format), operand(0, first));
   }
   if (compute.op == Op::kQuantize) {
-    return fmt::format("op::quantize<{}>({}, {})", type_name(variable.dtype),
-                       read(ids[0], DType::kF32), read(ids[1], variable.dtype));
+    return fmt::format("op::{}<{}>({}, {})", is_wide ? "level" : "quantize",
+                       type_name(variable.dtype), read(ids[0], DType::kF32),
+                       operand(1, variable.dtype));
   }
   if (compute.op == Op::kSelect) {
     const Variable& condition = program_.variables[ids[0]];
     const bool is_uniform =
         variable.level == Level::kLane && condition.level != Level::kLane && !condition.is_vector;
-    const bool as_bits =
-        signature_.device() == Device::kHost && is_uniform && variable.dtype == DType::kF32;
+    const bool as_bits = signature_.device() == Device::kHost && is_uniform &&
+                         (is_wide || variable.dtype == DType::kF32);
     return fmt::format(fmt::runtime(as_bits ? "choose({}, {}, {})" : "{} ? {} : {}"),
-                       read(ids[0], DType::kBool), read(ids[1], variable.dtype),
-                       read(ids[2], variable.dtype));
+                       read(ids[0], DType::kBool), operand(1, variable.dtype),
+                       operand(2, variable.dtype));
   }
   std::vector<std::string> operands;
   operands.reserve(ids.size());
-  for (const VariableId id : ids) operands.push_back(read(id, arithmetic_type(first)));
+  for (int i = 0; i < std::ssize(ids); ++i) operands.push_back(operand(i, arithmetic_type(first)));
   if (program_.may_divide_by_zero(compute)) {
     operands[1] = fmt::format("op::checked_divisor({}, {})", operands[1],
                               signature_.fault("an integer is divided by zero"));
   }
-  return apply_operator(compute.op, arithmetic_type(first), operands);
+  const std::string text = apply_operator(compute.op, arithmetic_type(first), operands);
+  const bool stays_in_range = compute.op == Op::kMin || compute.op == Op::kMax;
+  return is_wide && !stays_in_range ? wrapped(text, variable.dtype) : text;
 }
 
 std::string Printer::inside(const Inside& inside) {
@@ -176,11 +242,15 @@ void Printer::print_loop_body(const Block& block, const std::function<std::strin
 }
 
 void Printer::print_into_vector(const Block& block, DType dtype) {
+  const bool narrows = lane_type(dtype) != dtype;
+  const char* vector = narrows ? "wide" : "result";
   out_.line("Vec<{}, {}> result;", type_name(dtype), program_.lanes);
+  if (narrows) out_.line("Vec<{}, {}> wide;", type_name(lane_type(dtype)), program_.lanes);
   print_loop_body(block, [&] {
-    return fmt::format("result[{}] = {};", program_.lanes > 1 ? "lane" : "0",
-                       read(block.result, dtype));
+    return fmt::format("{}[{}] = {};", vector, program_.lanes > 1 ? "lane" : "0",
+                       read_for_store(block, block.result, dtype));
   });
+  if (narrows) out_.line("store_narrowed(&result[0], wide);");
 }
 
 std::string Printer::store(const Store& store) {
@@ -200,18 +270,20 @@ void Printer::print_with_stores(const Block& block) {
     return position == 0 ? "result" : fmt::format("result{}", position);
   };
   for (const Store& each : block.stores) {
-    out_.line("Vec<{}, {}> {};", type_name(signature_.output_dtype(each.result)), program_.lanes,
-              vector_for(each));
+    out_.line("Vec<{}, {}> {};", type_name(lane_type(signature_.output_dtype(each.result))),
+              program_.lanes, vector_for(each));
   }
   print_lanes(block, [&] {
     for (const Store& each : block.stores) {
       out_.line("{}[lane] = {};", vector_for(each),
-                read(each.value, signature_.output_dtype(each.result)));
+                read_for_store(block, each.value, signature_.output_dtype(each.result)));
     }
   });
   for (const Store& each : block.stores) {
-    out_.line("store({} + {}, {});", signature_.output(each.result),
-              signature_.index_operand(each.offset), vector_for(each));
+    const DType dtype = signature_.output_dtype(each.result);
+    out_.line("{}({} + {}, {});", lane_type(dtype) == dtype ? "store" : "store_narrowed",
+              signature_.output(each.result), signature_.index_operand(each.offset),
+              vector_for(each));
   }
 }
 
@@ -223,16 +295,17 @@ void Printer::print_row_stores(const RowForm& form, std::string_view head) {
   }
 }
 
-std::string Printer::source(VariableId id) {
+std::string Printer::source(VariableId id, std::string_view element) {
   const auto& definition = program_.variables[id].definition;
   if (const auto* load = std::get_if<Load>(&definition)) {
-    return fmt::format("Source<Element>{{{} + {}, {}}}", signature_.input(load->buffer),
+    return fmt::format("Source<{}>{{{} + {}, {}}}", element, signature_.input(load->buffer),
                        signature_.index_operand(load->offset),
                        load->guard == kNone ? "true" : read(load->guard, DType::kBool));
   }
   const std::vector<VariableId>& choice = std::get<Compute>(definition).operands;
-  const std::string first = source(choice[1]);
-  return fmt::format("{} ? {} : {}", read(choice[0], DType::kBool), first, source(choice[2]));
+  const std::string first = source(choice[1], element);
+  return fmt::format("{} ? {} : {}", read(choice[0], DType::kBool), first,
+                     source(choice[2], element));
 }
 
 Accumulator Printer::total_of(const RowPass& pass) const {
@@ -242,7 +315,10 @@ Accumulator Printer::total_of(const RowPass& pass) const {
 
 void Printer::declare_total(const RowPass& pass, const Accumulator& total) {
   const std::string_view type = type_name(total.dtype);
-  const std::string start = literal_text(identity_of(pass.combiner, total.dtype));
+  const DType own = program_.variables[pass.total].dtype;
+  const DType limits = is_float(own) ? total.dtype : own;
+  const std::string start =
+      convert(literal_text(identity_of(pass.combiner, limits)), limits, total.dtype);
   if (total.lanes == 0) return out_.line("{} {} = {};", type, total.name, start);
   out_.line("Vec<{0}, {1}> {2} = splat<{1}>({3});", type, total.lanes, total.name, start);
 }

@@ -22,6 +22,9 @@ class Printer {
   Printer(const Program& program, Signature& signature, SourceWriter& out)
       : program_(program), signature_(signature), out_(out) {}
 
+  // The host's lanes hold an 8-bit or 16-bit value in 32 bits: see its narrow.h.
+  DType lane_type(DType dtype) const;
+
   // The variable's value as `dtype`.
   std::string read(VariableId id, DType dtype) const;
 
@@ -39,7 +42,7 @@ class Printer {
   // The stores of a form's `each_row`, which are scalars. `head` opens each statement.
   void print_row_stores(const RowForm& form, std::string_view head = "");
   // Where a load, or a choice among loads, would read.
-  std::string source(VariableId id);
+  std::string source(VariableId id, std::string_view element);
   // Declares a pass's total, and gives the statement that adds one element to it.
   void declare_total(const RowPass& pass) { declare_total(pass, total_of(pass)); }
   void declare_total(const RowPass& pass, const Accumulator& total);
@@ -54,6 +57,12 @@ class Printer {
 
  private:
   void print_lanes(const Block& block, const std::function<void()>& print_uses);
+  bool widens_lanes() const;
+  DType held_type(const Variable& variable) const;
+  // The variable's value as `dtype`, in that type's lane_type.
+  std::string read_into_lane(VariableId id, DType dtype) const;
+  // The same for a vector that is then narrowed, which rounds it.
+  std::string read_for_store(const Block& block, VariableId id, DType dtype) const;
   Accumulator total_of(const RowPass& pass) const;
   std::string reference(const Variable& variable) const;
   std::string definition(const Variable& variable);
@@ -65,6 +74,7 @@ class Printer {
   const Program& program_;
   Signature& signature_;
   SourceWriter& out_;
+  bool widens_ = widens_lanes();
 };
 
 // Such as "sort_row<false, float>(in_x + row * 7, out + row * 7, 7);".

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "codegen/kernel/host_weights.h"
+
 namespace graphc::kernel {
 namespace {
 
@@ -40,13 +42,16 @@ class ProblemPrinter {
 
   // `letter` is a capital. A left operand is indexed by m and k, and a right one by k and n.
   void add_operand(char letter, const OperandForm& operand, bool is_left) {
+    // The right operand of an integer product is signed, whatever the left one is.
+    const DType dtype = is_left || is_float(element_) ? element_ : DType::kI8;
+    const std::string_view type = dtype == element_ ? "Element" : type_name(dtype);
     add_flag(fmt::format("{}InMemory", letter), operand.in_memory);
     add_number(fmt::format("{}Vector", letter), operand.program.lanes);
     if (signature_.device() == Device::kHost) add_number(fmt::format("{}Run", letter), operand.run);
     const auto name = static_cast<char>(letter - 'A' + 'a');
     const std::string head =
-        operand.in_memory ? fmt::format("Source<Element> {}_source", name)
-                          : fmt::format("Vec<Element, {}> load_{}", operand.program.lanes, name);
+        operand.in_memory ? fmt::format("Source<{}> {}_source", type, name)
+                          : fmt::format("Vec<{}, {}> load_{}", type, operand.program.lanes, name);
     const char free = is_left ? 'm' : 'n';
     Printer printer = open_function(head, is_left ? "mk" : "kn", "", operand.program,
                                     operand.along_depth ? 'k' : free, operand.program.lanes);
@@ -55,17 +60,21 @@ class ProblemPrinter {
       std::erase_if(block.loop,
                     [&](VariableId id) { return !operand.program.loads_behind(id).empty(); });
       printer.print(block.loop);
-      out_.line("return {};", printer.source(block.result));
+      out_.line("return {};", printer.source(block.result, type));
     } else {
-      printer.print_into_vector(block, element_);
+      printer.print_into_vector(block, dtype);
       out_.line("return result;");
     }
     out_.close();
   }
 
-  // The whole of B, in the layout that passes/weights/pack_weights.h describes.
+  // A whole weight, in the layout that passes/weights/pack_weights.h describes.
   void add_panels(std::string_view name, int buffer) {
     out_.line("const float* {}() const {{ return {}; }}", name, signature_.input(buffer));
+  }
+
+  void add_host_weights(const MatmulForm& form) {
+    print_host_weights(form, signature_, constants_, out_);
   }
 
   void add_visible_keys(Size count) {
@@ -84,8 +93,8 @@ class ProblemPrinter {
 
   void add_epilogue(const EpilogueForm& epilogue) {
     add_number("OutVector", epilogue.products);
-    open_function("void finish", "mn", ", Vec<float, kOutVector> product", epilogue.program, 'n',
-                  epilogue.step)
+    const std::string sums = fmt::format(", Vec<{}, kOutVector> product", type_name(epilogue.sums));
+    open_function("void finish", "mn", sums, epilogue.program, 'n', epilogue.step)
         .print_with_stores(epilogue.block);
     out_.close();
   }
@@ -143,8 +152,8 @@ std::string print_problem(const MatmulForm& form, std::string_view name, Signatu
   printer.add_bound("MostDepth", form.sizes.depth);
   printer.add_flag("AAlongK", form.a.along_depth);
   printer.add_operand('A', form.a, true);
-  if (form.b_panels) {
-    printer.add_panels("b_panels", *form.b_panels);
+  if (signature.device() == Device::kHost && has_host_weights(form)) {
+    printer.add_host_weights(form);
   } else {
     printer.add_flag("BAlongK", form.b.along_depth);
     printer.add_operand('B', form.b, false);

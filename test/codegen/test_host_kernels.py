@@ -2,7 +2,6 @@
 
 import json
 import math
-import platform
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,16 +11,6 @@ import pytest
 
 from support.onnx_text import model_from, normal, reseed
 from support.tool import Graphc, assert_close, reference_outputs
-
-LEVELS = {"portable": "", "avx2": "avx2", "avx512": "avx512vl"}
-
-
-@pytest.fixture(params=LEVELS)
-def cpu(request):
-    flag = LEVELS[request.param]
-    if flag and (platform.machine() != "x86_64" or flag not in Path("/proc/cpuinfo").read_text()):
-        pytest.skip(f"this processor lacks {flag}")
-    return request.param
 
 
 def build(graphc, tmp_path, cpu, *model, **options):

@@ -9,31 +9,114 @@ namespace {
 constexpr i64 kMostRows = 256;
 constexpr i64 kMostColumns = 512;  // whose sums wait for the rest of the depth
 // When all of B stays in the cache, short blocks read A and write the results in order.
-constexpr i64 kStreamedRows = 24;
+constexpr i64 kShortRows = 24;
 constexpr i64 kSumsStride = kMostColumns + kPanel;
+constexpr i64 kLongestStep = 32;  // of any encoding, and of a stream's turn
 
 struct Workspace {
   float sums[kMostRows * kSumsStride];
   float banked[kMostRows * kSumsStride];
   float a_copy[kMostRows * kLongestLine];
   float b_copy[kWidestGroup * kLongestLine];
-  float b_panels[kWidestGroup * kLongestLine];
-  const float* a_lines[kMostRows * kLongestLine / kShortestRun];
+  float b_panels[kWidestGroup * (kLongestLine + 2 * kLongestStep)];
+  const float* a_lines[kMostRows * kLongestLine * sizeof(float) / kShortestRunBytes];
   const float* b_lines[kLongestLine];
 };
 
+struct StreamSpace {
+  float sums[kFewRows * kStreamedStride];
+  float banked[kFewRows * kStreamedStride];
+  float rows[1 << 19];
+};
+
+bool streams_weights(const Matmul& job) {
+  return job.weights != nullptr && job.rows <= kFewRows &&
+         job.rows * (job.depth + kLongestStep) * sizeof(float) <= sizeof(StreamSpace::rows);
+}
+
+// Narrow weights are widened for each block, which had better be tall.
 bool stays_cached(const Matmul& job) {
-  return job.panels != nullptr &&
+  return job.weights != nullptr && job.unpacking.widen == nullptr &&
          job.depth * job.columns * 2 * i64{sizeof(float)} <= level2_cache_bytes();
 }
 
 Extent smallest_piece(const void* erased, Extent region) {
   const auto& job = *static_cast<const Matmul*>(erased);
-  if (stays_cached(job) && region.rows >= 4 * kStreamedRows)
-    return {2 * kStreamedRows, region.columns};
+  if (streams_weights(job)) {
+    return {region.rows, columns_worth_streaming(job.unpacking.panel_bytes)};
+  }
+  if (stays_cached(job) && region.rows >= 4 * kShortRows) return {2 * kShortRows, region.columns};
   // Each piece of the columns reads A again, from wherever it is by then.
   const bool a_stays = region.rows * job.depth * 2 * i64{sizeof(float)} <= level2_cache_bytes();
   return {kMostRows, a_stays ? 128 : 192};
+}
+
+i64 granule_of(const Matmul& job) {
+  return op::max(job.a.granule, job.b_along_depth ? job.b.granule : 1);
+}
+
+// Unlike the blocks, the stretches must not depend on the region.
+i64 stretch_of(const Matmul& job) {
+  if (job.depth <= op::kMostPlainAdditions) return op::max<i64>(job.depth, 1);
+  const bool takes_turns = streams_weights(job) || kLongestStep % granule_of(job) == 0;
+  return even_length(job.depth, op::kAdditionsInStretch,
+                     takes_turns ? kLongestStep : granule_of(job));
+}
+
+bool has_huge_values(const float* values, i64 count) {
+  i32 peak = 0;
+#pragma omp simd reduction(max : peak)
+  for (i64 i = 0; i < count; ++i) peak = op::max(peak, op::bitcast<i32>(values[i]) & 0x7fffffff);
+  return peak >= op::bitcast<i32>(0x1p80f);
+}
+
+// Gives false, with nothing done, if the rows do not suit the kernels.
+bool stream_region(const Matmul& job, void* workspace, i64 batch, Span rows, Span columns) {
+  using Plain = Encoding<Format::f32>;
+  static constexpr StreamKernel kPlain[] = {stream_floats<Plain, 1>, stream_floats<Plain, 2>,
+                                            stream_floats<Plain, 3>, stream_floats<Plain, 4>};
+  const StreamKernel* kernels = job.unpacking.widen == nullptr ? kPlain : job.unpacking.kernels;
+  StreamSpace& space = laid_out_as<StreamSpace>(workspace);
+  const i64 stride = job.depth + kLongestStep;
+  for (i64 i = 0; i < rows.count; ++i) {
+    copy_row(job.a, job.problem, batch, rows.first + i, job.depth, space.rows + i * stride);
+    __builtin_memset(space.rows + i * stride + job.depth, 0, kLongestStep * sizeof(float));
+  }
+  if (job.unpacking.step > 1 && has_huge_values(space.rows, rows.count * stride)) return false;
+  const bool is_long = job.depth > op::kMostPlainAdditions;
+  const i64 stretch = stretch_of(job);
+  // Rows beyond a kernel's find each part of the weights in the level 1 cache.
+  const i64 part = rows.count > kStreamedRows ? 2 * kLongestStep : stretch;
+  const auto multiply = [&](Streams streams) {
+    float* const sums = static_cast<float*>(streams.sums);
+    for (Span depth = {}; depth.end() < job.depth;) {
+      depth = span_at(depth.end(), part, op::min(round_up(depth.end() + 1, stretch), job.depth));
+      streams.along = depth;
+      for (i64 i = 0; i < rows.count; i += kStreamedRows) {
+        streams.a = space.rows + i * stride;
+        streams.sums = sums + i * kStreamedStride;
+        kernels[op::min<i64>(rows.count - i, kStreamedRows) - 1](streams);
+      }
+      if (!is_long || (depth.end() % stretch != 0 && depth.end() < job.depth)) continue;
+      for (i64 line = 0; line < rows.count * streams.count; ++line) {
+        const i64 at = sums - space.sums + line % rows.count * kStreamedStride +
+                       line / rows.count * streams.apart * kPanel;
+        bank_line(space.sums + at, space.banked + at, kPanel, depth.end() == stretch);
+      }
+    }
+  };
+  const Streams all = {.weights = job.weights(job.problem, batch),
+                       .depth = job.depth,
+                       .a_stride = stride,
+                       .sums = space.sums};
+  for (Span strip = {columns.first, 0}; strip.end() < columns.end();) {
+    strip = groups_at(strip.end(), kStreamedColumns, columns.end());
+    clear_sums(space.sums, rows.count, strip.count, kStreamedStride);
+    for_each_round(all, strip, kStreams, multiply);
+    job.finish(job.problem, batch, rows, strip, is_long ? space.banked : space.sums,
+               kStreamedStride);
+  }
+  return true;
 }
 
 class Region {
@@ -45,15 +128,12 @@ class Region {
         rows_(rows),
         columns_(columns),
         b_stays_(stays_cached(job)) {
+    if (job.weights != nullptr) weights_ = job.weights(job.problem, batch);
     const i64 cached = level2_cache_bytes() / sizeof(float);
-    height_ = even_length(rows.count, b_stays_ ? kStreamedRows : kMostRows, b_stays_ ? 6 : 1);
+    height_ = even_length(rows.count, b_stays_ ? kShortRows : kMostRows, b_stays_ ? 6 : 1);
     const i64 fitting = op::max<i64>(cached * 5 / 8 / (height_ + 2 * kGroup), 128);
-    const i64 granule = op::max(job.a.granule, job.b_along_depth ? job.b.granule : 1);
-    // Unlike the blocks, the stretches must not depend on the region.
-    stretch_ = job.depth > op::kMostPlainAdditions
-                   ? even_length(job.depth, op::kAdditionsInStretch, granule)
-                   : op::max<i64>(job.depth, 1);
-    length_ = even_length(stretch_, op::min<i64>(fitting, kLongestLine), granule);
+    stretch_ = stretch_of(job);
+    length_ = even_length(stretch_, op::min<i64>(fitting, kLongestLine), granule_of(job));
   }
 
   void solve() const {
@@ -103,7 +183,7 @@ class Region {
       multiply({.a = space_.a_lines,
                 .rows = rows.count,
                 .run = job_.a.run != 0 ? job_.a.run : depth.count,
-                .b = job_.panels != nullptr ? packed(group, depth) : pack(group, depth),
+                .b = panels_of(group, depth),
                 .sums = space_.sums + (is_whole ? 0 : group.first - columns.first),
                 .stride = is_whole ? kWidestGroup : kSumsStride,
                 .resumes = depth.first > 0,
@@ -112,10 +192,29 @@ class Region {
     }
   }
 
+  Panels panels_of(Span group, Span depth) const {
+    if (job_.weights == nullptr) return pack(group, depth);
+    return job_.unpacking.widen == nullptr ? packed(group, depth) : widen(group, depth);
+  }
+
+  // Of narrow weights, this only says which cache lines they are in.
   Panels packed(Span group, Span depth) const {
-    const i64 panel = batch_ * divide_up(job_.columns, kPanel) + group.first / kPanel;
-    return {job_.panels + (panel * job_.depth + depth.first) * kPanel, job_.depth * kPanel,
-            group.count, depth.count};
+    const Unpacking& layout = job_.unpacking;
+    const i64 offset = group.first / kPanel * layout.panel_bytes + depth.first * layout.row_bytes;
+    return {static_cast<const float*>(weights_.levels) + offset / i64{sizeof(float)},
+            layout.panel_bytes / i64{sizeof(float)}, group.count,
+            divide_up(depth.count * layout.row_bytes, kPanel * sizeof(float))};
+  }
+
+  Panels widen(Span group, Span depth) const {
+    const i64 skip = depth.first % job_.unpacking.step;
+    const i64 stride = round_up(skip + depth.count, job_.unpacking.step) * kPanel;
+    for (i64 panel = 0; panel * kPanel < group.count; ++panel) {
+      job_.unpacking.widen(weights_, job_.depth, group.first / kPanel + panel,
+                           {depth.first - skip, skip + depth.count},
+                           space_.b_panels + panel * stride);
+    }
+    return {space_.b_panels + skip * kPanel, stride, group.count, depth.count};
   }
 
   Panels pack(Span group, Span depth) const {
@@ -129,7 +228,7 @@ class Region {
 
   // What is multiplied next, unless the cache has it from the rows before.
   Panels after(Span rows, Span group, Span columns, Span depth) const {
-    if (job_.panels == nullptr || (b_stays_ && rows.first > rows_.first)) return {};
+    if (job_.weights == nullptr || (b_stays_ && rows.first > rows_.first)) return {};
     i64 n = group.end();
     i64 k = depth.first;
     if (n == columns.end()) {
@@ -144,6 +243,7 @@ class Region {
   i64 batch_;
   Span rows_;
   Span columns_;
+  Weights weights_ = {};
   bool b_stays_;
   i64 height_;
   i64 stretch_;
@@ -153,9 +253,11 @@ class Region {
 }  // namespace
 
 void solve(const Matmul& matmul) {
-  const auto solve_region = [](const void* job, void* workspace, i64 batch, Span rows,
+  const auto solve_region = [](const void* erased, void* workspace, i64 batch, Span rows,
                                Span columns) {
-    Region(*static_cast<const Matmul*>(job), workspace, batch, rows, columns).solve();
+    const auto& job = *static_cast<const Matmul*>(erased);
+    if (streams_weights(job) && stream_region(job, workspace, batch, rows, columns)) return;
+    Region(job, workspace, batch, rows, columns).solve();
   };
   share_out({&matmul, matmul.batches, matmul.rows, matmul.columns, matmul.depth, smallest_piece,
              solve_region});

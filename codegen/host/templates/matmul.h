@@ -1,10 +1,47 @@
 // Matmul, and convolution as one, on the host.
 #pragma once
 
-#include "graphc/problem.h"
+#include "graphc/streams.h"
 
 namespace graphc {
 namespace host {
+
+// Up to this many rows, the weights go from memory straight to the registers.
+inline constexpr int kFewRows = 8;
+inline constexpr int kStreamedRows = 4;  // at once
+
+// How to read weights that were packed at compile time. The functions are null for plain floats.
+struct Unpacking {
+  i64 panel_bytes;
+  int row_bytes;
+  int step;
+  void (*widen)(const Weights& weights, i64 depth, i64 panel, Span rows, float* to) = nullptr;
+  StreamKernel kernels[kStreamedRows] = {};  // each is null too if the rows are never that many
+};
+
+template <typename Problem, int Rows>
+constexpr StreamKernel stream_kernel() {
+  if constexpr (Problem::kLeastRows <= kFewRows && Rows <= Problem::kMostRows) {
+    return stream_floats<typename Problem::Encoding, Rows>;
+  } else {
+    return nullptr;
+  }
+}
+
+template <typename Problem>
+Unpacking unpacking(i64 depth) {
+  using Encoding = typename Problem::Encoding;
+  if constexpr (Encoding::kIsPlain) {
+    return {Encoding::panel_bytes(depth), Encoding::kRowBytes, Encoding::kStep};
+  } else {
+    return {Encoding::panel_bytes(depth),
+            Encoding::kRowBytes,
+            Encoding::kStep,
+            Encoding::widen,
+            {stream_kernel<Problem, 1>(), stream_kernel<Problem, 2>(), stream_kernel<Problem, 3>(),
+             stream_kernel<Problem, 4>()}};
+  }
+}
 
 struct Matmul {
   const void* problem;
@@ -14,7 +51,8 @@ struct Matmul {
   i64 depth;
   Operand a;
   Finish finish;
-  const float* panels = nullptr;  // all of B, if it was packed at compile time
+  FindWeights weights = nullptr;  // if B was packed at compile time
+  Unpacking unpacking = {};
   Operand b = {};
   bool b_along_depth = false;
 };
@@ -33,8 +71,9 @@ void matmul(const Problem& problem, i64 batches) {
                       problem.depth(),
                       host::operand<host::ReadA, Problem, true>(),
                       host::finish<Problem>};
-  if constexpr (requires { problem.b_panels(); }) {
-    job.panels = problem.b_panels();
+  if constexpr (requires { typename Problem::Encoding; }) {
+    job.weights = host::find_weights<Problem>;
+    job.unpacking = host::unpacking<Problem>(job.depth);
   } else {
     job.b = host::operand<host::ReadB, Problem>();
     job.b_along_depth = Problem::kBAlongK;

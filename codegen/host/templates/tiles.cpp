@@ -99,7 +99,7 @@ void transpose_square(const float* const* lines, i64 along, float* to) {
 
 }  // namespace
 
-alignas(64) const float kZeros[kLongestLine] = {};
+alignas(64) const float kZeros[3 * kLongestLine] = {};
 
 void multiply(const Product& product, const Destination* destination) {
   constexpr auto kShapes = std::make_integer_sequence<int, (kTileVectors + 1) * kTallestTile>();

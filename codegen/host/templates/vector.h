@@ -28,10 +28,10 @@ struct LaneStorage {
   using Type = T[N];
 };
 
-// Floats have a vector type, which the compiler keeps in a register.
-template <int N>
-requires(N >= 2 && N <= kLanes) struct LaneStorage<float, N> {
-  using Type [[gnu::vector_size(N * sizeof(float))]] = float;
+// Elements of 32 bits have a vector type, which the compiler keeps in a register.
+template <typename T, int N>
+requires(sizeof(T) == 4 && N >= 2 && N <= kLanes) struct LaneStorage<T, N> {
+  using Type [[gnu::vector_size(N * sizeof(T))]] = T;
 };
 
 // N adjacent elements. `Vec<T, N>{}` is all zeros.
@@ -65,9 +65,10 @@ GRAPHC_INLINE Vec<T, N> splat(T value) {
 
 // `condition ? a : b` where the condition is the same in every lane. As a branch, it would keep the
 // compiler from vectorizing the loop over them.
-GRAPHC_INLINE float choose(bool condition, float a, float b) {
+template <typename T>
+GRAPHC_INLINE T choose(bool condition, T a, T b) {
   const int mask = -int{condition};
-  return op::bitcast<float>((op::bitcast<int>(a) & mask) | (op::bitcast<int>(b) & ~mask));
+  return op::bitcast<T>((op::bitcast<int>(a) & mask) | (op::bitcast<int>(b) & ~mask));
 }
 
 template <typename To, typename From, int N>

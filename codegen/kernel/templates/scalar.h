@@ -237,14 +237,19 @@ GRAPHC_INLINE float byte_to_float(T x) {
 
 // round(steps) + zero, kept within T. NaN gives the lowest level.
 template <typename T>
-GRAPHC_INLINE T quantize(float steps, T zero) {
+GRAPHC_INLINE int level(float steps, int zero) {
   constexpr int kLevels = 1 << (8 * sizeof(T));
   constexpr float kHasUnitLastPlace = 12582912.0f;  // so adding it rounds
   const float low = float((kIsSigned<T> ? -kLevels / 2 : 0) - zero);
   const float high = low + float(kLevels - 1);
   steps = steps > low ? steps : low;
   steps = steps < high ? steps : high;
-  return T(bitcast<int>(steps + kHasUnitLastPlace) + zero);
+  return bitcast<int>(steps + kHasUnitLastPlace) + (zero - bitcast<int>(kHasUnitLastPlace));
+}
+
+template <typename T>
+GRAPHC_INLINE T quantize(float steps, T zero) {
+  return T(level<T>(steps, zero));
 }
 
 // A code with these fields, as if all were finite. No subnormal float comes up: those are slow.

@@ -1,0 +1,139 @@
+// Floats times integer weights, where the model allows the floats to be rounded to 8 bits. Each
+// block of 32 gets a scale of its own, and its products are summed as integers.
+#pragma once
+
+#include "graphc/streams.h"
+
+namespace graphc {
+namespace host {
+
+inline constexpr int kRoundedBlock = 32;
+
+// A tile's blocks lie side by side, each row's after the row before.
+struct RoundedBlock {
+  i8 levels[kRoundedBlock];
+  float scale;
+  i32 zero_term;  // the levels' sum, times minus the weights' zero, or -1 if that varies
+};
+
+// Tiles come in four heights, the tallest first.
+inline constexpr int kRoundedHeights = 4;
+
+struct RoundedMatmul {
+  const void* problem;
+  i64 batches;
+  i64 rows;
+  i64 columns;
+  i64 depth;
+  Operand a;
+  Finish finish;
+  FindWeights weights;
+  i64 panel_bytes;
+  int zero;
+  int heights[kRoundedHeights];
+  StreamKernel kernels[kRoundedHeights];  // null where the rows are never as many
+};
+
+void solve(const RoundedMatmul& matmul);
+
+// Levels of 8 bits are signed, and are multiplied with this added.
+template <typename Encoding>
+inline constexpr int kLevelOffset = Encoding::kBits == 8 ? 128 : 0;
+
+// Sixteen products of a nibble and a level of at most 127 fit in 16 bits.
+template <typename Encoding>
+inline constexpr bool kSumsInPairs = kHasOnlyPairProducts&& Encoding::kBits < 8;
+
+// Each lane's sum over one block.
+template <typename Encoding, int Rows>
+GRAPHC_INLINE void multiply_block(typename Encoding::Cursor cursor, const RoundedBlock* a,
+                                  Ints (&tile)[Rows][kPanelVectors]) {
+  constexpr int kFields = Encoding::kStep / 4;
+#pragma GCC unroll 8
+  for (int quad = 0; quad < kRoundedBlock / 4; ++quad) {
+    Ints levels[kPanelVectors];
+#pragma GCC unroll 4
+    for (int j = 0; j < kPanelVectors; ++j) {
+      levels[j] = cursor.field(quad % kFields, j) ^ i32(0x01010101u * kLevelOffset<Encoding>);
+    }
+    // A tall tile has no registers to keep the step in.
+    if constexpr (Rows * kPanelVectors > 8) asm volatile("" : "+r"(cursor.step));
+    if ((quad + 1) % kFields == 0) cursor.step += Encoding::kStep * Encoding::kRowBytes;
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) {
+      const Ints x = spread(a[i].levels + 4 * quad);
+#pragma GCC unroll 4
+      for (int j = 0; j < kPanelVectors; ++j) {
+        Ints& sum = tile[i][j];
+        if (quad == 0) sum = Ints{};
+        if constexpr (kSumsInPairs<Encoding>) {
+          sum = Ints(Shorts(sum) + pair_products(levels[j], x));
+        } else {
+          sum = add_products(sum, levels[j], x);
+        }
+        settle(sum);
+      }
+    }
+  }
+}
+
+template <typename Encoding, int Rows>
+void stream_rounded(const Streams& given) {
+  const Streams streams = given;
+  const auto* a = static_cast<const RoundedBlock*>(streams.a);
+  for (i64 k = 0; k < streams.depth; k += kRoundedBlock, a += Rows) {
+    for (i64 stream = 0; stream < streams.count; ++stream) {
+      const typename Encoding::Cursor cursor(streams.weights, streams.depth,
+                                             streams.first + stream * streams.apart, k);
+      Ints tile[Rows][kPanelVectors];
+      multiply_block<Encoding>(cursor, a, tile);
+#pragma GCC unroll 4
+      for (int j = 0; j < kPanelVectors; ++j) {
+        const Floats scales = cursor.scales(j);
+        const Ints zeros = cursor.zeros(j) + kLevelOffset<Encoding>;
+        float* sums =
+            static_cast<float*>(streams.sums) + stream * streams.apart * kPanel + j * kLanes;
+#pragma GCC unroll 8
+        for (int i = 0; i < Rows; ++i, sums += streams.stride) {
+          Ints sum = kSumsInPairs<Encoding> ? add_pairs(Shorts(tile[i][j])) : tile[i][j];
+          sum += Encoding::kHasZeros ? zeros * a[i].zero_term : spread(&a[i].zero_term);
+          store_floats(sums, multiply_add(__builtin_convertvector(sum, Floats), scales * a[i].scale,
+                                          load_floats(sums)));
+        }
+      }
+    }
+  }
+}
+
+template <typename Problem, int Rows>
+constexpr StreamKernel rounded_kernel() {
+  if constexpr (Rows <= Problem::kMostRows) {
+    return stream_rounded<typename Problem::Encoding, Rows>;
+  } else {
+    return nullptr;
+  }
+}
+
+}  // namespace host
+
+template <typename Problem>
+void rounded_matmul(const Problem& problem, i64 batches) {
+  using Encoding = typename Problem::Encoding;
+  constexpr int kTall = host::kSumsInPairs<Encoding> || host::kHasDotProducts ? 6 : 4;
+  host::solve(host::RoundedMatmul{
+      &problem,
+      batches,
+      problem.rows(),
+      problem.columns(),
+      problem.depth(),
+      host::operand<host::ReadA, Problem, true>(),
+      host::finish<Problem>,
+      host::find_weights<Problem>,
+      Encoding::panel_bytes(problem.depth()),
+      Encoding::kHasZeros ? 1 : Encoding::kConstantZero + host::kLevelOffset<Encoding>,
+      {kTall, 3, 2, 1},
+      {host::rounded_kernel<Problem, kTall>(), host::rounded_kernel<Problem, 3>(),
+       host::rounded_kernel<Problem, 2>(), host::rounded_kernel<Problem, 1>()}});
+}
+
+}  // namespace graphc
