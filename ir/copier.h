@@ -12,9 +12,10 @@ namespace graphc {
 
 class FunctionCopier {
  public:
-  explicit FunctionCopier(const Function& source)
+  explicit FunctionCopier(const Function& source) : FunctionCopier(source, source.name()) {}
+  FunctionCopier(const Function& source, std::string name)
       : source_(source),
-        target_(std::make_shared<Function>(source.name())),
+        target_(std::make_shared<Function>(std::move(name))),
         copies_(source.nodes().size()) {}
 
   Function& target() { return *target_; }

@@ -13,9 +13,14 @@ constexpr auto kKindNames = std::to_array<std::string_view>(
     {"map", "rows", "matmul", "attention", "convolution", "scatter", "scan", "sort"});
 constexpr auto kRoleNames = std::to_array<std::string_view>({
     "anchor",
+    "idle_if",
     "panels",
     "even_columns",
     "odd_columns",
+    "swept_columns",
+    "swept_result",
+    "prologue",
+    "staged",
     "chosen_rows",
     "scores",
     "logits",
@@ -72,8 +77,20 @@ const KernelDescription& description_of(const Function& body) {
   return *body.description();
 }
 
+Size idle_condition(const Function& body) {
+  const Value flag = description_of(body).part(Role::kIdleIf);
+  return flag ? flag.node->get<attr::IndexMap>().expression : 0;
+}
+
+int64_t most_staged_rows(int64_t row_bytes) {
+  constexpr int64_t kMostRows = 2;
+  constexpr int64_t kMostBytes = 32 * 1024;
+  return std::min(kMostBytes / row_bytes, kMostRows);
+}
+
 Value stored_value(Value result) {
-  return result.is(Op::kPlace) ? result.node->operands[0] : result;
+  if (result.is(Op::kPlace)) return result.node->operands[0];
+  return result.is(Op::kScatter) ? result.node->operands[1] : result;
 }
 
 Value updated_value(Value result) {

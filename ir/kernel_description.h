@@ -26,10 +26,17 @@ enum class KernelKind : uint8_t {
 // What a value of the body is to the kernel's template.
 enum class Role : uint8_t {
   kAnchor,  // the last product or reduction, or the scatter, scan or sort; a map has none
+  kIdleIf,  // a scalar index; where it is not 0, the kernel is not launched
   // A product's.
   kPanels,       // an operand that is a view of a parameter in panels
   kEvenColumns,  // views through which the epilogue reads neighbouring sums in pairs
   kOddColumns,
+  // Two views, both [rows, groups, members], for each result that is made from a range of columns:
+  // of the product, and of what the result stores. A group's elements need only that group's sums.
+  kSweptColumns,
+  kSweptResult,
+  kPrologue,    // a fusion that is idle for few rows, and that this kernel then does itself
+  kStaged,      // the parameter that otherwise holds the prologue's result
   kChosenRows,  // a gather that keeps one batch's product for each row; no other is computed
   // Attention's.
   kScores,          // the first product
@@ -66,7 +73,13 @@ struct KernelDescription {
 // Of a fusion's body.
 const KernelDescription& description_of(const Function& body);
 
-// What a result of a kernel's body computes: the operand of a `place`, or else the result itself.
+// 0 for a kernel that always runs.
+Size idle_condition(const Function& body);
+// Of a prologue: a block takes them in turn, and keeps them in its shared memory.
+int64_t most_staged_rows(int64_t row_bytes);
+
+// What a result of a kernel's body computes: the elements that a `place` or a scatter stores, or
+// else the result itself.
 Value stored_value(Value result);
 
 // The tensor of which a scatter or a `place` changes some elements, or none.
