@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable
 from contextlib import suppress
 
-from differential import extremes, layers, operators, structure
+from differential import extremes, layers, operators, quantized, structure
 from differential.case import Case
 from differential.graph import Graph, Value
 from differential.oracle import FULL, REDUCED, Rejected
@@ -39,6 +39,8 @@ MATRICES: Steps = {
     layers.joined_projection: 2,
     layers.product: 3,
     layers.embedding: 0.5,
+    quantized.weights_in_blocks: 1,
+    quantized.four_bit_weights: 1,
     layers.norm: 1,
     layers.mlp: 3,
     layers.attention: 4,
@@ -69,15 +71,22 @@ EXTREMES: Steps = {
 }
 # Their products read values that float16 cannot hold.
 WIDE_RANGE: Steps = {extremes.missing_pixels: 2, extremes.change_of_units: 2}
+# They round to levels, which is as discontinuous.
+QUANTIZED: Steps = {
+    quantized.paired_matmuls: 3,
+    quantized.paired_convolutions: 4,
+    quantized.integer_product: 3,
+}
 # Their results have no more than float16's accuracy.
 HALVES: Steps = {extremes.half_statistics: 2}
 EVERYWHERE = (OPERATORS, MATRICES, IMAGES, STRUCTURES, EXTREMES)
-FULL_ONLY = (DISCONTINUOUS, WIDE_RANGE)
+FULL_ONLY = (DISCONTINUOUS, WIDE_RANGE, QUANTIZED)
 REDUCED_ONLY = (HALVES,)
 
 MOST_STEPS = 9
 OPTIONAL_PASSES = ["sizes", "simplify", "cse", "layout", "fold", "norms", "scales", "gates"]
 OPTIONAL_PASSES += ["siblings", "winograd", "pack", "fuse", "attention", "reuse"]
+OPTIONAL_PASSES += ["levels", "encode"]
 # Each has its own vector width.
 CPUS = ("portable", "avx2" if platform.machine() == "x86_64" else "native")
 

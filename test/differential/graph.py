@@ -213,6 +213,15 @@ class Graph:
             raise
 
     @contextmanager
+    def exactly(self) -> Iterator[None]:
+        """The block's nodes get no noise, and are rejected if they may have rounded."""
+        self._oracle.is_exact = True
+        try:
+            yield
+        finally:
+            self._oracle.is_exact = False
+
+    @contextmanager
     def body(self) -> Iterator[list[onnx.NodeProto]]:
         """Collects the block's nodes, which leave the graph with their results."""
         outer, pool = self.nodes, len(self._pool)

@@ -17,7 +17,10 @@ from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from support.closeness import Array, yardsticks
 
-OPSETS = [helper.make_opsetid("", 21), helper.make_opsetid("local", 1)]
+OPSETS = [
+    helper.make_opsetid("", 21),
+    *(helper.make_opsetid(d, 1) for d in ("local", "com.microsoft")),
+]
 LARGEST_TENSOR = 150_000
 
 # They move, pick or compare elements, and round nothing.
@@ -82,6 +85,12 @@ def magnitude(array: Array) -> float:
     return float(np.abs(array[np.isfinite(array)]).max(initial=0))
 
 
+def has_bits_to_spare(array: Array) -> bool:
+    """Whether all are multiples of so large a unit that no partial sum can have been rounded."""
+    unit = 2.0 ** np.floor(np.log2(max(magnitude(array), 1e-30)) - 20)
+    return bool((array % unit == 0).all())
+
+
 def make_model(graph: onnx.GraphProto, functions: Sequence[onnx.FunctionProto]) -> onnx.ModelProto:
     return helper.make_model(graph, ir_version=10, opset_imports=OPSETS, functions=functions)
 
@@ -133,6 +142,7 @@ class Oracle:
     def __init__(self, accuracy: Accuracy, random: np.random.Generator) -> None:
         self._accuracy = accuracy
         self._random = random
+        self.is_exact = False  # while nothing is expected to round
         self._options = onnxruntime.SessionOptions()
         self._options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         self._options.intra_op_num_threads = 1
@@ -154,6 +164,8 @@ class Oracle:
             or any(x.follows_product or x.exact[0].dtype == np.float16 for x in operands.values())
         )
         noise = self._accuracy.noise if follows_product else FULL.noise
+        if self.is_exact:
+            return self._evaluate_exactly(node, operands, functions)
         if node.op_type in CENTERING | SUMS:
             operands = {**operands, node.input[0]: roughened(first, noise)}
         run = self._runner(node, operands, functions)
@@ -168,6 +180,19 @@ class Oracle:
             Samples(*each, follows_product) for each in zip(exact, above, below, strict=True)
         )
         return [self._disturb(node.op_type, first, result, noise) for result in results]
+
+    def _evaluate_exactly(
+        self,
+        node: onnx.NodeProto,
+        operands: Mapping[str, Samples],
+        functions: Sequence[onnx.FunctionProto],
+    ) -> list[Samples]:
+        require(all(x.above is x.exact for x in operands.values()))
+        results = self._runner(node, operands, functions)([x.exact for x in operands.values()])
+        for array in (array for result in results for array in result):
+            require(array.size <= LARGEST_TENSOR)
+            require(node.op_type not in ARITHMETIC | SUMS or has_bits_to_spare(array))
+        return [Samples(result, result, result) for result in results]
 
     def _runner(
         self,
