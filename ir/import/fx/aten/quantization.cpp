@@ -167,7 +167,7 @@ Object choose_per_token(Call& c) {
   Builder& b = c.b;
   const Value x = c.self().dtype() == DType::kF16 ? ops::widen(b, c.self()) : c.self();
   const Value scale = b.div(b.max(b.reduce(Op::kMax, b.unary(Op::kAbs, x), {-1}, true), 1e-5), 127);
-  return List{scale, b.fill(scale.dtype(), 0, scale.shape())};
+  return List{scale, b.fill(DType::kI64, 0, scale.shape())};
 }
 
 Object choose_per_token_asymmetric(Call& c) {

@@ -224,3 +224,21 @@ def test_quantized_operators(matches_runtime, node):
     weights |= {"w": u8(4, 4), "columns": uniform(0.1, 0.2, 4), "sums": i32(5, -90, 0, 300)}
     inputs = {"x": u8(1, 3, 4, 5), "m": u8(3, 4), "f": normal(3, 4)}
     matches_runtime(f"y = com.microsoft.{node}", inputs, weights)
+
+
+@pytest.mark.parametrize("columns", [(), (12,)])
+def test_dynamic_quantize_lstm(matches_runtime, columns):
+    weights = {"w": u8(2, 5, 12), "r": u8(2, 3, 12), "bias": normal(2, 24)}
+    weights |= {name: uniform(0.002, 0.004, 2, *columns) for name in ("ws", "rs")}
+    weights |= {name: np.full((2, *columns), 120, np.uint8) for name in ("wz", "rz")}
+    nodes = """y, h, c = com.microsoft.DynamicQuantizeLSTM
+        <hidden_size = 3, direction = "bidirectional">
+        (x, w, r, bias, "", h0, "", "", ws, wz, rs, rz)"""
+    matches_runtime(nodes, {"x": normal(4, 1, 5), "h0": normal(2, 1, 3)}, weights, "y, h, c")
+
+
+def test_quantized_attention(matches_runtime):
+    weights = {"w": u8(8, 24), "bias": normal(24), "ws": uniform(0.002, 0.004, 24), "wz": u8(24)}
+    weights |= {"xs": np.array(0.01, np.float32), "xz": np.array(131, np.uint8)}
+    nodes = "y = com.microsoft.QAttention <num_heads = 2> (x, w, bias, xs, ws, lengths, xz, wz)"
+    matches_runtime(nodes, {"x": u8(2, 5, 8), "lengths": i32(5, 3)}, weights)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.ao.quantization.fx._decomposed  # defines the quantized_decomposed operators
 import torch.nn.functional as F
 from torch import nn, randn, tensor
 from torch.utils._pytree import tree_leaves
@@ -14,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 from .recording import Function, Maker, archive_case
 
 aten = torch.ops.aten
+q = torch.ops.quantized_decomposed
 Operators = list[Callable[..., Any]]
 
 
@@ -209,6 +211,33 @@ WINDOWS: Operators = [
     lambda image: F.grid_sample(image, image[..., :2], "nearest", "reflection", align_corners=True),
 ]
 
+I8 = (-128, 127, torch.int8)
+QUANTIZATION: Operators = [
+    lambda x: q.dequantize_per_tensor(
+        q.quantize_per_tensor(x, 0.013, 7, -127, 127, torch.int8), 0.013, 7, *I8
+    ),
+    lambda x: q.quantize_per_tensor.tensor(
+        x, *q.choose_qparams.tensor(x, *I8[:2], 1e-7, I8[2]), *I8
+    ),
+    lambda x: q.choose_qparams_symmetric.tensor(x, 0, 255, 1e-7, torch.uint8),
+    lambda x, pos, j: q.quantize_per_channel(x, pos[0] / 20, j, 1, *I8),
+    lambda i, pos, j: q.dequantize_per_channel(i.to(torch.int8), pos[0], j, 1, *I8),
+    lambda x: q.quantize_per_token(x, *q.choose_qparams_per_token_asymmetric(x, torch.int8), *I8),
+    lambda x: q.quantize_per_token(x, *q.choose_qparams_per_token(x, torch.int8), *I8),
+    lambda i, pos: q.dequantize_per_token(
+        i.to(torch.int8), pos[:, :1], i[:, 1:2], *I8, torch.float32
+    ),
+    lambda x, pos, i: q.quantize_per_channel_group(x, pos[:, :2], i[:, :2], -8, 7, torch.int8, 2),
+    lambda i, pos: q.dequantize_per_channel_group(
+        i.to(torch.int8), pos[:, :2], i[:, 2:], *I8, 2, torch.float32
+    ),
+    lambda x: torch.fake_quantize_per_tensor_affine(x, 0.1, 10, 0, 15),
+    lambda x, pos, i: torch.fake_quantize_per_tensor_affine(x, pos[0, 0] / 9, i[0, 1], 0, 255),
+    lambda x, pos, i: torch.fake_quantize_per_channel_affine(x, pos[0] / 9, i[0], 1, -128, 127),
+    lambda i: torch._int_mm(i.to(torch.int8), i.to(torch.int8).T.contiguous()),
+    lambda x, i, v: torch._weight_int8pack_mm(x.repeat(1, 4), i.to(torch.int8).repeat(1, 4), v[:3]),
+]
+
 GROUPS = {
     "arithmetic": ARITHMETIC,
     "activations": ACTIVATIONS,
@@ -216,6 +245,7 @@ GROUPS = {
     "indexing": INDEXING,
     "reductions": REDUCTIONS,
     "windows": WINDOWS,
+    "quantization": QUANTIZATION,
 }
 
 
