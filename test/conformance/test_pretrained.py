@@ -1,10 +1,12 @@
 """Pretrained ONNX files from Hugging Face against ONNX Runtime."""
 
 import numpy as np
+import onnx
 import pytest
+from onnx import helper
 
 from support.cases import target_options
-from support.closeness import assert_telling, worst_error
+from support.closeness import assert_close, assert_telling, worst_error
 from support.hub import download
 from support.tool import reference_outputs
 
@@ -58,9 +60,29 @@ def test_quantized_minilm(errors):
     """An activation that rounds to the next level moves the result by percents, in ONNX Runtime
     too. Where none does, the results agree."""
     model = download(MINILM, "onnx/model_quantized.onnx")
-    found = errors(model, [sentences(1, length) for length in (3, 4, 5, 9)], sentences(3, 70))
-    assert min(found) < 1e-5
-    assert max(found) < 1e-1
+    short = [sentences(1, length) for length in (3, 4, 5, 9)]
+    assert min(errors(model, short, sentences(2, 3))) < 1e-5
+
+
+@pytest.mark.parametrize("target", ["cuda", "cpu"])
+def test_each_layer_of_quantized_minilm(graphc, tmp_path, target):
+    """Each quantizer is given ONNX Runtime's own floats, so no level can round the other way."""
+    model = onnx.load(download(MINILM, "onnx/model_quantized.onnx"))
+    quantizers = [node for node in model.graph.node if node.op_type == "DynamicQuantizeLinear"]
+    assert len(quantizers) == 24
+    model.graph.output.extend(helper.make_empty_tensor_value_info(q.input[0]) for q in quantizers)
+    simulated = target == "cuda" and graphc.device == "sim"
+    inputs = sentences(2, 5) if simulated else sentences(3, 70)
+    expected = reference_outputs(model, inputs)
+    for quantizer, floats in zip(quantizers, expected[1:], strict=True):
+        name = quantizer.input[0] = f"given_{len(inputs)}"
+        inputs[name] = floats
+        shape = ["batch_size", "sequence_length", floats.shape[-1]]
+        model.graph.input.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
+    onnx.save(model, tmp_path / "model.onnx")
+    options = target_options(graphc, target, assembles=False)
+    artifact = graphc.compile(tmp_path / "model.onnx", tmp_path / "out", *options)
+    assert_close(graphc.run(artifact, inputs).outputs, expected, 1e-4)
 
 
 def test_piper(errors):
