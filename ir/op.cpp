@@ -84,7 +84,7 @@ constexpr std::array kTable = {
     cheap(Op::kSelect, "select", 3, Domain::kAny),
     cheap(Op::kCast, "cast", 1, Domain::kAny),
     cheap(Op::kBitcast, "bitcast", 1, Domain::kNumber),
-    cheap(Op::kQuantize, "quantize", 2, Domain::kInteger),
+    expensive(cheap(Op::kQuantize, "quantize", 2, Domain::kInteger)),
     OpInfo{Op::kView, "view", OpKind::kMovement, 1},
     OpInfo{Op::kPad, "pad", OpKind::kMovement, 1},
     OpInfo{Op::kConcat, "concat", OpKind::kMovement},

@@ -69,6 +69,7 @@ Json kernels(const Inspection& inspection) {
                    {"target_variants", own},
                    {"source", kernel.source},
                    {"fusion_stop", kernel.fusion_stop},
+                   {"encoding", kernel.encoding},
                    {"nodes", kernel.nodes}};
     // A GPU with instructions of its own also has a key of its own.
     for (const Target& gpu : gpu_targets()) {

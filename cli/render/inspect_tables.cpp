@@ -102,6 +102,7 @@ class Tables {
           table.add_detail(target, condition + variant.schedule);
         }
       }
+      if (!kernel.encoding.empty()) table.add_detail("operands", kernel.encoding);
       table.add_detail("nodes", list(kernel.nodes));
       table.add_detail("ends", kernel.fusion_stop);
     }

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "codegen/host/emit_host.h"
+#include "codegen/program/operand_report.h"
 #include "codegen/program/operation_count.h"
 #include "core/artifact/manifest_targets.h"
 #include "core/support/error.h"
@@ -71,6 +72,7 @@ int Catalog::kernel_for(const Node& fusion) {
   kernels_.back().kernel.nodes = std::move(nodes);
   kernels_.back().kernel.operations = count_operations(*call.body);
   kernels_.back().kernel.fusion_stop = call.note;
+  kernels_.back().kernel.encoding = describe_operands(fusion, module_);
   return entry->second;
 }
 

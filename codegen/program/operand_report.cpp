@@ -4,15 +4,15 @@
 
 #include "ir/encoding.h"
 #include "ir/kernel_description.h"
-#include "passes/analysis/views.h"
+#include "passes/analysis/placed.h"
 
 namespace graphc {
 namespace {
 
 std::string describe(Value operand) {
-  const Node& node = *under_views(operand).node;
+  const Node& node = *Placed(operand).uncast().source.node;
   if (node.op == Op::kUnpack) return std::string(to_string(node.get<attr::Unpack>().format));
-  if (node.op != Op::kDequantize) return std::string(to_string(operand.dtype()));
+  if (node.op != Op::kDequantize) return std::string(to_string(node.type().dtype));
   const auto& dequantize = node.get<attr::Dequantize>();
   return fmt::format("{} in blocks of {}{}{}", describe(node.operands[0]), dequantize.block,
                      node.operands.size() > 2 ? " with zero points" : "",

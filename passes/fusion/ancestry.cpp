@@ -1,6 +1,7 @@
 #include "passes/fusion/ancestry.h"
 
 #include "ir/casts.h"
+#include "ir/encoding.h"
 #include "ir/index_map.h"
 #include "passes/analysis/rows.h"
 #include "passes/analysis/views.h"
@@ -29,6 +30,19 @@ int free_depth(const Node& node, const std::vector<Ancestry>& ancestry) {
     ++depth;
   }
   return depth;
+}
+
+// Levels are a quarter of the floats that they stand for, so they are what goes to memory.
+int steps_from_levels(const Node& node, const std::vector<Ancestry>& ancestry) {
+  constexpr int kMostSteps = 3;
+  if (node.op == Op::kCast) return is_byte(node.operands[0].dtype()) && is_float(node.type().dtype);
+  if (unpacks_in_place(node)) return 1;
+  if (node.op != Op::kSub && node.op != Op::kMul) return 0;
+  const Ancestry& levels = ancestry[node.operands[0].node->id];
+  const bool goes_on = levels.free && levels.steps_from_levels > 0 &&
+                       levels.steps_from_levels < kMostSteps &&
+                       ancestry[node.operands[1].node->id].formula_cost > 0;
+  return goes_on ? levels.steps_from_levels + 1 : 0;
 }
 
 void study(const Node& node, std::vector<Ancestry>& ancestry) {
@@ -73,8 +87,9 @@ void study(const Node& node, std::vector<Ancestry>& ancestry) {
       node.op == Op::kCast && is_half(node.operands[0].dtype()) && node.type().dtype == DType::kF32;
   const bool pads = node.op == Op::kPad && free_depth(node, ancestry) < kLargestFreeFormula &&
                     !provably_less_equal(node.value().size(-1), kFewChannels);
-  own.free =
-      own.formula_cost > 0 || node.op == Op::kView || pads || widens || widens_rounded || decodes;
+  own.steps_from_levels = steps_from_levels(node, ancestry);
+  own.free = own.formula_cost > 0 || node.op == Op::kView || pads || widens || widens_rounded ||
+             decodes || own.steps_from_levels > 1;
 }
 
 }  // namespace

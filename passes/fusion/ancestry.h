@@ -11,6 +11,7 @@ namespace graphc {
 struct Ancestry {
   // Of computing it from indices and much smaller tensors alone, as a mask is; 0 if it cannot be.
   int formula_cost = 0;
+  int steps_from_levels = 0;      // of dequantizing: a cast, a zero point and a scale; or else 0
   bool free = false;              // so cheap that each reader repeats it
   bool reshapes = false;          // it is a view that moves nothing
   bool summed = false;            // a reduction adds up its elements

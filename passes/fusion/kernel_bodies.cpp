@@ -68,7 +68,8 @@ std::string name_of(const KernelNodes& kernel, const Module& module) {
   for (const Node* member : kernel.members) {
     const bool minor = member->kind() == OpKind::kElementwise;
     const bool idle = member->kind() == OpKind::kLeaf || member->op == Op::kView ||
-                      member->op == Op::kPad || member->op == Op::kCast || member->op == Op::kPlace;
+                      member->kind() == OpKind::kDecoding || member->op == Op::kPad ||
+                      member->op == Op::kCast || member->op == Op::kPlace;
     if (idle && (member != kernel.members.back() || !words.empty())) continue;
     std::string_view op = info(member->op).name;
     if (!member->origins.empty()) op = module.sources[member->origins.front()].op;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <utility>
 
 #include "ir/casts.h"
 #include "ir/encoding.h"
@@ -100,7 +101,6 @@ std::optional<Value> encode(Rewriter& rewriter, const Node& matmul) {
       (is_symmetric && !weight->scale && !weight->zero)) {
     return std::nullopt;
   }
-  merge_into(builder.site().origins, weight->origins);
   attr::Dequantize attributes{*block};
   const Value levels = weight->levels.whole(builder);
   const Value zeros = zero_points(builder, *weight, attributes);
@@ -114,14 +114,17 @@ std::optional<Value> encode(Rewriter& rewriter, const Node& matmul) {
             : builder.append(Op::kCast, {levels}, {{a.dtype(), levels.shape()}}).value();
     const Type wide{DType::kF32, matmul.type().shape};
     const Value sums = builder.append(Op::kMatMul, {a, bare}, {wide}).value();
+    merge_into(builder.site().origins, weight->origins);
     const Value factors = folded(builder, builder.cast(scale.compact(builder), DType::kF32));
     return builder.cast(builder.mul(sums, factors), matmul.type().dtype);
   }
   std::vector<Value> parts = {levels, by_block(builder, scale, *block)};
   if (zeros) parts.push_back(zeros);
   const Type type{a.dtype(), levels.shape()};
-  return rewriter.remake(matmul,
-                         {a, builder.append(Op::kDequantize, parts, {type}, attributes).value()});
+  const Origins own = std::exchange(builder.site().origins, weight->origins);
+  const Value dequantized = builder.append(Op::kDequantize, parts, {type}, attributes).value();
+  builder.site().origins = own;
+  return rewriter.remake(matmul, {a, dequantized});
 }
 
 }  // namespace

@@ -166,12 +166,12 @@ class LevelMultiplier {
     if (const std::string_view why = obstacle(node, *left, *right); !why.empty()) {
       return leave_in_floats(node, why);
     }
-    merge_into(builder_.site().origins, left->origins);
-    merge_into(builder_.site().origins, right->origins);
     const Value sums = left->has_small_floats()
                            ? product_of_floats(node, *left, *right)
                            : centred_product(builder_, node, centring(*left), centring(*right));
     if (!is_float(dtype)) return sums;
+    merge_into(builder_.site().origins, left->origins);
+    merge_into(builder_.site().origins, right->origins);
     return builder_.cast(scaled(node, builder_.cast(sums, DType::kF32), *left, *right), dtype);
   }
 

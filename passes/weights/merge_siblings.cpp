@@ -10,6 +10,7 @@
 #include "ir/rewrite.h"
 #include "passes/analysis/placed.h"
 #include "passes/analysis/readers.h"
+#include "passes/analysis/rows.h"
 #include "passes/weights/join_weights.h"
 #include "passes/weights/recipe.h"
 
@@ -177,6 +178,9 @@ class SiblingMerger {
         !is_joinable(node.operands[1]) || !exact_quotient(node.value().size(1), kColumnGranule)) {
       return std::nullopt;
     }
+    // The halves of a gated unit meet in its own epilogue.
+    const auto takes_half = [](const Node* reader) { return half_of_pairs(*reader).has_value(); };
+    if (std::ranges::any_of(readers_.of(node), takes_half)) return std::nullopt;
     Projection projection{&node};
     // Levels are the smallest form to store, so the epilogue ends with them.
     while (projection.end().op != Op::kQuantize) {

@@ -66,6 +66,7 @@ function kernelFacts(kernel) {
     ["Launches", `${formatCount(kernel.launches)} in a run`],
     ["Registers", kernel.registers && `${kernel.registers}`],
     ["Spills", kernel.spill_bytes && formatBytes(kernel.spill_bytes)],
+    ["Operands", kernel.encoding],
     ["Fusion ends", kernel.fusion_stop],
   ];
 }

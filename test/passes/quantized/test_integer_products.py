@@ -32,7 +32,9 @@ def centred(levels, zero):
 def convolve(x, w, strides, pads, dilations, group):
     """Of centred levels, in two dimensions."""
     x = np.pad(x, [(0, 0), (0, 0), (pads[0], pads[2]), (pads[1], pads[3])])
-    spans = [(taps - 1) * dilation + 1 for taps, dilation in zip(w.shape[2:], dilations)]
+    spans = [
+        (taps - 1) * dilation + 1 for taps, dilation in zip(w.shape[2:], dilations, strict=True)
+    ]
     windows = np.lib.stride_tricks.sliding_window_view(x, spans, (2, 3))
     windows = windows[:, :, :: strides[0], :: strides[1], :: dilations[0], :: dilations[1]]
     pairs = zip(np.split(windows, group, 1), np.split(w, group), strict=True)
