@@ -18,6 +18,8 @@ void visit_sizes(Variant& attributes, const Visitor& visit) {
     for (auto& size : pad->low) visit(size);
   } else if (auto* conv = std::get_if<attr::Conv>(&attributes)) {
     for (auto& size : conv->low_pads) visit(size);
+  } else if (auto* fourier = std::get_if<attr::Fourier>(&attributes)) {
+    visit(fourier->length);
   } else if (auto* read = std::get_if<attr::ReadSize>(&attributes)) {
     visit(read->symbol);
     visit(read->position);

@@ -148,10 +148,29 @@ struct Conv {
   bool operator==(const Conv&) const = default;
 };
 
-// Gives the i64 positions that sort the last axis, stably. NaN is the largest value.
+// Gives the i64 positions that sort the last axis, stably, or only the first ones if the result is
+// shorter. NaN is the largest value.
 struct Sort {
   bool descending = false;
   bool operator==(const Sort&) const = default;
+};
+
+// The discrete Fourier transform, unscaled, from [..., samples, parts] to [..., bins, parts], in
+// f32 or f64. Two parts are a complex number, and one is its real part. Samples up to `length` that
+// the operand lacks are zeros, and the result holds the first bins.
+struct Fourier {
+  Size length;
+  bool inverse = false;
+  bool operator==(const Fourier&) const = default;
+};
+
+// pool_regions(x[N, H, W, C], regions[R, 4], images i64[R]) gives [R, rows, columns, C]. A region
+// is its top and left, and the height and width of one of its bins, in the type that x computes in.
+// Each bin takes a grid of bilinear samples. One that lies over a pixel outside the image is 0.
+struct PoolRegions {
+  int64_t samples = 0;     // along each axis of a bin; 0 stands for the bin's size, rounded up
+  Op combiner = Op::kAdd;  // for the samples' mean, or kMax for their largest weighted pixel
+  bool operator==(const PoolRegions&) const = default;
 };
 
 // Binds `symbol` to one element of an integer or bool operand. It has no result: a node that
@@ -216,8 +235,9 @@ struct Custom {
 using Attributes =
     std::variant<std::monostate, attr::Parameter, attr::Constant, attr::Fill, attr::IndexMap,
                  attr::Place, attr::Pad, attr::Concat, attr::Indexing, attr::Unpack,
-                 attr::Dequantize, attr::Combine, attr::Conv, attr::Sort, attr::ReadSize,
-                 attr::Require, attr::If, attr::While, attr::For, attr::Call, attr::Custom>;
+                 attr::Dequantize, attr::Combine, attr::Conv, attr::Sort, attr::Fourier,
+                 attr::PoolRegions, attr::ReadSize, attr::Require, attr::If, attr::While, attr::For,
+                 attr::Call, attr::Custom>;
 
 // Agrees with ==.
 size_t hash(const Attributes& attributes);

@@ -10,13 +10,12 @@ namespace {
 
 // Both are in the order of their enums.
 constexpr auto kKindNames = std::to_array<std::string_view>(
-    {"map", "rows", "matmul", "attention", "convolution", "scatter", "scan", "sort"});
+    {"map", "rows", "matmul", "attention", "convolution", "scatter", "scan", "routine"});
 constexpr auto kRoleNames = std::to_array<std::string_view>({
     "anchor",
     "idle_if",
     "panels",
-    "even_columns",
-    "odd_columns",
+    "gate",
     "swept_columns",
     "swept_result",
     "prologue",

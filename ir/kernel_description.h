@@ -20,17 +20,16 @@ enum class KernelKind : uint8_t {
   kConvolution,
   kScatter,
   kScan,
-  kSort,
+  kRoutine,  // a sort, or another of the routines in ir/op.h
 };
 
 // What a value of the body is to the kernel's template.
 enum class Role : uint8_t {
-  kAnchor,  // the last product or reduction, or the scatter, scan or sort; a map has none
+  kAnchor,  // the last product or reduction, or the scatter, scan or routine; a map has none
   kIdleIf,  // a scalar index; where it is not 0, the kernel is not launched
   // A product's.
-  kPanels,       // an operand that is a view of a parameter in panels
-  kEvenColumns,  // views through which the epilogue reads neighbouring sums in pairs
-  kOddColumns,
+  kPanels,  // an operand that is a view of a parameter in panels
+  kGate,    // a view through which the epilogue reads one of each two or four neighbouring sums
   // Two views, both [rows, groups, members], for each result that is made from a range of columns:
   // of the product, and of what the result stores. A group's elements need only that group's sums.
   kSweptColumns,

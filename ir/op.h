@@ -84,7 +84,20 @@ enum class Op : uint8_t {
   kPlace,
   kScatter,
   kScan,
+
+  // Routines: algorithms that no loop over elements expresses.
   kSort,
+  // The i64 positions of the true elements of a bool vector, as many as the result holds. If there
+  // are fewer, the rest are -1.
+  kFind,
+  // suppress(boxes, scores, candidates, most overlap) goes through the candidates from the highest
+  // score down, and keeps each box that overlaps no kept one by more. The result, i64 [images,
+  // classes, limit], holds their positions and then -1. Boxes are f32 [images, n, 4]: a low corner
+  // and a high one. Scores and candidates are [images, classes, n], f32 and bool. An overlap is the
+  // intersection over the union.
+  kSuppress,
+  kFourier,
+  kPoolRegions,
 
   kReadSize,
   kRequire,

@@ -50,7 +50,7 @@ void emit_entries(CudaKernel& cuda) {
     case KernelKind::kAttention: return emit_product(cuda);
     case KernelKind::kScatter: return emit_scatter(cuda);
     case KernelKind::kScan: return emit_scan(cuda);
-    case KernelKind::kSort: return emit_sort(cuda);
+    case KernelKind::kRoutine: return emit_sort(cuda);
     case KernelKind::kConvolution: throw InternalError("a convolution was not legalized");
   }
 }

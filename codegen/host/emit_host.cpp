@@ -82,7 +82,7 @@ class HostEmitter {
       case KernelKind::kConvolution: emit_convolution(description.anchor()); break;
       case KernelKind::kScatter: emit_scatter(description.anchor()); break;
       case KernelKind::kScan: emit_scan(); break;
-      case KernelKind::kSort: emit_sort(description.anchor()); break;
+      case KernelKind::kRoutine: emit_sort(description.anchor()); break;
     }
     signature_.describe(emitted_.kernel);
     emitted_.kernel.variants = {variant_};

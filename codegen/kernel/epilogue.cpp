@@ -2,13 +2,14 @@
 
 #include <fmt/core.h>
 
+#include "ir/index_map.h"
 #include "ir/kernel_description.h"
 
 namespace graphc::kernel {
 
 EpilogueForm lower_epilogue(const Function& body, const ProductSizes& sizes, Vectors widest) {
   const KernelDescription& description = description_of(body);
-  const bool in_pairs = description.part(Role::kEvenColumns) || description.part(Role::kOddColumns);
+  const bool in_pairs = bool(description.part(Role::kGate));
   const DType sums = arithmetic_type(description.anchor().type().dtype);
   const int each = in_pairs ? 2 : 1;
   const Size columns = floor_div(sizes.columns, each);
@@ -24,9 +25,11 @@ EpilogueForm lower_epilogue(const Function& body, const ProductSizes& sizes, Vec
     lowering.give(description.anchor(),
                   {lanes == 1 ? "product[0]" : "product", sums, Level::kLoop, lanes > 1});
     for (const auto& [role, half] : description.parts) {
-      if (role != Role::kEvenColumns && role != Role::kOddColumns) continue;
-      const std::string element = fmt::format("product[{}{}]", lanes > 1 ? "2 * lane + " : "",
-                                              role == Role::kOddColumns ? 1 : 0);
+      if (role != Role::kGate) continue;
+      const Size first =
+          apply_index_map(half.node->get<attr::IndexMap>().expression, half.shape(), 0);
+      const std::string element =
+          fmt::format("product[{}{}]", lanes > 1 ? "2 * lane + " : "", first.value());
       lowering.give(*half.node, {element, sums, lanes > 1 ? Level::kLane : Level::kLoop});
     }
     for (int result = 0; result < std::ssize(body.results()); ++result) {

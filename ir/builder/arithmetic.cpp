@@ -150,12 +150,6 @@ Value Builder::scan(Op combiner, Value x, int axis) {
   return move_axis(make(Op::kScan, {rows}, rows.type(), attr::Combine{combiner, 1}), -1, axis);
 }
 
-Value Builder::argsort(Value x, int axis, bool descending) {
-  const Value rows = move_axis(x, axis, -1);
-  const Value order = make(Op::kSort, {rows}, {DType::kI64, rows.shape()}, attr::Sort{descending});
-  return move_axis(order, -1, axis);
-}
-
 Value Builder::matmul(Value a, Value b, std::optional<DType> result) {
   require_factors("matmul", a, b, result);
   require_domain(Op::kMatMul, Domain::kNumber, a);

@@ -111,13 +111,21 @@ class Builder {
 
   Value reduce(Op combiner, Value x, std::vector<int> axes, bool keep_axes = false);
   Value scan(Op combiner, Value x, int axis);
-  Value argsort(Value x, int axis, bool descending);
   // NumPy's matmul. The result has the operands' type, unless a wider one is given. If
   // that is i32, one operand may be i8 and the other u8.
   Value matmul(Value a, Value b, std::optional<DType> result = std::nullopt);
   // Channels last, as attr::Conv describes. Pads may be negative.
   Value conv(Value x, Value weight, attr::Conv attributes, const std::vector<Size>& high_pads,
              std::optional<DType> result = std::nullopt);
+
+  // Routines, as ir/op.h and ir/attributes.h define them. The caller keeps a `count`, a `limit` or
+  // `bins` within what the operand has.
+  Value argsort(Value x, int axis, bool descending, std::optional<Size> count = std::nullopt);
+  Value find(Value chosen, Size count);
+  Value suppress(Value boxes, Value scores, Value candidates, Value most_overlap, Size limit);
+  Value fourier(Value x, attr::Fourier attributes, Size bins, int parts);
+  Value pool_regions(Value x, Value regions, Value images, attr::PoolRegions attributes,
+                     const Shape& bins);
 
   // Sizes.
   Shape broadcast_shape(const Shape& a, const Shape& b);

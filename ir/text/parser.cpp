@@ -297,6 +297,14 @@ class Parser {
         return attr::Combine{op(), in_.accept("axes") ? in_.small_integer() : 1};
       case Op::kConv: return conv(node);
       case Op::kSort: return attr::Sort{in_.accept("descending")};
+      case Op::kFourier:
+        in_.expect("length");
+        return attr::Fourier{bracketed_size(), in_.accept("inverse")};
+      case Op::kPoolRegions: {
+        in_.expect("by");
+        const Op combiner = op();
+        return attr::PoolRegions{after("samples").integer(), combiner};
+      }
       case Op::kReadSize: {
         const Size position = bracketed_size();
         return attr::ReadSize{symbol(after("as").word("a symbol")), position, optional_string()};

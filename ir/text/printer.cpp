@@ -153,6 +153,12 @@ class Printer {
     add_unless_all("low", conv.low_pads, 0);
     return conv.groups == 1 ? text : fmt::format("{} groups {}", text, conv.groups);
   }
+  std::string suffix(const attr::Fourier& fourier) {
+    return fmt::format(" length [{}]{}", spell(fourier.length), fourier.inverse ? " inverse" : "");
+  }
+  static std::string suffix(const attr::PoolRegions& pool) {
+    return fmt::format(" by {} samples {}", info(pool.combiner).name, pool.samples);
+  }
   std::string suffix(const attr::ReadSize& read) {
     const std::string position = spell(read.position);
     return fmt::format(" [{}] as {}{}", position, spell(read.symbol), optional_string(read.about));

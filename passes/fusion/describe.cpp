@@ -14,7 +14,11 @@ KernelKind kind_for(const Node& anchor) {
     case Op::kConv: return KernelKind::kConvolution;
     case Op::kScatter: return KernelKind::kScatter;
     case Op::kScan: return KernelKind::kScan;
-    case Op::kSort: return KernelKind::kSort;
+    case Op::kSort:
+    case Op::kFind:
+    case Op::kSuppress:
+    case Op::kFourier:
+    case Op::kPoolRegions: return KernelKind::kRoutine;
     default: throw InternalError("no kind of kernel is built around {}", info(anchor.op).name);
   }
 }
@@ -56,10 +60,9 @@ KernelDescription describe_kernel(std::span<const Node* const> members,
     }
   }
   for (const Node* member : members) {
-    const std::optional<int> half = half_of_pairs(*member);
-    if (!half || member->operands[0].node != anchor) continue;
-    description.parts.push_back(
-        {*half == 0 ? Role::kEvenColumns : Role::kOddColumns, member->value()});
+    if (half_of_pairs(*member) && member->operands[0].node == anchor) {
+      description.parts.push_back({Role::kGate, member->value()});
+    }
   }
   return description;
 }
