@@ -85,8 +85,6 @@ class Printer {
     take_step();
     const Range range = finder_.range(size);
     if (!range.contains(0) || range.min == range.max) return constant(!range.contains(0));
-    const Tests tests = finder_.tests_in(size);
-    if (const auto zero = rows_within({0, 0}, size, tests)) return formula_of(~*zero, tests);
     if (range.min == 0 && as_atom(size) != nullptr) return positive(size);
     return unequal(size);
   }
@@ -209,7 +207,9 @@ class Printer {
     return {kGreater, {}, sides.added, sides.subtracted + bound};
   }
 
-  static Formula unequal(Size difference) {
+  Formula unequal(Size difference) {
+    const Tests tests = finder_.tests_in(difference);
+    if (const auto zero = rows_within({0, 0}, difference, tests)) return formula_of(~*zero, tests);
     Sides sides = sides_of(difference);
     if (sides.added == 0) sides = sides_of(-difference);
     if (sides.constant % sides.divisor != 0) return constant(true);
@@ -256,8 +256,9 @@ std::string condition_text(Size condition) try {
 
 std::string stored_condition_text(Size condition) {
   const auto print = [](Size size) {
-    const bool is_condition =
-        (size.range().min >= 0 && size.range().max <= 1) || TestFinder().holds_comparison(size);
+    TestFinder finder;
+    const Range range = finder.range(size);
+    const bool is_condition = (range.min >= 0 && range.max <= 1) || finder.holds_comparison(size);
     return is_condition && !size.is_symbol() ? condition_text(size) : arithmetic_text(size);
   };
   const std::span<const Size> symbols = condition.symbols();

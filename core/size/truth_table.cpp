@@ -116,19 +116,25 @@ Tests TestFinder::tests_in(Size size) {
 }
 
 Tests TestFinder::comparisons_in(Size size) {
-  Tests tests = tests_in(size);
-  std::erase_if(tests, [this](const SizeAtom* test) { return !is_comparison(test); });
+  Tests tests;
+  for (const SizeTerm& term : terms_of(size)) {
+    const bool selects = term.factors.size() > 1 || term.coefficient < 0;
+    for (const SizeAtom* atom : term.factors) {
+      const bool counts =
+          is_comparison(atom) || (selects && atom->kind == AtomKind::kMin && is_test(atom));
+      if (counts && std::ranges::count(tests, atom) == 0) tests.push_back(atom);
+    }
+  }
   return tests;
 }
 
 bool TestFinder::holds_comparison(Size size) {
   for (const SizeTerm& term : terms_of(size)) {
     for (const SizeAtom* atom : term.factors) {
-      if (is_comparison(atom) || holds_comparison(atom->a) || holds_comparison(atom->b))
-        return true;
+      if (holds_comparison(atom->a) || holds_comparison(atom->b)) return true;
     }
   }
-  return false;
+  return !comparisons_in(size).empty();
 }
 
 }  // namespace graphc::truth

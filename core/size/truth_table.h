@@ -43,6 +43,7 @@ class TestFinder {
 
   // Among the factors of the size's terms.
   Tests tests_in(Size size);
+  // Also a min(n, 1) that chooses between other sizes.
   Tests comparisons_in(Size size);
   // At any depth.
   bool holds_comparison(Size size);

@@ -41,12 +41,14 @@ TEST_CASE("conditions read as conditions") {
   CHECK(condition_text(either(is_less(n, 2), is_less(5, m)) * flag) ==
         "flag > 0 and (m > 5 or n < 2)");
   CHECK(condition_text(1 - is_less(n, 2) * is_less(5, m)) == "m <= 5 or n >= 2");
+  CHECK(stored_condition_text(1 - min(n, 1) * (1 - min(m, 1))) == "m > 0 or n == 0");
   CHECK(condition_text(n - 1) == "n != 1");
 }
 
 TEST_CASE("a select reads as a choice, and other sizes as before") {
   CHECK(select(is_less(4, n), 2 * m, k).to_string() == "2*m if n > 4 else k");
   CHECK(floor_div(select(is_less(4, n), m, n), 2).to_string() == "(m if n > 4 else n)//2");
+  CHECK(select(is_equal(n, 0), m, k).to_string() == "k if n > 0 else m");
   CHECK(min(n, 1).to_string() == "min(n, 1)");
   CHECK(arithmetic_text(is_less(4, n)) == "min(max(n - 4, 0), 1)");
 }
@@ -131,7 +133,7 @@ TEST_CASE("what is printed means the same") {
     }
     REQUIRE(agree);
     REQUIRE(stored_condition_text(as_stored) == stored);
-    if (seed % 2 == 0) REQUIRE_THAT(condition_text(size), !ContainsSubstring("), 1)"));
+    if (seed % 2 == 0) REQUIRE_THAT(condition_text(size) + stored, !ContainsSubstring("), 1)"));
   }
 }
 

@@ -40,7 +40,7 @@ def test_ptx_that_is_too_new_is_refused_with_the_architecture_to_name(model, mon
     monkeypatch.setenv("GRAPHC_NVRTC", str(NVRTC_12_4))
     artifact = graphc.compile(model, model.parent / "out", "--arch=sm_80")
     said = graphc("run", artifact, "--device=cuda", status=3).stderr
-    assert re.search(r"PTX .* NVRTC 12\.4, .* CUDA 12\.2\. .* add --arch sm_90", said)
+    assert re.search(r"PTX .* NVRTC 12\.4, .* CUDA 12\.2; .* add --arch sm_90", said)
 
 
 def test_code_of_a_later_major_release_is_refused_with_the_nvrtc_to_install(model, monkeypatch):
