@@ -11,6 +11,7 @@ namespace graphc {
 struct StepPlan {
   enum Kind {
     kChainOfFour,
+    kChainOfThree,
     kChainOfTwo,
     kSingle,
     // Even one step could saturate. Its products are |level| * (x - 128), with the bits of the
@@ -20,8 +21,15 @@ struct StepPlan {
   };
   static constexpr int kColumns = 16;
   static constexpr int kStep = 4;
-  static constexpr int kChainSpan = 16;  // no chain crosses a multiple of this depth
-  static constexpr int kSlice = 8192;    // a panel has a plan for each slice of this depth
+  static constexpr int kLongestChain = 4;
+  static constexpr int kSlice = 8192;  // a panel has a plan for each slice of this depth
+
+  // No chain crosses a multiple of this depth, so the left operand may lie in runs of such
+  // multiples. A convolution's do, if its window has an odd number of taps.
+  static constexpr int chain_span(long long depth) {
+    const long long power = depth & -depth;
+    return power < 16 ? 16 : power > 128 ? 128 : static_cast<int>(power);
+  }
 
   // What a centred step's product lacks.
   static constexpr int shortfall(int level) { return level < 0 ? 127 * level : 128 * level; }

@@ -11,7 +11,6 @@ namespace graphc {
 namespace {
 
 constexpr int kStepBytes = StepPlan::kStep * StepPlan::kColumns;
-constexpr int kStepsInSpan = StepPlan::kChainSpan / StepPlan::kStep;
 constexpr int kLanes = kStepBytes / 2;
 
 // How far each lane can rise, and then how far it can fall, for each unit of the activations.
@@ -30,25 +29,31 @@ Reach reach_of(const std::byte* step) {
   return reach;
 }
 
-template <int kLength>
-bool is_safe_chain(const Reach* steps) {
+// Adds the step to the chain, and tells whether that is still safe.
+bool extend(Reach& chain, const Reach& step) {
   constexpr int kMostReach = INT16_MAX / UINT8_MAX;
   int16_t most = 0;
-  for (size_t lane = 0; lane < Reach().size(); ++lane) {
-    int16_t sum = 0;
-#pragma GCC unroll 4
-    for (int link = 0; link < kLength; ++link) sum += steps[link][lane];
-    most = std::max(most, sum);
-  }
+  for (size_t lane = 0; lane < chain.size(); ++lane)
+    most = std::max(most, chain[lane] += step[lane]);
   return most <= kMostReach;
 }
 
 class Planner {
  public:
+  explicit Planner(int64_t depth) : span_(StepPlan::chain_span(depth) / StepPlan::kStep) {}
+
   void write(const std::byte* levels, int steps, std::byte* to) {
     plan_ = {};
-    for (int first = 0; first < steps; first += kStepsInSpan) {
-      add_span(levels, first, std::min(kStepsInSpan, steps - first));
+    for (int first = 0; first < steps;) {
+      const int room = std::min({StepPlan::kLongestChain, span_ - first % span_, steps - first});
+      Reach chain{};
+      int length = 0;
+      while (length < room && extend(chain, reach_of(levels + (first + length) * kStepBytes))) {
+        ++length;
+      }
+      lists_[StepPlan::kCentred - length].push_back(first);
+      if (length == 0) add_shortfalls(levels + first * kStepBytes);
+      first += std::max(length, 1);
     }
     std::byte* list = to + sizeof(StepPlan);
     for (int kind = 0; kind < StepPlan::kKinds; ++kind) {
@@ -61,30 +66,13 @@ class Planner {
   }
 
  private:
-  void add_span(const std::byte* levels, int first, int count) {
-    std::array<Reach, kStepsInSpan> reaches;
-    for (int i = 0; i < count; ++i) reaches[i] = reach_of(levels + (first + i) * kStepBytes);
-    if (count == kStepsInSpan && is_safe_chain<kStepsInSpan>(reaches.data())) {
-      return lists_[StepPlan::kChainOfFour].push_back(first);
-    }
-    for (int i = 0; i < count; ++i) {
-      if (i + 1 < count && is_safe_chain<2>(&reaches[i])) {
-        lists_[StepPlan::kChainOfTwo].push_back(first + i++);
-      } else if (is_safe_chain<1>(&reaches[i])) {
-        lists_[StepPlan::kSingle].push_back(first + i);
-      } else {
-        lists_[StepPlan::kCentred].push_back(first + i);
-        add_shortfalls(levels + (first + i) * kStepBytes);
-      }
-    }
-  }
-
   void add_shortfalls(const std::byte* step) {
     for (int at = 0; at < kStepBytes; ++at) {
       plan_.first_sums[at / StepPlan::kStep] += StepPlan::shortfall(static_cast<int8_t>(step[at]));
     }
   }
 
+  int span_;
   StepPlan plan_{};
   std::array<std::vector<uint16_t>, StepPlan::kKinds> lists_;
 };
@@ -101,7 +89,7 @@ int64_t step_plan_bytes(int64_t depth, int64_t columns) {
 
 void write_step_plans(std::span<const std::byte> levels, int64_t depth, int64_t columns,
                       std::span<std::byte> plans) {
-  Planner planner;
+  Planner planner(depth);
   for (int64_t panel = 0; panel < panels_of(columns); ++panel) {
     for (int64_t k = 0; k < depth; k += StepPlan::kSlice) {
       const int64_t length = std::min<int64_t>(depth - k, StepPlan::kSlice);

@@ -36,10 +36,21 @@ GRAPHC_INLINE Ints spread(const void* address) {
 
 // Keeps the compiler from regrouping a tile's sums, for which it would then lack the registers.
 template <typename Vector>
-GRAPHC_INLINE void settle([[maybe_unused]] Vector& value) {
+GRAPHC_INLINE Vector settled(Vector value) {
 #ifdef __AVX2__
   asm volatile("" : "+v"(value));
 #endif
+  return value;
+}
+
+// sums[j] += product(j). Products that follow each other go to different multipliers.
+template <typename Vector, int N, typename Product>
+GRAPHC_INLINE void add_together(Vector (&sums)[N], const Product& product) {
+  Vector products[N];
+#pragma GCC unroll 4
+  for (int j = 0; j < N; ++j) products[j] = settled(product(j));
+#pragma GCC unroll 4
+  for (int j = 0; j < N; ++j) sums[j] = settled(sums[j] + products[j]);
 }
 
 // The sum of the two products in each lane.

@@ -25,7 +25,7 @@ struct Workspace {
   u8 b_copy[(kStrip + kPanel) * kSlice];
   u8 b_panels[(kStrip + kPanel) * kSlice];
   u8 b_plans[(kStrip / kPanel + 1) * StepPlan::bytes(kSlice)];
-  const u8* a_lines[sizeof(a_copy) / StepPlan::kChainSpan];
+  const u8* a_lines[sizeof(a_copy) / kShortestRunBytes];
   const u8* b_lines[kSlice];
 };
 static_assert(sizeof(Workspace::sums) >= kFewIntegerRows * kStreamedStride * sizeof(i32));
@@ -75,7 +75,7 @@ void pack_panel(const u8* const* lines, bool along_depth, Span columns, i64 dept
 
 // Nothing is known of levels that arrive at run time, so every step is centred.
 void plan_panel(const u8* levels, i64 steps, StepPlan& plan) {
-  plan = {{}, {0, 0, 0, u16(steps)}};
+  plan = {{}, {0, 0, 0, 0, u16(steps)}};
   for (i64 step = 0; step < steps; ++step) {
     reinterpret_cast<u16*>(&plan + 1)[step] = step;
     for (int n = 0; n < kPanel; n += kLanes, levels += sizeof(Ints)) {
@@ -145,18 +145,21 @@ class Region {
     const i64 first = depth.first - skipped_before(depth);
     const i64 length = round_up(depth.end(), job_.a.granule) - first;
     job_.a.locate(job_.problem, batch_, rows, {first, length}, space_.a_lines, space_.a_copy);
-    // The last step is read whole, which could go past the end of a buffer.
-    if (depth.end() % kStep == 0 || space_.a_lines[0] == space_.a_copy) return;
+    if (reads_in_place_ || space_.a_lines[0] == space_.a_copy) return;
+    const i64 run = job_.a.run != 0 ? job_.a.run : length;
     for (i64 i = 0; i < rows.count; ++i) {
-      __builtin_memcpy(space_.a_copy + i * length, space_.a_lines[i], length);
-      space_.a_lines[i] = space_.a_copy + i * length;
+      u8* const line = space_.a_copy + i * length;
+      for (i64 r = 0; r * run < length; ++r) {
+        __builtin_memcpy(line + r * run, space_.a_lines[r * rows.count + i], run);
+      }
+      space_.a_lines[i] = line;
     }
   }
 
   void multiply_strip(i64 rows, Span strip, Span depth, bool fetches) const {
     IntegerProduct product = {.a = space_.a_lines,
                               .rows = rows,
-                              .run = job_.a.run,
+                              .run = reads_in_place_ ? job_.a.run : 0,
                               .skip = skipped_before(depth),
                               .steps = divide_up(depth.count, kStep),
                               .panels = divide_up(strip.count, kPanel),
@@ -200,6 +203,9 @@ class Region {
   Workspace& space_;
   i64 batch_;
   Weights weights_ = {};
+  // A chain must lie in one run, and the last step is read whole.
+  bool reads_in_place_ =
+      job_.depth % kStep == 0 && job_.a.run % StepPlan::chain_span(job_.depth) == 0;
 };
 
 }  // namespace

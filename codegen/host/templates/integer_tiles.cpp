@@ -49,154 +49,110 @@ GRAPHC_INLINE void for_each_sum(i32* sums, const Visit& visit) {
   }
 }
 
-// The steps of one kind in one panel.
+// What the tiles of one panel, or of a few side by side, have in common.
 struct Pass {
   Lines lines;
   const u8* levels;
-  const u16* first;  // in the plan's list
-  const u16* end;
   i64 pace;  // of the prefetches, in bytes for each step
+  const StepPlan* plan = nullptr;
 };
-
-// Calls `add(rows, k, levels)` for each step of the list.
-template <int Rows, bool InRuns, typename Add>
-GRAPHC_INLINE void for_each_step(const Pass& pass, const u8* const* first_rows, const Add& add) {
-  const u8* lines[Rows];
-#pragma GCC unroll 16
-  for (int i = 0; i < Rows; ++i) lines[i] = first_rows[i];
-  for (const u16* step = pass.first; step != pass.end; ++step) {
-    const auto place =
-        InRuns ? pass.lines.find(first_rows, *step) : Lines::Place{lines, i64{kStep} * *step};
-    add(place.rows, place.k, pass.levels + i64{kStepBytes} * *step);
-  }
-}
-
-// Loaded where they are needed, since there is no register to keep them in.
-GRAPHC_INLINE Shorts fresh_ones() {
-  static const Shorts kOnes = Shorts{} + 1;
-  return *static_cast<const volatile Shorts*>(&kOnes);
-}
-
-// The registers hold sums of 16 bits, and those of 32 bits are in memory.
-template <int Rows, bool InRuns, int Chain>
-GRAPHC_INLINE void add_chains(const Pass& pass, Tile& tile) {
-  const auto add = [&](const u8* const* rows, i64 k, const u8* b) GRAPHC_LOOP {
-    Shorts pairs[Rows][kPanelVectors] = {};
-#pragma GCC unroll 4
-    for (int link = 0; link < Chain; ++link) {
-      Ints levels[kPanelVectors];
-#pragma GCC unroll 4
-      for (int j = 0; j < kPanelVectors; ++j) {
-        levels[j] = load_ints(b + link * kStepBytes + j * sizeof(Ints));
-      }
-      if (link % 2 == 0) __builtin_prefetch(tile.ahead += 2 * pass.pace, 0, 2);
-#pragma GCC unroll 16
-      for (int i = 0; i < Rows; ++i) {
-        const Ints x = spread(rows[i] + k + link * kStep);
-#pragma GCC unroll 4
-        for (int j = 0; j < kPanelVectors; ++j) settle(pairs[i][j] += pair_products(x, levels[j]));
-      }
-    }
-    const Shorts ones = fresh_ones();
-    for_each_sum<Rows, kPanelVectors>(tile.sums, [&](int i, int j, i32* sum) {
-      store_ints(sum, load_ints(sum) + multiply_shorts(pairs[i][j], ones));
-    });
-  };
-  for_each_step<Rows, InRuns>(pass, tile.rows, add);
-}
-
-template <int Rows, bool InRuns, bool IsCentred>
-GRAPHC_INLINE void add_steps(const Pass& pass, Tile& tile) {
-  Ints sums[Rows][kPanelVectors];
-  for_each_sum<Rows, kPanelVectors>(tile.sums,
-                                    [&](int i, int j, i32* sum) { sums[i][j] = load_ints(sum); });
-  const auto add = [&](const u8* const* rows, i64 k, const u8* b) GRAPHC_LOOP {
-    __builtin_prefetch(tile.ahead += pass.pace, 0, 2);
-#pragma GCC unroll 4
-    for (int j = 0; j < kPanelVectors; ++j) {
-      Ints levels = load_ints(b + j * sizeof(Ints));
-      Ints flips = {};
-      if constexpr (IsCentred) {
-        const SignedBytes bytes = SignedBytes(levels);
-        flips = Ints((bytes < 0) ^ i8(-128));
-        levels = Ints(bytes < 0 ? -bytes : bytes);
-      }
-      asm volatile("" : "+r"(k));  // no register is left to keep a row's bytes in
-#pragma GCC unroll 16
-      for (int i = 0; i < Rows; ++i) {
-        const Ints x = spread(rows[i] + k);
-        settle(sums[i][j] +=
-               add_pairs(IsCentred ? pair_products(levels, x ^ flips) : pair_products(x, levels)));
-      }
-    }
-  };
-  for_each_step<Rows, InRuns>(pass, tile.rows, add);
-  for_each_sum<Rows, kPanelVectors>(tile.sums,
-                                    [&](int i, int j, i32* sum) { store_ints(sum, sums[i][j]); });
-}
-
-template <int Rows, bool InRuns, StepPlan::Kind Kind>
-void add_to_tiles(const Pass& given, Tile& next, i64 count) {
-  const Pass pass = given;
-  Tile tile = next;
-  for (; count > 0; --count, tile.rows += Rows, tile.sums += Rows * kIntegerSumsStride) {
-    if constexpr (Kind == StepPlan::kChainOfFour || Kind == StepPlan::kChainOfTwo) {
-      add_chains<Rows, InRuns, Kind == StepPlan::kChainOfFour ? 4 : 2>(pass, tile);
-    } else {
-      add_steps<Rows, InRuns, Kind == StepPlan::kCentred>(pass, tile);
-    }
-  }
-  next = tile;
-}
-
-template <int Rows, bool InRuns = true>
-void add_kind(int kind, const Pass& pass, Tile& next, i64 tiles) {
-  static constexpr void (*kKernels[])(const Pass&, Tile&, i64) = {
-      add_to_tiles<Rows, InRuns, StepPlan::kChainOfFour>,
-      add_to_tiles<Rows, InRuns, StepPlan::kChainOfTwo>,
-      add_to_tiles<Rows, InRuns, StepPlan::kSingle>,
-      add_to_tiles<Rows, InRuns, StepPlan::kCentred>};
-  if (tiles > 0) kKernels[kind](pass, next, tiles);
-}
 
 // Over its first tiles, a panel fetches the next one at an even pace.
 i64 pace_of(const IntegerProduct& product, i64 height) {
   return op::min<i64>(divide_up(kStepBytes, divide_up(product.rows, height)), kStepBytes / 2);
 }
 
+template <bool IsCentred, int Rows>
+GRAPHC_INLINE void add_step(const u8* const* rows, i64 k, const u8* b,
+                            Shorts (&pairs)[Rows][kPanelVectors]) {
+  Ints levels[kPanelVectors];
+  Ints flips[kPanelVectors];
+#pragma GCC unroll 4
+  for (int j = 0; j < kPanelVectors; ++j) {
+    const SignedBytes bytes = SignedBytes(load_ints(b + j * sizeof(Ints)));
+    flips[j] = Ints((bytes < 0) ^ i8(-128));
+    levels[j] = Ints(IsCentred ? (bytes < 0 ? -bytes : bytes) : bytes);
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < Rows; ++i) {
+    const Ints x = spread(rows[i] + k);
+    add_together(pairs[i], [&](int j) GRAPHC_LOOP {
+      return IsCentred ? pair_products(levels[j], x ^ flips[j]) : pair_products(x, levels[j]);
+    });
+  }
+}
+
+// Goes through the part of the plan's list that starts at `next`. `find` places a step in A.
+template <StepPlan::Kind Kind, int Rows, typename Find>
+GRAPHC_INLINE void add_chains(const Pass& pass, const u16*& next, const u8*& ahead,
+                              const Find& find, Ints (&sums)[Rows][kPanelVectors]) {
+  constexpr int kLength = op::max(StepPlan::kCentred - Kind, 1);
+  for (const u16* end = next + pass.plan->counts[Kind]; next != end; ++next) {
+    const i64 step = *next;
+    const Lines::Place place = find(step);
+    Shorts pairs[Rows][kPanelVectors] = {};
+    __builtin_prefetch(ahead += kLength * pass.pace, 0, 2);
+#pragma GCC unroll 4
+    for (int link = 0; link < kLength; ++link) {
+      add_step<Kind == StepPlan::kCentred>(place.rows, place.k + link * kStep,
+                                           pass.levels + (step + link) * kStepBytes, pairs);
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) {
+      add_together(sums[i], [&](int j) GRAPHC_LOOP { return add_pairs(pairs[i][j]); });
+    }
+  }
+}
+
+// Half of the tile's registers hold sums of 32 bits, and half those of 16.
+template <int Rows, bool InRuns = true>
+[[gnu::noinline]] void add_by_plan(const Pass& given, Tile& tile, i64 tiles, bool resumes) {
+  const Pass pass = given;
+  auto [first_rows, first_sums, ahead] = tile;
+  for (; tiles > 0; --tiles, first_rows += Rows, first_sums += Rows * kIntegerSumsStride) {
+    const u8* lines[Rows];
+    Ints sums[Rows][kPanelVectors];
+    for_each_sum<Rows, kPanelVectors>(first_sums, [&](int i, int j, i32* sum) GRAPHC_LOOP {
+      sums[i][j] = load_ints(pass.plan->first_sums + j * kLanes);
+      if (resumes) sums[i][j] += load_ints(sum);
+    });
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) lines[i] = first_rows[i];
+    const auto find = [&, rows = first_rows](i64 step) GRAPHC_LOOP {
+      return InRuns ? pass.lines.find(rows, step) : Lines::Place{lines, kStep * step};
+    };
+    const u16* next = reinterpret_cast<const u16*>(pass.plan + 1);
+    add_chains<StepPlan::kChainOfFour>(pass, next, ahead, find, sums);
+    add_chains<StepPlan::kChainOfThree>(pass, next, ahead, find, sums);
+    add_chains<StepPlan::kChainOfTwo>(pass, next, ahead, find, sums);
+    add_chains<StepPlan::kSingle>(pass, next, ahead, find, sums);
+    add_chains<StepPlan::kCentred>(pass, next, ahead, find, sums);
+    for_each_sum<Rows, kPanelVectors>(
+        first_sums, [&](int i, int j, i32* sum) GRAPHC_LOOP { store_ints(sum, sums[i][j]); });
+  }
+  tile = {first_rows, first_sums, ahead};
+}
+
 template <int Tall>
 void multiply_by_plans(const IntegerProduct& product) {
-  const i64 pace = pace_of(product, Tall);
-  const bool is_in_lines = product.run == 0 && product.skip == 0;
+  const i64 pace = op::min<i64>(pace_of(product, Tall), kStepBytes / 4);
+  const auto add_tall =
+      product.run == 0 && product.skip == 0 ? add_by_plan<Tall, false> : add_by_plan<Tall>;
   Pass pass = {Lines(product), product.levels};
   for (i64 panel = 0; panel < product.panels; ++panel, pass.levels += product.panel_bytes) {
-    const u8* const plan_bytes = product.plans + panel * product.plan_stride;
-    const auto& plan = *reinterpret_cast<const StepPlan*>(plan_bytes);
-    i32* const sums = product.sums + panel * kPanel;
-    for (i32 *row = sums, *end = sums + product.rows * kIntegerSumsStride; row < end;
-         row += kIntegerSumsStride) {
-      for_each_sum<1, kPanelVectors>(row, [&](int, int j, i32* sum) {
-        const Ints first = load_ints(plan.first_sums + j * kLanes);
-        store_ints(sum, product.resumes ? load_ints(sum) + first : first);
-      });
-    }
+    const u8* const plan = product.plans + panel * product.plan_stride;
     const bool fetches = panel < product.next_panels;
-    const u8* ahead = pass.levels + (fetches ? product.panel_bytes : 0);
-    for (i64 at = 0; fetches && at < op::min<i64>(product.plan_stride, 512); at += 64) {
-      __builtin_prefetch(plan_bytes + product.plan_stride + at, 0, 2);
+    for (i64 at = 0; fetches && at < op::min<i64>(product.plan_stride, 1024); at += 64) {
+      __builtin_prefetch(plan + product.plan_stride + at, 0, 2);
     }
+    pass.plan = reinterpret_cast<const StepPlan*>(plan);
     pass.pace = fetches ? pace : 0;
-    pass.end = reinterpret_cast<const u16*>(&plan + 1);
-    for (int kind = 0; kind < StepPlan::kKinds; ++kind) {
-      if (plan.counts[kind] == 0) continue;
-      pass.first = pass.end;
-      pass.end += plan.counts[kind];
-      Tile tile = {product.a, sums, ahead};
-      (is_in_lines ? add_kind<Tall, false> : add_kind<Tall>)(kind, pass, tile, product.rows / Tall);
-      add_kind<2>(kind, pass, tile, product.rows % Tall / 2);
-      add_kind<1>(kind, pass, tile, product.rows % 2);
-      ahead = tile.ahead;
-    }
+    Tile tile = {product.a, product.sums + panel * kPanel,
+                 pass.levels + (fetches ? product.panel_bytes : 0)};
+    add_tall(pass, tile, product.rows / Tall, product.resumes);
+    const i64 left = product.rows % Tall;
+    if (left >= 2) add_by_plan<2>(pass, tile, left / 2, product.resumes);
+    if (left % 2 != 0) add_by_plan<1>(pass, tile, 1, product.resumes);
   }
 }
 
@@ -249,7 +205,7 @@ void multiply_columns(const IntegerProduct& product, i64 n) {
   const u8* const levels = product.levels + panel * product.panel_bytes + n % kPanel * kStep;
   const bool fetches = n % kPanel == 0 && panel + 2 * kPanels - 1 <= product.next_panels;
   const i64 pace = fetches ? op::min<i64>(pace_of(product, Tall) * kPanels, kStepBytes) : 0;
-  const Pass pass = {Lines(product), levels, nullptr, nullptr, pace};
+  const Pass pass = {Lines(product), levels, pace};
   Tile tile = {product.a, product.sums + n, levels + (fetches ? kPanels * product.panel_bytes : 0)};
   i64 left = product.rows;
   for (; left >= Tall; left -= Tall) add_in_order<Tall, Vectors>(product, pass, tile);
@@ -299,7 +255,7 @@ void stream_rows(const Streams& given) {
 
 void multiply(const IntegerProduct& product) {
   if constexpr (kHasOnlyPairProducts) {
-    multiply_by_plans<12 / kPanelVectors>(product);
+    multiply_by_plans<6 / kPanelVectors>(product);
   } else if constexpr (kHasDotProducts) {
     multiply_in_order<6, kTileVectors>(product);
   } else {

@@ -114,7 +114,7 @@ template <template <typename> typename Read, typename Problem, bool InRuns = fal
 constexpr OperandOf<T> operand() {
   using Reader = Read<Problem>;
   constexpr int kRun = Reader::kInMemory ? Reader::kRun : Reader::kVector;
-  // Bytes are multiplied in chains of 16.
+  // Bytes are multiplied in chains: see step_plan.h.
   constexpr bool kRunsSuit =
       sizeof(T) == 1 ? kRun % kShortestRunBytes == 0 : kRun * sizeof(T) >= kShortestRunBytes;
   if constexpr (Reader::kInMemory && sizeof(typename Problem::Element) == sizeof(T) &&
@@ -142,9 +142,10 @@ void copy_row(const OperandOf<T>& operand, const void* problem, i64 batch, i64 r
   }
 }
 
-template <typename Problem, typename Sum = float>
-void finish(const void* erased, i64 batch, Span rows, Span columns, const Sum* sums, i64 stride) {
-  const Problem problem = *static_cast<const Problem*>(erased);
+// A copy in a parameter is what lets the compiler trust the Problem's __restrict pointers.
+template <typename Problem, typename Sum>
+[[gnu::noinline]] void finish_copy(const Problem problem, i64 batch, Span rows, Span columns,
+                                   const Sum* sums, i64 stride) {
   constexpr int kStep = Problem::kOutVector;
   const bool is_ragged = problem.columns() % kStep != 0;
   for (i64 m = rows.first; m < rows.end(); ++m, sums += stride) {
@@ -153,6 +154,11 @@ void finish(const void* erased, i64 batch, Span rows, Span columns, const Sum* s
       problem.finish(batch, m, columns.first + n, load<kStep>(sums + n));
     }
   }
+}
+
+template <typename Problem, typename Sum = float>
+void finish(const void* erased, i64 batch, Span rows, Span columns, const Sum* sums, i64 stride) {
+  finish_copy(*static_cast<const Problem*>(erased), batch, rows, columns, sums, stride);
 }
 
 }  // namespace graphc::host

@@ -44,10 +44,19 @@ inline constexpr int kLevelOffset = Encoding::kBits == 8 ? 128 : 0;
 template <typename Encoding>
 inline constexpr bool kSumsInPairs = kHasOnlyPairProducts&& Encoding::kBits < 8;
 
+template <typename Encoding>
+auto no_sums() {
+  if constexpr (kSumsInPairs<Encoding>) {
+    return Shorts{};
+  } else {
+    return Ints{};
+  }
+}
+
 // Each lane's sum over one block.
-template <typename Encoding, int Rows>
+template <typename Encoding, int Rows, typename Sums>
 GRAPHC_INLINE void multiply_block(typename Encoding::Cursor cursor, const RoundedBlock* a,
-                                  Ints (&tile)[Rows][kPanelVectors]) {
+                                  Sums (&tile)[Rows][kPanelVectors]) {
   constexpr int kFields = Encoding::kStep / 4;
 #pragma GCC unroll 8
   for (int quad = 0; quad < kRoundedBlock / 4; ++quad) {
@@ -62,16 +71,13 @@ GRAPHC_INLINE void multiply_block(typename Encoding::Cursor cursor, const Rounde
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) {
       const Ints x = spread(a[i].levels + 4 * quad);
+      if constexpr (kSumsInPairs<Encoding>) {
+        add_together(tile[i], [&](int j) { return pair_products(levels[j], x); });
+      } else {
 #pragma GCC unroll 4
-      for (int j = 0; j < kPanelVectors; ++j) {
-        Ints& sum = tile[i][j];
-        if (quad == 0) sum = Ints{};
-        if constexpr (kSumsInPairs<Encoding>) {
-          sum = Ints(Shorts(sum) + pair_products(levels[j], x));
-        } else {
-          sum = add_products(sum, levels[j], x);
+        for (int j = 0; j < kPanelVectors; ++j) {
+          tile[i][j] = settled(add_products(tile[i][j], levels[j], x));
         }
-        settle(sum);
       }
     }
   }
@@ -85,7 +91,7 @@ void stream_rounded(const Streams& given) {
     for (i64 stream = 0; stream < streams.count; ++stream) {
       const typename Encoding::Cursor cursor(streams.weights, streams.depth,
                                              streams.first + stream * streams.apart, k);
-      Ints tile[Rows][kPanelVectors];
+      decltype(no_sums<Encoding>()) tile[Rows][kPanelVectors] = {};
       multiply_block<Encoding>(cursor, a, tile);
 #pragma GCC unroll 4
       for (int j = 0; j < kPanelVectors; ++j) {
@@ -95,7 +101,7 @@ void stream_rounded(const Streams& given) {
             static_cast<float*>(streams.sums) + stream * streams.apart * kPanel + j * kLanes;
 #pragma GCC unroll 8
         for (int i = 0; i < Rows; ++i, sums += streams.stride) {
-          Ints sum = kSumsInPairs<Encoding> ? add_pairs(Shorts(tile[i][j])) : tile[i][j];
+          Ints sum = kSumsInPairs<Encoding> ? add_pairs(Shorts(tile[i][j])) : Ints(tile[i][j]);
           sum += Encoding::kHasZeros ? zeros * a[i].zero_term : spread(&a[i].zero_term);
           store_floats(sums, multiply_add(__builtin_convertvector(sum, Floats), scales * a[i].scale,
                                           load_floats(sums)));

@@ -240,11 +240,21 @@ template <typename T>
 GRAPHC_INLINE int level(float steps, int zero) {
   constexpr int kLevels = 1 << (8 * sizeof(T));
   constexpr float kHasUnitLastPlace = 12582912.0f;  // so adding it rounds
-  const float low = float((kIsSigned<T> ? -kLevels / 2 : 0) - zero);
+  constexpr int kLowest = kIsSigned<T> ? -kLevels / 2 : 0;
+#ifdef __CUDACC__
+  const float low = float(kLowest - zero);
   const float high = low + float(kLevels - 1);
   steps = steps > low ? steps : low;
   steps = steps < high ? steps : high;
   return bitcast<int>(steps + kHasUnitLastPlace) + (zero - bitcast<int>(kHasUnitLastPlace));
+#else
+  // GCC makes a dozen comparisons and masks of a float's constant limits, so its bits are clamped.
+  // With this added they keep their order, and those of any NaN wrap around to below the limits.
+  constexpr int kPastInfinity = 0x7fffff;
+  const int bits = int(bitcast<u32>(steps + kHasUnitLastPlace) + kPastInfinity);
+  const int origin = bitcast<int>(kHasUnitLastPlace) + kPastInfinity - zero;
+  return min(max(bits, origin + kLowest), origin + kLowest + kLevels - 1) - origin;
+#endif
 }
 
 template <typename T>
