@@ -95,6 +95,7 @@ void ModuleContext::begin_graph() {
   outputs_.emplace_back();
   graph_inputs_.clear();
   declared_inputs_.clear();
+  fixed_dimensions_.clear();
   dimensions_.begin_graph(prefix_);
   builder_.site() = {.device = options_.device};
 }
@@ -233,6 +234,13 @@ Size ModuleContext::declared_size(const std::string& input, size_t axis,
                          {0, kUnbounded});
 }
 
+// A number in --shape fixes a named dimension for the other inputs too, unless one has done so
+// already. A size under another name is that input's alone.
+bool ModuleContext::unties(const std::string& dimension, Size described) {
+  if (dimension.empty()) return false;
+  return !described.is_constant() || !fixed_dimensions_.insert(dimension).second;
+}
+
 void ModuleContext::declare_input(const std::string& name, const std::vector<DeclaredSize>& shape) {
   if (!declared_inputs_.insert(name).second) return;
   if (!limits::kRank.allows(shape.size())) {
@@ -248,6 +256,7 @@ void ModuleContext::declare_input(const std::string& name, const std::vector<Dec
                      to_string(*described), described->size());
   }
   for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!link && unties(shape[axis].name, (*described)[axis])) continue;
     dimensions_.match(declared_size(name, axis, shape[axis]), (*described)[axis],
                       fmt::format("{}: axis {} of input '{}'", option, axis, name));
   }

@@ -60,6 +60,7 @@ class ModuleContext final : public ImportContext {
   Value linked_value(const LinkOption& link) const;
   Size declared_size(const std::string& input, size_t axis, const DeclaredSize& declared);
   std::optional<Shape> described_shape(const std::string& name);
+  bool unties(const std::string& dimension, Size described);
   void check_options_used() const;
 
   const ImportOptions& options_;
@@ -77,6 +78,7 @@ class ModuleContext final : public ImportContext {
   std::vector<std::string> graph_inputs_;         // linked ones too
   std::vector<NamedValue> written_inputs_;        // their new values, from every graph
   std::set<std::string> declared_inputs_;
+  std::set<std::string> fixed_dimensions_;  // by --shape
   std::set<std::string> used_shape_options_;
 
   std::vector<Value> input_parameters_;

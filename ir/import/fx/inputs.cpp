@@ -3,12 +3,14 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "core/support/error.h"
 #include "core/support/limits.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/records.h"
+#include "ir/import/option_syntax.h"
 
 namespace graphc::fx {
 namespace {
@@ -47,6 +49,37 @@ void check_expansion(const std::vector<const ProgramInput*>& weights) {
   });
 }
 
+// The values that some `cat` puts something after, with its axis. transformers first joins a cache
+// to an empty tensor, or clones it, so a value also stands for what it is a copy of.
+std::vector<std::pair<std::string, int64_t>> appended_inputs(const Graph& graph) {
+  std::vector<std::pair<std::string, int64_t>> appended;
+  std::map<std::string, std::string> sources;
+  std::set<std::string> empty;
+  const auto source_of = [&](const Object& item) {
+    const auto* name = item.get<Name>();
+    if (name == nullptr || empty.contains(name->text)) return std::string();
+    return sources.contains(name->text) ? sources[name->text] : name->text;
+  };
+  for (const Node& node : graph.nodes) {
+    if (node.results.size() == 1 && std::ranges::count(node.results[0].sizes, "0") > 0) {
+      empty.insert(node.name);
+    }
+    if (node.arguments.empty()) continue;
+    if (node.target.starts_with("aten.clone."))
+      sources[node.name] = source_of(node.arguments[0].value);
+    if (!node.target.starts_with("aten.cat.") && !node.target.starts_with("aten.concat")) continue;
+    std::vector<std::string> pieces;
+    for (const Object& item : flatten(node.arguments[0].value)) pieces.push_back(source_of(item));
+    std::erase(pieces, "");
+    const std::optional<Size> axis =
+        node.arguments.size() > 1 ? node.arguments[1].value.integer() : Size(0);
+    if (pieces.size() == 1) sources[node.name] = pieces[0];
+    if (pieces.size() > 1 && axis && axis->is_constant())
+      appended.emplace_back(pieces[0], axis->value());
+  }
+  return appended;
+}
+
 class InputDeclarer {
  public:
   InputDeclarer(ImportContext& context, Memory& memory, Symbols& symbols, const Program& program,
@@ -73,6 +106,7 @@ class InputDeclarer {
     check_expansion(weights);
     for_each_weight(weights, [&](const ProgramInput& input) { declare_weight(input); });
     check_overlaps();
+    find_sizes_that_may_be_zero(data);
     find_solvable_symbols(data);
     for (const ProgramInput* input : data) {
       if (input->record.kind != Kind::kTensor) continue;
@@ -171,6 +205,27 @@ class InputDeclarer {
             "the model writes to '{}', which shares memory with '{}'; clone one of the two",
             state.state, other.input->target);
       }
+    }
+  }
+
+  // Those that --dim starts at 0, and the lengths of the inputs that the program appends to.
+  void find_sizes_that_may_be_zero(const std::vector<const ProgramInput*>& data) {
+    for (const std::string& text : context_.options().dims) {
+      const DimOption option = parse_dim_option(text);
+      const std::string_view range = std::string_view(text).substr(text.rfind('=') + 1);
+      if (option.range.min > 0 || range.starts_with("..")) continue;
+      symbols_.allow_zero(option.name.substr(option.name.rfind('.') + 1));
+    }
+    for (const auto& [name, axis] : appended_inputs(program_.main)) {
+      const auto is_it = [&, &name = name](const ProgramInput* at) {
+        return at->record.name == name;
+      };
+      const auto input = std::ranges::find_if(data, is_it);
+      if (input == data.end() || (*input)->record.kind != Kind::kTensor) continue;
+      const std::vector<std::string>& sizes = (*input)->record.sizes;
+      if (axis < -std::ssize(sizes) || axis >= std::ssize(sizes)) continue;
+      const std::string& size = sizes[axis < 0 ? axis + sizes.size() : axis];
+      if (const auto symbol = symbol_name(symbols_.parse(size))) symbols_.allow_zero(*symbol);
     }
   }
 

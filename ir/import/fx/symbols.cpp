@@ -67,10 +67,11 @@ std::vector<std::string> symbol_names(const Expression& expression) {
 Range Symbols::range(const std::string& name) const {
   const auto found = ranges_.find(name);
   if (is_data_dependent(name)) return found == ranges_.end() ? Range{} : found->second;
-  if (found == ranges_.end()) return {1, kUnbounded};
+  const int64_t least = may_be_zero_.contains(name) ? 0 : 1;
+  if (found == ranges_.end()) return {least, kUnbounded};
   // Tracing assumes that a size is at least 2, but PyTorch runs the program on 1 all the same.
   Range range = found->second;
-  if (range.min == 2) range.min = 1;
+  if (range.min == 2) range.min = least;
   return range;
 }
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -29,6 +30,8 @@ class Symbols {
 
   // The values that the program allows a symbol, or one of the expressions in its constraints.
   Range range(const std::string& name) const;
+  // Tracing assumes of every size that it is at least 2. This one may be 0, as a cache is at first.
+  void allow_zero(const std::string& name) { may_be_zero_.insert(name); }
   // The range of the symbol that `text` is, or else no limit.
   Range range_of_expression(const std::string& text);
 
@@ -46,6 +49,7 @@ class Symbols {
  private:
   Builder& b_;
   const std::map<std::string, Range>& ranges_;
+  std::set<std::string> may_be_zero_;
   std::unordered_map<std::string, Size> values_;
   std::unordered_map<std::string, Expression> parsed_;
   std::unordered_map<std::string, Size> evaluated_;

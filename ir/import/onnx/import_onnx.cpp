@@ -5,6 +5,7 @@
 #include "core/support/error.h"
 #include "ir/import/onnx/expansion.h"
 #include "ir/import/onnx/graph_walker.h"
+#include "ir/import/onnx/merged_model.h"
 
 namespace graphc {
 namespace onnx {
@@ -18,13 +19,16 @@ bool is_placeholder(std::string_view name) {
   return name == "?" || name == "*" || name == "-1" || name == "None";
 }
 
-std::optional<std::vector<DeclaredSize>> declared_shape(const ValueInfo& info) {
+std::optional<std::vector<DeclaredSize>> declared_shape(const ValueInfo& info,
+                                                        const UntiedNames& untied) {
   if (!info.shape) return std::nullopt;
   std::vector<DeclaredSize> shape;
   for (const Dimension& dimension : *info.shape) {
     DeclaredSize& size = shape.emplace_back();
     if (dimension.size) size.size = *dimension.size;
-    if (!is_placeholder(dimension.name)) size.name = dimension.name;
+    if (is_placeholder(dimension.name)) continue;
+    const auto own = untied.find({info.name, shape.size() - 1});
+    size.name = own != untied.end() ? own->second : dimension.name;
   }
   return shape;
 }
@@ -47,6 +51,7 @@ DType boundary_type(std::string_view role, const ValueInfo& info) {
 Items declare_inputs(ImportContext& context, const Model& model, TensorLoader& tensors) {
   std::unordered_map<std::string_view, const StoredTensor*> initializers;
   for (const StoredTensor& tensor : model.graph.initializers) initializers[tensor.name] = &tensor;
+  const UntiedNames untied = untie_dummy_inputs(model.graph);
   const auto is_weight = [&](const ValueInfo& info) {
     const auto found = initializers.find(info.name);
     return found != initializers.end() && (model.ir_version < kFirstVersionWithDefaults ||
@@ -54,14 +59,14 @@ Items declare_inputs(ImportContext& context, const Model& model, TensorLoader& t
   };
   for (const ValueInfo& info : model.graph.inputs) {
     if (info.shape && !is_weight(info)) {
-      context.declare_input(std::string(info.name), *declared_shape(info));
+      context.declare_input(std::string(info.name), *declared_shape(info, untied));
     }
   }
   Items arguments;
   for (const ValueInfo& info : model.graph.inputs) {
     Item& argument = arguments.emplace_back();
     if (is_weight(info)) continue;
-    auto shape = declared_shape(info);
+    auto shape = declared_shape(info, untied);
     std::optional<Tensor> fallback;
     if (const auto found = initializers.find(info.name); found != initializers.end()) {
       fallback = tensors.load(*found->second);
