@@ -20,7 +20,8 @@ ImportOptions import_options(const CompileOptions& options, const CompileRequest
           .host_ops = options.host_ops,
           .plugins = options.plugins,
           .device = options.target,
-          .allow_unknown = request.allows_unknown};
+          .allow_unknown = request.allows_unknown,
+          .carries = !options.carry.empty()};
 }
 
 Stage last_stage(const CompileRequest& request) {
@@ -34,6 +35,8 @@ PassOptions pass_options(const CompileOptions& options, const CompileRequest& re
   return {.precision = options.precision,
           .keep_fp32 = options.keep_fp32,
           .disabled = options.disabled_passes,
+          .carry = options.carry,
+          .last = options.last,
           .stage = last_stage(request),
           .observer = [&request](std::string_view pass, const Module& module, double seconds) {
             for (CompileObserver* each : request.observers) each->passed(pass, module, seconds);

@@ -35,6 +35,9 @@ struct CompileOptions {
   std::vector<std::string> shapes;
   std::vector<std::string> dims;
   std::vector<std::string> links;
+  // As PassOptions has them.
+  std::vector<std::string> carry;
+  std::vector<std::string> last;
 
   bool operator==(const CompileOptions&) const = default;
 };

@@ -1,6 +1,7 @@
 // A state that --carry made of an input and an output.
 #pragma once
 
+#include <unordered_set>
 #include <vector>
 
 #include "ir/graph.h"
@@ -19,5 +20,12 @@ struct Carried {
   bool is_replaced = false;       // its next value has memory of its own, and any shape
   std::vector<Size> step_symbols;  // those that size what one run adds
 };
+
+// Those of the parameters and the carried states, and those that are read straight from an input.
+std::unordered_set<Size> symbols_bound_before_run(const Module& module);
+
+// Those of them that may change with every step of a generation: the caches' lengths, and the sizes
+// that no step's own tensors have, such as the length of a mask.
+std::vector<Size> growing_symbols(const Module& module);
 
 }  // namespace graphc

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "core/support/error.h"
+#include "ir/carried.h"
 #include "ir/index_map.h"
 #include "ir/kernel_description.h"
 #include "ir/nesting.h"
@@ -76,6 +77,11 @@ class FunctionVerifier {
   void bind_parameter_symbols() {
     for (const Value parameter : function_.parameters()) {
       for (const Size size : parameter.shape()) {
+        known_.insert(size.symbols().begin(), size.symbols().end());
+      }
+    }
+    for (const State& state : module_ != nullptr ? module_->states : std::vector<State>()) {
+      for (const Size size : state.carried ? state.carried->shape : Shape()) {
         known_.insert(size.symbols().begin(), size.symbols().end());
       }
     }
@@ -245,7 +251,9 @@ void check_signature(const Module& module) {
   for (size_t i = 0; i < module.states.size(); ++i) {
     const Type& current = parameters[module.inputs.size() + i].type();
     const Type& next = results[module.outputs.size() + i].type();
-    if (current == next) continue;
+    const Carried* carried = module.states[i].carried.get();
+    const bool is_replaced = carried != nullptr && carried->is_replaced;
+    if (next == (is_replaced ? Type{current.dtype, carried->next_shape} : current)) continue;
     throw InternalError("the state '{}' is {}, but its next value is {}", module.states[i].name,
                         current.to_string(), next.to_string());
   }

@@ -8,6 +8,8 @@
 #include "ir/rewrite.h"
 #include "ir/verifier.h"
 #include "passes/fusion/fuse.h"
+#include "passes/generation/carry_states.h"
+#include "passes/generation/last_position.h"
 #include "passes/lower/legalize.h"
 #include "passes/lower/lower_precision.h"
 #include "passes/lower/winograd.h"
@@ -43,7 +45,14 @@ class Pipeline {
     const bool narrows = options_.precision >= Precision::kFp16;
     std::vector<bool> spared;
     if (narrows) spared = sources_with_computed_matrices(module_);
+    for (const std::string& output : options_.last) {
+      on_module("last", [&] { keep_last_position(module_, output); });
+    }
     on_module("sizes", [&] { module_.main = refine_sizes(module_.main); });
+    if (!options_.carry.empty()) {
+      on_module("carry",
+                [&] { carry_states(module_, find_carried_pairs(module_, options_.carry)); });
+    }
     on_functions("simplify", simplify);
     on_functions("cse", merge_common_subexpressions);
     if (has_any({Op::kView})) on_functions("layout", sink_views);

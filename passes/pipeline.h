@@ -27,6 +27,8 @@ struct PassOptions {
   Precision precision = Precision::kFp32;
   std::vector<std::string> keep_fp32;  // source operators or node names that precision spares
   std::vector<std::string> disabled;   // an unknown or required pass is an InputError
+  std::vector<std::string> carry;      // OUTPUT=INPUT or `auto`; see generation/carried_pairs.h
+  std::vector<std::string> last;       // outputs that keep only their last position
   Stage stage = Stage::kComplete;
   // Called after each pass, with the time that it took.
   std::function<void(std::string_view pass, const Module&, double seconds)> observer;

@@ -5,9 +5,28 @@
 #include "cli/render/table.h"
 #include "codegen/artifact/golden.h"
 #include "core/target/target.h"
+#include "passes/generation/carried_pairs.h"
 
 namespace graphc::cli {
 namespace {
+
+class CacheFinder : public CompileObserver {
+ public:
+  void passed(std::string_view pass, const Module& module, double /*seconds*/) override {
+    if (pass != "import") return;
+    const std::vector<CarriedPair> pairs = evident_caches(module);
+    if (pairs.empty()) return;
+    hint_ = fmt::format(
+        "the output '{}' continues the input '{}', so each run copies that cache whole; with "
+        "--carry auto, caches become states that grow in place",
+        module.outputs[pairs[0].output], module.inputs[pairs[0].input].name);
+  }
+
+  const std::string& hint() const { return hint_; }
+
+ private:
+  std::string hint_;
+};
 
 class Compile : public Command {
   void declare(Options& options) override {
@@ -60,17 +79,19 @@ class Compile : public Command {
 
   void write() const {
     StepTimer timer(model_.time_passes);
+    CacheFinder caches;
     const Compilation compiled = compile(model_.options, {.folder = output_,
                                                           .emit_only = emit_only_,
                                                           .use_cache = !model_.no_cache,
                                                           .threads = threads_,
-                                                          .observers = {&timer}});
+                                                          .observers = {&timer, &caches}});
     const size_t nodes = compiled.module.sources.size();
     const manifest::Manifest& manifest = compiled.artifact.manifest;
     notice(fmt::format("wrote {}: {} as {} in {}, with {} of weights", output_,
                        count_of(nodes, "node"), count_of(manifest.kernels.size(), "kernel"),
                        count_of(manifest.report.partitions.size(), "partition"),
                        format_bytes(manifest.weights_bytes)));
+    if (model_.options.carry.empty() && !caches.hint().empty()) notice(caches.hint());
   }
 
   ExitStatus check(const GoldenFiles& committed, const GoldenFiles& current) const {

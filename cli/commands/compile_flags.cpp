@@ -49,6 +49,11 @@ void CompileFlags::declare(Options& flags, const std::string& model_help) {
   flags.value("--shape", &options.shapes, "INPUT=1x128", "Fix an input's shape");
   flags.value("--dim", &options.dims, "NAME=1..512",
               "Bound a named dimension, or fix it with NAME=128");
+  flags.value("--carry", &options.carry, "OUTPUT=INPUT",
+              "Keep an output as the next run's input, in a state. `*` matches alike on both "
+              "sides, and `auto` finds a decoder's caches");
+  flags.value("--last", &options.last, "OUTPUT",
+              "Compute only the last position of an output, such as a prompt's logits");
   flags.value("--host-ops", &options.host_ops, "OP,...", "Operators or nodes to run on the host")
       .comma_separated();
   flags.value("--plugin", &options.plugins, "LIB", "A library of further operators");

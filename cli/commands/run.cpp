@@ -44,9 +44,8 @@ class Run : public Command {
     options.value("-o,--output", &output_, "FILE",
                   "Write the outputs: .npz, .safetensors, or .npy for a single one");
     device_.declare(options);
-    options.value(
-        "--state", &state_, "FILE",
-        "The model's mutable buffers: read if the file exists, and written one step later");
+    options.value("--state", &state_, "FILE",
+                  "The model's states: read if the file exists, and written one step later");
     options.value("--expect", &expect_, "FILE",
                   "Compare the outputs with these, and exit with 1 if they differ");
     options.value(
@@ -75,14 +74,21 @@ class Run : public Command {
     std::vector<Tensor> expected;
     if (!expect_.empty()) expected = read_expected(expect_, model->output_names());
 
-    RunReport report = run_repeatedly(session);
+    // A state file advances by one step, however often that step is measured. A cache must stay as
+    // long as the inputs expect.
+    const bool is_profiled = profile_ || !trace_.empty();
+    const bool goes_back = !state_.empty() || model->program().carries;
+    std::vector<NamedTensor> start_of_step;
+    if (goes_back && (repeat_ > 1 || is_profiled)) start_of_step = session.states();
+    RunReport report = run_repeatedly(session, start_of_step);
     if (!output_.empty()) write_tensors(output_, report.outputs);
     if (!state_.empty() && is_made_up) {
       notice(fmt::format("{} is not written, since the inputs are random", state_));
     } else if (!state_.empty()) {
       write_tensors(state_, session.states());
     }
-    if (profile_ || !trace_.empty()) {
+    if (is_profiled) {
+      restore(session, start_of_step);
       std::vector<LaunchProfile> launches = session.profile();
       if (!trace_.empty()) write_file_atomically(trace_, chrome_trace(*model, launches));
       if (profile_) report.profile = std::move(launches);
@@ -122,21 +128,20 @@ class Run : public Command {
   void set_states(Session& session) const {
     std::error_code error;
     if (state_.empty() || (!std::filesystem::exists(state_, error) && !error)) return;
-    for (const NamedTensor& state : read_states(state_, session.model().manifest().states)) {
-      session.set_state(state.name, state.tensor);
-    }
+    restore(session, read_states(state_, session.model().manifest().states));
   }
 
-  RunReport run_repeatedly(Session& session) const {
+  static void restore(Session& session, const std::vector<NamedTensor>& states) {
+    for (const NamedTensor& state : states) session.set_state(state.name, state.tensor);
+  }
+
+  RunReport run_repeatedly(Session& session, const std::vector<NamedTensor>& start_of_step) const {
     using Clock = std::chrono::steady_clock;
     RunReport report;
     std::vector<double> latencies;
     session.prepare();
-    // A state file advances by one step, however often that step is timed.
-    std::vector<NamedTensor> start_of_step;
-    if (!state_.empty() && repeat_ > 1) start_of_step = session.states();
     for (int run = 0; run < repeat_; ++run) {
-      for (const NamedTensor& state : start_of_step) session.set_state(state.name, state.tensor);
+      if (run > 0) restore(session, start_of_step);
       const Clock::time_point start = Clock::now();
       report.stats = session.run();
       latencies.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
+#include <utility>
 
 #include "cli/render/step_timer.h"
 #include "core/support/temporary_folder.h"
 #include "ir/eval/evaluator.h"
 #include "ir/nesting.h"
+#include "passes/generation/carried_pairs.h"
 #include "runtime/session/session.h"
 
 namespace graphc::cli {
@@ -20,6 +23,17 @@ Tensor cast(const Tensor& tensor, DType dtype) {
                   .types = {{dtype, {tensor.shape().begin(), tensor.shape().end()}}}};
   SizeBindings none;
   return evaluate(node, {&tensor, 1}, none).front();
+}
+
+// Of [..., positions, features].
+Tensor last_position(const Tensor& tensor) {
+  std::vector<int64_t> shape = tensor.shape();
+  const int64_t positions = std::exchange(shape[shape.size() - 2], 1);
+  Tensor last = Tensor::zeros(tensor.dtype(), shape);
+  for (int64_t at = 0; at < last.element_count(); ++at) {
+    last.set(at, tensor.at(at + (at / shape.back() + 1) * (positions - 1) * shape.back()));
+  }
+  return last;
 }
 
 // A kernel may skip the roundings of a model that computes in 16 bits, whatever its outputs' types.
@@ -53,7 +67,9 @@ class AfterEachPass : public CompileObserver {
 class Verifier {
  public:
   explicit Verifier(const VerifyOptions& options)
-      : options_(options), timer_(options.compile.time_passes) {}
+      : options_(options),
+        compile_options_(options.compile.options),
+        timer_(options.compile.time_passes) {}
 
   Verification run() {
     AfterEachPass keep_first([&](std::string_view /*pass*/, const Module& module) {
@@ -64,15 +80,19 @@ class Verifier {
     const std::shared_ptr<const Model> model = options_.device.load(artifact());
     device_ = model->device_name() == "sim" ? DeviceChoice::kSimulator : DeviceChoice::kCuda;
     inputs_ = options_.inputs.load(model->manifest().inputs);
-    const Tensors got = run_model(model);
+    const std::vector<NamedTensor> got = run_model(model);
     timer_.finished("run");
     expected_ = evaluate(*imported_.main, arguments());
     timer_.finished("evaluate");
 
-    Verification verification{.results = check_results(got)};
+    Verification verification{.results = check_run(got)};
     verification.matches = !first_mismatch(verification.results);
-    if (!verification.matches) verification.divergence = find_kernel();
-    if (!verification.matches && !verification.divergence) verification.divergence = find_pass();
+    if (verification.matches) return verification;
+    // The evaluator knows caches only as inputs and outputs.
+    compile_options_.carry.clear();
+    compile_options_.last.clear();
+    verification.divergence = find_kernel();
+    if (!verification.divergence) verification.divergence = find_pass();
     return verification;
   }
 
@@ -82,7 +102,7 @@ class Verifier {
 
   Compilation compile_with(CompileRequest request) const {
     request.use_cache = !options_.compile.no_cache;
-    return compile(options_.compile.options, request);
+    return compile(compile_options_, request);
   }
 
   Tensors arguments() const {
@@ -96,13 +116,46 @@ class Verifier {
     return tensors;
   }
 
-  Tensors run_model(const std::shared_ptr<const Model>& model) const {
+  // Gives the outputs and then the states. A carried state may be given among the inputs, and
+  // otherwise its first value joins them.
+  std::vector<NamedTensor> run_model(const std::shared_ptr<const Model>& model) {
     Session session(model);
-    for (const NamedTensor& input : inputs_) session.set_input(input.name, input.tensor);
+    const std::vector<manifest::TensorSpec>& states = model->manifest().states;
+    for (const auto& [name, tensor] : inputs_) {
+      const auto state = std::ranges::find(states, name, &manifest::TensorSpec::name);
+      const bool is_carried = state != states.end() && state->initial.empty();
+      is_carried ? session.set_state(name, tensor) : session.set_input(name, tensor);
+    }
+    for (const manifest::TensorSpec& state : states) {
+      if (!state.initial.empty() || std::ranges::count(inputs_, state.name, &NamedTensor::name) > 0)
+        continue;
+      inputs_.push_back(
+          {state.name, Tensor::zeros(state.dtype, evaluate(state.shape, session.sizes()))});
+    }
     session.run();
-    Tensors results;
-    for (const NamedTensor& output : session.outputs()) results.push_back(output.tensor);
-    for (const NamedTensor& state : session.states()) results.push_back(state.tensor);
+    std::vector<NamedTensor> results = session.outputs();
+    std::ranges::move(session.states(), std::back_inserter(results));
+    return results;
+  }
+
+  std::vector<CheckedTensor> check_run(const std::vector<NamedTensor>& got) const {
+    Tensors expected = expected_;
+    for (const std::string& name : compile_options_.last) {
+      Tensor& output = expected[*find_output(imported_, name)];
+      output = last_position(output);
+    }
+    // The carried outputs follow all else, as states.
+    std::vector<size_t> order(expected.size());
+    std::iota(order.begin(), order.end(), 0);
+    for (const CarriedPair& pair : find_carried_pairs(imported_, compile_options_.carry)) {
+      std::erase(order, pair.output);
+      order.push_back(pair.output);
+    }
+    std::vector<CheckedTensor> results;
+    results.reserve(got.size());
+    for (const auto& [name, tensor] : got) {
+      results.push_back(check(name, tensor, expected[order[results.size()]]));
+    }
     return results;
   }
 
@@ -132,15 +185,15 @@ class Verifier {
   }
 
   // Runs the same kernels again, keeping every result.
-  std::optional<Divergence> find_kernel() const {
+  std::optional<Divergence> find_kernel() {
     const std::filesystem::path folder = folder_.path() / "probe";
     const Compilation probed = compile_with({.folder = folder, .probes_kernels = true});
     const Module& module = probed.module;
-    const Tensors got = run_model(Model::load(folder, {device_}));
+    const std::vector<NamedTensor> got = run_model(Model::load(folder, {device_}));
     const Tensors expected = evaluate(*probed.probe_reference, arguments());
 
     for (size_t i = 0; i < module.outputs.size(); ++i) {
-      Divergence divergence{.result = check("", got[i], expected[i])};
+      Divergence divergence{.result = check("", got[i].tensor, expected[i])};
       if (divergence.result.comparison.matches) continue;
       const Node& node = *module.main->results()[i].node;
       divergence.kernel = node.op == Op::kFusion
@@ -165,6 +218,7 @@ class Verifier {
   }
 
   const VerifyOptions& options_;
+  CompileOptions compile_options_;
   StepTimer timer_;
   TemporaryFolder folder_;
   DeviceChoice device_ = DeviceChoice::kCuda;

@@ -32,6 +32,8 @@ void for_each_field(auto& options, const auto& visit) {
   visit("shapes", options.shapes);
   visit("dims", options.dims);
   visit("links", options.links);
+  visit("carry", options.carry);
+  visit("last", options.last);
 }
 
 [[noreturn]] void refuse(std::string_view option) {

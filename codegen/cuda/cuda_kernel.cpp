@@ -85,6 +85,7 @@ kernel::Emitted CudaKernel::finish(const std::vector<std::string>& source_nodes)
   for (auto& [gpu, entries] : own_entries_) {
     name_variants(entries, emitted_.kernel.targets[gpu->name].variants);
   }
+  emitted_.kernel.size_table = options_.growing.suit(emitted_.kernel);
   emitted_.read_operands = signature_.read_operands();
   emitted_.code = assemble(source_nodes);
   return std::move(emitted_);
@@ -94,6 +95,8 @@ void CudaKernel::print_entry(const Entry& entry, kernel::SourceWriter& file) con
   file.line("extern \"C\" __global__ void __launch_bounds__({}{}) {}(", entry.variant.threads,
             entry.takes_all_registers ? ", 1" : "", entry.variant.entry);
   std::vector<kernel::Parameter> parameters = signature_.parameters();
+  const std::vector<std::string> table_reads =
+      read_size_table(options_.growing, emitted_.kernel, entry.variant, parameters);
   for (const std::string& name : entry.tensor_maps) {
     parameters.push_back({"const __grid_constant__ TensorMap", name});
   }
@@ -104,6 +107,7 @@ void CudaKernel::print_entry(const Entry& entry, kernel::SourceWriter& file) con
               &parameter == &parameters.back() ? ") {" : ",",
               parameter.comment.empty() ? "" : "  // " + parameter.comment);
   }
+  for (const std::string& line : table_reads) file.line("  {}", line);
   if (const auto sizes = signature_.unsigned_sizes(); !sizes.empty()) {
     file.line("  assume_nonnegative({});", fmt::join(sizes, ", "));
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/cuda/ladder.h"
+#include "codegen/cuda/size_table.h"
 #include "codegen/kernel/emitted.h"
 #include "core/target/target.h"
 
@@ -24,6 +25,7 @@ struct CudaOptions {
   // one of these is 1. A name that is not among the kernel's candidates is an InputError.
   std::vector<ForcedSchedule> forced;
   double least_gain = kLeastGain;  // of a matmul's second and third variants
+  GrowingSizes growing;
 };
 
 // The `least_gain` that keeps a model's compile time in bounds, by leaving further variants only to

@@ -8,6 +8,7 @@
 #include "codegen/program/operation_count.h"
 #include "core/artifact/manifest_targets.h"
 #include "core/support/error.h"
+#include "ir/carried.h"
 #include "ir/nesting.h"
 
 namespace graphc {
@@ -34,6 +35,7 @@ SourceFile source_file(std::string path, std::span<kernel::Emitted* const> kerne
 CudaOptions cuda_options(const Module& module, const GenerateOptions& options) {
   CudaOptions cuda{options.precision == Precision::kTf32, options.wide_index,
                    common_gpu_target(options.architectures), gpu_targets(options.architectures)};
+  cuda.growing = {growing_symbols(module), symbols_bound_before_run(module)};
   std::unordered_set<const Function*> bodies;
   for (const Function* function : callees_first(*module.main)) {
     for (const auto& node : function->nodes()) {

@@ -2,6 +2,7 @@
 
 #include "codegen/program/steps.h"
 #include "core/artifact/manifest_steps.h"
+#include "ir/carried.h"
 #include "ir/text/text.h"
 
 namespace graphc {
@@ -9,6 +10,15 @@ namespace {
 
 manifest::TensorSpec spec_of(std::string name, Value value) {
   return {std::move(name), value.dtype(), value.shape()};
+}
+
+void describe_carried(const Carried& carried, manifest::TensorSpec& spec) {
+  spec.shape = carried.shape;
+  spec.next_shape = carried.next_shape;
+  spec.growing_axes = carried.growing_axes;
+  spec.capacity = carried.capacity;
+  spec.kept = carried.kept;
+  spec.is_sequence = carried.is_sequence;
 }
 
 void describe_interface(const Module& module, Catalog& catalog, manifest::Manifest& manifest) {
@@ -19,8 +29,13 @@ void describe_interface(const Module& module, Catalog& catalog, manifest::Manife
   }
   for (const State& state : module.states) {
     manifest::TensorSpec& spec = manifest.states.emplace_back(spec_of(state.name, *parameter++));
-    spec.initial = catalog.weight_for({state.initial, state.name});
+    if (state.carried) {
+      describe_carried(*state.carried, spec);
+    } else {
+      spec.initial = catalog.weight_for({state.initial, state.name});
+    }
   }
+  manifest.growing = growing_symbols(module);
   auto result = module.main->results().begin();
   for (const std::string& name : module.outputs)
     manifest.outputs.push_back(spec_of(name, *result++));

@@ -7,6 +7,7 @@
 
 #include "codegen/program/lifetimes.h"
 #include "core/support/error.h"
+#include "ir/carried.h"
 
 namespace graphc {
 namespace {
@@ -257,15 +258,31 @@ class BodyLowering {
     steps_.push_back({std::move(call)});
   }
 
+  // Branches update a state in place, if they are the last to read it.
+  int branch_target(Value result, const std::vector<int>& operands) {
+    for (const int buffer : destinations_[result]) {
+      if (buffers_[buffer].storage == Storage::kState && writable_.contains(buffer) &&
+          buffers_[buffer].device == result.node->device &&
+          busy_until_[buffer] == result.node->id && std::ranges::count(operands, buffer) == 1) {
+        return place(result, buffer);
+      }
+    }
+    return allocate(result);
+  }
+
   void lower_if(const Node& node) {
     const auto& attributes = node.get<attr::If>();
     const std::vector<int> operands = operand_buffers(node);
-    const std::vector<int> results = result_buffers(node);
+    std::vector<int> results;
+    results.reserve(node.types.size());
+    for (int result = 0; result < std::ssize(node.types); ++result) {
+      results.push_back(branch_target(node.value(result), operands));
+    }
     const auto lower_branch = [&](const Function& branch) {
       Steps steps;
       BodyLowering lowering(program_, buffers_, branch, steps);
       for (size_t which = 0; which < operands.size(); ++which)
-        lowering.bind(which, operands[which], false);
+        lowering.bind(which, operands[which], std::ranges::count(results, operands[which]) > 0);
       for (size_t which = 0; which < results.size(); ++which)
         lowering.deliver(which, results[which]);
       lowering.lower_nodes();
@@ -389,8 +406,14 @@ std::vector<manifest::Function> lower_to_steps(const Module& module, Catalog& ca
     const Value state = main.parameters()[inputs + which];
     const int buffer = buffers.add(module.states[which].name, Storage::kState, which,
                                    state.node->device, state.type().bytes());
-    lowering.bind(inputs + which, buffer, true);
-    lowering.deliver(outputs + which, buffer);
+    const Carried* carried = module.states[which].carried.get();
+    const bool is_replaced = carried != nullptr && carried->is_replaced;
+    lowering.bind(inputs + which, buffer, !is_replaced);
+    lowering.deliver(outputs + which,
+                     !is_replaced ? buffer
+                                  : buffers.add("next " + module.states[which].name,
+                                                Storage::kNextState, which, state.node->device,
+                                                main.results()[outputs + which].type().bytes()));
   }
   for (int which = 0; which < std::ssize(module.outputs); ++which) {
     const Value output = main.results()[which];

@@ -15,11 +15,19 @@ namespace {
 
 using manifest::Storage;
 
+bool is_result(const Slot& slot) {
+  return slot.storage == Storage::kOutput || slot.storage == Storage::kNextState;
+}
+
 class Flattener {
  public:
   explicit Flattener(const manifest::Manifest& manifest) : manifest_(manifest) {
     program_.input_count = static_cast<int>(manifest.inputs.size());
     program_.ports.resize(manifest.inputs.size() + manifest.outputs.size());
+    program_.carries = std::ranges::any_of(
+        manifest.states, [](const manifest::TensorSpec& spec) { return !spec.next_shape.empty(); });
+    program_.carries |= std::ranges::count(manifest.functions.front().buffers, Storage::kNextState,
+                                           &manifest::Buffer::storage) > 0;
   }
 
   FlatProgram run() && {
@@ -148,6 +156,12 @@ class Flattener {
 
   void add_step(manifest::ReadSize read, const Frame& frame) {
     read.buffer = frame[read.buffer];
+    const Slot& source = program_.slots[read.buffer];
+    if (program_.carries && source.storage == Storage::kInput && read.position.is_constant() &&
+        branches_ == 0 && current_loop_ < 0) {
+      read.buffer = source.index;
+      return program_.input_reads.push_back(std::move(read));
+    }
     late_symbols_.insert(read.symbol);
     add(read, {read.buffer});
   }
@@ -168,11 +182,13 @@ class Flattener {
 
   void add_step(const manifest::If& branch, const Frame& frame) {
     const int test = add(JumpUnless{branch.condition});
+    ++branches_;
     add_steps(branch.then_steps, frame);
     const int skip_else = add(JumpUnless{});
     land_here(test);
     add_steps(branch.else_steps, frame);
     land_here(skip_else);
+    --branches_;
   }
 
   // Adds `head`, the body and `tail`, which leads back to the top.
@@ -205,7 +221,7 @@ class Flattener {
     const int first = slot.first;
     const int last = slot.last;
     // The caller reads an output, even if no step after the loop does.
-    const bool outlives_loops = slot.storage == Storage::kOutput;
+    const bool outlives_loops = is_result(slot);
     for (int loop = enclosing_loop_[first]; loop >= 0; loop = loops_[loop].parent) {
       if (outlives_loops || last > loops_[loop].last) slot.first = loops_[loop].first;
     }
@@ -223,8 +239,10 @@ class Flattener {
                               [&](Size symbol) { return late_symbols_.contains(symbol); });
       // Reusing an input's memory would make the host wait for its upload.
       if (slot.storage == Storage::kInput) slot.first = 0;
-      if (slot.storage == Storage::kOutput && slot.first < 0) slot.first = here();
-      if (slot.storage == Storage::kInput || slot.port >= program_.input_count) slot.last = here();
+      if (is_result(slot) && slot.first < 0) slot.first = here();
+      if (slot.storage == Storage::kInput || is_result(slot) || slot.port >= program_.input_count) {
+        slot.last = here();
+      }
     }
   }
 
@@ -241,6 +259,7 @@ class Flattener {
   std::vector<Loop> loops_;
   std::vector<int> enclosing_loop_;  // the innermost, for each instruction, or -1
   int current_loop_ = -1;
+  int branches_ = 0;  // around the step that is being added
   size_t inlined_items_ = 0;
 };
 

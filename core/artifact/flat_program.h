@@ -21,6 +21,7 @@ struct Slot : manifest::Buffer {
   int port = -1;  // of the input or output that it holds, on either device
 
   bool in_arena() const {
+    if (storage == manifest::Storage::kNextState) return late;
     return storage != manifest::Storage::kState && storage != manifest::Storage::kWeight;
   }
 };
@@ -62,6 +63,10 @@ struct FlatProgram {
   std::vector<Instruction> instructions;
   std::vector<Port> ports;  // the inputs, and then the outputs
   int input_count = 0;
+  // Room is made for carried states before a run, so a program that has some reads the sizes among
+  // its inputs then. These are no instructions, and their `buffer` is the input's position.
+  std::vector<manifest::ReadSize> input_reads;
+  bool carries = false;
 };
 
 // `manifest` must be valid.

@@ -64,6 +64,10 @@ void check_kernel(const Manifest& manifest, const Kernel& kernel) {
   }
 }
 
+bool holds_state(const Buffer& buffer) {
+  return buffer.storage == Storage::kState || buffer.storage == Storage::kNextState;
+}
+
 void check_buffer(const Manifest& manifest, const Buffer& buffer, bool in_main) {
   if (manifest.target == "cpu" && buffer.device == Device::kCuda) {
     throw InputError("a cpu artifact has the CUDA buffer '{}'", buffer.name);
@@ -75,18 +79,45 @@ void check_buffer(const Manifest& manifest, const Buffer& buffer, bool in_main) 
   }
   if (buffer.storage == Storage::kInput) element(manifest.inputs, buffer.index, "input");
   if (buffer.storage == Storage::kOutput) element(manifest.outputs, buffer.index, "output");
-  if (buffer.storage == Storage::kState) element(manifest.states, buffer.index, "state");
+  if (holds_state(buffer)) element(manifest.states, buffer.index, "state");
+}
+
+void check_state(const TensorSpec& state, bool is_replaced) {
+  const bool is_fixed = constant_sizes(state.shape).has_value();
+  if (!is_fixed && (!state.initial.empty() || state.next_shape.empty())) {
+    throw InputError(
+        "the state '{}' has the shape {}; unless it is carried, a state needs fixed sizes",
+        state.name, to_string(state.shape));
+  }
+  bool is_sound =
+      state.next_shape.size() == state.shape.size() || (is_fixed && state.next_shape.empty());
+  for (const int axis : state.growing_axes) {
+    is_sound &= !element(state.shape, axis, "axis").is_constant();
+  }
+  if (state.is_sequence || state.capacity != 0) is_sound &= state.growing_axes.size() == 1;
+  if (state.capacity != 0) is_sound &= state.capacity.is_symbol() && !is_replaced;
+  // Only where it has room may it change its shape.
+  for (size_t axis = 0; is_sound && !is_replaced && axis < state.next_shape.size(); ++axis) {
+    is_sound = state.next_shape[axis] == state.shape[axis] ||
+               (state.capacity != 0 && state.growing_axes[0] == static_cast<int>(axis));
+  }
+  if (!is_sound) throw InputError("the state '{}' cannot grow as it says", state.name);
 }
 
 void check_outputs_and_states(const Manifest& manifest) {
   std::vector<int> output_buffers(manifest.outputs.size());
   std::map<int, Device> state_devices;
+  std::vector<bool> is_replaced(manifest.states.size());
   for (const Buffer& buffer : manifest.functions.front().buffers) {
     if (buffer.storage == Storage::kOutput) ++output_buffers[buffer.index];
-    if (buffer.storage == Storage::kState &&
+    if (buffer.storage == Storage::kNextState) is_replaced[buffer.index] = true;
+    if (holds_state(buffer) &&
         state_devices.try_emplace(buffer.index, buffer.device).first->second != buffer.device) {
       throw InputError("the state '{}' is on two devices", manifest.states[buffer.index].name);
     }
+  }
+  for (size_t state = 0; state < is_replaced.size(); ++state) {
+    check_state(manifest.states[state], is_replaced[state]);
   }
   for (size_t output = 0; output < output_buffers.size(); ++output) {
     if (output_buffers[output] != 1) {

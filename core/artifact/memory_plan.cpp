@@ -156,7 +156,8 @@ Placement place_buffers(std::span<const Lifetime> unaligned) {
   return std::move(sweep.placement);
 }
 
-MemoryPlan plan_memory(const FlatProgram& program, const SizeBindings& bindings) {
+MemoryPlan plan_memory(const FlatProgram& program, const SizeBindings& bindings,
+                       const SizeBindings* also) {
   MemoryPlan plan;
   plan.offsets.assign(program.slots.size(), -1);
   plan.bytes.assign(program.slots.size(), -1);
@@ -172,6 +173,8 @@ MemoryPlan plan_memory(const FlatProgram& program, const SizeBindings& bindings)
       }
       // A size can be negative in a branch that these sizes never take.
       plan.bytes[index] = std::max<int64_t>(slot.bytes.evaluate(bindings), 0);
+      if (also != nullptr)
+        plan.bytes[index] = std::max(plan.bytes[index], slot.bytes.evaluate(*also));
       members.push_back(index);
       lifetimes.push_back({plan.bytes[index], slot.first, slot.last});
     }

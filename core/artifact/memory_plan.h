@@ -48,7 +48,9 @@ struct MemoryPlan {
   const ArenaSize& of(Device device) const { return device == Device::kCuda ? cuda : host; }
 };
 
-// For a manifest with fixed sizes: plan_memory(flatten(manifest), {}).
-MemoryPlan plan_memory(const FlatProgram& program, const SizeBindings& bindings);
+// For a manifest with fixed sizes: plan_memory(flatten(manifest), {}). With `also`, each slot has
+// room for the larger of its two sizes.
+MemoryPlan plan_memory(const FlatProgram& program, const SizeBindings& bindings,
+                       const SizeBindings* also = nullptr);
 
 }  // namespace graphc

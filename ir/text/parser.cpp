@@ -5,6 +5,7 @@
 
 #include "core/support/error.h"
 #include "core/support/limits.h"
+#include "ir/carried.h"
 #include "ir/encoding.h"
 #include "ir/index_map.h"
 #include "ir/kernel_description.h"
@@ -373,13 +374,33 @@ class Parser {
     }
   }
 
+  // A state's shape, and what it `becomes` in place or is `replaced` by.
+  std::shared_ptr<Carried> carried(const Shape& stored) {
+    auto state = std::make_shared<Carried>();
+    in_.expect("carried");
+    state->shape = sizes();
+    state->is_replaced = in_.accept("replaced");
+    if (!state->is_replaced) in_.expect("becomes");
+    state->next_shape = sizes();
+    if (state->shape.size() != stored.size() || state->next_shape.size() != stored.size()) {
+      throw InputError("a carried state keeps its rank");
+    }
+    for (int axis = 0; axis < std::ssize(stored); ++axis) {
+      if (state->shape[axis] != state->next_shape[axis]) state->growing_axes.push_back(axis);
+      if (state->shape[axis] != stored[axis]) state->capacity = stored[axis];
+    }
+    return state;
+  }
+
   void parameter(Function& function) {
     const bool is_state = in_.accept("state");
     const ValueName name = value_name();
     in_.expect(":");
     Node node{.op = Op::kParameter, .types = {type()}, .attributes = attr::Parameter{0, name.name}};
     define(name, function.append(std::move(node)).value());
-    if (is_state) {
+    if (is_state && !in_.next_is("=")) {
+      module_.states.push_back({name.name, {}, carried(function.parameters().back().shape())});
+    } else if (is_state) {
       in_.expect("=");
       module_.states.push_back({name.name, tensor(type())});
     } else if (module_.states.empty()) {

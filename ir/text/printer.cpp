@@ -5,6 +5,7 @@
 #include "core/size/conditions.h"
 #include "core/support/error.h"
 #include "core/support/names.h"
+#include "ir/carried.h"
 #include "ir/encoding.h"
 #include "ir/kernel_description.h"
 #include "ir/nesting.h"
@@ -225,6 +226,7 @@ class Printer {
     const size_t position = parameter_names_.size();
     std::string name = parameter.node->get<attr::Parameter>().name;
     const Tensor* data = nullptr;
+    const Carried* carried = nullptr;
     const char* role = "";
     if (in_main && position < module_.inputs.size()) {
       const Input& input = module_.inputs[position];
@@ -233,11 +235,16 @@ class Printer {
     } else if (in_main && position - module_.inputs.size() < module_.states.size()) {
       const State& state = module_.states[position - module_.inputs.size()];
       name = state.name;
-      data = &state.initial;
+      carried = state.carried.get();
+      if (carried == nullptr) data = &state.initial;
       role = "state ";
     }
     parameter_names_.push_back('%' + spell_name(names.claim(name.empty() ? "p" : name)));
     std::string text = role + parameter_names_.back() + ": " + spell(parameter.type());
+    if (carried != nullptr) {
+      text += " carried " + spell_list(carried->shape);
+      text += (carried->is_replaced ? " replaced " : " becomes ") + spell_list(carried->next_shape);
+    }
     if (data == nullptr) return text;
     return fmt::format("{} = {} {}", text, data->type_string(), spell_data(*data));
   }

@@ -91,7 +91,9 @@ SizeSubstitution merged_symbols(const Function& main) {
   return substitution;
 }
 
-FunctionRef substitute(const Function& function, const SizeSubstitution& substitution) {
+}  // namespace
+
+FunctionRef substitute_sizes(const Function& function, const SizeSubstitution& substitution) {
   FunctionCopier copier(function);
   for (const auto& old : function.nodes()) {
     Node node = *old;
@@ -100,7 +102,7 @@ FunctionRef substitute(const Function& function, const SizeSubstitution& substit
     }
     for (Size* size : sizes_in(node.attributes)) *size = recombine(size->substitute(substitution));
     for (FunctionRef* body : functions_in(node.attributes))
-      *body = substitute(**body, substitution);
+      *body = substitute_sizes(**body, substitution);
     const bool settled =
         node.op == Op::kRequire && !node.get<attr::Require>().condition.range().contains(0);
     if (!settled) copier.copy(std::move(node));
@@ -108,13 +110,11 @@ FunctionRef substitute(const Function& function, const SizeSubstitution& substit
   return copier.finish();
 }
 
-}  // namespace
-
 FunctionRef refine_sizes(const FunctionRef& main) {
   FunctionRef refined = main;
   for (const auto find : {merged_symbols, narrowed_symbols}) {
     const SizeSubstitution substitution = find(*refined);
-    if (!substitution.empty()) refined = substitute(*refined, substitution);
+    if (!substitution.empty()) refined = substitute_sizes(*refined, substitution);
   }
   return refined;
 }

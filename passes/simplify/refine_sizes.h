@@ -9,4 +9,7 @@ namespace graphc {
 
 FunctionRef refine_sizes(const FunctionRef& main);
 
+// In the function and in all that it holds. Checks that become true are dropped.
+FunctionRef substitute_sizes(const Function& function, const SizeSubstitution& substitution);
+
 }  // namespace graphc

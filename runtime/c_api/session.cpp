@@ -9,14 +9,12 @@ using namespace graphc;
 using namespace graphc::c_api;
 
 struct GraphcSession {
-  explicit GraphcSession(std::shared_ptr<const Model> model) : session(std::move(model)) {
-    for (const manifest::TensorSpec& spec : session.model().manifest().states) {
-      states.push_back(session.state(spec.name));
-    }
-  }
+  explicit GraphcSession(std::shared_ptr<const Model> model)
+      : session(std::move(model)), states(session.model().manifest().states.size()) {}
 
-  Session session;
-  std::vector<TensorView> states;  // hold the shapes that are handed out
+  // Showing a state that has a capacity copies it, but changes nothing that a caller can see.
+  mutable Session session;
+  mutable std::vector<TensorView> states;  // hold the shapes that are handed out
 };
 
 namespace {
@@ -97,9 +95,18 @@ GraphcStatus graphc_session_output(const GraphcSession* session, int32_t index,
 GraphcStatus graphc_session_state(const GraphcSession* session, const char* name,
                                   GraphcTensor* tensor) {
   return guard([&] {
-    session_of(session).state(non_null(name, "name"));  // which refuses a spoilt one
-    const int index = session->session.model().state_index(name);
-    *non_null(tensor, "tensor") = tensor_of(session->states[index]);
+    const TensorView view = session_of(session).state(non_null(name, "name"));
+    TensorView& kept = session->states[session->session.model().state_index(name)];
+    kept = view;  // in the same memory, so the shape that an earlier call gave stays valid
+    *non_null(tensor, "tensor") = tensor_of(kept);
+  });
+}
+
+GraphcStatus graphc_session_state_shape(const GraphcSession* session, const char* name,
+                                        int64_t* shape) {
+  return guard([&] {
+    const std::vector<int64_t>& sizes = session_of(session).state_shape(non_null(name, "name"));
+    if (!sizes.empty()) std::ranges::copy(sizes, non_null(shape, "shape"));
   });
 }
 
@@ -112,6 +119,24 @@ GraphcStatus graphc_session_set_state(GraphcSession* session, const char* name,
 
 GraphcStatus graphc_session_reset_states(GraphcSession* session) {
   return guard([&] { session_of(session).reset_states(); });
+}
+
+GraphcStatus graphc_session_truncate_states(GraphcSession* session, const char* name,
+                                            int64_t length) {
+  return guard([&] {
+    session_of(session).truncate_states(
+        length, name != nullptr ? std::optional<std::string_view>(name) : std::nullopt);
+  });
+}
+
+GraphcStatus graphc_session_reorder_states(GraphcSession* session, const int64_t* rows,
+                                           size_t count, int32_t axis) {
+  return guard([&] {
+    if (count > 0) non_null(rows, "rows");
+    if (axis != GRAPHC_BATCH_AXIS) below(axis, INT32_MAX, "axis");
+    session_of(session).reorder_states(
+        {rows, count}, axis != GRAPHC_BATCH_AXIS ? std::optional(axis) : std::nullopt);
+  });
 }
 
 GraphcStatus graphc_session_copy(GraphcSession* session, const GraphcTensor* tensor,

@@ -40,6 +40,8 @@
   X(cuMemcpyHtoDAsync)                 \
   X(cuMemcpyDtoHAsync)                 \
   X(cuMemcpyDtoDAsync)                 \
+  X(cuMemcpy2DAsync)                   \
+  X(cuMemsetD2D8Async)                 \
   X(cuMemsetD8Async)                   \
   X(cuStreamCreate)                    \
   X(cuStreamDestroy)                   \

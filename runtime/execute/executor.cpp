@@ -54,12 +54,14 @@ void Executor::begin(std::optional<CUstream> stream) {
   stream_ = stream.value_or(own_stream_.get());
   if (stream) refuse_if_capturing(*stream);
   if (!left_running_) return;
-  const bool has_fault =
-      std::any_of(fallible_kernels_.begin(), fallible_kernels_.end(),
-                  [&](int kernel) { return *workspace_.fault_on_host(kernel) != 0; });
   // The host is about to reuse the memory that the earlier batch copies from.
-  if (uses_host_memory_ || has_fault) return wait();
+  if (uses_host_memory_ || has_fault()) return wait();
   GRAPHC_CUDA(driver(), cuStreamWaitEvent, stream_, left_.get(), 0);
+}
+
+bool Executor::has_fault() const {
+  return std::any_of(fallible_kernels_.begin(), fallible_kernels_.end(),
+                     [&](int kernel) { return *workspace_.fault_on_host(kernel) != 0; });
 }
 
 void Executor::refuse_if_capturing(CUstream stream) const {
@@ -85,7 +87,7 @@ void Executor::leave_running() {
     GRAPHC_CUDA(driver(), cuEventRecord, left_.get(), stream_);
     busy_ = false;
     left_running_ = true;
-    left_changed_states_ |= changes_states_;
+    left_changing_states_ += changes_states_ ? 1 : 0;
   }
   changes_states_ = false;
 }
@@ -100,13 +102,14 @@ void Executor::wait() {
   ++stats_.synchronizations;
   const bool may_be_earlier = std::exchange(left_running_, false);
   busy_ = uses_host_memory_ = false;
+  tables_sent_ = 0;
   try {
     for (const int kernel : fallible_kernels_) check_fault(kernel);
   } catch (Error& error) {
     if (may_be_earlier) error.add_context("in a run since the last wait");
     throw;
   }
-  left_changed_states_ = false;
+  left_changing_states_ = 0;
 }
 
 void Executor::complete() {
@@ -115,10 +118,13 @@ void Executor::complete() {
 }
 
 void Executor::recover() noexcept {
-  has_spoilt_states_ |= std::exchange(changes_states_, false);
+  doubt_.this_run |= std::exchange(changes_states_, false);
   if (left_running_ && !busy_) return;  // what an earlier batch reports is still to be heard
-  has_spoilt_states_ |= std::exchange(left_changed_states_, false);
-  if (busy_) driver().cuStreamSynchronize(stream_);
+  // If this batch has failed on the host alone, the earlier ones stand.
+  if (busy_ && driver().cuStreamSynchronize(stream_) == CUDA_SUCCESS && !has_fault()) {
+    left_changing_states_ = 0;
+  }
+  doubt_.earlier_runs += std::exchange(left_changing_states_, 0);
   busy_ = left_running_ = uses_host_memory_ = false;
   launcher_.scratch().forget_counters();
   for (const int kernel : fallible_kernels_) *workspace_.fault_on_host(kernel) = 0;
@@ -198,6 +204,42 @@ void Executor::start_copy(const MemoryRegion& from, const MemoryRegion& to) {
 void Executor::copy(const MemoryRegion& from, const MemoryRegion& to) {
   start_copy(from, to);
   if (busy_) wait();
+}
+
+void Executor::start_copy(const Rows& from, const Rows& to) {
+  if (from.is_empty()) return;
+  if (from.device == Device::kHost && to.device == Device::kHost) {
+    wait();
+    for (int64_t row = 0; row < from.count; ++row) {
+      std::memmove(to_pointer(to.row(row)), to_pointer(from.row(row)), from.bytes);
+    }
+  } else {
+    busy_ = true;
+    enqueue_copy(driver(), from, to, stream_);
+  }
+  count_copy({from.address, from.count * from.bytes, from.device}, {.device = to.device});
+}
+
+void Executor::start_clearing(const Rows& rows) {
+  if (rows.is_empty()) return;
+  if (rows.device == Device::kCuda) {
+    busy_ = true;
+    return enqueue_clearing(driver(), rows, stream_);
+  }
+  wait();
+  for (int64_t row = 0; row < rows.count; ++row) {
+    std::memset(to_pointer(rows.row(row)), 0, rows.bytes);
+  }
+}
+
+void Executor::send_sizes(const SizeBindings& bindings) {
+  SizeTable& table = launcher_.size_table();
+  if (table.is_empty()) return;
+  if (tables_sent_ >= SizeTable::kPlaces) wait();
+  ++tables_sent_;
+  busy_ = true;
+  launcher_.enqueue_copy(table.write(bindings), table.region(), stream_);
+  stats_.host_to_device_bytes += table.region().bytes;
 }
 
 void Executor::run_on_host(const Operation& operation) {

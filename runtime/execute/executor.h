@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/execute/launcher.h"
+#include "runtime/execute/rows.h"
 #include "runtime/execute/stage_graph.h"
 #include "runtime/session/run_stats.h"
 
@@ -28,10 +29,18 @@ class Executor {
   void wait();
   // Ends the batch, and waits.
   void complete();
+  bool is_idle() const { return !busy_ && !left_running_; }
+  // The runs that have changed the states and were left running, which may yet report a fault.
+  int runs_in_doubt() const { return left_changing_states_; }
+  // The runs that had begun to change the states when a failure was met.
+  struct Doubt {
+    int earlier_runs = 0;
+    bool this_run = false;
+  };
   // After a failure: lets the batch's work finish, and forgets what it reported.
   void recover() noexcept;
-  // Whether, since the last call, recover() has met a run that had begun to change the states.
-  bool take_spoilt_states() { return std::exchange(has_spoilt_states_, false); }
+  // What recover() has met since the last call.
+  Doubt take_doubt() { return std::exchange(doubt_, {}); }
   // Lets all work finish, whatever it reports.
   void finish() noexcept;
 
@@ -47,6 +56,11 @@ class Executor {
   // A copy that involves the device is done only after wait().
   void start_copy(const MemoryRegion& from, const MemoryRegion& to);
   void copy(const MemoryRegion& from, const MemoryRegion& to);
+  // These wait first if they involve the host's memory alone, which the device may be using.
+  void start_copy(const Rows& from, const Rows& to);
+  void start_clearing(const Rows& rows);
+  // For the kernels of the coming run that read sizes from memory.
+  void send_sizes(const SizeBindings& bindings);
 
   // Adds the way to find its kernel, unless this is that way.
   void advise(DeviceFault& fault) const;
@@ -56,6 +70,7 @@ class Executor {
  private:
   const Driver& driver() const { return model_.gpu()->driver(); }
   void run_on_host(const Operation& operation);
+  bool has_fault() const;
   void refuse_if_capturing(CUstream stream) const;
   void enqueue(const Operation& operation);
   std::string describe(const Operation& operation) const;
@@ -76,9 +91,10 @@ class Executor {
   bool busy_ = false;          // this batch has work that nothing has waited for
   Gpu::Owned<CUevent> left_;   // the end of the batch that was left running
   bool left_running_ = false;
-  bool changes_states_ = false;       // this batch
-  bool left_changed_states_ = false;  // those that were left running
-  bool has_spoilt_states_ = false;
+  bool changes_states_ = false;  // this batch
+  int left_changing_states_ = 0;
+  Doubt doubt_;
+  int tables_sent_ = 0;            // since the last wait
   bool uses_host_memory_ = false;  // said of the work that nothing has waited for
 };
 

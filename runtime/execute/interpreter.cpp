@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/size/binding.h"
 #include "core/support/error.h"
 #include "runtime/execute/launch_sizes.h"
 #include "runtime/session/binding.h"
@@ -16,12 +15,13 @@ using Kind = Operation::Kind;
 }  // namespace
 
 Interpreter::Interpreter(const Model& model, Workspace& workspace, const MemoryPlan& plan,
-                         const Routes& routes, SizeBindings bindings)
+                         const Routes& routes, SizeBindings bindings, const Reach* reach)
     : model_(model),
       workspace_(workspace),
       routes_(routes),
       placer_(model, workspace, plan, routes),
       bindings_(std::move(bindings)),
+      leeway_(reach),
       simulated_(model.device_name() == "sim") {}
 
 std::optional<RunStage> Interpreter::next_stage() {
@@ -47,13 +47,17 @@ std::vector<Interpreter::Output> Interpreter::outputs() {
   std::vector<Output> outputs;
   for (size_t index = 0; index < model_.manifest().outputs.size(); ++index) {
     const manifest::TensorSpec& spec = model_.manifest().outputs[index];
-    std::vector<int64_t> shape = evaluate(spec.shape, bindings_);
-    const int64_t bytes = byte_count(spec.dtype, shape);
     const size_t port = model_.program().input_count + index;
     const int slot = model_.program().ports[port].slot_on(routes_[port].device);
-    outputs.push_back({part(slot, false, 0, bytes), std::move(shape)});
+    outputs.push_back(result(slot, spec.dtype, spec.shape));
   }
   return outputs;
+}
+
+Interpreter::Output Interpreter::result(int slot, DType dtype, const Shape& shape) {
+  std::vector<int64_t> sizes = evaluate(shape, bindings_);
+  const int64_t bytes = byte_count(dtype, sizes);
+  return {part(slot, false, 0, bytes), std::move(sizes)};
 }
 
 void Interpreter::step(const manifest::Launch& launch) {
@@ -61,6 +65,15 @@ void Interpreter::step(const manifest::Launch& launch) {
                       model_.stand_ins().choose(launch.kernel, bindings_)};
   const manifest::Kernel& kernel = model_.manifest().kernels[operation.kernel];
   size_launch(kernel, bindings_, operation);
+  if (leeway_.has_reach()) {
+    // A tuned kernel stands in only at the sizes that it was tuned for.
+    if (operation.kernel != launch.kernel) {
+      for (const Size symbol : symbols_of(model_.manifest().kernels[launch.kernel])) {
+        leeway_.value_of(symbol, bindings_);
+      }
+    }
+    loosen_launch(kernel, model_.manifest().growing, bindings_, leeway_, operation);
+  }
   // Even a launch that is skipped gives its late results their size.
   for (size_t position = 0; position < launch.buffers.size(); ++position) {
     operation.regions.push_back(use(launch.buffers[position], kernel.parameters[position].written));
@@ -74,9 +87,35 @@ void Interpreter::step(const manifest::Copy& copy) {
   const int port = model_.program().slots[copy.to].port;
   const bool is_ports_own = port >= 0 && model_.program().ports[port].copy == next_ - 1;
   if (is_ports_own && routes_[port].device == Device::kCuda) return;
-  const int64_t bytes = copy.bytes.evaluate(bindings_);
+  if (leeway_.follows(copy.bytes) && add_growing_copy(copy)) return;
+  const int64_t bytes = leeway_.value_of(copy.bytes, bindings_);
   const MemoryRegion from = part(copy.from, false, 0, bytes);
-  add_copy(from, part(copy.to, true, copy.to_offset.evaluate(bindings_), bytes));
+  add_copy(from, part(copy.to, true, leeway_.value_of(copy.to_offset, bindings_), bytes));
+}
+
+// A graph copies as much as the furthest step needs, and the host as much as each step does. That
+// takes a copy of a whole buffer, and one that does not bring unwritten bytes to the host.
+bool Interpreter::add_growing_copy(const manifest::Copy& copy) {
+  const Slot& source = model_.program().slots[copy.from];
+  const Slot& target = model_.program().slots[copy.to];
+  const int64_t bytes = copy.bytes.evaluate(bindings_);
+  const bool on_host = target.device == Device::kHost;
+  if (bytes <= 0 || copy.to_offset != 0 || target.bytes != copy.bytes ||
+      (on_host && source.device != Device::kHost)) {
+    return false;
+  }
+  MemoryRegion from = use(copy.from, false);
+  MemoryRegion to = use(copy.to, true);
+  const int64_t most = std::min({leeway_.ceiling(copy.bytes, bindings_), from.bytes, to.bytes});
+  if (most < bytes) return false;
+  leeway_.assume(copy.bytes, {1, most}, bindings_);
+  // The host's copy counts with all its room in the order of the work, and is cut to size then.
+  from.bytes = to.bytes = most;
+  add_copy(from, to, on_host);
+  if (on_host && from.address != to.address) {
+    for (MemoryRegion& region : open_.host.back().regions) region.bytes = bytes;
+  }
+  return true;
 }
 
 void Interpreter::step(const manifest::ReadSize& read) {
@@ -93,15 +132,11 @@ void Interpreter::step(const manifest::ReadSize& read) {
 }
 
 void Interpreter::finish_read() {
-  const manifest::ReadSize& read = *std::exchange(pending_read_, nullptr);
-  const Scalar scalar = Scalar::from_bytes(read.dtype, to_pointer(pending_value_));
-  const bool overflows = read.dtype == DType::kU64 && scalar.as_int() < 0;
-  bind_symbol(read.symbol, overflows ? kUnbounded : scalar.as_int(),
-              read.about.empty() ? read.symbol.name() : read.about, bindings_);
+  bind_read(*std::exchange(pending_read_, nullptr), to_pointer(pending_value_), bindings_);
 }
 
 void Interpreter::step(const manifest::Require& require) {
-  enforce(require, bindings_);
+  if (!leeway_.holds(require.condition, bindings_)) enforce(require, bindings_);
 }
 
 void Interpreter::step(const manifest::PluginCall& call) {
@@ -109,18 +144,20 @@ void Interpreter::step(const manifest::PluginCall& call) {
   for (const auto* tensors : {&call.inputs, &call.outputs}) {
     for (const manifest::PluginTensor& tensor : *tensors) {
       operation.regions.push_back(use(tensor.buffer, tensors == &call.outputs));
-      for (const Size size : tensor.shape) operation.sizes.push_back(size.evaluate(bindings_));
+      for (const Size size : tensor.shape) {
+        operation.sizes.push_back(leeway_.value_of(size, bindings_));
+      }
     }
   }
   add(std::move(operation), call.device);
 }
 
 void Interpreter::step(const JumpUnless& jump) {
-  if (jump.condition.evaluate(bindings_) == 0) next_ = jump.target;
+  if (!leeway_.holds(jump.condition, bindings_)) next_ = jump.target;
 }
 
 void Interpreter::step(const BeginFor& loop) {
-  const int64_t count = loop.count.evaluate(bindings_);
+  const int64_t count = leeway_.value_of(loop.count, bindings_);
   if (count <= 0) {
     next_ = loop.exit;
     return;
@@ -141,7 +178,10 @@ void Interpreter::step(const EndFor& end) {
 
 MemoryRegion Interpreter::use(int slot, bool written) {
   Placer::Use use = placer_.use(slot, written, bindings_);
-  use.region.is_state = model_.program().slots[slot].storage == manifest::Storage::kState;
+  const Slot& used = model_.program().slots[slot];
+  use.region.is_state =
+      used.storage == manifest::Storage::kState || used.storage == manifest::Storage::kNextState;
+  if (used.late && written && leeway_.has_reach()) leeway_.value_of(used.bytes, bindings_);
   const MemoryRegion& region = use.region;
   const bool is_fresh = use.is_new || use.moved_from.bytes > 0;
   if (simulated_ && is_fresh && region.device == Device::kCuda && region.bytes > 0) {
@@ -162,10 +202,14 @@ MemoryRegion Interpreter::part(int slot, bool written, int64_t offset, int64_t b
   return {whole.address + offset, bytes, whole.device, written, whole.port, whole.is_state};
 }
 
-void Interpreter::add_copy(const MemoryRegion& from, const MemoryRegion& to) {
+void Interpreter::add_copy(const MemoryRegion& from, const MemoryRegion& to, bool is_resized) {
   if (from.bytes == 0 || (from.device == to.device && from.address == to.address)) return;
   const bool on_host = from.device == Device::kHost && to.device == Device::kHost;
-  add({.kind = Kind::kCopy, .regions = {from, to}}, on_host ? Device::kHost : Device::kCuda);
+  add({.kind = Kind::kCopy,
+       .instruction = is_resized ? next_ - 1 : 0,
+       .is_resized = is_resized,
+       .regions = {from, to}},
+      on_host ? Device::kHost : Device::kCuda);
 }
 
 void Interpreter::add(Operation operation, Device device) {

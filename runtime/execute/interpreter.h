@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/execute/leeway.h"
 #include "runtime/execute/placer.h"
 #include "runtime/execute/stage.h"
 
@@ -15,8 +16,10 @@ inline constexpr size_t kMaxStageOperations = 250'000;
 
 class Interpreter {
  public:
+  // With a reach, for which `plan` must have room, the device's work is made to suit later steps
+  // too.
   Interpreter(const Model& model, Workspace& workspace, const MemoryPlan& plan,
-              const Routes& routes, SizeBindings bindings);
+              const Routes& routes, SizeBindings bindings, const Reach* reach = nullptr);
 
   // Makes each launch carry the bindings under which it was made.
   void keep_bindings() { keeps_bindings_ = true; }
@@ -31,6 +34,9 @@ class Interpreter {
   };
   // Once the program has ended.
   std::vector<Output> outputs();
+  Output result(int slot, DType dtype, const Shape& shape);
+  // Which other sizes the same stages are right for.
+  const Leeway& leeway() const { return leeway_; }
 
  private:
   void step(const manifest::Launch& launch);
@@ -44,7 +50,8 @@ class Interpreter {
 
   MemoryRegion use(int slot, bool written);
   MemoryRegion part(int slot, bool written, int64_t offset, int64_t bytes);
-  void add_copy(const MemoryRegion& from, const MemoryRegion& to);
+  void add_copy(const MemoryRegion& from, const MemoryRegion& to, bool is_resized = false);
+  bool add_growing_copy(const manifest::Copy& copy);
   void add(Operation operation, Device device);
   bool must_wait_for_device(const MemoryRegion& region) const;
   void end_stage(bool with_device);
@@ -55,6 +62,7 @@ class Interpreter {
   const Routes& routes_;
   Placer placer_;
   SizeBindings bindings_;
+  Leeway leeway_;
   bool simulated_;
   bool keeps_bindings_ = false;
   int next_ = 0;  // instruction

@@ -6,6 +6,7 @@
 #include "core/support/error.h"
 #include "runtime/cuda/tensor_map.h"
 #include "runtime/execute/divisor.h"
+#include "runtime/model/stand_ins.h"
 #include "runtime/session/binding.h"
 
 namespace graphc {
@@ -37,6 +38,51 @@ void size_launch(const manifest::Kernel& kernel, const SizeBindings& bindings, O
       require_32_bits(extent, extent.evaluate(bindings));
     }
     for (const Size size : sizes_of(map)) launch.sizes.push_back(size.evaluate(bindings));
+  }
+}
+
+void loosen_launch(const manifest::Kernel& kernel, std::span<const Size> growing,
+                   const SizeBindings& bindings, Leeway& leeway, Operation& launch) {
+  for (int tried = 0; tried <= launch.variant; ++tried) {
+    leeway.holds(kernel.variants[tried].condition, bindings);
+  }
+  const manifest::Variant& variant = kernel.variants[launch.variant];
+  if (launch.blocks <= 0) return leeway.assume(variant.blocks, {-kUnbounded, 0}, bindings);
+
+  if (kernel.device == Device::kHost) {
+    leeway.assume(variant.blocks, {1, kUnbounded}, bindings);
+    const auto is_known = [&](Size size) { return leeway.knows(size); };
+    const bool can_resize = std::ranges::all_of(symbols_of(kernel), is_known);
+    for (const auto* sizes : {&kernel.sizes, &kernel.divisors}) {
+      for (const Size size : *sizes) {
+        launch.is_resized |= can_resize && leeway.follows(size);
+        if (!can_resize) leeway.value_of(size, bindings);
+      }
+    }
+    return;
+  }
+
+  if (kernel.size_table && !variant.persistent && leeway.follows(variant.blocks)) {
+    launch.blocks = std::min<int64_t>(leeway.ceiling(variant.blocks, bindings), INT32_MAX);
+    leeway.assume(variant.blocks, {1, launch.blocks}, bindings);
+  } else {
+    leeway.value_of(variant.blocks, bindings);
+  }
+  auto value = launch.sizes.begin();
+  for (const auto* sizes : {&kernel.sizes, &kernel.divisors}) {
+    for (const Size size : *sizes) {
+      if (!kernel.size_table || !mentions_any(size, growing)) {
+        leeway.value_of(size, bindings);
+      } else {
+        *value = 0;  // so that the launches of all steps are equal
+        const bool is_narrow = !kernel.wide_index || sizes == &kernel.divisors;
+        if (is_narrow) leeway.assume(size, {INT32_MIN, INT32_MAX}, bindings);
+      }
+      ++value;
+    }
+  }
+  for (const manifest::TensorMap& map : variant.tensor_maps) {
+    for (const Size size : sizes_of(map)) leeway.value_of(size, bindings);
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/support/error.h"
 #include "runtime/cuda/tensor_map.h"
+#include "runtime/execute/rows.h"
 
 namespace graphc {
 namespace {
@@ -25,7 +26,7 @@ std::shared_ptr<PluginInstance> start_plugin(const Model& model, const manifest:
 }  // namespace
 
 Launcher::Launcher(const Model& model, const Workspace& workspace)
-    : model_(model), workspace_(workspace), scratch_(model) {
+    : model_(model), workspace_(workspace), scratch_(model), size_table_(model) {
   for (const Instruction& instruction : model.program().instructions) {
     const auto* call = std::get_if<manifest::PluginCall>(&instruction);
     if (call != nullptr && !plugins_.contains(call->op)) {
@@ -141,9 +142,12 @@ void Launcher::gather_arguments(const Operation& launch, int lane) {
   // On a little-endian host, a 32-bit parameter is the start of its 64-bit value.
   values_.clear();
   for (const MemoryRegion& region : launch.regions) values_.push_back(region.address);
-  values_.insert(values_.end(), sizes.begin(), sizes.end() - std::ssize(map_sizes));
+  for (size_t position = 0; position < sizes.size() - map_sizes.size(); ++position) {
+    if (!size_table_.holds(launch.kernel, position)) values_.push_back(sizes[position]);
+  }
   if (!kernel.fault_message.empty()) values_.push_back(workspace_.fault_on_device(launch.kernel));
   if (kernel.scratch_bytes != 0) values_.push_back(scratch_.address(lane));
+  if (kernel.size_table) values_.push_back(size_table_.part_of(launch.kernel).address);
   tensor_maps_.clear();
   for (const manifest::TensorMap& map : maps) {
     tensor_maps_.push_back(
@@ -174,6 +178,10 @@ void Launcher::confine_on_simulator(const Operation& launch, int lane) const {
     driver().graphcSimMarkBeforeNext(scratch + manifest::kScratchCounterBytes,
                                      kernel.scratch_bytes - manifest::kScratchCounterBytes);
   }
+  if (kernel.size_table) {
+    const MemoryRegion table = size_table_.part_of(launch.kernel);
+    regions.push_back({table.address, static_cast<uint64_t>(table.bytes), 0, "table"});
+  }
   driver().graphcSimSetLaunchRegions(regions.data(), regions.size());
 }
 
@@ -184,15 +192,8 @@ void Launcher::mark_uninitialized(const MemoryRegion& region, CUstream stream) c
 
 void Launcher::enqueue_copy(const MemoryRegion& from, const MemoryRegion& to,
                             CUstream stream) const {
-  if (from.device == Device::kHost) {
-    GRAPHC_CUDA(driver(), cuMemcpyHtoDAsync, to.address, to_pointer(from.address), from.bytes,
-                stream);
-  } else if (to.device == Device::kHost) {
-    GRAPHC_CUDA(driver(), cuMemcpyDtoHAsync, to_pointer(to.address), from.address, from.bytes,
-                stream);
-  } else {
-    GRAPHC_CUDA(driver(), cuMemcpyDtoDAsync, to.address, from.address, from.bytes, stream);
-  }
+  graphc::enqueue_copy(driver(), {from.address, from.device, 1, from.bytes},
+                       {to.address, to.device, 1, from.bytes}, stream);
 }
 
 void Launcher::call_plugin(const Operation& operation, CUstream stream) {

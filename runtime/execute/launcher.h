@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/cuda/graph_builder.h"
+#include "runtime/execute/size_table.h"
 #include "runtime/execute/stage.h"
 #include "runtime/session/scratch.h"
 #include "runtime/session/workspace.h"
@@ -33,6 +34,7 @@ class Launcher {
   // Allocates what the operation will need in this lane.
   void provide_for(const Operation& operation, int lane);
   Scratch& scratch() { return scratch_; }
+  SizeTable& size_table() { return size_table_; }
   const Driver& driver() const { return model_.gpu()->driver(); }
 
  private:
@@ -53,6 +55,7 @@ class Launcher {
   const Workspace& workspace_;
   std::map<std::string, std::shared_ptr<PluginInstance>> plugins_;
   Scratch scratch_;
+  SizeTable size_table_;
   CublasLt::Handle cublaslt_;
   std::map<int, std::shared_ptr<CublasLt::Matmul>> library_matmuls_;  // by kernel
   // Kept, so that a launch does not allocate them.

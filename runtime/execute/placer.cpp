@@ -28,8 +28,9 @@ Placer::Use Placer::use(int index, bool written, const SizeBindings& bindings) {
     if (written) throw InputError("the manifest writes to the weight '{}'", slot.name);
     return {{workspace_.weights().address(index), slot.bytes.value(), slot.device, false}};
   }
-  if (slot.storage == manifest::Storage::kState) {
-    const Memory& memory = workspace_.state(slot.index).memory;
+  if (!slot.in_arena()) {
+    const Workspace::State& state = workspace_.state(slot.index);
+    const Memory& memory = slot.storage == manifest::Storage::kState ? state.memory : state.next;
     return {{memory.address(), memory.bytes(), slot.device, written}};
   }
 

@@ -39,10 +39,11 @@ struct Operation {
   };
 
   Kind kind = Kind::kLaunch;
-  int instruction = 0;  // of a launch or a plugin call
+  int instruction = 0;  // of a launch, a plugin call or a copy that is resized
   int kernel = 0;
   int variant = 0;
   bool changes_state = false;
+  bool is_resized = false;  // on the host: a replay works out its sizes again
   int64_t blocks = 0;
   std::vector<MemoryRegion> regions;
   // A kernel's sizes, its divisors and the sizes of its tensor maps, or the shapes of a plugin's

@@ -147,16 +147,33 @@ GraphcStatus graphc_session_wait(GraphcSession* session);
 GraphcStatus graphc_session_output(const GraphcSession* session, int32_t index,
                                    GraphcTensor* tensor);
 
-/* Where a state lives. The pointers last as long as the session, and runs change the data.
- * If a run fails after it has begun to change the states, this call and later runs are refused
- * until the states are set or reset. */
+/* Where a state lives. For a model's own buffer, the pointers last as long as the session, and runs
+ * change the data. For a state that --carry made, they show its used part, which may take a copy,
+ * and last until the states next change.
+ * A failed run leaves the states as they were, unless it had begun to overwrite one. Then this call
+ * and later runs are refused until that state is set or reset. */
 GraphcStatus graphc_session_state(const GraphcSession* session, const char* name,
                                   GraphcTensor* tensor);
-/* Copies `tensor` into a state. */
+/* Only its shape, with 0 for the sizes that no run has given it yet. `shape` has room for the
+ * state's rank. */
+GraphcStatus graphc_session_state_shape(const GraphcSession* session, const char* name,
+                                        int64_t* shape);
+/* Copies `tensor` into a state. A carried state takes any shape that the model allows. */
 GraphcStatus graphc_session_set_state(GraphcSession* session, const char* name,
                                       const GraphcTensor* tensor);
-/* Gives every state its first value again. */
+/* Gives every state its first value again. One that grows becomes empty. */
 GraphcStatus graphc_session_reset_states(GraphcSession* session);
+/* Cuts a state that grows back to its first `length` entries. If `name` is NULL, it cuts back every
+ * state that counts steps, as if the later steps had not been run. */
+GraphcStatus graphc_session_truncate_states(GraphcSession* session, const char* name,
+                                            int64_t length);
+
+enum { GRAPHC_BATCH_AXIS = -1 /* the one that a state shares with the inputs */ };
+
+/* Row i of each state becomes what row rows[i] was, as a beam search needs. Rows may be repeated or
+ * left out, and `count` is the new size of the batch. */
+GraphcStatus graphc_session_reorder_states(GraphcSession* session, const int64_t* rows,
+                                           size_t count, int32_t axis);
 
 /* Copies a tensor, such as an output or a state, to the `bytes` bytes at `data`. It waits for the
  * session's runs first, and for the copy afterwards. */

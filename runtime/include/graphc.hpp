@@ -2,6 +2,7 @@
 // graphc.h says what each call does.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -80,6 +81,8 @@ class Session {
     handle_.reset(session);
     for (const GraphcTensorInfo& output : model.describe(GRAPHC_OUTPUT))
       ranks_.push_back(output.rank);
+    for (const GraphcTensorInfo& state : model.describe(GRAPHC_STATE))
+      state_ranks_[state.name] = static_cast<size_t>(state.rank);
   }
 
   GraphcSession* handle() const { return handle_.get(); }
@@ -124,7 +127,22 @@ class Session {
   void set_state(const std::string& name, const GraphcTensor& tensor) {
     check(graphc_session_set_state(handle(), name.c_str(), &tensor));
   }
+  std::vector<int64_t> state_shape(const std::string& name) const {
+    const auto found = state_ranks_.find(name);
+    std::vector<int64_t> shape(found != state_ranks_.end() ? found->second : 0);
+    check(graphc_session_state_shape(handle(), name.c_str(), shape.data()));
+    return shape;
+  }
   void reset_states() { check(graphc_session_reset_states(handle())); }
+  void truncate_states(int64_t length) {
+    check(graphc_session_truncate_states(handle(), nullptr, length));
+  }
+  void truncate_state(const std::string& name, int64_t length) {
+    check(graphc_session_truncate_states(handle(), name.c_str(), length));
+  }
+  void reorder_states(const std::vector<int64_t>& rows, int32_t axis = GRAPHC_BATCH_AXIS) {
+    check(graphc_session_reorder_states(handle(), rows.data(), rows.size(), axis));
+  }
   void copy(const GraphcTensor& tensor, GraphcMemory memory, void* data, size_t bytes) {
     check(graphc_session_copy(handle(), &tensor, memory, data, bytes));
   }
@@ -139,6 +157,7 @@ class Session {
   std::unique_ptr<GraphcSession, decltype(&graphc_session_free)> handle_{nullptr,
                                                                          graphc_session_free};
   std::vector<int32_t> ranks_;  // of the outputs
+  std::map<std::string, size_t> state_ranks_;
 };
 
 }  // namespace api

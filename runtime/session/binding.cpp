@@ -5,6 +5,7 @@
 
 #include "core/size/binding.h"
 #include "core/support/error.h"
+#include "core/tensor/scalar.h"
 
 namespace graphc {
 namespace {
@@ -18,9 +19,12 @@ struct Axis {
 };
 
 [[noreturn]] void refuse(const GivenShape& input, const std::string& reason) {
-  const Shape given(input.shape.begin(), input.shape.end());
-  throw InputError("input '{}' has shape {}, but the model expects {}: {}", input.spec->name,
-                   to_string(given), to_string(input.spec->shape), reason);
+  Shape given(input.shape.begin(), input.shape.end());
+  for (size_t axis = 0; axis < std::min(given.size(), input.spec->shape.size()); ++axis) {
+    if (given[axis] == GivenShape::kAnySize) given[axis] = input.spec->shape[axis];
+  }
+  throw InputError("{} '{}' has shape {}, but the model expects {}: {}", input.role,
+                   input.spec->name, to_string(given), to_string(input.spec->shape), reason);
 }
 
 class Binder {
@@ -30,7 +34,7 @@ class Binder {
     const std::vector<Size> unknown = unbound(axis.expected());
     if (!unknown.empty()) {
       if (!solve(axis)) return false;
-      sources_[unknown[0]] = axis.input->spec;
+      sources_[unknown[0]] = axis.input;
       if (axis.expected().evaluate(bindings_) != axis.given()) {
         refuse(*axis.input, fmt::format("no whole {} makes {} equal to {}", unknown[0].name(),
                                         axis.expected().to_string(), axis.given()));
@@ -48,7 +52,7 @@ class Binder {
     }
     for (const Size symbol : unbound(axis.expected())) {
       bindings_[symbol] = std::clamp<int64_t>(0, symbol.range().min, symbol.range().max);
-      sources_[symbol] = axis.input->spec;
+      sources_[symbol] = axis.input;
     }
   }
 
@@ -76,14 +80,14 @@ class Binder {
     if (needed == axis.given()) return;
     std::string reason = fmt::format("axis {} must be {}", axis.position, needed);
     for (const Size symbol : axis.expected().symbols()) {
-      reason += fmt::format("; {} is {} in input '{}'", symbol.name(), bindings_.at(symbol),
-                            sources_.at(symbol)->name);
+      reason += fmt::format("; {} is {} in {} '{}'", symbol.name(), bindings_.at(symbol),
+                            sources_.at(symbol)->role, sources_.at(symbol)->spec->name);
     }
     refuse(*axis.input, reason);
   }
 
   SizeBindings bindings_;
-  std::unordered_map<Size, const manifest::TensorSpec*> sources_;
+  std::unordered_map<Size, const GivenShape*> sources_;
 };
 
 }  // namespace
@@ -93,7 +97,9 @@ SizeBindings bind_symbols(std::span<const GivenShape> inputs) {
   for (const GivenShape& input : inputs) {
     const size_t rank = input.spec->shape.size();
     if (input.shape.size() != rank) refuse(input, fmt::format("its rank must be {}", rank));
-    for (size_t position = 0; position < rank; ++position) waiting.push_back({&input, position});
+    for (size_t position = 0; position < rank; ++position) {
+      if (input.shape[position] != GivenShape::kAnySize) waiting.push_back({&input, position});
+    }
   }
   // A plain symbol is the most natural source of its value, and gives the clearest messages.
   std::stable_partition(waiting.begin(), waiting.end(),
@@ -106,6 +112,13 @@ SizeBindings bind_symbols(std::span<const GivenShape> inputs) {
     }
   }
   return binder.take();
+}
+
+void bind_read(const manifest::ReadSize& read, const std::byte* data, SizeBindings& bindings) {
+  const Scalar scalar = Scalar::from_bytes(read.dtype, data);
+  const bool overflows = read.dtype == DType::kU64 && scalar.as_int() < 0;
+  bind_symbol(read.symbol, overflows ? kUnbounded : scalar.as_int(),
+              read.about.empty() ? read.symbol.name() : read.about, bindings);
 }
 
 std::string type_string(const manifest::TensorSpec& spec) {

@@ -25,10 +25,15 @@ bool overlaps_an_input(const FlatProgram& program, const std::vector<MemoryRegio
 }
 
 Route best_route(const FlatProgram& program, const MemoryPlan& plan,
-                 const std::vector<MemoryRegion>& given, size_t port, Device target) {
+                 const std::vector<MemoryRegion>& given, size_t port, Device target, bool grows) {
   const MemoryRegion& memory = given[port];
   const bool overlaps = memory.written && overlaps_an_input(program, given, port);
   const int slot = program.ports[port].slot_on(target);
+  // A graph holds the sizes of its copies and of the memory that it may touch.
+  if (grows && slot >= 0 && target == Device::kCuda &&
+      (memory.written || memory.device == target)) {
+    return {Kind::kThroughArena, target};
+  }
   if (slot < 0 || memory.device != target) return {};
   const int64_t bytes = plan.bytes[slot];  // -1 if only the run tells
   if (bytes > 0 && bytes <= memory.bytes && memory.address % kBufferAlignment == 0 && !overlaps) {
@@ -46,7 +51,8 @@ const Routes& Router::choose(const FlatProgram& program, const MemoryPlan& plan,
     Routes routes;
     routes.reserve(given.size());
     for (size_t port = 0; port < given.size(); ++port) {
-      routes.push_back(best_route(program, plan, given, port, target));
+      routes.push_back(
+          best_route(program, plan, given, port, target, !grows_.empty() && grows_[port]));
     }
     direct_ = std::move(routes);
     given_ = given;

@@ -33,6 +33,9 @@ inline constexpr int kRunsToRest = 32;
 // For one set of input shapes.
 class Router {
  public:
+  // `grows` says which ports change their size from step to step, and may be empty.
+  explicit Router(std::vector<bool> grows = {}) : grows_(std::move(grows)) {}
+
   // `given` is the caller's memory for each port, written for an output. An output that stays in
   // the session has only its device. `target` is where the model's kernels can work in place.
   const Routes& choose(const FlatProgram& program, const MemoryPlan& plan,
@@ -41,6 +44,7 @@ class Router {
  private:
   void copy_what_moves();
 
+  std::vector<bool> grows_;
   std::vector<MemoryRegion> given_;
   Routes direct_;    // the best routes for `given_`
   Routes previous_;  // the same for the run before

@@ -8,8 +8,10 @@
 #include "runtime/execute/executor.h"
 #include "runtime/execute/graph_cache.h"
 #include "runtime/session/binding.h"
+#include "runtime/session/growth.h"
 #include "runtime/session/plan.h"
 #include "runtime/session/ports.h"
+#include "runtime/session/states.h"
 #include "runtime/session/workspace.h"
 
 namespace graphc {
@@ -33,18 +35,27 @@ void build_graphs(Recording& recording, Executor& executor) {
   }
 }
 
+std::vector<GivenShape> input_shapes(const Model& model, const Ports& ports) {
+  std::vector<GivenShape> shapes;
+  for (const TensorSpec& spec : model.manifest().inputs) {
+    shapes.push_back({&spec, ports.input(shapes.size()).shape});
+  }
+  return shapes;
+}
+
 }  // namespace
 
 Session::Session(std::shared_ptr<const Model> model, SessionOptions options)
     : model_(std::move(model)),
       options_(options),
       graphs_(std::make_unique<GraphCache>()),
-      is_spoilt_(model_->manifest().states.size()) {
+      growth_(std::make_unique<Growth>(model_->manifest())) {
   in_context(model_->gpu(), [&] {
     workspace_ = std::make_unique<Workspace>(*model_);
     executor_ =
         std::make_unique<Executor>(*model_, *workspace_, options.parallel_branches ? kMaxLanes : 1);
     ports_ = std::make_unique<Ports>(*model_, *workspace_, *executor_);
+    states_ = std::make_unique<States>(*model_, *workspace_, *executor_);
   });
   reset_states();
   if (options.threads > 0) set_threads(options.threads);
@@ -56,15 +67,7 @@ Session::~Session() {
 
 void Session::recover() noexcept {
   executor_->recover();
-  if (executor_->take_spoilt_states()) is_spoilt_.assign(is_spoilt_.size(), true);
-}
-
-void Session::require_sound(int state) const {
-  if (!is_spoilt_[state]) return;
-  throw InputError(
-      "a run failed after it had begun to change the states, so the state '{}' is neither as "
-      "before that run nor as after it; set each state, or reset them",
-      model_->manifest().states[state].name);
+  states_->recover(executor_->take_doubt());
 }
 
 template <typename Work>
@@ -80,6 +83,16 @@ void Session::guarded(Work&& work) {
       recover();
       throw;
     }
+  });
+}
+
+template <typename Edit>
+void Session::between_runs(Edit&& edit) {
+  wait();
+  guarded([&] {
+    executor_->begin();
+    std::forward<Edit>(edit)();
+    executor_->wait();
   });
 }
 
@@ -111,10 +124,11 @@ void Session::bind_output(int index, const OutputBuffer& buffer) {
 }
 
 Plan& Session::plan_for_inputs() {
+  if (model_->program().carries) return plan_for_step();
   const size_t inputs = model_->manifest().inputs.size();
   const auto found = std::find_if(plans_.begin(), plans_.end(), [&](const Plan& plan) {
     for (size_t index = 0; index < inputs; ++index) {
-      if (plan.input_shapes()[index] != ports_->input(index).shape) return false;
+      if (plan.key()[index] != ports_->input(index).shape) return false;
     }
     return true;
   });
@@ -122,10 +136,56 @@ Plan& Session::plan_for_inputs() {
     plans_.splice(plans_.begin(), plans_, found);
     return *found;
   }
-  Plan::Shapes shapes;
+  Plan::Key shapes;
   shapes.reserve(inputs);
   for (size_t index = 0; index < inputs; ++index) shapes.push_back(ports_->input(index).shape);
-  plans_.emplace_front(*model_, std::move(shapes));
+  plans_.emplace_front(*model_, std::move(shapes), bind_symbols(input_shapes(*model_, *ports_)));
+  return count_new_plan();
+}
+
+SizeBindings Session::bind_step() {
+  std::vector<GivenShape> shapes = input_shapes(*model_, *ports_);
+  states_->refuse_if_full(shapes);
+  states_->add_shapes(shapes);
+  SizeBindings bindings = bind_symbols(shapes);
+  for (const manifest::ReadSize& read : model_->program().input_reads) {
+    const MemoryRegion input = ports_->input(read.buffer).region();
+    const int width = byte_width(read.dtype);
+    const int64_t position = read.position.value();
+    if (position < 0 || position >= input.bytes / width) {
+      throw InputError("input '{}' has no element {}", model_->manifest().inputs[read.buffer].name,
+                       position);
+    }
+    MemoryRegion value{input.address + position * width, width, input.device};
+    if (value.device == Device::kCuda) {
+      const MemoryRegion mailbox{workspace_->mailbox(), width, Device::kHost, true};
+      executor_->copy(std::exchange(value, mailbox), mailbox);
+    }
+    bind_read(read, to_pointer(value.address), bindings);
+  }
+  return bindings;
+}
+
+Plan& Session::plan_for_step() {
+  SizeBindings bindings = bind_step();
+  const int64_t longest = states_->size_for_run(bindings);
+  if (growth_->observe(bindings, longest)) plans_.clear();
+  const auto found = std::ranges::find_if(
+      plans_, [&](const Plan& plan) { return plan.key()[0] == growth_->key(); });
+  if (found != plans_.end()) {
+    if (found->move_to(bindings)) {
+      plans_.splice(plans_.begin(), plans_, found);
+      return *found;
+    }
+    plans_.erase(found);
+  }
+  std::optional<Reach> reach = growth_->reach(bindings);
+  if (reach->moving.empty()) reach.reset();
+  plans_.emplace_front(*model_, Plan::Key{growth_->key()}, std::move(bindings), std::move(reach));
+  return count_new_plan();
+}
+
+Plan& Session::count_new_plan() {
   if (plans_.size() > kMaxPlans) plans_.pop_back();
   ++plans_made_;
   return plans_.front();
@@ -144,17 +204,29 @@ Plan& Session::plan_with_room() {
     forget_addresses();
     workspace_->grow_for(plan.memory());
   }
+  if (model_->program().carries) states_->make_room(plan.bindings());
+  if (states_->take_moved()) forget_graphs();
   return plan;
 }
 
 void Session::forget_addresses() {
   executor_->wait();
+  forget_graphs();
+}
+
+void Session::forget_graphs() {
   for (Plan& plan : plans_) plan.forget_recordings();
   graphs_->clear();
 }
 
 const SizeBindings& Session::sizes() {
-  return plan_for_inputs().bindings();
+  if (model_->program().input_reads.empty()) return plan_for_inputs().bindings();
+  const Plan* plan = nullptr;
+  guarded([&] {
+    executor_->begin();
+    plan = &plan_for_inputs();
+  });
+  return plan->bindings();
 }
 
 std::vector<int64_t> Session::predict_shape(int output) {
@@ -170,23 +242,28 @@ std::vector<int64_t> Session::predict_shape(int output) {
 
 void Session::prepare() {
   guarded([&] {
+    executor_->begin();
     Plan& plan = plan_with_room();
-    Recording* recording = plan.recording_for(route(plan, *model_, *ports_), *workspace_);
+    const Routes& routes = route(plan, *model_, *ports_);
+    Recording* recording = plan.recording_for(routes, *workspace_, states_->is_swapped());
     if (recording != nullptr) build_graphs(*recording, *executor_);
+    if (model_->program().carries) executor_->wait();
   });
 }
 
-void Session::execute(std::optional<CUstream> stream, const Launch& launch) {
+void Session::execute(std::optional<CUstream> stream, const Launch& launch, bool advances) {
   has_outputs_ = false;
-  for (int state = 0; state < std::ssize(is_spoilt_); ++state) require_sound(state);
+  states_->require_sound();
   executor_->stats() = {};
   executor_->begin(stream);
   Plan& plan = plan_with_room();
   const Routes& routes = route(plan, *model_, *ports_);
-  Recording* recording = launch ? nullptr : plan.recording_for(routes, *workspace_);
-  // Building costs more than launching. So if shapes keep changing, as those of a growing cache
-  // do, a shape must come twice to get a graph.
-  if (recording != nullptr && (recording->uses++ > 0 || plans_made_ <= kMaxPlans)) {
+  Recording* recording =
+      launch ? nullptr : plan.recording_for(routes, *workspace_, states_->is_swapped());
+  // Building costs more than launching. So if shapes keep changing, as those of a cache that is
+  // passed by hand do, a shape must come twice to get a graph.
+  const bool keeps_changing = plans_made_ > kMaxPlans || plan.is_restless();
+  if (recording != nullptr && (recording->uses++ > 0 || !keeps_changing)) {
     build_graphs(*recording, *executor_);
   }
 
@@ -196,19 +273,22 @@ void Session::execute(std::optional<CUstream> stream, const Launch& launch) {
     threads.emplace(*library, options_.threads);
   }
   ports_->send_inputs(plan.memory(), routes);
+  executor_->send_sizes(plan.bindings());
   if (recording != nullptr) {
     for (const RunStage& stage : recording->stages) executor_->execute(stage);
     ports_->deliver_outputs(recording->outputs);
   } else {
-    Interpreter interpreter(*model_, *workspace_, plan.memory(), routes, plan.bindings());
+    Interpreter interpreter = plan.interpreter(routes, *workspace_, launch != nullptr);
     if (launch) interpreter.keep_bindings();
     while (std::optional<RunStage> stage = interpreter.next_stage()) {
       if (!launch) graphs_->attach_graph(*stage, plan.history(), *executor_);
       launch ? executor_->step_through(*stage, launch) : executor_->execute(*stage);
     }
+    states_->collect(interpreter);
     ports_->deliver_outputs(interpreter.outputs());
   }
   stream ? executor_->leave_running() : executor_->complete();
+  if (advances && model_->program().carries) states_->advance();
   stats_ = executor_->stats();
   stats_.allocations += workspace_->late_block_count() - late_blocks;
   has_outputs_ = true;
@@ -241,7 +321,10 @@ void Session::wait() {
 }
 
 void Session::step_through(const std::function<void(const Operation&, Executor&)>& launch) {
-  guarded([&] { execute(std::nullopt, [&](const Operation& each) { launch(each, *executor_); }); });
+  guarded([&] {
+    execute(
+        std::nullopt, [&](const Operation& each) { launch(each, *executor_); }, false);
+  });
 }
 
 std::vector<LaunchProfile> Session::profile() {
@@ -314,43 +397,48 @@ std::vector<NamedTensor> Session::outputs() {
   return outputs;
 }
 
-TensorView Session::state(std::string_view name) const {
-  const int index = model_->state_index(name);
-  require_sound(index);
-  return place_of_state(index);
+const std::vector<int64_t>& Session::state_shape(std::string_view name) const {
+  return states_->shape(model_->state_index(name));
 }
 
-TensorView Session::place_of_state(int index) const {
-  const TensorSpec& spec = model_->manifest().states[index];
-  const Workspace::State& state = workspace_->state(index);
-  return {spec.dtype, evaluate(spec.shape, {}), state.memory.address(), state.device};
+TensorView Session::state(std::string_view name) {
+  const int index = model_->state_index(name);
+  TensorView view;
+  const auto show = [&] { view = states_->show(index); };
+  model_->program().carries ? between_runs(show) : show();
+  return view;
 }
 
 std::vector<NamedTensor> Session::states() {
   std::vector<NamedTensor> states;
   for (const TensorSpec& spec : model_->manifest().states) {
     states.push_back({spec.name, download(state(spec.name))});
+    guarded([&] { states_->forget_shown(static_cast<int>(states.size()) - 1); });
   }
   return states;
 }
 
 void Session::set_state(std::string_view name, const TensorView& tensor) {
   const int index = model_->state_index(name);
-  const TensorView stored = place_of_state(index);
-  if (tensor.dtype != stored.dtype || tensor.shape != stored.shape) {
-    throw InputError("state '{}' is {}, but the model expects {}", name, type_string(tensor),
-                     type_string(stored));
-  }
-  copy(tensor, {stored.device, stored.address, stored.region().bytes});
-  is_spoilt_[index] = false;
+  between_runs([&] {
+    ports_->check_reachable(tensor.region(), "the copy's", "source");
+    states_->set(index, tensor);
+  });
 }
 
 void Session::reset_states() {
+  if (model_->manifest().states.empty()) return;
   const std::shared_ptr<const Weights> weights = model_->weights();
-  for (const TensorSpec& spec : model_->manifest().states) {
-    set_state(spec.name, spec.initial.empty() ? Tensor::zeros(spec.dtype, evaluate(spec.shape, {}))
-                                              : weights->tensor(spec.initial));
-  }
+  between_runs([&] { states_->reset(*weights); });
+}
+
+void Session::truncate_states(int64_t length, std::optional<std::string_view> name) {
+  const auto index = name ? std::optional(model_->state_index(*name)) : std::nullopt;
+  between_runs([&] { states_->truncate(index, length); });
+}
+
+void Session::reorder_states(std::span<const int64_t> rows, std::optional<int> axis) {
+  between_runs([&] { states_->reorder(rows, axis); });
 }
 
 }  // namespace graphc

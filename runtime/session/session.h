@@ -6,6 +6,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -18,8 +19,10 @@ namespace graphc {
 
 class Executor;
 class GraphCache;
+class Growth;
 class Plan;
 class Ports;
+class States;
 class Workspace;
 
 struct SessionOptions {
@@ -46,15 +49,15 @@ class Session {
   // For every later run. At first, each output stays in the session's memory on the host.
   void bind_output(int index, const OutputBuffer& buffer);
 
-  // The sizes that the inputs' shapes give.
+  // The sizes that the shapes of the inputs and the states give.
   const SizeBindings& sizes();
   // The shape that the next run will give, with -1 for a size that depends on data.
   std::vector<int64_t> predict_shape(int output);
 
   // Plans for the inputs' shapes, allocates and builds graphs. run() does this itself if need be.
   void prepare();
-  // Returns when the outputs are ready. After a failure there are no outputs. If it had begun to
-  // change the states, each must be set before it is read or the session runs again.
+  // Returns when the outputs are ready. After a failure there are no outputs, and the states are as
+  // they were. Only one that the run had begun to overwrite must be set before it is used again.
   const RunStats& run();
   // A run after the work in `stream`. It waits only where the host needs something of the device's.
   const RunStats& run_on(CUstream stream);
@@ -65,6 +68,7 @@ class Session {
   const RunStats& stats() const { return stats_; }
 
   // A run that leaves each launch to `launch`, which may also do other work with the executor.
+  // The states that it carries do not advance.
   void step_through(const std::function<void(const Operation&, Executor&)>& launch);
   // A run that measures each launch on its own.
   std::vector<LaunchProfile> profile();
@@ -79,13 +83,19 @@ class Session {
   // Copies, on the host, under Model::output_names().
   std::vector<NamedTensor> outputs();
 
-  TensorView state(std::string_view name) const;
+  const std::vector<int64_t>& state_shape(std::string_view name) const;
+  // Its used part. For a carried state, that lasts until the states next change.
+  TensorView state(std::string_view name);
   std::vector<NamedTensor> states();
   void set_state(std::string_view name, const TensorView& tensor);
   void set_state(std::string_view name, const Tensor& tensor) {
     set_state(name, TensorView::of(tensor));
   }
   void reset_states();
+  // Keeps the first `length` entries of one state, or of every state that counts steps.
+  void truncate_states(int64_t length, std::optional<std::string_view> name = std::nullopt);
+  // Row i of each state's batch becomes what row rows[i] was.
+  void reorder_states(std::span<const int64_t> rows, std::optional<int> axis = std::nullopt);
 
   // Waits for the runs so far, and then for the copy.
   void copy(const TensorView& tensor, const OutputBuffer& to);
@@ -94,17 +104,22 @@ class Session {
   using Launch = std::function<void(const Operation&)>;
 
   int output_index(int index) const;
-  TensorView place_of_state(int index) const;
-  void require_sound(int state) const;
   void recover() noexcept;
   Tensor download(const TensorView& tensor);
   Plan& plan_for_inputs();
+  Plan& plan_for_step();
+  Plan& count_new_plan();
+  SizeBindings bind_step();
   Plan& plan_with_room();
   void forget_addresses();
+  void forget_graphs();
   // With `launch`, steps through the run and leaves each launch to it.
-  void execute(std::optional<CUstream> stream, const Launch& launch = nullptr);
+  void execute(std::optional<CUstream> stream, const Launch& launch = nullptr,
+               bool advances = true);
   template <typename Work>
   void guarded(Work&& work);
+  template <typename Edit>
+  void between_runs(Edit&& edit);
 
   std::shared_ptr<const Model> model_;
   SessionOptions options_;
@@ -112,8 +127,9 @@ class Session {
   std::unique_ptr<Executor> executor_;
   std::unique_ptr<Ports> ports_;
   std::unique_ptr<GraphCache> graphs_;
-  std::vector<bool> is_spoilt_;  // for each state
-  std::list<Plan> plans_;        // the most recently used first
+  std::unique_ptr<States> states_;
+  std::unique_ptr<Growth> growth_;
+  std::list<Plan> plans_;  // the most recently used first
   size_t plans_made_ = 0;
   bool has_outputs_ = false;
   RunStats stats_;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/support/error.h"
-
 namespace graphc {
 namespace {
 
@@ -29,15 +27,6 @@ Workspace::Workspace(const Model& model)
 
   for (const Slot& slot : model.program().slots) {
     if (slot.storage == manifest::Storage::kState) states_[slot.index].device = slot.device;
-  }
-  for (size_t index = 0; index < states_.size(); ++index) {
-    const manifest::TensorSpec& spec = model.manifest().states[index];
-    const auto shape = constant_sizes(spec.shape);
-    if (!shape) {
-      throw InputError("the state '{}' has the shape {}; a state needs fixed sizes", spec.name,
-                       to_string(spec.shape));
-    }
-    states_[index].memory = Memory(gpu_, states_[index].device, byte_count(spec.dtype, *shape));
   }
 }
 
@@ -66,7 +55,9 @@ bool Workspace::owns(Address address, Device device) const {
   const auto index = static_cast<int>(device);
   return arenas_[index].contains(address) || late_pools_[index].contains(address) ||
          std::ranges::any_of(states_, [&](const State& state) {
-           return state.device == device && state.memory.contains(address);
+           return state.device == device &&
+                  (state.memory.contains(address) || state.next.contains(address) ||
+                   state.shown.contains(address));
          });
 }
 

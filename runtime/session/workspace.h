@@ -33,8 +33,11 @@ class Workspace {
 
   struct State {
     Memory memory;
+    Memory next;   // of one that a run replaces
+    Memory shown;  // a dense copy of one that has a capacity
     Device device = Device::kHost;
   };
+  State& state(int index) { return states_[index]; }
   const State& state(int index) const { return states_[index]; }
 
   // Host memory for one scalar that is read back.

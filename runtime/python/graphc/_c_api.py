@@ -16,6 +16,7 @@ DTYPES = (
 DEVICES = ("cuda", "sim", "auto")
 HOST, DEVICE = range(2)
 INPUT, OUTPUT, STATE = range(3)
+BATCH_AXIS = -1
 
 
 class CTensor(ctypes.Structure):
@@ -58,8 +59,11 @@ _RETURN_STATUS: dict[str, tuple[Any, ...]] = {
     "session_wait": (c_void_p,),
     "session_output": (c_void_p, c_int32, _TENSOR),
     "session_state": (c_void_p, c_char_p, _TENSOR),
+    "session_state_shape": (c_void_p, c_char_p, POINTER(c_int64)),
     "session_set_state": (c_void_p, c_char_p, _TENSOR),
     "session_reset_states": (c_void_p,),
+    "session_truncate_states": (c_void_p, c_char_p, c_int64),
+    "session_reorder_states": (c_void_p, POINTER(c_int64), c_size_t, c_int32),
     "session_copy": (c_void_p, _TENSOR, c_int, c_void_p, c_size_t),
     "session_stats": (c_void_p, POINTER(c_int64), c_size_t),
     "tensor_from_dlpack": (c_void_p, c_void_p, _TENSOR),

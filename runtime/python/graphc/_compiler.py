@@ -84,14 +84,16 @@ def compile(
     weights: StrPath | Sequence[StrPath] = (),
     host_ops: Sequence[str] = (),
     plugins: Sequence[StrPath] = (),
+    carry: str | Sequence[str] = (),
+    last: str | Sequence[str] = (),
     options: Sequence[str] = (),
 ) -> Path:
     """Compiles `model` to the artifact `output`, and returns that folder. It needs no GPU.
 
     `model` is a path, an `onnx.ModelProto`, a `torch.export.ExportedProgram`, or a list of those
     to link. The keywords are the options of `graphc compile`: `shapes={"x": (1, 128)}` fixes an
-    input's shape, and `dims={"seq": (1, 512)}` bounds a dimension. `options` takes any others, as
-    in `["--disable", "fuse"]`.
+    input's shape, and `dims={"seq": (1, 512)}` bounds a dimension. `carry="auto"` keeps a
+    decoder's cache as states. `options` takes any others, as in `["--disable", "fuse"]`.
     """
     shape_texts = (f"{name}=[{','.join(map(str, each))}]" for name, each in (shapes or {}).items())
     arguments = [
@@ -104,6 +106,8 @@ def compile(
         *_each("--weights", weights),
         *_each("--host-ops", host_ops),
         *_each("--plugin", plugins),
+        *_each("--carry", carry),
+        *_each("--last", last),
         *options,
     ]
     with tempfile.TemporaryDirectory(prefix="graphc-") as folder:

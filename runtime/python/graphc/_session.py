@@ -2,14 +2,15 @@
 
 import ctypes
 import dataclasses
-from collections.abc import Callable, Mapping
+import operator
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, overload
 
 import numpy as np
 
 from graphc import _dlpack
 from graphc._arrays import Array, TensorSpec, bytes_of, shape_of
-from graphc._c_api import DEVICE, DTYPES, HOST, CTensor, library
+from graphc._c_api import BATCH_AXIS, DEVICE, DTYPES, HOST, CTensor, library
 from graphc._errors import InputError
 from graphc._handles import ModelHandle, SessionHandle
 from graphc._tensor import Tensor, borrow
@@ -40,6 +41,14 @@ def _find(specs: Mapping[str, TensorSpec], name: str, role: str) -> TensorSpec:
     if name not in specs:
         raise InputError(f"the model has no {role} {name!r}; it has {', '.join(specs) or 'none'}")
     return specs[name]
+
+
+def _as_int64(value: int) -> int:
+    """ctypes would wrap a number that does not fit."""
+    number = operator.index(value)
+    if not -(1 << 63) <= number < 1 << 63:
+        raise InputError(f"{number} is out of range")
+    return number
 
 
 class Session(SessionHandle):
@@ -122,11 +131,18 @@ class Session(SessionHandle):
             return results
 
     def state(self, name: str) -> Array:
-        """A copy of one of the model's mutable buffers."""
+        """A copy of one of the model's mutable buffers, or of the used part of a carried state."""
         tensor = CTensor()
         with self._lock:
             library().graphc_session_state(self._handle, name.encode(), tensor)
             return self._to_numpy(tensor)
+
+    def state_shape(self, name: str) -> tuple[int, ...]:
+        """Its present shape, without a copy. Sizes that no run has given it yet are 0."""
+        shape = (ctypes.c_int64 * len(_find(self.model.states, name, "state").shape))()
+        with self._lock:
+            library().graphc_session_state_shape(self._handle, name.encode(), shape)
+        return tuple(shape)
 
     def set_state(self, name: str, value: object) -> None:
         with self._lock:
@@ -136,9 +152,29 @@ class Session(SessionHandle):
             library().graphc_session_set_state(self._handle, name.encode(), tensor)
 
     def reset_states(self) -> None:
-        """Gives every state its first value again."""
+        """Gives every state its first value again. One that grows becomes empty."""
         with self._lock:
             library().graphc_session_reset_states(self._handle)
+
+    def truncate_states(self, length: int, name: str | None = None) -> None:
+        """Cuts the caches back to their first `length` entries, or only the one of this name."""
+        chosen = None if name is None else name.encode()
+        with self._lock:
+            library().graphc_session_truncate_states(self._handle, chosen, _as_int64(length))
+
+    def reorder_states(self, rows: Iterable[int], axis: int | None = None) -> None:
+        """Row i of each state becomes what row `rows[i]` was. Rows may be repeated or left out.
+
+        `axis` is the batch's. By default it is the one that a state shares with the inputs.
+        """
+        if axis is not None and not 0 <= axis < 1 << 31:
+            raise InputError(f"the axis {axis} is out of range")
+        chosen = [_as_int64(row) for row in rows]
+        array = (ctypes.c_int64 * len(chosen))(*chosen)
+        with self._lock:
+            library().graphc_session_reorder_states(
+                self._handle, array, len(chosen), BATCH_AXIS if axis is None else axis
+            )
 
     @property
     def stats(self) -> RunStats:

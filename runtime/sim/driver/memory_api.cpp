@@ -51,6 +51,12 @@ void copy_to_host(Device& device, void* to, CUdeviceptr from, size_t bytes, CUst
   device.streams.enqueue(stream, download_task(device, to, from, bytes, pinned));
 }
 
+void check_pitch(size_t pitch, size_t bytes) {
+  if (pitch < bytes || pitch > INT32_MAX) {
+    throw Failure(CUDA_ERROR_INVALID_VALUE, "rows of {} bytes cannot be {} apart", bytes, pitch);
+  }
+}
+
 template <typename Element>
 CUresult fill(const char* name, CUdeviceptr to, Element value, size_t count, CUstream stream) {
   return driver_call(name, [&](Device& device) {
@@ -176,6 +182,45 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream st
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return driver_call(__func__, [&](Device& device) {
     if (bytes > 0) device.streams.enqueue(stream, copy_task(device, to, from, bytes));
+  });
+}
+
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* given, CUstream stream) {
+  return driver_call(__func__, [&](Device& device) {
+    const CUDA_MEMCPY2D& copy = out(given);
+    const size_t bytes = copy.WidthInBytes;
+    check_pitch(copy.srcPitch, bytes);
+    check_pitch(copy.dstPitch, bytes);
+    const bool from_host = copy.srcMemoryType == CU_MEMORYTYPE_HOST;
+    const bool to_host = copy.dstMemoryType == CU_MEMORYTYPE_HOST;
+    if ((!from_host && copy.srcMemoryType != CU_MEMORYTYPE_DEVICE) ||
+        (to_host ? from_host : copy.dstMemoryType != CU_MEMORYTYPE_DEVICE)) {
+      throw Failure(CUDA_ERROR_NOT_SUPPORTED, "a copy is to, from or within device memory");
+    }
+    for (size_t row = 0; row < copy.Height && bytes > 0; ++row) {
+      const size_t from = (copy.srcY + row) * copy.srcPitch + copy.srcXInBytes;
+      const size_t to = (copy.dstY + row) * copy.dstPitch + copy.dstXInBytes;
+      if (from_host) {
+        copy_to_device(device, copy.dstDevice + to, static_cast<const char*>(copy.srcHost) + from,
+                       bytes, stream);
+      } else if (to_host) {
+        copy_to_host(device, static_cast<char*>(copy.dstHost) + to, copy.srcDevice + from, bytes,
+                     stream);
+      } else {
+        device.streams.enqueue(
+            stream, copy_task(device, copy.dstDevice + to, copy.srcDevice + from, bytes));
+      }
+    }
+  });
+}
+
+CUresult cuMemsetD2D8Async(CUdeviceptr to, size_t pitch, unsigned char value, size_t bytes,
+                           size_t rows, CUstream stream) {
+  return driver_call(__func__, [&](Device& device) {
+    check_pitch(pitch, bytes);
+    for (size_t row = 0; row < rows && bytes > 0; ++row) {
+      device.streams.enqueue(stream, fill_task(device, to + row * pitch, value, 1, bytes));
+    }
   });
 }
 

@@ -1,0 +1,1 @@
+/work/tmp/claims/codegen%cuda%emit_cuda.h

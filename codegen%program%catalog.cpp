@@ -1,0 +1,1 @@
+/work/tmp/claims/codegen%program%catalog.cpp

@@ -1,0 +1,1 @@
+/work/tmp/claims/core%artifact%manifest_validate.cpp

@@ -1,0 +1,1 @@
+/work/tmp/claims/ir%text%printer.cpp

@@ -1,0 +1,1 @@
+/work/tmp/claims/passes%pipeline.cpp
