@@ -1,5 +1,6 @@
 // atom and red. Blocks take turns at these, so the host needs no atomic operations of its own.
 #include <algorithm>
+#include <bit>
 #include <functional>
 
 #include "core/tensor/half.h"
