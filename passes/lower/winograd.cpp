@@ -6,6 +6,7 @@
 #include "ir/rewrite.h"
 #include "passes/lower/winograd_points.h"
 #include "passes/weights/pack_weights.h"
+#include "passes/weights/recipe.h"
 
 namespace graphc {
 namespace {
@@ -74,6 +75,17 @@ Tensor transform_taps(const Tensor& taps, int tile) {
   return result;
 }
 
+bool is_short_float(DType dtype) {
+  return dtype == DType::kF32 || is_half(dtype);
+}
+
+// Quantized weights stay compact instead.
+bool are_plain_floats(Value taps) {
+  if (!is_short_float(taps.dtype()) || !is_made_of_constants(taps)) return false;
+  while (taps.is(Op::kCast) || taps.is(Op::kView)) taps = taps.node->operands[0];
+  return taps.is(Op::kConstant) && is_float(taps.dtype());
+}
+
 bool is_eligible(const Node& node) {
   if (node.op != Op::kConv || node.device != Device::kHost || node.operands.size() != 2) {
     return false;
@@ -81,9 +93,8 @@ bool is_eligible(const Node& node) {
   const auto& conv = node.get<attr::Conv>();
   const Value taps = node.operands[1];
   const std::vector<int64_t> ones = {1, 1};
-  return taps.is(Op::kConstant) && taps.dtype() == DType::kF32 &&
-         node.type().dtype == DType::kF32 && conv.groups == 1 && conv.strides == ones &&
-         conv.dilations == ones && taps.size(1) == 3 && taps.size(2) == 3 &&
+  return are_plain_floats(taps) && is_short_float(node.type().dtype) && conv.groups == 1 &&
+         conv.strides == ones && conv.dilations == ones && taps.size(1) == 3 && taps.size(2) == 3 &&
          std::min(taps.size(0).value(), taps.size(3).value()) >= winograd::kFewestChannels &&
          taps.size(3).value() <= winograd::kMostChannels;
 }
@@ -117,16 +128,21 @@ FunctionRef prepare_winograd(const Function& function) {
       if (estimated_cost(node, larger) < estimated_cost(node, tile)) tile = larger;
     }
     if (tile == 1) return std::nullopt;
-    const auto& taps = node.operands[1].node->get<attr::Constant>();
+    // It computes in f32, whatever is stored.
+    std::vector<Value> operands = rewriter.operands(node);
+    for (Value& operand : operands) operand = builder.cast(operand, DType::kF32);
+    operands[1] = stored(builder, operands[1]);
+    const auto& taps = operands[1].node->get<attr::Constant>();
     const auto make = [tile](std::span<const Tensor> from) {
       return transform_taps(from[0], tile);
     };
-    std::vector<Value> operands = rewriter.operands(node);
     operands.push_back(builder.constant(
         Tensor::deferred(DType::kF32, transformed_shape(taps.tensor, tile),
                          {"winograd " + std::to_string(tile), {taps.tensor}, make}),
         taps.name + ".winograd"));
-    return builder.append(Op::kConv, std::move(operands), node.types, node.attributes).value();
+    const Type type{DType::kF32, node.type().shape};
+    const Node& conv = builder.append(Op::kConv, std::move(operands), {type}, node.attributes);
+    return builder.cast(conv.value(), node.type().dtype);
   });
 }
 

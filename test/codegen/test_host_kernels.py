@@ -115,6 +115,15 @@ def test_winograd_keeps_a_large_value_to_its_windows(graphc, tmp_path, cpu, side
     np.testing.assert_allclose(y[untouched], wanted[untouched], atol=1e-4)
 
 
+def test_winograd_takes_16_bit_floats(graphc, tmp_path):
+    reseed()
+    x, w = normal(1, 64, 30, 30, dtype=np.float16), normal(64, 64, 3, 3, dtype=np.float16)
+    nodes = "c = Conv<pads = [1, 1, 1, 1]>(x, w)  y = Relu(c)"
+    model, artifact = build(graphc, tmp_path, "native", nodes, {"x": x}, {"w": w})
+    assert "Winograd convolution, 4x4 tiles" in schedules(artifact)
+    assert_close(graphc.run(artifact, {"x": x}).outputs, reference_outputs(model, {"x": x}), 1e-3)
+
+
 def test_attention_over_several_blocks_of_keys(graphc, tmp_path, cpu):
     reseed()
     nodes = """plain = Attention(q, v, k)  causal = Attention<is_causal = 1>(q, k, v)"""
