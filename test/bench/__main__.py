@@ -5,11 +5,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import compiler_cost, cpu_latency, gpu_counts, real_models, scaling
+from bench import bandwidth, compiler_cost, cpu_latency, gpu_counts, quantized, real_models, scaling
 from bench.measure import print_figures
 
 SECTIONS = {
     "cpu": cpu_latency.cpu,
+    "quantized": quantized.quantized,
+    "bandwidth": bandwidth.bandwidth,
     "compile": compiler_cost.compile_time,
     "memory": compiler_cost.compile_memory,
     "load": compiler_cost.load_time,
