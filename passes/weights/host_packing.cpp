@@ -24,9 +24,11 @@ bool has_blocks_of(const WeightFacts& weight, int64_t length) {
   return weight.block % length == 0 || weight.block >= weight.depth;
 }
 
-bool rounds_activations(const WeightFacts& weight) {
-  return weight.allows_int8 && has_blocks_of(weight, kRoundedBlock) &&
-         !(weight.zeros && is_float(*weight.zeros)) && weight.depth <= kMostRoundedDepth;
+// Whether it is multiplied by blocks of bytes: rounded activations, or the digits of a lone row.
+bool meets_bytes(const WeightFacts& weight) {
+  return (weight.allows_int8 || bits_of(weight.format) < 8) &&
+         has_blocks_of(weight, kRoundedBlock) && !(weight.zeros && is_float(*weight.zeros)) &&
+         weight.depth <= kMostRoundedDepth;
 }
 
 }  // namespace
@@ -38,7 +40,7 @@ std::optional<Packing> host_packing(const WeightFacts& weight) {
     case Format::kU4:
     case Format::kI8: {
       const int64_t step = 32 / bits_of(weight.format);
-      Packing packing{panels(rounds_activations(weight) ? kRoundedBlock : step, step), panels(1)};
+      Packing packing{panels(meets_bytes(weight) ? kRoundedBlock : step, step), panels(1)};
       if (!is_float(weight.activations)) {
         packing.appendix = {step_plan_bytes(weight.depth, weight.columns), write_step_plans};
       }

@@ -95,6 +95,7 @@ struct Encoding {
                                                          : 16;
   static constexpr int kStep = kIsInteger ? 32 / kBits : 1;
   static constexpr int kRowBytes = kPanel * kBits / 8;
+  static constexpr int kPadding = Padding;
   static constexpr int kBlock = Block;
   static constexpr bool kHasScales = !kIsSame<Scale, void>;
   static constexpr bool kHasZeros = !kIsSame<Zero, void>;

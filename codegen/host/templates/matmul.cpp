@@ -27,6 +27,7 @@ struct StreamSpace {
   float sums[kFewRows * kStreamedStride];
   float banked[kFewRows * kStreamedStride];
   float rows[1 << 19];
+  RoundedBlock digits[kDigits * kMostBlockedDepth / kRoundedBlock];
 };
 
 bool streams_weights(const Matmul& job) {
@@ -82,31 +83,28 @@ bool stream_region(const Matmul& job, void* workspace, i64 batch, Span rows, Spa
     copy_row(job.a, job.problem, batch, rows.first + i, job.depth, space.rows + i * stride);
     __builtin_memset(space.rows + i * stride + job.depth, 0, kLongestStep * sizeof(float));
   }
-  if (job.unpacking.step > 1 && has_huge_values(space.rows, rows.count * stride)) return false;
-  const bool is_long = job.depth > op::kMostPlainAdditions;
+  const bool is_split = job.rows == 1 && job.unpacking.split_row != nullptr &&
+                        job.unpacking.split_row(space.rows, job.depth, space.digits);
+  if (!is_split && job.unpacking.step > 1 && has_huge_values(space.rows, rows.count * stride))
+    return false;
+  const bool is_long = !is_split && job.depth > op::kMostPlainAdditions;
   const i64 stretch = stretch_of(job);
-  // Rows beyond a kernel's find each part of the weights in the level 1 cache.
-  const i64 part = rows.count > kStreamedRows ? 2 * kLongestStep : stretch;
   const auto multiply = [&](Streams streams) {
-    float* const sums = static_cast<float*>(streams.sums);
-    for (Span depth = {}; depth.end() < job.depth;) {
-      depth = span_at(depth.end(), part, op::min(round_up(depth.end() + 1, stretch), job.depth));
-      streams.along = depth;
-      for (i64 i = 0; i < rows.count; i += kStreamedRows) {
-        streams.a = space.rows + i * stride;
-        streams.sums = sums + i * kStreamedStride;
-        kernels[op::min<i64>(rows.count - i, kStreamedRows) - 1](streams);
-      }
-      if (!is_long || (depth.end() % stretch != 0 && depth.end() < job.depth)) continue;
-      for (i64 line = 0; line < rows.count * streams.count; ++line) {
-        const i64 at = sums - space.sums + line % rows.count * kStreamedStride +
+    if (is_split) return job.unpacking.stream_digits(streams);
+    for (i64 k = 0; k < job.depth; k += stretch) {
+      streams.along = span_at(k, stretch, job.depth);
+      kernels[rows.count - 1](streams);
+      for (i64 line = 0; is_long && line < rows.count * streams.count; ++line) {
+        const i64 at = static_cast<float*>(streams.sums) - space.sums +
+                       line % rows.count * kStreamedStride +
                        line / rows.count * streams.apart * kPanel;
-        bank_line(space.sums + at, space.banked + at, kPanel, depth.end() == stretch);
+        bank_line(space.sums + at, space.banked + at, kPanel, k == 0);
       }
     }
   };
   const Streams all = {.weights = job.weights(job.problem, batch),
                        .depth = job.depth,
+                       .a = is_split ? static_cast<void*>(space.digits) : space.rows,
                        .a_stride = stride,
                        .sums = space.sums};
   for (Span strip = {columns.first, 0}; strip.end() < columns.end();) {

@@ -7,8 +7,7 @@ namespace graphc {
 namespace host {
 
 // Up to this many rows, the weights go from memory straight to the registers.
-inline constexpr int kFewRows = 8;
-inline constexpr int kStreamedRows = 4;  // at once
+inline constexpr int kFewRows = 4;
 
 // How to read weights that were packed at compile time. The functions are null for plain floats.
 struct Unpacking {
@@ -16,7 +15,9 @@ struct Unpacking {
   int row_bytes;
   int step;
   void (*widen)(const Weights& weights, i64 depth, i64 panel, Span rows, float* to) = nullptr;
-  StreamKernel kernels[kStreamedRows] = {};  // each is null too if the rows are never that many
+  StreamKernel kernels[kFewRows] = {};  // each is null too if the rows are never that many
+  bool (*split_row)(const float* row, i64 depth, RoundedBlock* digits) = nullptr;
+  StreamKernel stream_digits = nullptr;
 };
 
 template <typename Problem, int Rows>
@@ -31,16 +32,19 @@ constexpr StreamKernel stream_kernel() {
 template <typename Problem>
 Unpacking unpacking(i64 depth) {
   using Encoding = typename Problem::Encoding;
-  if constexpr (Encoding::kIsPlain) {
-    return {Encoding::panel_bytes(depth), Encoding::kRowBytes, Encoding::kStep};
-  } else {
-    return {Encoding::panel_bytes(depth),
-            Encoding::kRowBytes,
-            Encoding::kStep,
-            Encoding::widen,
-            {stream_kernel<Problem, 1>(), stream_kernel<Problem, 2>(), stream_kernel<Problem, 3>(),
-             stream_kernel<Problem, 4>()}};
+  Unpacking way = {Encoding::panel_bytes(depth), Encoding::kRowBytes, Encoding::kStep};
+  if constexpr (!Encoding::kIsPlain) {
+    way.widen = Encoding::widen;
+    way.kernels[0] = stream_kernel<Problem, 1>();
+    way.kernels[1] = stream_kernel<Problem, 2>();
+    way.kernels[2] = stream_kernel<Problem, 3>();
+    way.kernels[3] = stream_kernel<Problem, 4>();
+    if constexpr (kSplitsRow<Encoding> && Problem::kLeastRows <= 1) {
+      way.split_row = split_row<Encoding>;
+      way.stream_digits = stream_digits<Encoding>;
+    }
   }
+  return way;
 }
 
 struct Matmul {

@@ -8,34 +8,24 @@ namespace {
 
 constexpr i64 kFewRows = 6;
 constexpr i64 kMostRows = 96;
-constexpr i64 kMostDepth = 1 << 16;  // the emitter keeps to this
-constexpr i64 kMostBlocks = kFewRows * kMostDepth / kRoundedBlock;
+constexpr i64 kMostBlocks = kFewRows * kMostBlockedDepth / kRoundedBlock;
 constexpr i64 kStripStride = 128 + kPanel;
 
 struct Workspace {
   float sums[op::max(kFewRows * kStreamedStride, kMostRows* kStripStride)];
   RoundedBlock blocks[kMostBlocks];
-  float row[kMostDepth + kRoundedBlock];
+  float row[kMostBlockedDepth + kRoundedBlock];
 };
 
 // A block that holds an infinity or a NaN makes NaN of every result.
 void round_block(const float* values, int zero, RoundedBlock& block) {
-  constexpr int kVectors = kRoundedBlock / kLanes;
-  Ints sizes = {};
-#pragma GCC unroll 8
-  for (int j = 0; j < kVectors; ++j) {
-    const Ints size = load_ints(values + j * kLanes) & 0x7fffffff;
-    sizes = size > sizes ? size : sizes;
-  }
-  const float peak = __builtin_bit_cast(float, reduce_lanes<op::max<i32>>(Vec<i32, kLanes>{sizes}));
+  const float peak = op::bitcast<float>(reduce_lanes<op::max<i32>>(largest_sizes(values)));
   const float factor = peak > 0x1p-120f ? 127 / peak : 0;
   Ints sums = {};
 #pragma GCC unroll 8
-  for (int j = 0; j < kVectors; ++j) {
-    constexpr float kRounder = 0x1.8p23f;
-    const Floats shifted = load_floats(values + j * kLanes) * factor + kRounder;
-    const Ints levels = Ints(shifted) - __builtin_bit_cast(i32, kRounder);
-    store_narrowed(block.levels + j * kLanes, Vec<i32, kLanes>{levels});
+  for (int at = 0; at < kRoundedBlock; at += kLanes) {
+    const Ints levels = nearest_integers(load_floats(values + at) * factor);
+    store_narrowed(block.levels + at, Vec<i32, kLanes>{levels});
     sums += levels;
   }
   block.scale = peak < op::infinity() ? peak / 127 : op::nan();

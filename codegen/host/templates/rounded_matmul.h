@@ -7,15 +7,6 @@
 namespace graphc {
 namespace host {
 
-inline constexpr int kRoundedBlock = 32;
-
-// A tile's blocks lie side by side, each row's after the row before.
-struct RoundedBlock {
-  i8 levels[kRoundedBlock];
-  float scale;
-  i32 zero_term;  // the levels' sum, times minus the weights' zero, or -1 if that varies
-};
-
 // Tiles come in four heights, the tallest first.
 inline constexpr int kRoundedHeights = 4;
 
@@ -35,53 +26,6 @@ struct RoundedMatmul {
 };
 
 void solve(const RoundedMatmul& matmul);
-
-// Levels of 8 bits are signed, and are multiplied with this added.
-template <typename Encoding>
-inline constexpr int kLevelOffset = Encoding::kBits == 8 ? 128 : 0;
-
-// Sixteen products of a nibble and a level of at most 127 fit in 16 bits.
-template <typename Encoding>
-inline constexpr bool kSumsInPairs = kHasOnlyPairProducts&& Encoding::kBits < 8;
-
-template <typename Encoding>
-auto no_sums() {
-  if constexpr (kSumsInPairs<Encoding>) {
-    return Shorts{};
-  } else {
-    return Ints{};
-  }
-}
-
-// Each lane's sum over one block.
-template <typename Encoding, int Rows, typename Sums>
-GRAPHC_INLINE void multiply_block(typename Encoding::Cursor cursor, const RoundedBlock* a,
-                                  Sums (&tile)[Rows][kPanelVectors]) {
-  constexpr int kFields = Encoding::kStep / 4;
-#pragma GCC unroll 8
-  for (int quad = 0; quad < kRoundedBlock / 4; ++quad) {
-    Ints levels[kPanelVectors];
-#pragma GCC unroll 4
-    for (int j = 0; j < kPanelVectors; ++j) {
-      levels[j] = cursor.field(quad % kFields, j) ^ i32(0x01010101u * kLevelOffset<Encoding>);
-    }
-    // A tall tile has no registers to keep the step in.
-    if constexpr (Rows * kPanelVectors > 8) asm volatile("" : "+r"(cursor.step));
-    if ((quad + 1) % kFields == 0) cursor.step += Encoding::kStep * Encoding::kRowBytes;
-#pragma GCC unroll 8
-    for (int i = 0; i < Rows; ++i) {
-      const Ints x = spread(a[i].levels + 4 * quad);
-      if constexpr (kSumsInPairs<Encoding>) {
-        add_together(tile[i], [&](int j) { return pair_products(levels[j], x); });
-      } else {
-#pragma GCC unroll 4
-        for (int j = 0; j < kPanelVectors; ++j) {
-          tile[i][j] = settled(add_products(tile[i][j], levels[j], x));
-        }
-      }
-    }
-  }
-}
 
 template <typename Encoding, int Rows>
 void stream_rounded(const Streams& given) {
@@ -136,7 +80,7 @@ void rounded_matmul(const Problem& problem, i64 batches) {
       host::finish<Problem>,
       host::find_weights<Problem>,
       Encoding::panel_bytes(problem.depth()),
-      Encoding::kHasZeros ? 1 : Encoding::kConstantZero + host::kLevelOffset<Encoding>,
+      host::kZeroFactor<Encoding>,
       {kTall, 3, 2, 1},
       {host::rounded_kernel<Problem, kTall>(), host::rounded_kernel<Problem, 3>(),
        host::rounded_kernel<Problem, 2>(), host::rounded_kernel<Problem, 1>()}});

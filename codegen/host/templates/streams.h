@@ -105,4 +105,152 @@ void stream_floats(const Streams& given) {
   }
 }
 
+// Integer weights can also meet rows of bytes, a block at a time.
+inline constexpr int kRoundedBlock = 32;
+inline constexpr i64 kMostBlockedDepth = 1 << 16;  // longer weights are not padded to blocks
+
+// A tile's blocks lie side by side, each row's after the row before.
+struct RoundedBlock {
+  i8 levels[kRoundedBlock];
+  float scale;
+  i32 zero_term;  // the levels' sum, times minus the weights' zero, or -1 if that varies
+};
+
+// Levels of 8 bits are signed, and are multiplied with this added.
+template <typename Encoding>
+inline constexpr int kLevelOffset = Encoding::kBits == 8 ? 128 : 0;
+
+// What RoundedBlock::zero_term has as a factor.
+template <typename Encoding>
+inline constexpr int kZeroFactor =
+    Encoding::kHasZeros ? 1 : Encoding::kConstantZero + kLevelOffset<Encoding>;
+
+// Sixteen products of a nibble and a signed byte fit in 16 bits.
+template <typename Encoding>
+inline constexpr bool kSumsInPairs = kHasOnlyPairProducts&& Encoding::kBits < 8;
+
+template <typename Encoding>
+auto no_sums() {
+  if constexpr (kSumsInPairs<Encoding>) {
+    return Shorts{};
+  } else {
+    return Ints{};
+  }
+}
+
+// Each lane's sum over one block.
+template <typename Encoding, int Rows, typename Sums>
+GRAPHC_INLINE void multiply_block(typename Encoding::Cursor cursor, const RoundedBlock* a,
+                                  Sums (&tile)[Rows][kPanelVectors]) {
+  constexpr int kFields = Encoding::kStep / 4;
+#pragma GCC unroll 8
+  for (int quad = 0; quad < kRoundedBlock / 4; ++quad) {
+    Ints levels[kPanelVectors];
+#pragma GCC unroll 4
+    for (int j = 0; j < kPanelVectors; ++j) {
+      levels[j] = cursor.field(quad % kFields, j) ^ i32(0x01010101u * kLevelOffset<Encoding>);
+    }
+    // A tall tile has no registers to keep the step in.
+    if constexpr (Rows * kPanelVectors > 8) asm volatile("" : "+r"(cursor.step));
+    if ((quad + 1) % kFields == 0) cursor.step += Encoding::kStep * Encoding::kRowBytes;
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) {
+      const Ints x = spread(a[i].levels + 4 * quad);
+      if constexpr (kSumsInPairs<Encoding>) {
+        add_together(tile[i], [&](int j) { return pair_products(levels[j], x); });
+      } else {
+#pragma GCC unroll 4
+        for (int j = 0; j < kPanelVectors; ++j) {
+          tile[i][j] = settled(add_products(tile[i][j], levels[j], x));
+        }
+      }
+    }
+  }
+}
+
+// The size of each lane's largest value in a block, as bits, among which NaN is the greatest.
+GRAPHC_INLINE Vec<i32, kLanes> largest_sizes(const float* block) {
+  Ints sizes = {};
+#pragma GCC unroll 8
+  for (int at = 0; at < kRoundedBlock; at += kLanes) {
+    const Ints size = load_ints(block + at) & 0x7fffffff;
+    sizes = size > sizes ? size : sizes;
+  }
+  return {sizes};
+}
+
+// For values of at most 2^22.
+GRAPHC_INLINE Ints nearest_integers(Floats values) {
+  constexpr float kRounder = 0x1.8p23f;
+  return Ints(values + kRounder) - __builtin_bit_cast(i32, kRounder);
+}
+
+// Widening nibbles to floats is far slower than memory. So a lone row is written as integers of 23
+// bits, with a scale for each block, and their three bytes are multiplied as rows of their own.
+inline constexpr int kDigits = 3;
+
+template <typename Encoding>
+inline constexpr bool kSplitsRow =
+    (kHasDotProducts || kHasOnlyPairProducts) && Encoding::kBits < 8 &&
+    Encoding::kPadding == kRoundedBlock&& u32(Encoding::kConstantZero) < 16;
+
+// Gives false where that might err by more than a sum of floats does: if a few values tower over
+// the rest, which are all that counts in a column whose weights for those are zeros.
+template <typename Encoding>
+bool split_row(const float* row, i64 depth, RoundedBlock* digits) {
+  double peaks = 0;
+  double lesser = 0;
+  for (const float* end = row + depth; row < end; row += kRoundedBlock, digits += kDigits) {
+    const Vec<i32, kLanes> sizes = largest_sizes(row);
+    const float peak = op::bitcast<float>(reduce_lanes<op::max<i32>>(sizes));
+    const float least = op::bitcast<float>(reduce_lanes<op::min<i32>>(sizes));
+    if (peak != 0 && !(peak > 0x1p-60f && peak < 0x1p60f)) return false;
+    peaks += peak * peak;
+    lesser += least * least;
+    const float factor = peak == 0 ? 0 : 0x1p22f / peak;
+    Ints sums = {};
+#pragma GCC unroll 8
+    for (int at = 0; at < kRoundedBlock; at += kLanes) {
+      const Ints whole = nearest_integers(load_floats(row + at) * factor);
+      const Ints signed_digits = (whole + 0x8080) ^ 0x8080;
+      sums += whole;
+#pragma GCC unroll 4
+      for (int i = 0; i < kDigits; ++i) {
+        store_narrowed(digits[i].levels + at, Vec<i32, kLanes>{signed_digits >> (8 * i)});
+      }
+    }
+    digits->scale = peak * 0x1p-22f;
+    digits->zero_term = -kZeroFactor<Encoding> * reduce_lanes<op::add<i32>>(Vec<i32, kLanes>{sums});
+  }
+  return peaks <= 1024 * lesser;
+}
+
+// A block's sum is below 2^22 * 15 * 32, so it fits, though its parts may wrap.
+template <typename Encoding>
+void stream_digits(const Streams& given) {
+  const Streams streams = given;
+  const auto* a = static_cast<const RoundedBlock*>(streams.a);
+  for (i64 k = 0; k < streams.depth; k += kRoundedBlock, a += kDigits) {
+    for (i64 stream = 0; stream < streams.count; ++stream) {
+      const typename Encoding::Cursor cursor(streams.weights, streams.depth,
+                                             streams.first + stream * streams.apart, k);
+      decltype(no_sums<Encoding>()) tile[kDigits][kPanelVectors] = {};
+      multiply_block<Encoding>(cursor, a, tile);
+      float* sums = static_cast<float*>(streams.sums) + stream * streams.apart * kPanel;
+#pragma GCC unroll 4
+      for (int j = 0; j < kPanelVectors; ++j, sums += kLanes) {
+        Ints sum = Encoding::kHasZeros ? cursor.zeros(j) * a->zero_term : spread(&a->zero_term);
+        if constexpr (kSumsInPairs<Encoding>) {
+          sum += add_pairs(tile[0][j]) + multiply_shorts(tile[1][j], Shorts{} + 256) +
+                 (add_pairs(tile[2][j]) << 16);
+        } else {
+          sum += tile[0][j] + (tile[1][j] << 8) + (tile[2][j] << 16);
+        }
+        store_floats(sums, multiply_add(__builtin_convertvector(sum, Floats) * a->scale,
+                                        cursor.scales(j), load_floats(sums)));
+      }
+    }
+  }
+}
+
 }  // namespace graphc::host

@@ -46,7 +46,16 @@ struct Vec {
 template <int N, typename T>
 GRAPHC_INLINE Vec<T, N> load(const T* address) {
   Vec<T, N> value;
-  __builtin_memcpy(&value.lanes, address, sizeof(value));
+  if constexpr (sizeof(T) == 4 && N == 2 * kLanes) {
+    // GCC would copy half a register at a time, and reading one whole then stalls.
+    using Unaligned [[gnu::aligned(sizeof(T))]] = Ints;
+    const auto* from = reinterpret_cast<const Unaligned*>(address);
+    auto* to = reinterpret_cast<Unaligned*>(&value);
+    to[0] = from[0];
+    to[1] = from[1];
+  } else {
+    __builtin_memcpy(&value.lanes, address, sizeof(value));
+  }
   return value;
 }
 

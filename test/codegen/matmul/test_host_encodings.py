@@ -168,8 +168,13 @@ def test_narrow_weights_widen_exactly(graphc, tmp_path, cpu):
     products.add_cast(ml_dtypes.bfloat16)
     artifact = products.build(graphc, tmp_path, cpu)
     assert "matmul" not in schedules(artifact)
-    for rows, size in ((1, 1), (1, 1e29), (3, 1e-29), (6, 1), (40, 1)):
+    for rows, size in ((1, 1), (1, 1e29), (2, 1e-29), (3, 1), (4, 1), (40, 1)):
         x = normal(rows, 1099) * np.float32(size)
+        products.check(run(graphc, artifact, {"x": x}), x)
+    # In the columns whose weight for it is zero, a spike must not drown its neighbours.
+    for spike in (100, 1e7):
+        x = normal(1, 1099)
+        x[0, 40] = spike
         products.check(run(graphc, artifact, {"x": x}), x)
 
 
@@ -206,7 +211,7 @@ def test_a_row_alone_equals_itself_among_many(graphc, tmp_path, cpu, depth):
     x = normal(20, depth)
     many = run(graphc, artifact, {"x": x})
     products.check(many, x)
-    for rows in (1, 7):
+    for rows in (1, 4):
         for few, among in zip(run(graphc, artifact, {"x": x[:rows]}), many, strict=True):
             np.testing.assert_array_equal(few, among[:rows])
 
@@ -240,8 +245,8 @@ def test_16_bit_floats_round_in_vectors(graphc, tmp_path, cpu, dtype, to):
     ties = np.arange(0, 1 << 32, 1 << 12, dtype=np.uint64)[::7]
     x = np.concatenate([ties, ties + 1]).astype(np.uint32).view(np.float32)
     nodes = f"""h = Cast<to = {to}>(x)  a = Cast<to = 1>(h)
-        n = Neg(x)  g = Cast<to = {to}>(n)  r = Slice(g, last, far, first, last)  w = Cast<to = 1>(r)
-        b = CumSum(w, one)"""
+        n = Neg(x)  g = Cast<to = {to}>(n)  r = Slice(g, last, far, first, last)
+        w = Cast<to = 1>(r)  b = CumSum(w, one)"""
     x = x.reshape(-1, 1)
     indices = {"last": np.array([-1]), "far": np.array([-(1 << 40)]), "first": np.array([0])}
     artifact = build(graphc, tmp_path, cpu, nodes, {"x": x}, indices | {"one": np.array(1)}, "a, b")
