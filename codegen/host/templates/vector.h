@@ -48,11 +48,10 @@ GRAPHC_INLINE Vec<T, N> load(const T* address) {
   Vec<T, N> value;
   if constexpr (sizeof(T) == 4 && N == 2 * kLanes) {
     // GCC would copy half a register at a time, and reading one whole then stalls.
-    using Unaligned [[gnu::aligned(sizeof(T))]] = Ints;
-    const auto* from = reinterpret_cast<const Unaligned*>(address);
-    auto* to = reinterpret_cast<Unaligned*>(&value);
-    to[0] = from[0];
-    to[1] = from[1];
+    const auto first = load<kLanes>(address).lanes;
+    const auto second = load<kLanes>(address + kLanes).lanes;
+    __builtin_memcpy(&value[0], &first, sizeof(first));
+    __builtin_memcpy(&value[kLanes], &second, sizeof(second));
   } else {
     __builtin_memcpy(&value.lanes, address, sizeof(value));
   }
