@@ -8,6 +8,7 @@
 #include "ir/rewrite.h"
 #include "ir/verifier.h"
 #include "passes/fusion/fuse.h"
+#include "passes/fusion/merged_heads.h"
 #include "passes/generation/carry_states.h"
 #include "passes/generation/last_position.h"
 #include "passes/lower/legalize.h"
@@ -20,6 +21,7 @@
 #include "passes/quantized/requantize.h"
 #include "passes/quantized/scaled_levels.h"
 #include "passes/reuse/reuse.h"
+#include "passes/simplify/choose_matrices.h"
 #include "passes/simplify/common_subexpressions.h"
 #include "passes/simplify/fold_constants.h"
 #include "passes/simplify/hoist_scales.h"
@@ -55,6 +57,7 @@ class Pipeline {
     }
     on_functions("simplify", simplify);
     on_functions("cse", merge_common_subexpressions);
+    if (has_any({Op::kGather}) && !is_disabled("fuse")) on_functions("experts", choose_matrices);
     if (has_any({Op::kView})) on_functions("layout", sink_views);
     if (has_any({Op::kConstant, Op::kIndex})) fold();
     const bool is_quantized = has_levels(*module_.main);
@@ -83,6 +86,7 @@ class Pipeline {
     on_module("partition", [&] { partition(module_); });
     if (options_.stage == Stage::kPartitioned) return;
     on_module("kernels", [&] {
+      if (!is_disabled("fuse")) module_.main = place_merged_heads(module_.main);
       form_kernels(module_, {!is_disabled("fuse"), !is_disabled("attention")});
     });
     if (options_.stage == Stage::kFused) return;
@@ -170,8 +174,9 @@ std::optional<Precision> parse_precision(std::string_view name) {
 }
 
 std::vector<std::string_view> optional_passes() {
-  return {"sizes",  "simplify", "cse",      "layout",   "fold", "levels", "encode",    "norms",
-          "scales", "gates",    "siblings", "winograd", "pack", "fuse",   "attention", "reuse"};
+  return {"sizes",    "simplify", "cse",   "experts",   "layout", "fold",
+          "levels",   "encode",   "norms", "scales",    "gates",  "siblings",
+          "winograd", "pack",     "fuse",  "attention", "reuse"};
 }
 
 void run_passes(Module& module, const PassOptions& options) {

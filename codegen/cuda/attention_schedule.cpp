@@ -25,9 +25,9 @@ constexpr Tile kFmaTiles[] = {{64, 32, 4, 1}, {32, 64, 2, 2}, {16, 64, 1, 4}, {4
 // Where the number of queries varies, these heights serve many and few of them.
 constexpr int kPrefillRows = 64;
 constexpr int kDecodeRows = 16;
-// Gathering the parts costs about as much as this many keys do.
+// As in templates/attention_tile.cuh.
 constexpr int kFewestKeysInPart = 128;
-constexpr int kMostParts = 32;
+constexpr int kMostParts = 64;
 constexpr int kMaxStagesBytes = 64 * 1024;
 constexpr int kMaxQueriesBytes = 32 * 1024;
 // A warp of 32 rows has registers for no longer heads.

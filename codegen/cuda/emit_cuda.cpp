@@ -28,6 +28,7 @@ void add_calls(CudaKernel& cuda, const std::vector<ProductKernel::Call>& calls, 
     }
     cuda.emitted().kernel.tensor_cores |= schedule.tensor_cores;
     cuda.emitted().includes.insert(schedule.header);
+    if (schedule.takes_runs) cuda.emitted().includes.insert("graphc/chosen_matrices.cuh");
   }
 }
 

@@ -48,7 +48,7 @@ constexpr double kSaturatingResults = 1 << 24;
 void add_with_splits(MatmulPlan plan, const MatmulShape& shape, const Target& gpu,
                      std::vector<MatmulPlan>& plans) {
   plans.push_back(plan);
-  if (plan.rows * plan.columns > kMostSplitResults) return;
+  if (!shape.may_split || plan.rows * plan.columns > kMostSplitResults) return;
   const Size tiles = plan.tiles(shape);
   const Size useful = plan.useful_parts(shape);
   for (const int most_blocks : {gpu.multiprocessors, 2 * gpu.multiprocessors}) {
@@ -148,6 +148,8 @@ Schedule schedule_of(const MatmulPlan& plan, const MatmulShape& shape) {
                                     plan.stages, sliced ? fmt::format(", {}", plan.slices) : "");
   }
   schedule.tiles = plan.tiles(shape);
+  schedule.tile_rows = plan.rows;
+  schedule.tile_columns = plan.columns;
   schedule.threads = 32 * plan.warps();
   schedule.shared_bytes = plan.shared_bytes(shape.dtype);
   plan.splitting.apply(schedule, plan.useful_parts(shape), plan.result_bytes());

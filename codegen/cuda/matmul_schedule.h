@@ -26,6 +26,7 @@ struct MatmulShape {
   bool a_is_matrix = false;  // that a manifest::TensorMap describes
   bool b_is_matrix = false;
   int epilogue_instructions = 0;  // roughly, for each result
+  bool may_split = true;          // a tile's depth among blocks
 };
 
 // The first whose condition holds is launched. Fixed sizes get one, and others up to two more, each

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "codegen/cuda/chosen_matrices.h"
 #include "codegen/cuda/operand_matrix.h"
 #include "core/support/error.h"
 
@@ -62,6 +63,7 @@ ProductKernel::Matmul ProductKernel::lower_matmul(const Function& body, bool tf3
   product.shape.suits_warpgroups = is_half(form.dtype) && product.shape.in_memory &&
                                    form.a.along_depth && form.b.along_depth &&
                                    std::min(form.a.program.lanes, form.b.program.lanes) > 1;
+  if (form.choice) fit_to_runs(product.shape);
   if (product.shape.suits_warpgroups) {
     product.a_matrix = as_matrix(form.a, rows, depth);
     product.b_matrix = as_matrix(form.b, columns, depth);
@@ -173,6 +175,12 @@ std::vector<Schedule> ProductKernel::own_schedules(const Target& gpu) const {
 
 // What this adds to the signature is no member of a Problem, so it comes after all of them.
 void ProductKernel::complete(Call& call, kernel::Signature& signature) const {
+  if (const auto* matmul = std::get_if<Matmul>(&product_);
+      matmul != nullptr && matmul->form.choice) {
+    call.statement =
+        call_for_each_run(call.schedule, matmul->form.sizes, call.statement, signature);
+    return;
+  }
   const Schedule& schedule = call.schedule;
   if (schedule.scratch_bytes > 0) {
     const std::string parts = signature.index(schedule.parts);

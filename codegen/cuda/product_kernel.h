@@ -9,6 +9,7 @@
 #include "codegen/cuda/attention_schedule.h"
 #include "codegen/cuda/emit_cuda.h"
 #include "codegen/cuda/matmul_schedule.h"
+#include "codegen/kernel/attention_form.h"
 #include "codegen/kernel/problem.h"
 
 namespace graphc {

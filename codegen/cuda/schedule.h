@@ -18,12 +18,15 @@ struct Schedule {
   std::string function;  // such as "matmul_tensor_core<Tile<128, 128, 32, 2, 2, 4>>"
   Size condition = 1;    // as in manifest::Variant
   Size tiles;
+  int tile_rows = 0;  // of a matmul with a block for each tile
+  int tile_columns = 0;
   Size parts = 1;  // the blocks that share each tile
   int threads = 0;
   int shared_bytes = 0;       // dynamic
   int64_t scratch_bytes = 0;  // counters included
   bool tensor_cores = false;
-  bool streams_b = false;  // B bypasses shared memory, so its vectors may exceed 16 bytes
+  bool takes_runs = false;  // of rows, through templates/chosen_matrices.cuh
+  bool streams_b = false;   // B bypasses shared memory, so its vectors may exceed 16 bytes
   // Of templates/matmul_warpgroups.cuh, which takes other arguments.
   struct Warpgroups {
     int rows = 0;  // of a tile

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "codegen/kernel/attention_form.h"
 #include "codegen/kernel/host_weights.h"
 #include "codegen/kernel/problem.h"
 
@@ -319,7 +320,11 @@ class HostEmitter {
       variant_.schedule = "matmul of 8-bit blocks";
     }
     if (kernel::has_host_weights(form)) variant_.schedule += ", packed weights";
-    call_template(name, name, form, signature_.index(form.sizes.batch));
+    if (!form.choice) return call_template(name, name, form, signature_.index(form.sizes.batch));
+    variant_.schedule += ", runs of rows";
+    emitted_.includes.insert(fmt::format("graphc/{}.h", name));
+    call_template("chosen_runs", "for_each_run", form,
+                  fmt::format("[](const auto& run) {{ {}(run, 1); }}", name));
   }
 
   void emit_convolution(const Node& conv) {

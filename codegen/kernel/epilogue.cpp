@@ -7,7 +7,7 @@
 
 namespace graphc::kernel {
 
-EpilogueForm lower_epilogue(const Function& body, const ProductSizes& sizes, Vectors widest) {
+EpilogueForm lower_epilogue(const Function& body, const SharedSizes& sizes, Vectors widest) {
   const KernelDescription& description = description_of(body);
   const bool in_pairs = bool(description.part(Role::kGate));
   const DType sums = arithmetic_type(description.anchor().type().dtype);
@@ -18,8 +18,8 @@ EpilogueForm lower_epilogue(const Function& body, const ProductSizes& sizes, Vec
     const int lanes = vectors.lanes;
     const int step = exact_quotient(columns, lanes) ? lanes * each : 1;
     Lowering lowering(vectors);
-    const Size row = lowering.loop_index("batch", sizes.batch) * sizes.rows +
-                     lowering.loop_index("m", sizes.rows);
+    const Size row =
+        sizes.row(lowering.loop_index("batch", sizes.batch), lowering.loop_index("m", sizes.rows));
     const Size position = row * columns + lowering.vector_index(step > 1 ? "vector" : "n", columns);
     // A template hands over a vector, even of one element.
     lowering.give(description.anchor(),

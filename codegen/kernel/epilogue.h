@@ -14,6 +14,22 @@ struct ProductSizes {
   Size depth;
 };
 
+// The same, where `heads` of the product's batches share a right operand and count as one. Its rows
+// take turns among them, so that a tile holds neighbouring rows of each.
+struct SharedSizes : ProductSizes {
+  SharedSizes(ProductSizes sizes = {}, int64_t heads = 1) : ProductSizes(sizes), heads(heads) {
+    batch = floor_div(batch, heads);
+    rows *= heads;
+  }
+
+  // Among all the rows of the product.
+  Size row(Size in_batch, Size m) const {
+    return (in_batch * heads + mod(m, heads)) * floor_div(rows, heads) + floor_div(m, heads);
+  }
+
+  int64_t heads;
+};
+
 // What follows a product. It reads `product`, at `batch`, `m` and `n`.
 struct EpilogueForm {
   Program program;
@@ -24,6 +40,6 @@ struct EpilogueForm {
 };
 
 // Stores all of the body's results.
-EpilogueForm lower_epilogue(const Function& body, const ProductSizes& sizes, Vectors widest);
+EpilogueForm lower_epilogue(const Function& body, const SharedSizes& sizes, Vectors widest);
 
 }  // namespace graphc::kernel

@@ -32,8 +32,8 @@ std::string template_arguments(const OperandEncoding& encoding, Size depth) {
 
 class WeightPrinter {
  public:
-  WeightPrinter(const ProductSizes& sizes, Signature& signature)
-      : sizes_(sizes), signature_(signature), batch_(Size::index("batch", sizes.batch)) {}
+  WeightPrinter(const ProductSizes& sizes, std::string_view batch, Signature& signature)
+      : sizes_(sizes), signature_(signature), batch_(Size::index(batch, sizes.batch)) {}
 
   std::string panels(int buffer) {
     return at(buffer, batch_ * sizes_.depth * ceil_div(sizes_.columns, kPanelWidth) * kPanelWidth);
@@ -90,7 +90,7 @@ bool rounds_activations(const MatmulForm& form) {
 
 void print_host_weights(const MatmulForm& form, Signature& signature, SourceWriter& constants,
                         SourceWriter& functions) {
-  WeightPrinter printer(form.sizes, signature);
+  WeightPrinter printer(form.sizes, form.choice ? "matrix" : "batch", signature);
   const std::optional<OperandEncoding>& encoding = form.b_encoding;
   const std::vector<std::string> fields = encoding
                                               ? printer.encoded(*encoding, !is_float(form.dtype))
@@ -100,7 +100,8 @@ void print_host_weights(const MatmulForm& form, Signature& signature, SourceWrit
   if (encoding && is_float(form.dtype)) {
     // These decide which of the encoding's kernels are compiled.
     const auto bounded = [](int64_t rows) { return std::min<int64_t>(rows, 1 << 30); };
-    constants.line("static constexpr int kLeastRows = {};", bounded(form.sizes.rows.range().min));
+    constants.line("static constexpr int kLeastRows = {};",
+                   form.choice ? 1 : bounded(form.sizes.rows.range().min));
     constants.line("static constexpr int kMostRows = {};", bounded(form.sizes.rows.range().max));
   }
   functions.line("host::Weights b_weights(Index batch) const {{ return {{{}}}; }}",

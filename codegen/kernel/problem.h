@@ -1,4 +1,4 @@
-// Prints the `Problem` struct that the matmul, attention and convolution templates take.
+// Prints the `Problem` struct that the matmul and convolution templates take.
 #pragma once
 
 #include "codegen/kernel/printer.h"
@@ -8,8 +8,6 @@ namespace graphc::kernel {
 
 // Returns the expression that makes one from the kernel's parameters.
 std::string print_problem(const MatmulForm& form, std::string_view name, Signature& signature,
-                          SourceWriter& out);
-std::string print_problem(const AttentionForm& form, std::string_view name, Signature& signature,
                           SourceWriter& out);
 std::string print_problem(const ConvolutionForm& form, std::string_view name, Signature& signature,
                           SourceWriter& out);

@@ -2,26 +2,22 @@
 
 #include <algorithm>
 
-#include "codegen/kernel/causal_mask.h"
 #include "core/support/error.h"
 #include "ir/index_map.h"
 
 namespace graphc::kernel {
 namespace {
 
-constexpr int64_t kMostGroupedQueries = 64;
-
-// The operand is [batch, outer, inner], with `depth_is_inner` for A and not for B.
+// A left operand is [batch, m, k], and a right one [batch, k, n].
 struct OperandAxes {
   Value value;
-  std::string_view free_name;  // "m" or "n"
-  Size batch;
-  Size free_extent;
-  Size depth;
-  bool depth_is_inner;
-  int64_t batch_step = 1;  // it is the same in this many batches in a row, which count as one
+  SharedSizes sizes;
+  bool is_left;
 
-  Size extent(bool along_depth) const { return along_depth ? depth : free_extent; }
+  std::string_view free_name() const { return is_left ? "m" : "n"; }
+  Size extent(bool along_depth) const {
+    return along_depth ? sizes.depth : is_left ? sizes.rows : sizes.columns;
+  }
 };
 
 struct OperandAttempt {
@@ -58,14 +54,16 @@ bool lies_in_whole_lines(const Program& program, Size along) {
 
 OperandAttempt try_operand(const OperandAxes& axes, bool along_depth, Vectors vectors) {
   Lowering lowering(vectors);
-  const Size batch = lowering.loop_index("batch", axes.batch) * axes.batch_step;
-  const std::string_view along_name = along_depth ? "k" : axes.free_name;
+  const SharedSizes& sizes = axes.sizes;
+  const Size batch = lowering.loop_index("batch", sizes.batch);
+  const std::string_view along_name = along_depth ? "k" : axes.free_name();
   const Size along =
       lowering.vector_index(vectors.lanes > 1 ? "vector" : along_name, axes.extent(along_depth));
-  const Size k = along_depth ? along : lowering.loop_index("k", axes.depth);
-  const Size free = along_depth ? lowering.loop_index(axes.free_name, axes.free_extent) : along;
-  const Size position = axes.depth_is_inner ? (batch * axes.free_extent + free) * axes.depth + k
-                                            : (batch * axes.depth + k) * axes.free_extent + free;
+  const Size k = along_depth ? along : lowering.loop_index("k", sizes.depth);
+  const Size free = along_depth ? lowering.loop_index(axes.free_name(), axes.extent(false)) : along;
+  const Size position = axes.is_left
+                            ? sizes.row(batch, free) * sizes.depth + k
+                            : (batch * sizes.heads * sizes.depth + k) * sizes.columns + free;
   Block block = lowering.finish_block(lowering.element(axes.value, position));
   const Program& program = lowering.program();
   const bool in_memory = is_in_memory(program, block.result, axes.value.dtype());
@@ -106,51 +104,10 @@ OperandForm lower_operand(const OperandAxes& axes, Vectors widest,
   return std::move(scalar.form);
 }
 
-// With a `group`, that many batches in a row count as one with more rows.
-ProductSizes sizes_of(const Node& matmul, int64_t group = 1) {
-  const Value a = matmul.operands[0];
-  return {floor_div(product(std::span(a.shape()).first(a.rank() - 2)), group), a.size(-2) * group,
-          matmul.operands[1].size(-1), a.size(-1)};
-}
-
-OperandAxes left_axes(const Node& matmul, int64_t group = 1) {
-  const ProductSizes sizes = sizes_of(matmul, group);
-  return {matmul.operands[0], "m", sizes.batch, sizes.rows, sizes.depth, true};
-}
-
-OperandAxes right_axes(const Node& matmul, int64_t group = 1) {
-  const ProductSizes sizes = sizes_of(matmul, group);
-  return {matmul.operands[1], "n", sizes.batch, sizes.columns, sizes.depth, false, group};
-}
-
-// Whether each `group` batches in a row have the same right operand.
-bool shares_right_operand(const Node& matmul, int64_t group) {
-  const Value operand = matmul.operands[1];
-  const auto groups = exact_quotient(sizes_of(matmul).batch, group);
-  if (!operand.is(Op::kView) || !groups) return false;
-  const Size member = Size::index("member", group);
-  const Size count = operand.size(-2) * operand.size(-1);
-  const Size position =
-      (Size::index("batch", *groups) * group + member) * count + Size::index("element", count);
-  return !apply_index_map(operand.node->get<attr::IndexMap>().expression, operand.shape(), position)
-              .mentions(member);
-}
-
-int64_t heads_sharing_keys(const Node& scores, const Node& output) {
-  const auto queries = sizes_of(scores).rows.constant();
-  for (int64_t group = queries > 0 ? kMostGroupedQueries / *queries : 1; group > 1; --group) {
-    if (shares_right_operand(scores, group) && shares_right_operand(output, group)) return group;
-  }
-  return 1;
-}
-
-EpilogueForm lower_score(const KernelDescription& description, const ProductSizes& sizes) {
+ChoiceForm lower_choice(Value chosen) {
   Lowering lowering({});
-  const Size row =
-      lowering.loop_index("batch", sizes.batch) * sizes.rows + lowering.loop_index("m", sizes.rows);
-  const Size position = row * sizes.columns + lowering.vector_index("n", sizes.columns);
-  lowering.give(*description.part(Role::kScores).node, {"product", DType::kF32, Level::kLoop});
-  Block block = lowering.finish_block(lowering.element(description.part(Role::kLogits), position));
+  const Size position = lowering.loop_index("m", chosen.size(0)) * chosen.size(1);
+  Block block = lowering.finish_block(lowering.element(chosen, position));
   return {lowering.program(), std::move(block)};
 }
 
@@ -167,41 +124,42 @@ int buffer_of(Value data) {
   return data.node->get<attr::Parameter>().position;
 }
 
+ProductSizes sizes_of(const Node& matmul) {
+  const Value a = matmul.operands[0];
+  return {product(std::span(a.shape()).first(a.rank() - 2)), a.size(-2),
+          matmul.operands[1].size(-1), a.size(-1)};
+}
+
+OperandForm lower_left_operand(Value value, const SharedSizes& sizes, Vectors widest,
+                               std::initializer_list<bool> directions) {
+  return lower_operand({value, sizes, true}, widest, directions);
+}
+
+OperandForm lower_right_operand(Value value, const SharedSizes& sizes, Vectors widest,
+                                std::initializer_list<bool> directions) {
+  return lower_operand({value, sizes, false}, widest, directions);
+}
+
 MatmulForm lower_matmul(const Function& body, ProductVectors widest) {
   const KernelDescription& description = description_of(body);
   const Node& matmul = description.anchor();
   MatmulForm form{matmul.operands[0].dtype(), sizes_of(matmul)};
   form.a = widest.operands.aligned
-               ? lower_operand(left_axes(matmul), widest.operands, {true, false})
-               : lower_operand(left_axes(matmul), widest.operands, {true});
+               ? lower_left_operand(matmul.operands[0], form.sizes, widest.operands, {true, false})
+               : lower_left_operand(matmul.operands[0], form.sizes, widest.operands, {true});
   if (const Value panels = description.part(Role::kPanels)) {
     form.b_panels = buffer_of(panels);
   } else {
-    form.b = lower_operand(right_axes(matmul), widest.operands, {false, true});
+    form.b = lower_right_operand(matmul.operands[1], form.sizes, widest.operands, {false, true});
   }
-  form.epilogue = lower_epilogue(body, form.sizes, widest.results);
+  ProductSizes stored = form.sizes;
+  if (const Value kept = description.part(Role::kChosenRows)) {
+    form.choice = lower_choice(kept.node->operands[1]);
+    stored.batch = 1;
+  }
+  form.epilogue = lower_epilogue(body, stored, widest.results);
   form.b_encoding = encoding_of(matmul.operands[1]);
   if (byte_float_format(matmul.operands[1])) form.a_format = byte_float_format(matmul.operands[0]);
-  return form;
-}
-
-AttentionForm lower_attention(const Function& body, ProductVectors widest) {
-  const KernelDescription& description = description_of(body);
-  const Node& scores = *description.part(Role::kScores).node;
-  const Node& output = description.anchor();
-  const int64_t group = heads_sharing_keys(scores, output);
-  AttentionForm form{scores.operands[0].dtype(), sizes_of(scores, group), sizes_of(output, group)};
-  form.q = lower_operand(left_axes(scores, group), widest.operands, {true});
-  form.k = lower_operand(right_axes(scores, group), widest.operands, {true});
-  form.v = lower_operand(right_axes(output, group), widest.operands, {false});
-  form.score = lower_score(description, form.scores);
-  form.epilogue = lower_epilogue(body, form.output, widest.results);
-  form.visible_keys =
-      first_masked_key(form.score.program, form.score.block.result,
-                       Size::index("m", form.scores.rows), Size::index("n", form.scores.columns))
-          .value_or(form.scores.columns);
-  form.nan_rows_are_zero = static_cast<bool>(description.part(Role::kNanRowGuard));
-  form.masked_rows_are_zero = static_cast<bool>(description.part(Role::kMaskedRowGuard));
   return form;
 }
 
@@ -212,7 +170,7 @@ ConvolutionForm lower_convolution(const Function& body, ProductVectors widest) {
   const ProductSizes sizes{1, pixels(conv.value()), conv.value().size(-1), x.size(-1)};
   GRAPHC_CHECK(conv.operands.size() == 3, "a convolution has no transformed weights");
   return {sizes.columns,
-          lower_operand({x, "m", 1, pixels(x), x.size(-1), true}, widest.operands, {true}),
+          lower_left_operand(x, ProductSizes{1, pixels(x), 1, x.size(-1)}, widest.operands, {true}),
           buffer_of(conv.operands[1]), buffer_of(conv.operands[2]),
           lower_epilogue(body, sizes, widest.results)};
 }

@@ -1,4 +1,4 @@
-// The forms of kernels that are built around a template: matmul, attention and convolution.
+// The forms of kernels that are built around a template: matmul and convolution.
 // The comments name the index variables that the template gives.
 #pragma once
 
@@ -28,6 +28,19 @@ struct OperandForm {
   int run = 1;
 };
 
+ProductSizes sizes_of(const Node& matmul);
+// `directions` are the values of along_depth to try, the preferred one first.
+OperandForm lower_left_operand(Value value, const SharedSizes& sizes, Vectors widest,
+                               std::initializer_list<bool> directions);
+OperandForm lower_right_operand(Value value, const SharedSizes& sizes, Vectors widest,
+                                std::initializer_list<bool> directions);
+
+// The one batch whose product is wanted for row `m`.
+struct ChoiceForm {
+  Program program;
+  Block block;
+};
+
 struct MatmulForm {
   DType dtype = DType::kF32;
   ProductSizes sizes;
@@ -37,27 +50,11 @@ struct MatmulForm {
   EpilogueForm epilogue;
   std::optional<OperandEncoding> b_encoding;  // beside `b`, for a template that knows its layout
   std::optional<Format> a_format;             // if both operands are the codes of 8-bit floats
+  std::optional<ChoiceForm> choice;
 };
 // The kernel's buffer that holds a stored matrix, or a view of it.
 int buffer_of(Value data);
 MatmulForm lower_matmul(const Function& body, ProductVectors widest);
-
-// Two products. Their operands' vectors run along the features, and between them `score` turns one
-// `product` into a logit. A few queries whose heads share keys count as one head's.
-struct AttentionForm {
-  DType dtype = DType::kF32;
-  ProductSizes scores;
-  ProductSizes output;
-  OperandForm q;
-  OperandForm k;
-  OperandForm v;
-  EpilogueForm score;
-  EpilogueForm epilogue;
-  Size visible_keys;  // of query `m`; later ones are masked. It never falls as `m` grows.
-  bool nan_rows_are_zero = false;
-  bool masked_rows_are_zero = false;
-};
-AttentionForm lower_attention(const Function& body, ProductVectors widest);
 
 // A convolution that passes/lower/winograd.h has prepared. `m` counts pixels.
 struct ConvolutionForm {

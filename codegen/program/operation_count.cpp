@@ -1,6 +1,7 @@
 #include "codegen/program/operation_count.h"
 
 #include "core/support/error.h"
+#include "ir/kernel_description.h"
 
 namespace graphc {
 namespace {
@@ -23,7 +24,14 @@ Size operations_of(const Node& node) {
 
 Size count_operations(const Function& body) try {
   Size total;
-  for (const auto& node : body.nodes()) total += operations_of(*node);
+  // Of the products of each row with every matrix, only one is computed.
+  const Value kept = description_of(body).part(Role::kChosenRows);
+  for (const auto& node : body.nodes()) {
+    const Size count = operations_of(*node);
+    const bool is_chosen =
+        kept && count != 0 && node->type().shape == kept.node->operands[0].shape();
+    total += is_chosen ? floor_div(count, node->value().size(0)) : count;
+  }
   return total;
 } catch (const InputError&) {
   return 0;  // a count too large for 64 bits is no reason to refuse a model

@@ -34,6 +34,13 @@ Value scaled_scores(Builder& b, Value query, Value key, std::optional<double> sc
   return b.mul(products, b.unary(Op::kRsqrt, b.size_scalar(query.size(-1), products.dtype())));
 }
 
+Value softmax_beside_sink(Builder& b, Value logits, Value sink) {
+  const Value peak = b.reduce(Op::kMax, logits, {-1});
+  const Value weights = b.unary(Op::kExp, b.sub(logits, b.unsqueeze(peak, -1)));
+  const Value beside = b.unary(Op::kExp, b.sub(b.cast(sink, logits.dtype()), peak));
+  return b.div(weights, b.unsqueeze(b.add(b.reduce(Op::kAdd, weights, {-1}), beside), -1));
+}
+
 Value both(Builder& b, Value first, Value second) {
   return first && second ? b.binary(Op::kAnd, first, second) : first ? first : second;
 }
@@ -64,17 +71,14 @@ Attended attention(Builder& b, Value query, Value key, Value value,
   if (additive) logits = b.add(logits, b.broadcast_to(b.cast(options.mask, logits.dtype()), shape));
   if (allowed) logits = b.select(b.broadcast_to(allowed, shape), logits, kMasked);
   steps.masked_scores = logits;
-  steps.probabilities = softmax(b, logits, -1);
+  steps.probabilities =
+      options.sink ? softmax_beside_sink(b, logits, options.sink) : softmax(b, logits, -1);
+  if (options.zero_masked_rows && options.mask) {
+    const Value is_empty = all(b, b.equal(logits, kMasked), {-1}, true);
+    steps.probabilities = b.select(is_empty, 0, steps.probabilities);
+  }
   const Value weights = b.cast(steps.probabilities, value.dtype());
   steps.result = b.cast(b.matmul(weights, for_query_heads(b, value, query)), query.dtype());
-
-  // Empty rows are found from the masks alone, which leaves the chain above plain enough to fuse.
-  if (options.zero_masked_rows && options.mask) {
-    if (additive) allowed = both(b, allowed, b.not_equal(options.mask, kMasked));
-    const Value has_keys = allowed.rank() == 0 ? allowed : any(b, allowed, {-1}, true);
-    steps.probabilities = b.select(has_keys, steps.probabilities, 0);
-    steps.result = b.select(has_keys, steps.result, 0);
-  }
   return steps;
 }
 

@@ -13,6 +13,8 @@ struct AttentionOptions {
   double softcap = 0;  // if not 0, scores become softcap * tanh(score / softcap)
   // A query with every key masked gives zeros, as in PyTorch, instead of NaN.
   bool zero_masked_rows = false;
+  // The score of one more key, whose value is zero. It broadcasts to [..., heads, queries].
+  Value sink;
 };
 
 // The steps are in widened(the query's type).

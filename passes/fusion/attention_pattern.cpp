@@ -32,14 +32,14 @@ class Matcher {
     const Value quotient = skip_guards(pattern_.output->operands[0]);
     if (!take(quotient, Op::kDiv) || quotient.dtype() != DType::kF32) return std::nullopt;
     const Value weights = quotient.node->operands[0];
-    if (!take_row_total(quotient.node->operands[1], Op::kAdd, weights) ||
-        !take(weights, Op::kExp)) {
-      return std::nullopt;
-    }
+    const Value sum = skip_sink(take_row_broadcast(quotient.node->operands[1]));
+    if (!take_row_total(sum, Op::kAdd, weights) || !take(weights, Op::kExp)) return std::nullopt;
     const Value shifted = weights.node->operands[0];
     if (!take(shifted, Op::kSub)) return std::nullopt;
     pattern_.logits = shifted.node->operands[0];
-    if (!take_row_total(shifted.node->operands[1], Op::kMax, pattern_.logits) || !take_scores()) {
+    const Value peak = take_row_broadcast(shifted.node->operands[1]);
+    if (!take_row_total(peak, Op::kMax, pattern_.logits) || !take_scores() ||
+        (pattern_.sink && pattern_.sink.node->operands[1] != peak)) {
       return std::nullopt;
     }
     if (row_test_ && !take_masked_row_test(row_test_)) return std::nullopt;
@@ -111,14 +111,28 @@ class Matcher {
     }
   }
 
-  // `total` is the sum or the maximum of each row of `of`, repeated along the row.
-  bool take_row_total(Value total, Op combiner, Value of) {
+  // What the value repeats along each row, or none.
+  Value take_row_broadcast(Value value) {
     const Size keys = pattern_.output->operands[0].size(-1);
-    if (row_broadcast_width(*total.node) != keys || !take(total, Op::kView)) return false;
-    const Value reduce = total.node->operands[0];
-    return take(reduce, Op::kReduce) && reduce.node->operands[0] == of &&
-           reduce.node->get<attr::Combine>().combiner == combiner &&
-           reduced_width(*reduce.node) == keys;
+    if (row_broadcast_width(*value.node) != keys || !take(value, Op::kView)) return {};
+    return value.node->operands[0];
+  }
+
+  // From sum + exp(sink - peak) to the sum.
+  Value skip_sink(Value total) {
+    if (!total || !take(total, Op::kAdd)) return total;
+    const bool sum_is_first = total.node->operands[0].is(Op::kReduce);
+    const Value weight = total.node->operands[sum_is_first ? 1 : 0];
+    if (!take(weight, Op::kExp) || !take(weight.node->operands[0], Op::kSub)) return {};
+    pattern_.sink = weight.node->operands[0];
+    return total.node->operands[sum_is_first ? 0 : 1];
+  }
+
+  // `total` is the sum or the maximum of each row of `of`.
+  bool take_row_total(Value total, Op combiner, Value of) {
+    return total && take(total, Op::kReduce) && total.node->operands[0] == of &&
+           total.node->get<attr::Combine>().combiner == combiner &&
+           reduced_width(*total.node) == pattern_.output->operands[0].size(-1);
   }
 
   bool fits_as_scores(const Node& node) const {

@@ -16,6 +16,7 @@ struct AttentionPattern {
   // Exporters guard a row with no key to attend to in one of two ways.
   Value nan_row_guard;
   Value masked_row_guard;  // of rows whose logits are all -inf
+  Value sink;              // its score less the row's peak, where the sum has its weight too
   // `scores`, and the nodes on the way from it to `output`.
   std::vector<const Node*> interior;
 };

@@ -2,6 +2,7 @@
 
 #include "core/support/error.h"
 #include "passes/analysis/rows.h"
+#include "passes/fusion/chosen_product.h"
 #include "passes/weights/pack_weights.h"
 
 namespace graphc {
@@ -29,7 +30,8 @@ void describe_attention(const AttentionPattern& attention, KernelDescription& de
        {KernelDescription::Part{Role::kScores, attention.scores->value()},
         {Role::kLogits, attention.logits},
         {Role::kNanRowGuard, attention.nan_row_guard},
-        {Role::kMaskedRowGuard, attention.masked_row_guard}}) {
+        {Role::kMaskedRowGuard, attention.masked_row_guard},
+        {Role::kSink, attention.sink}}) {
     if (part.value) description.parts.push_back(part);
   }
 }
@@ -62,6 +64,10 @@ KernelDescription describe_kernel(std::span<const Node* const> members,
   for (const Node* member : members) {
     if (half_of_pairs(*member) && member->operands[0].node == anchor) {
       description.parts.push_back({Role::kGate, member->value()});
+    }
+    const std::vector<const Node*> chain = match_chosen_product(*member);
+    if (!chain.empty() && chain.back() == anchor) {
+      description.parts.push_back({Role::kChosenRows, member->value()});
     }
   }
   return description;

@@ -1,6 +1,7 @@
 #include "passes/fusion/fusion_plan.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "core/support/hash.h"
 #include "ir/dependencies.h"
@@ -8,6 +9,8 @@
 #include "ir/index_map.h"
 #include "passes/analysis/rows.h"
 #include "passes/fusion/ancestry.h"
+#include "passes/fusion/chosen_product.h"
+#include "passes/fusion/position_formulas.h"
 
 namespace graphc {
 namespace {
@@ -70,6 +73,7 @@ class Planner {
   FusionPlan run() {
     for (size_t id = 0; id < decisions_.size(); ++id) decisions_[id].free = ancestry_[id].free;
     if (options_.fuse && options_.attention) find_attention();
+    if (options_.fuse) find_chosen_products();
     for (const Value result : function_.results()) need(result, kNever - 1);
     for (size_t id = decisions_.size(); id-- > 0;) decide(*function_.nodes()[id]);
     return {std::move(decisions_), std::move(attentions_)};
@@ -80,6 +84,7 @@ class Planner {
   // product that ends one attention cannot also begin the next.
   void find_attention() {
     const std::vector<int> uses = count_uses(function_);
+    std::vector<Value> terms;
     for (const auto& node : function_.nodes()) {
       const auto pattern = match_attention(*node);
       if (!pattern || attentions_.contains(pattern->scores)) continue;
@@ -96,7 +101,26 @@ class Planner {
       attentions_[node.get()] = *pattern;
       for (const Node* member : pattern->interior) {
         decisions_[member->id].free = decisions_[member->id].in_attention = true;
+        if (member->kind() != OpKind::kElementwise) continue;
+        terms.insert(terms.end(), member->operands.begin(), member->operands.end());
       }
+    }
+    std::erase_if(terms, [&](Value term) { return decisions_[term.node->id].in_attention; });
+    const std::vector<bool> is_position = find_position_formulas(function_, terms);
+    for (size_t id = 0; id < decisions_.size(); ++id) decisions_[id].free |= is_position[id];
+  }
+
+  // The gather then stands for the product.
+  void find_chosen_products() {
+    const std::vector<int> uses = count_uses(function_);
+    for (const auto& node : function_.nodes()) {
+      const std::vector<const Node*> chain = match_chosen_product(*node);
+      const auto is_own = [&](const Node* link) {
+        return uses[link->id] == 1 && !attentions_.contains(link);
+      };
+      if (chain.empty() || !std::ranges::all_of(chain, is_own)) continue;
+      chooses_.insert(node.get());
+      for (const Node* link : chain) decisions_[link->id].free = true;
     }
   }
 
@@ -209,7 +233,8 @@ class Planner {
         !converts_stored_value(node)) {
       return FusionStop::kMatMulOperand;
     }
-    if (node.kind() == OpKind::kReduction || node.kind() == OpKind::kContraction) {
+    if (node.kind() == OpKind::kReduction || node.kind() == OpKind::kContraction ||
+        chooses_.contains(&node)) {
       if (worst == Pattern::kOnce) return FusionStop::kReadOutOfOrder;
       if (worst != Pattern::kAligned) return FusionStop::kReadRepeatedly;
       return node.op == Op::kReduce ? reduction_refusal(node, first) : matmul_refusal(first);
@@ -262,7 +287,7 @@ class Planner {
   void join(const Node& node, const Access& access) {
     Group& group = groups_[access.group];
     group.cost += cost(node);
-    if (node.kind() == OpKind::kContraction) group.has_matmul = true;
+    if (node.kind() == OpKind::kContraction || chooses_.contains(&node)) group.has_matmul = true;
     if (node.op == Op::kReduce && !decisions_[node.id].in_attention) {
       group.row_level = access.level;
       group.row_width = reduced_width(node);
@@ -300,7 +325,9 @@ class Planner {
     if (node.op == Op::kReduce) return {access.group, Pattern::kAligned, access.level + 1};
     // A block of attention reads its queries once.
     if (decisions_[node.id].in_attention && operand == 0) return unaligned(Pattern::kOnce);
-    if (node.kind() == OpKind::kContraction) return unaligned(Pattern::kMatMulOperand);
+    if (node.kind() == OpKind::kContraction || (chooses_.contains(&node) && operand == 1)) {
+      return unaligned(Pattern::kMatMulOperand);
+    }
     if (node.op == Op::kGather) return operand == 0 ? unaligned(Pattern::kRepeated) : access;
     if (node.op != Op::kView) return unaligned(Pattern::kOnce);
 
@@ -322,6 +349,7 @@ class Planner {
   std::vector<int> needed_at_;  // the id of the first node that must find it in memory
   std::vector<FusionDecision> decisions_;
   std::unordered_map<const Node*, AttentionPattern> attentions_;
+  std::unordered_set<const Node*> chooses_;
   std::vector<Group> groups_;
 };
 

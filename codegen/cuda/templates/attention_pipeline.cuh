@@ -3,131 +3,11 @@
 // are added up.
 #pragma once
 
+#include "graphc/attention_keys.cuh"
+#include "graphc/attention_operand.cuh"
 #include "graphc/attention_softmax.cuh"
-#include "graphc/attention_tile.cuh"
-#include "graphc/matmul_pipeline.cuh"
 
 namespace graphc {
-
-// Deals the vectors of Count lines to the block, with neighbouring threads on neighbouring vectors.
-// Each of a thread's is a slot.
-template <int Threads, typename Lines, int Count, int LineLength, int Width>
-struct LineVectors {
-  static constexpr unsigned kPerLine = LineLength / Width;
-  static constexpr int kSlots = (Count * kPerLine + Threads - 1) / Threads;
-
-  __device__ static bool idle() {
-    return Count * kPerLine < Threads && threadIdx.x >= Count * kPerLine;
-  }
-  __device__ static int line(unsigned slot) { return threadIdx.x / kPerLine + down(slot); }
-  __device__ static int position(unsigned slot) {
-    return threadIdx.x % kPerLine * Width + along(slot);
-  }
-  __device__ static unsigned offset(unsigned slot) {
-    return advance(Lines::offset(line(0), position(0)), Lines::offset(down(slot), along(slot)));
-  }
-
- private:
-  __device__ static unsigned down(unsigned slot) { return slot * Threads / kPerLine; }
-  __device__ static unsigned along(unsigned slot) { return slot * Threads % kPerLine * Width; }
-};
-
-enum class Role { kQuery, kKey, kValue };
-
-// Gives q, k and v one interface: a line of features for each query or key.
-template <typename Tile, typename Problem, Role R>
-struct AttentionOperand {
-  using Element = typename Problem::Element;
-  using Index = typename Problem::Index;
-  static constexpr bool kIsQ = R == Role::kQuery;
-  static constexpr bool kIsK = R == Role::kKey;
-  static constexpr int kLines = kIsQ ? Tile::kRows : Tile::kKeys;
-  static constexpr int kDepth = kIsQ || kIsK ? Problem::kDepth : Problem::kValueDepth;
-  static constexpr int kLineLength = padded_depth<Element>(kDepth);
-  static constexpr int kVector = kIsQ   ? Problem::kQVector
-                                 : kIsK ? Problem::kKVector
-                                        : Problem::kVVector;
-  static constexpr bool kInMemory = kIsQ   ? Problem::kQInMemory
-                                    : kIsK ? Problem::kKInMemory
-                                           : Problem::kVInMemory;
-  using Vector = Vec<Element, kVector>;
-
-  const Problem& problem;
-  Index batch;
-
-  __device__ Source<Element> source(Index line, Index d) const {
-    if constexpr (kIsQ) {
-      return problem.q_source(batch, line, d);
-    } else if constexpr (kIsK) {
-      return problem.k_source(batch, d, line);
-    } else {
-      return problem.v_source(batch, line, d);
-    }
-  }
-
-  __device__ Vector read(Index line, Index d) const {
-    if constexpr (kInMemory) {
-      const Source<Element> from = source(line, d);
-      return from.inside ? load<kVector>(from.address) : Vector{};
-    } else if constexpr (kIsQ) {
-      return problem.load_q(batch, line, d);
-    } else if constexpr (kIsK) {
-      return problem.load_k(batch, d, line);
-    } else {
-      return problem.load_v(batch, line, d);
-    }
-  }
-
-  // Starts to bring a tile's lines to shared memory, with zeros past the operand's edges.
-  template <typename Lines>
-  __device__ void copy(Index first_line, unsigned destination) const {
-    using Vectors = LineVectors<Tile::kThreads, Lines, kLines, kLineLength, kVector>;
-    if (Vectors::idle()) return;
-    const Index extent = kIsQ ? problem.queries() : problem.keys();
-    const auto exists = [&](int slot) {
-      return in_range<kLines>(first_line + Vectors::line(slot), extent) &
-             in_range<kLineLength>(Vectors::position(slot), kDepth);
-    };
-    if constexpr (kInMemory && sizeof(Vector) >= 4) {
-      // Unrolled slots keep their addresses in registers.
-#pragma unroll(Vectors::kSlots <= 4 ? Vectors::kSlots : 2)
-      for (int slot = 0; slot < Vectors::kSlots; ++slot) {
-        const Source<Element> from =
-            source(first_line + Vectors::line(slot), Vectors::position(slot));
-        copy_async<sizeof(Vector)>(shared_address(destination) + Vectors::offset(slot),
-                                   from.address, exists(slot) & from.inside);
-      }
-    } else {
-      // Past an edge it reads the tile's first vector again: a branch would keep the loads of a
-      // round from overlapping.
-      constexpr int kRound = Vectors::kSlots < 4 ? Vectors::kSlots : 4;
-#pragma unroll 1
-      for (int first = 0; first < Vectors::kSlots; first += kRound) {
-        Vector held[kRound];
-#pragma unroll
-        for (int i = 0; i < kRound; ++i) {
-          const int slot = first + i;
-          held[i] = read(first_line + (exists(slot) ? Vectors::line(slot) : 0),
-                         exists(slot) ? Vectors::position(slot) : 0);
-        }
-#pragma unroll
-        for (int i = 0; i < kRound; ++i) {
-          store(shared_pointer<Element>(destination + Vectors::offset(first + i)),
-                zero_unless(exists(first + i), held[i]));
-        }
-      }
-    }
-  }
-};
-
-// The keys that some of `count` queries may see.
-template <typename Problem, typename Index>
-__device__ inline Index keys_seen(const Problem& problem, Index batch, Index first, int count) {
-  if (first >= problem.queries()) return 0;
-  const Index end = problem.queries() - first < count ? problem.queries() : first + count;
-  const Index visible = problem.visible_keys(batch, end - 1);
-  return visible < 0 ? 0 : visible < problem.keys() ? visible : problem.keys();
-}
 
 // What one of the blocks that share a tile leaves in scratch memory. The results are relative to
 // the peak, and not yet divided by the sum.
@@ -148,7 +28,8 @@ class AttentionThread {
   using Results = typename Memory::Results;
   static constexpr int kRows = Products::kRows;
   static constexpr int kVector = Problem::kOutVector;
-  static constexpr bool kSharesTotals = Tile::kSlices > 1 || Sharing::kMaySplit;
+  static constexpr bool kSharesTotals =
+      Tile::kSlices > 1 || Sharing::kMaySplit || Problem::kMaskIsFinite;
   using Vectors = LineVectors<Tile::kThreads, Results, Tile::kRows, Memory::kValueLine, kVector>;
   using Part = AttentionPart<Tile::kRows, Memory::kValueLine>;
 
@@ -161,16 +42,14 @@ class AttentionThread {
   };
   using Banks = BankedRow[kRows];
 
-  __device__ AttentionThread(const Problem& problem, Index batch, Index first_row)
-      : problem_(problem),
-        batch_(batch),
-        first_row_(first_row),
-        warp_keys_(
-            keys_seen(problem, batch, first_row + Index(Tile::warp_row()), Tile::kWarpRows)) {}
+  __device__ AttentionThread(const Problem& problem, Index batch, Index first_row,
+                             KeyRange<Index> warp_keys)
+      : problem_(problem), batch_(batch), first_row_(first_row), warp_keys_(warp_keys) {}
 
   __device__ void attend(Index first_key, unsigned stage, bool is_first) {
-    if (first_key + Index(Tile::warp_key()) >= warp_keys_) return;
     if (is_first) products_.hold_queries();
+    const Index own_first = first_key + Index(Tile::warp_key());
+    if (own_first >= warp_keys_.end || own_first + Tile::kWarpKeys <= warp_keys_.first) return;
 
     float scores[kRows][Products::kKeys] = {};
     products_.multiply_keys(stage, scores);
@@ -201,7 +80,8 @@ class AttentionThread {
     }
   }
 
-  __device__ void finish(const Sharing& sharing) {
+  // False if the tile must be taken again, by this block and over all its keys.
+  __device__ bool finish(const Sharing& sharing, bool has_skipped) {
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
       totals_[i].template add_up_lanes<Products::kLanesPerRow>();
@@ -216,8 +96,11 @@ class AttentionThread {
     if constexpr (Sharing::kMaySplit) {
       if (sharing.parts() > 1) {
         store_part(sharing.template storage<Part>()[sharing.part()]);
-        if (!sharing.arrives_last()) return;
+        if (!sharing.arrives_last()) return true;
       }
+    }
+    if constexpr (Problem::kMaskIsFinite) {
+      if (has_skipped && __syncthreads_or(sees_only_mask(threadIdx.x, sharing))) return false;
     }
 #pragma unroll(Vectors::kSlots >= 4 && !Sharing::kMaySplit ? 2 : 1)
     for (int slot = 0; slot < Vectors::kSlots; ++slot) {
@@ -225,6 +108,7 @@ class AttentionThread {
       problem_.finish(batch_, first_row_ + Vectors::line(slot), Vectors::position(slot),
                       result(slot, sharing));
     }
+    return true;
   }
 
  private:
@@ -252,6 +136,28 @@ class AttentionThread {
     return whole;
   }
 
+  // Such a row attends to the hidden keys as much as to the others.
+  __device__ bool sees_only_mask(int row, const Sharing& sharing) const {
+    if (row >= Tile::kRows || first_row_ + row >= problem_.queries()) return false;
+    float peak = block_totals(row).peak;
+    if constexpr (Sharing::kMaySplit) {
+      const Part* const parts = sharing.template storage<Part>();
+      for (unsigned part = 0; part < sharing.parts() && sharing.parts() > 1; ++part) {
+        if (peak > Problem::kLeastSeenScore) break;
+        peak = parts[part].totals[row].peak;
+      }
+    }
+    return peak <= Problem::kLeastSeenScore;
+  }
+
+  __device__ float divisor(int row, SoftmaxTotals whole) const {
+    if constexpr (Problem::kHasSink) {
+      const Index m = op::min<Index>(first_row_ + row, problem_.queries() - 1);
+      if (whole.sum > 0) return whole.sum + softmax_weight(problem_.sink(batch_, m), whole.peak);
+    }
+    return whole.sum;
+  }
+
   // A row's sum is 1 or more, unless it has no softmax: then it is 0 or NaN, and the quotient NaN.
   __device__ bool gives_zero(float sum) const {
     return (Problem::kNanRowsAreZero && !(sum > 0)) || (Problem::kMaskedRowsAreZero && sum == 0) ||
@@ -262,7 +168,7 @@ class AttentionThread {
   __device__ void write_results(int i) const {
     const SoftmaxTotals whole = Tile::kSlices > 1 ? block_totals(Products::row(i)) : totals_[i];
     float factor = softmax_weight(totals_[i].peak, whole.peak);
-    if (!Sharing::kMaySplit) factor = __fdividef(factor, whole.sum);
+    if (!Sharing::kMaySplit) factor = __fdividef(factor, divisor(Products::row(i), whole));
     const bool zero = !Sharing::kMaySplit && gives_zero(whole.sum);
 
     const unsigned start =
@@ -295,10 +201,15 @@ class AttentionThread {
     return sum;
   }
 
+  // Where only the mask tells the length, many parts may have seen nothing.
+  __device__ static bool is_left_out(SoftmaxTotals totals) {
+    return Problem::kScansMask && totals.sum == 0;
+  }
+
   __device__ void store_part(Part& part) const {
 #pragma unroll 1
     for (int slot = 0; slot < Vectors::kSlots; ++slot) {
-      if (!exists(slot)) continue;
+      if (!exists(slot) || is_left_out(block_totals(Vectors::line(slot)))) continue;
       store(&part.results[Vectors::line(slot)][Vectors::position(slot)], sum_of_slices(slot));
     }
     static_assert(Tile::kRows <= Tile::kThreads, "a thread stores the totals of one row");
@@ -320,15 +231,18 @@ class AttentionThread {
       const Part* const parts = split.storage<Part>();
 #pragma unroll 4
       for (unsigned part = 0; part < split.parts(); ++part) {
-        const auto term = load<kVector>(&parts[part].results[row][Vectors::position(slot)]);
-        const auto [earlier, added] = whole.merge(parts[part].totals[row]);
+        const SoftmaxTotals totals = parts[part].totals[row];
+        const auto term = is_left_out(totals)
+                              ? Vec<float, kVector>{}
+                              : load<kVector>(&parts[part].results[row][Vectors::position(slot)]);
+        const auto [earlier, added] = whole.merge(totals);
 #pragma unroll
         for (int lane = 0; lane < kVector; ++lane) {
           sum[lane] = fmaf(sum[lane], earlier, term[lane] * added);
         }
       }
     }
-    const float factor = __fdividef(1.0f, whole.sum);
+    const float factor = __fdividef(1.0f, divisor(row, whole));
 #pragma unroll
     for (float& value : sum.lanes) value = gives_zero(whole.sum) ? 0.0f : value * factor;
     return sum;
@@ -337,61 +251,95 @@ class AttentionThread {
   const Problem& problem_;
   Index batch_;
   Index first_row_;
-  Index warp_keys_;
+  KeyRange<Index> warp_keys_;
   Products products_;
   SoftmaxTotals totals_[kRows];
   float results_[kRows][Products::kColumns] = {};
 };
 
+// Takes a tile of queries through the keys that it may see, or through all of them. Gives what
+// AttentionThread::finish does.
+//
 // `Products` also names the layouts that it reads without bank conflicts: KeyLines, for queries
 // too, and ValueLines.
-template <typename Tile, typename Products, typename Problem, typename Sharing>
-__device__ inline void pipelined_attention(const Problem& problem, const Sharing& sharing) {
-  using Index = typename Problem::Index;
+template <typename Tile, typename Products, typename Problem, typename Sharing, typename Index>
+__device__ inline bool attend_tile(const Problem& problem, Sharing sharing, Index batch,
+                                   Index first_row, bool skips) {
   using Memory = AttentionMemory<Tile, Problem>;
   using KeyLines = typename Products::KeyLines;
   using ValueLines = typename Products::ValueLines;
-
-  // Blocks that run together share keys and values in the L2 cache. The last queries go first,
-  // since under a causal mask they take longest.
-  const unsigned tiles = (problem.queries() - 1) / Tile::kRows + 1;
-  const Index batch = sharing.tile() / tiles;
-  const Index first_row = static_cast<Index>(tiles - 1 - sharing.tile() % tiles) * Tile::kRows;
+  using Thread = AttentionThread<Tile, Products, Problem, Sharing>;
   const AttentionOperand<Tile, Problem, Role::kQuery> q{problem, batch};
   const AttentionOperand<Tile, Problem, Role::kKey> k{problem, batch};
   const AttentionOperand<Tile, Problem, Role::kValue> v{problem, batch};
-  using Thread = AttentionThread<Tile, Products, Problem, Sharing>;
-  Thread thread(problem, batch, first_row);
-  typename Thread::Banks banks;
 
-  await_earlier_kernels();
-  const Index keys = keys_seen(problem, batch, first_row, Tile::kRows);
-  const auto [first, steps] = sharing.share_of((keys + Tile::kKeys - 1) / Tile::kKeys);
-  if (steps > 0) q.template copy<KeyLines>(first_row, Memory::kQueries);
+  KeyRange<Index> keys{0, problem.keys()};
+  KeyRange<Index> warp_keys = keys;
+  if (skips) {
+    warp_keys = keys = keys_seen<Tile::kRows>(problem, batch, first_row);
+    if constexpr (Tile::kWarpRows < Tile::kRows) {
+      warp_keys = keys_seen<Tile::kWarpRows>(problem, batch, first_row + Index(Tile::warp_row()));
+    }
+  }
+  StepRange<Index> steps = steps_over<Tile>(keys);
+  if constexpr (Sharing::kMaySplit) {
+    // The launch knows only how many keys there may be.
+    sharing.use_at_most(skips ? steps.count * Tile::kKeys / kFewestKeysInPart : 1);
+    if (skips) {
+      if (sharing.part() >= sharing.parts()) return true;
+      const StepRange<Index> own = sharing.share_of(steps.count);
+      steps = {steps.first + own.first, own.count};
+    }
+  }
+  if constexpr (Problem::kScansMask) {
+    if (skips && keys.end - keys.first > kFewestKeysInPart) {
+      steps = without_hidden_ends<Tile>(problem, batch, first_row, keys, steps);
+    }
+  }
+
+  Thread thread(problem, batch, first_row, warp_keys);
+  typename Thread::Banks banks;
+  if (steps.count > 0) q.template copy<KeyLines>(first_row, Memory::kQueries);
 
   // The first round only loads and the last only computes, so the addressing is compiled once.
   unsigned filling = Memory::kStages;
   unsigned filled = Memory::kStages + Memory::kStageBytes;
 #pragma unroll 1
-  for (Index step = 0; step <= steps; ++step) {
+  for (Index step = 0; step <= steps.count; ++step) {
     if (step > 0) {
       // After this one stage has arrived, and nobody still reads the other.
       wait_for_copies<0>();
       __syncthreads();
     }
-    const Index first_key = (first + step) * Tile::kKeys;
-    if (step < steps) {
-      k.template copy<KeyLines>(first_key, filling);
-      v.template copy<ValueLines>(first_key, filling + Memory::kValuesInStage);
+    const Index first_key = (steps.first + step) * Tile::kKeys;
+    if (step < steps.count) {
+      k.template copy<KeyLines>(first_key, filling, keys);
+      v.template copy<ValueLines>(first_key, filling + Memory::kValuesInStage, keys);
       commit_copies();
     }
     if (step > 0) thread.attend(first_key - Tile::kKeys, filled, step == 1);
-    if (step > 0 && Thread::Long::one_ends(step, steps)) thread.deposit(banks, step, steps);
+    if (step > 0 && Thread::Long::one_ends(step, steps.count)) {
+      thread.deposit(banks, step, steps.count);
+    }
     const unsigned emptied = filled;
     filled = filling;
     filling = emptied;
   }
-  thread.finish(sharing);
+  return thread.finish(sharing, skips);
+}
+
+template <typename Tile, typename Products, typename Problem, typename Sharing>
+__device__ inline void pipelined_attention(const Problem& problem, const Sharing& sharing) {
+  using Index = typename Problem::Index;
+  // Blocks that run together share keys and values in the L2 cache. The last queries go first,
+  // since under a causal mask they take longest.
+  const unsigned tiles = (problem.queries() - 1) / Tile::kRows + 1;
+  const Index batch = sharing.tile() / tiles;
+  const Index first_row = static_cast<Index>(tiles - 1 - sharing.tile() % tiles) * Tile::kRows;
+  await_earlier_kernels();
+  bool skips = true;
+#pragma unroll 1
+  while (!attend_tile<Tile, Products>(problem, sharing, batch, first_row, skips)) skips = false;
 }
 
 }  // namespace graphc

@@ -2,7 +2,8 @@
 //
 // A kernel describes
 //   out[b, m, :] = sum over n of softmax_n(score(b, m, n, q[b, m, :] . k[b, n, :])) * v[b, n, :]
-// with a struct. The batch b counts heads too.
+// with a struct. The batch b counts heads too. Heads that share their keys count as one, whose
+// rows m take turns among them.
 //
 //   struct Problem {
 //     using Element = half;  // of q, k and v: float, half or bfloat16
@@ -25,8 +26,19 @@
 //     Source<Element> k_source(Index batch, Index d, Index n) const;       // or load_k
 //     Source<Element> v_source(Index batch, Index n, Index d) const;       // or load_v
 //
-//     // From this key on, score() is -inf, and whole steps are skipped. It never falls as m grows.
-//     Index visible_keys(Index batch, Index m) const;
+//     // A hidden key is skipped if it is hidden from the rows beside it too. Its score is -inf, or
+//     // with kMaskIsFinite so far below kLeastSeenScore that it has no weight beside one above
+//     that.
+//     // A row that has none above is taken again, over all the keys.
+//     static constexpr bool kBoundsKeys = true, kScansMask = true, kMaskIsFinite = true;
+//     static constexpr float kLeastSeenScore = -5e29f;
+//     KeyRange<Index> visible_keys(Index batch, Index m) const;  // if kBoundsKeys; the rest are
+//     hidden bool hides(Index batch, Index m, Index n) const;           // if kScansMask static
+//     constexpr int kRowsWithOneMask = 1;  // hides() depends only on m divided by this
+//
+//     // The score of one more key, whose value is 0.
+//     static constexpr bool kHasSink = true;
+//     float sink(Index batch, Index m) const;
 //
 //     // Scale, mask, bias and soft cap. It may read global memory, and return any float.
 //     float score(Index batch, Index m, Index n, float product) const;
@@ -35,7 +47,7 @@
 //     void finish(Index batch, Index m, Index d, Vec<float, kOutVector> result) const;
 //   };
 //
-// The load functions, score and finish are called only in range; score may be called again with a
+// All but the source functions are called only in range; score may be called again with a
 // product whose result is unused. The source functions are pure arithmetic: they may be called out
 // of range. A row whose scores are all -inf, or include NaN or +inf, gives NaN as softmax does, or
 // 0 with kNanRowsAreZero. kMaskedRowsAreZero gives 0 only where all are -inf.
@@ -45,9 +57,13 @@
 // on the AttentionTile and that number.
 #pragma once
 
+#include "graphc/key_range.h"
 #include "graphc/matmul_tile.cuh"
 
 namespace graphc {
+
+// Gathering a part, or looking through a mask, costs about as much as this many keys do.
+constexpr int kFewestKeysInPart = 128;
 
 // A block takes Rows queries through the keys, Keys at a time. WarpsDown warps share out the
 // queries. With few queries, more warps stay busy by cutting each step's keys into Slices. All four

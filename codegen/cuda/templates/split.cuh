@@ -28,11 +28,15 @@ class Split {
  public:
   static constexpr bool kMaySplit = true;
 
-  __device__ Split(unsigned parts, void* scratch) : parts_(parts), scratch_(scratch) {}
+  __device__ Split(unsigned parts, void* scratch)
+      : blocks_(parts), parts_(parts), scratch_(scratch) {}
+
+  // For a tile that turns out to have little work. A block whose part() is beyond must return.
+  __device__ void use_at_most(unsigned parts) { parts_ = min(parts_, max(parts, 1u)); }
 
   __device__ unsigned parts() const { return parts_; }
-  __device__ unsigned tile() const { return blockIdx.x / parts_; }
-  __device__ unsigned part() const { return blockIdx.x % parts_; }
+  __device__ unsigned tile() const { return blockIdx.x / blocks_; }
+  __device__ unsigned part() const { return blockIdx.x % blocks_; }
 
   template <typename Index>
   __device__ StepRange<Index> share_of(Index steps) const {
@@ -45,7 +49,7 @@ class Split {
   // This tile's `Part`s, one for each block.
   template <typename Part>
   __device__ Part* storage() const {
-    return reinterpret_cast<Part*>(static_cast<unsigned*>(scratch_) + kCounters) + tile() * parts_;
+    return reinterpret_cast<Part*>(static_cast<unsigned*>(scratch_) + kCounters) + tile() * blocks_;
   }
 
   // The whole block calls this once it has stored its part. If true, it may read every part.
@@ -65,6 +69,7 @@ class Split {
  private:
   static constexpr unsigned kCounters = 1024;
 
+  unsigned blocks_;  // for each tile
   unsigned parts_;
   void* scratch_;
 };

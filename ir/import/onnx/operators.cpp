@@ -15,6 +15,7 @@ std::vector<const Operator*> all_operators() {
                                 indexing_operators(),
                                 linear_operators(),
                                 microsoft_attention_operators(),
+                                microsoft_expert_operators(),
                                 microsoft_fused_operators(),
                                 microsoft_grouped_attention_operators(),
                                 microsoft_quantized_operators(),

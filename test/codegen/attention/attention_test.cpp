@@ -112,14 +112,13 @@ class AttentionKernel {
 void check_ragged_shapes(const AttentionKernel& kernel, const AttentionForm& form,
                          AttentionExtents tile) {
   for (const AttentionExtents extents : {
-           AttentionExtents{1, 1, 1},
-           AttentionExtents{2, 3, 0},
-           AttentionExtents{3, 14, 5},
+           AttentionExtents{1, 1, 1}, AttentionExtents{2, 3, 0}, AttentionExtents{3, 14, 5},
            AttentionExtents{1, tile.queries, tile.keys},
            AttentionExtents{2, tile.queries + 13, tile.keys + 1},
            AttentionExtents{1, 15, 4 * tile.keys - 3},                 // both stages are used again
            AttentionExtents{1, tile.queries + 20, 2 * tile.keys, -3},  // the first rows see nothing
            AttentionExtents{1, 15, 5 * tile.keys, 3 * tile.keys - 7},
+           AttentionExtents{1, 15, 401},  // enough to share among blocks
        }) {
     AttentionData data(form, extents, Bias::kAwkwardRows);
     kernel.run(data, extents.batch == 3 ? 1 : 3);

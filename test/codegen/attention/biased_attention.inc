@@ -28,7 +28,10 @@ struct BiasedAttention {
   static constexpr bool kQInMemory = InMemory, kKInMemory = InMemory, kVInMemory = InMemory;
   static constexpr int kOutVector = ValueVector < 4 ? ValueVector : 4;
   static constexpr bool kNanRowsAreZero = NanRowsAreZero;
-  static constexpr bool kMaskedRowsAreZero = false;
+  static constexpr bool kMaskedRowsAreZero = false, kHasSink = false;
+  static constexpr bool kBoundsKeys = true, kScansMask = true, kMaskIsFinite = true;
+  static constexpr float kLeastSeenScore = -5e29f;
+  static constexpr int kRowsWithOneMask = 1;
 
   Lines<Element, Index, Depth, KeyVector> q, k;
   Lines<Element, Index, ValueDepth, ValueVector> v;
@@ -40,7 +43,12 @@ struct BiasedAttention {
 
   __device__ Index queries() const { return q.count; }
   __device__ Index keys() const { return k.count; }
-  __device__ Index visible_keys(Index, Index m) const { return m + diagonal; }
+  __device__ auto visible_keys(Index, Index m) const {
+    return keys_between(0, m + diagonal, keys());
+  }
+  __device__ bool hides(Index batch, Index m, Index n) const {
+    return score(batch, m, n, 0) <= -1e30f;
+  }
   __device__ auto q_source(Index batch, Index m, Index d) const { return q.source(batch, m, d); }
   __device__ auto k_source(Index batch, Index d, Index n) const { return k.source(batch, n, d); }
   __device__ auto v_source(Index batch, Index n, Index d) const { return v.source(batch, n, d); }

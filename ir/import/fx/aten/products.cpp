@@ -4,6 +4,7 @@
 
 #include "core/support/error.h"
 #include "ir/import/fx/operators.h"
+#include "ir/ops/experts.h"
 #include "ir/ops/linear.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
@@ -147,13 +148,7 @@ Value multiply_runs(Builder& b, Value x, Value matrices, Value ends) {
   const Size groups = matrices.size(0);
   const Value passed = b.less_equal(b.unsqueeze(b.cast(ends, DType::kI64), 1), b.iota({rows}, 0));
   const Value group = b.reduce(Op::kAdd, b.cast(passed, DType::kI64), {0});
-  const Value chosen = b.min(group, groups - 1);
-  // A few rows fetch their matrices. Many rows meet every matrix, and each keeps one product.
-  const Value products =
-      provably_less_equal(rows, groups)
-          ? b.squeeze(b.matmul(b.unsqueeze(x, 1), b.take(matrices, chosen, 0)), 1)
-          : b.gather(b.matmul(x, matrices), {b.unsqueeze(chosen, 1)},
-                     {attr::Indexing::kIndexed, 0, 1}, {rows, matrices.size(2)});
+  const Value products = ops::multiply_chosen(b, x, matrices, b.min(group, groups - 1));
   return b.select(b.unsqueeze(b.less(group, groups), 1), products, 0);
 }
 

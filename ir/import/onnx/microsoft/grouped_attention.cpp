@@ -6,7 +6,6 @@
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/normalization.h"
-#include "ir/ops/reductions.h"
 
 namespace graphc::onnx {
 namespace {
@@ -58,23 +57,18 @@ class GroupedAttention {
     const Cache values = updated(n_.optional(kPastValue), value_);
     ops::AttentionOptions options{attention_scale(n_), bias()};
     options.softcap = n_.real("softcap", 0);
+    // The window of a padding token may hold no key, and a NaN would spread in the next layer.
+    options.zero_masked_rows = window_ >= 0;
+    options.sink = sink();
     const Value seen = seen_keys();
     restrict_mask(b_, options.mask, seen);
     const ops::Attended steps = ops::attention(b_, query_, keys.attended, values.attended, options);
-
-    const Value share = share_beside_sink(steps.masked_scores);
-    Value result = steps.result;
-    if (share) result = b_.cast(b_.mul(ops::widen(b_, result), share), result.dtype());
-    // The window of a padding token may hold no key, and a NaN would spread in the next layer.
-    if (window_ >= 0)
-      result = b_.select(b_.less(b_.sub(positions_, window_), last_seen()), result, 0);
-    Items results = {ops::merge_heads(b_, result), keys.present, values.present};
+    Items results = {ops::merge_heads(b_, steps.result), keys.present, values.present};
 
     const int64_t stage = n_.integer("qk_output", 0);
     if (slides_ || (stage != 1 && stage != 2)) return results;
-    Value scores = stage == 1 ? steps.masked_scores : steps.probabilities;
-    if (stage == 2 && share) scores = b_.mul(scores, share);
-    results.emplace_back(b_.cast(b_.select(seen, scores, 0), result.dtype()));
+    const Value scores = stage == 1 ? steps.masked_scores : steps.probabilities;
+    results.emplace_back(b_.cast(b_.select(seen, scores, 0), query_.dtype()));
     return results;
   }
 
@@ -130,7 +124,7 @@ class GroupedAttention {
       };
       added_ = b_.size_scalar(keys, lengths_.dtype());
       cached_ = before(keys);
-      first_query = before(queries);
+      first_query = keys == queries ? cached_ : before(queries);
     }
     positions_ = b_.add(first_query, counting({queries, 1}));
   }
@@ -182,17 +176,32 @@ class GroupedAttention {
 
   Cache updated(Value past, Value fresh) const {
     if (slides_) return slid(past, fresh);
-    // Each row holds the old entries, then the new ones, then zeros.
     const Size capacity = past ? max(past.size(2), total_) : total_;
-    const Value slots = b_.sub(counting({capacity, 1}), cached_);
-    Value present = b_.select(b_.less(slots, added_), nearest_entries(fresh, slots, capacity), 0);
-    Value old = b_.fill(fresh.dtype(), 0);
+    const Shape shape = {fresh.size(0), fresh.size(1), capacity, fresh.size(3)};
+    Value present = b_.fill(fresh.dtype(), 0, shape);
     if (past) {
-      old = b_.pad(past, Shape(4, 0), {0, 0, capacity - past.size(2), 0},
-                   Scalar::from_int(past.dtype(), 0));
-      old = b_.reshape(old, present.shape());
+      ops::expect_rank(past, 4, "a cache");
+      b_.unify(past.size(0), shape[0], "the batch sizes of the cache and of the new entries");
+      b_.unify(past.size(1), shape[1], "the heads of the cache and of the new entries");
+      b_.unify(past.size(3), shape[3], "the head sizes of the cache and of the new entries");
+      present = b_.pad(past, Shape(4, 0), {0, 0, capacity - past.size(2), 0},
+                       Scalar::from_int(past.dtype(), 0));
+      present = ops::reinterpret(b_, present, shape);
     }
-    present = b_.select(b_.less(slots, 0), old, present);
+    // Each row holds the old entries, then the new ones, then zeros. A carried cache keeps what it
+    // had there instead, as ONNX Runtime's shared buffer does.
+    const Value slots = b_.sub(counting({capacity, 1}), cached_);
+    if (n_.optional(kQueryLengths)) {
+      const Value added =
+          b_.select(b_.less(slots, added_), nearest_entries(fresh, slots, capacity), 0);
+      present = b_.select(b_.less(slots, 0), present, added);
+    } else {
+      if (past && !n_.walker().carries_caches()) present = b_.select(b_.less(slots, 0), present, 0);
+      const Value places = fresh.size(2) == query_.size(2)
+                               ? positions_
+                               : b_.add(cached_, counting({fresh.size(2), 1}));
+      present = b_.scatter(present, fresh, {places}, {0, 1, attr::Indexing::kIndexed, 3});
+    }
     return {b_.narrow(present, 2, 0, total_), present};
   }
 
@@ -252,16 +261,10 @@ class GroupedAttention {
     return b_.gather(rows, {columns}, {0, 1, 2, attr::Indexing::kIndexed}, shape);
   }
 
-  // A sink is one more key, with a given score and a value of zero. This is the share of the
-  // softmax that the real keys keep, or none without a sink.
-  Value share_beside_sink(Value scores) const {
+  Value sink() const {
     const bool smooth = n_.integer("smooth_softmax", 0) > 0;
-    const Value sink = n_.optional(kSink);
-    if (!sink && !smooth) return {};
-    Value total = ops::log_sum_exp(b_, scores, {-1}, true);
-    if (sink)
-      total = b_.sub(total, b_.cast(b_.reshape(sink, {query_.size(1), 1, 1}), total.dtype()));
-    return b_.unary(Op::kSigmoid, total);
+    if (const Value given = n_.optional(kSink)) return b_.reshape(given, {query_.size(1), 1});
+    return smooth ? b_.fill(DType::kF32, 0) : Value{};
   }
 
   Builder& b_;
