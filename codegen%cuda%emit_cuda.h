@@ -1,1 +1,0 @@
-/work/tmp/claims/codegen%cuda%emit_cuda.h

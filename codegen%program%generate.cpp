@@ -1,1 +1,0 @@
-/work/tmp/claims/codegen%program%generate.cpp

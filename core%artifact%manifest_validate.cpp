@@ -1,1 +1,0 @@
-/work/tmp/claims/core%artifact%manifest_validate.cpp

@@ -1,1 +1,0 @@
-/work/tmp/claims/ir%text%printer.cpp

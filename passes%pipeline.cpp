@@ -1,1 +1,0 @@
-/work/tmp/claims/passes%pipeline.cpp
