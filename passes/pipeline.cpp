@@ -32,6 +32,7 @@
 #include "passes/weights/merge_gates.h"
 #include "passes/weights/merge_siblings.h"
 #include "passes/weights/pack_weights.h"
+#include "passes/weights/pair_columns.h"
 
 namespace graphc {
 namespace {
@@ -80,6 +81,7 @@ class Pipeline {
     if (has_any({Op::kConstant})) {
       fold();
       on_functions("cse", merge_common_subexpressions);
+      if (has_any({Op::kMatMul})) on_functions("pairs", pair_columns);
       on_functions("pack", pack_weights);
     }
     on_functions("order", order_nodes);
@@ -174,9 +176,9 @@ std::optional<Precision> parse_precision(std::string_view name) {
 }
 
 std::vector<std::string_view> optional_passes() {
-  return {"sizes",    "simplify", "cse",   "experts",   "layout", "fold",
-          "levels",   "encode",   "norms", "scales",    "gates",  "siblings",
-          "winograd", "pack",     "fuse",  "attention", "reuse"};
+  return {"sizes",    "simplify", "cse",   "experts", "layout",    "fold",
+          "levels",   "encode",   "norms", "scales",  "gates",     "siblings",
+          "winograd", "pairs",    "pack",  "fuse",    "attention", "reuse"};
 }
 
 void run_passes(Module& module, const PassOptions& options) {

@@ -9,6 +9,7 @@ namespace graphc::kernel {
 
 EpilogueForm lower_epilogue(const Function& body, const SharedSizes& sizes, Vectors widest) {
   const KernelDescription& description = description_of(body);
+  if (description.part(Role::kSweptColumns)) return lower_swept_epilogue(body, sizes, widest);
   const bool in_pairs = bool(description.part(Role::kGate));
   const DType sums = arithmetic_type(description.anchor().type().dtype);
   const int each = in_pairs ? 2 : 1;

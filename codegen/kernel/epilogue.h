@@ -37,9 +37,15 @@ struct EpilogueForm {
   int products = 1;  // taken at once: the lanes, or twice that if each result comes from a pair
   int step = 1;      // `vector` counts this many along `n`
   DType sums = DType::kF32;  // or i32
+  // One that treats ranges of the columns apart has no code but theirs. In a range, `vector` counts
+  // from the first column.
+  int64_t first_column = 0;
+  int64_t end_column = 0;
+  std::vector<EpilogueForm> ranges;
 };
 
 // Stores all of the body's results.
 EpilogueForm lower_epilogue(const Function& body, const SharedSizes& sizes, Vectors widest);
+EpilogueForm lower_swept_epilogue(const Function& body, const ProductSizes& sizes, Vectors widest);
 
 }  // namespace graphc::kernel

@@ -112,16 +112,20 @@ void Lowering::store(const Function& body, int result, Size position) {
   const Value root = body.results()[result];
   const Value value = stored_value(root);
   const VariableId stored = element(value, position);
+  const bool has_lanes = position != at_first_lane(position);
+  Address address{position};
   if (root.is(Op::kPlace)) {
-    const Size lane = position - at_first_lane(position);
-    position = apply_index_map(root.node->get<attr::Place>().position, value.shape(), position);
-    const Size start = position - lane;
-    if (lane != 0 &&
-        (start.mentions(lane_) || (aligned_ && !exact_quotient(start, program_.lanes)))) {
-      regular_ = false;
-    }
+    address.position =
+        apply_index_map(root.node->get<attr::Place>().position, value.shape(), position);
+  } else if (root.is(Op::kScatter)) {
+    address = indexed_address(*root.node, position);
   }
-  block_.stores.push_back({result, stored, at_first_lane(position)});
+  const Size start = address.position - lane_;
+  if (has_lanes &&
+      (start.mentions(lane_) || (aligned_ && !exact_quotient(start, program_.lanes)))) {
+    regular_ = false;
+  }
+  block_.stores.push_back({result, stored, at_first_lane(address.position), address.guard});
 }
 
 Block Lowering::finish_block(VariableId result, bool keep) {
@@ -149,9 +153,21 @@ VariableId Lowering::lower(const Request& request) {
     if (found->second < first_of_block_ && variable.level != Level::kOuter) variable.kept = true;
     return found->second;
   }
-  const VariableId result = lower_node(with_short_position(request));
+  const auto provider = providers_.find(request.node);
+  const VariableId result = provider != providers_.end() ? lower_provided(provider->second, request)
+                                                         : lower_node(with_short_position(request));
   lowered_.emplace(request, result);
   return result;
+}
+
+VariableId Lowering::lower_provided(const Provider& provider, const Request& request) {
+  std::optional<Variable> variable = provider(request.position);
+  if (!variable) {
+    regular_ = false;
+    return literal(Scalar::from_int(request.node->type().dtype, 0));
+  }
+  program_.variables.push_back(std::move(*variable));
+  return static_cast<VariableId>(program_.variables.size()) - 1;
 }
 
 // Taking a position apart repeats it for each axis. Where nothing cancels, a few views and pads

@@ -2,6 +2,7 @@
 // the position that is asked for; padding and concatenation become guards on loads.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -52,6 +53,11 @@ class Lowering {
 
   // The emitter provides the node's value, at whatever position the body reads it.
   VariableId give(const Node& node, Variable variable);
+  // The same for a value that is read at several. One for which there is nothing is irregular.
+  using Provider = std::function<std::optional<Variable>(Size position)>;
+  void give_by_position(const Node& node, Provider provider) {
+    providers_[&node] = std::move(provider);
+  }
   // A loop that may run no times keeps its loads, which would then have nothing to read.
   void keep_loads_in_loop() { load_level_ = Level::kLoop; }
 
@@ -94,6 +100,7 @@ class Lowering {
 
   VariableId lower(const Request& request);
   Request with_short_position(Request request);
+  VariableId lower_provided(const Provider& provider, const Request& request);
   VariableId lower_node(const Request& request);
   VariableId lower_load(const Request& request);
   VariableId lower_elementwise(const Request& request);
@@ -126,6 +133,7 @@ class Lowering {
   std::unordered_map<Size, Level> levels_;
   std::vector<std::pair<Size, VariableId>> defined_symbols_;
   std::unordered_map<const Node*, VariableId> given_;
+  std::unordered_map<const Node*, Provider> providers_;
   std::unordered_map<Request, VariableId, RequestHash> lowered_;
   std::vector<Restriction> restrictions_;
 };

@@ -253,9 +253,13 @@ void Printer::print_into_vector(const Block& block, DType dtype) {
   if (narrows) out_.line("store_narrowed(&result[0], wide);");
 }
 
+std::string Printer::guard_of(const Store& store) const {
+  return store.guard == kNone ? "" : fmt::format("if ({}) ", read(store.guard, DType::kBool));
+}
+
 std::string Printer::store(const Store& store) {
   const std::string offset = signature_.index(store.offset);
-  return fmt::format("{}[{}] = {};", signature_.output(store.result), offset,
+  return fmt::format("{}{}[{}] = {};", guard_of(store), signature_.output(store.result), offset,
                      read(store.value, signature_.output_dtype(store.result)));
 }
 
@@ -281,7 +285,8 @@ void Printer::print_with_stores(const Block& block) {
   });
   for (const Store& each : block.stores) {
     const DType dtype = signature_.output_dtype(each.result);
-    out_.line("{}({} + {}, {});", lane_type(dtype) == dtype ? "store" : "store_narrowed",
+    out_.line("{}{}({} + {}, {});", guard_of(each),
+              lane_type(dtype) == dtype ? "store" : "store_narrowed",
               signature_.output(each.result), signature_.index_operand(each.offset),
               vector_for(each));
   }
@@ -289,7 +294,7 @@ void Printer::print_with_stores(const Block& block) {
 
 void Printer::print_row_stores(const RowForm& form, std::string_view head) {
   for (const Store& each : form.each_row->stores) {
-    out_.line("{}{}[{}] = {};", head, signature_.output(each.result),
+    out_.line("{}{}{}[{}] = {};", head, guard_of(each), signature_.output(each.result),
               each.offset == form.row ? "row" : signature_.index(each.offset),
               read(each.value, signature_.output_dtype(each.result)));
   }

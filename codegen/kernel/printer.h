@@ -63,6 +63,7 @@ class Printer {
   std::string read_into_lane(VariableId id, DType dtype) const;
   // The same for a vector that is then narrowed, which rounds it.
   std::string read_for_store(const Block& block, VariableId id, DType dtype) const;
+  std::string guard_of(const Store& store) const;
   Accumulator total_of(const RowPass& pass) const;
   std::string reference(const Variable& variable) const;
   std::string definition(const Variable& variable);

@@ -100,6 +100,13 @@ class ProblemPrinter {
     const std::string sums = fmt::format(", Vec<{}, kOutVector> product", type_name(epilogue.sums));
     open_function("void finish", "mn", sums, epilogue.program, 'n', epilogue.step)
         .print_with_stores(epilogue.block);
+    for (const EpilogueForm& range : epilogue.ranges) {
+      out_.open("if (n >= {} && n < {})", range.first_column, range.end_column);
+      out_.line("const Index vector = (n - {}) >> {};", range.first_column,
+                std::countr_zero(static_cast<unsigned>(range.step)));
+      Printer(range.program, signature_, out_).print_with_stores(range.block);
+      out_.close();
+    }
     out_.close();
   }
 

@@ -80,6 +80,7 @@ struct Store {
   int result = 0;
   VariableId value = kNone;
   Size offset;
+  VariableId guard = kNone;
 };
 
 // What one loop computes, and what must run before it.

@@ -2,6 +2,7 @@
 
 #include "core/support/error.h"
 #include "passes/analysis/rows.h"
+#include "passes/analysis/stores.h"
 #include "passes/fusion/chosen_product.h"
 #include "passes/weights/pack_weights.h"
 
@@ -41,7 +42,8 @@ void describe_attention(const AttentionPattern& attention, KernelDescription& de
 const Node* anchor_among(std::span<const Node* const> members) {
   for (auto node = members.rbegin(); node != members.rend(); ++node) {
     const OpKind kind = (*node)->kind();
-    if (kind == OpKind::kContraction || kind == OpKind::kReduction || kind == OpKind::kStandalone) {
+    if (kind == OpKind::kContraction || kind == OpKind::kReduction ||
+        (kind == OpKind::kStandalone && !is_store(**node))) {
       return *node;
     }
   }

@@ -102,9 +102,16 @@ class KernelFormer {
     KernelNodes kernel{.results = {&root}};
     const int visit = next_visit_++;
     std::vector<std::pair<const Node*, size_t>> stack = {{&root, 0}};
+    if (const auto split = plan_.splits.find(&root); split != plan_.splits.end()) {
+      kernel.sweeps = split->second.sweeps;
+      for (auto sweep = kernel.sweeps.rbegin() + 1; sweep != kernel.sweeps.rend(); ++sweep) {
+        stack.emplace_back(sweep->result, 0);
+      }
+    }
     while (!stack.empty()) {
       const Node& node = *stack.back().first;
       const size_t which = stack.back().second++;
+      if (which == 0) visited_by_[node.id] = visit;
       if (which == node.operands.size()) {
         kernel.members.push_back(&node);
         if (plan_[node].rounded && &node != &root) kernel.rounded.push_back(&node);
@@ -140,6 +147,17 @@ class KernelFormer {
   int next_visit_ = 0;
 };
 
+FunctionRef form_kernels(const Function& function, const FusionOptions& options,
+                         KernelBodies& bodies) {
+  if (!options.fuse) return KernelFormer(function, plan_fusion(function, options), bodies).run();
+  const FunctionRef gathered = gather_split_epilogues(function);
+  const Function& ordered = gathered ? *gathered : function;
+  FusionPlan plan = plan_fusion(ordered, options);
+  const FunctionRef placed = place_pieces(ordered, plan);
+  if (!placed) return KernelFormer(ordered, std::move(plan), bodies).run();
+  return KernelFormer(*placed, plan_fusion(*placed, options), bodies).run();
+}
+
 void report_kernels(Module& module) {
   std::vector<std::unordered_set<const Function*>> seen(module.report.partitions.size());
   for (const auto& top : module.main->nodes()) {
@@ -166,10 +184,7 @@ void report_kernels(Module& module) {
 void form_kernels(Module& module, const FusionOptions& options) {
   KernelBodies bodies(module);
   module.main = transform_nested(module.main, [&](const Function& function) {
-    FusionPlan plan = plan_fusion(function, options);
-    const FunctionRef placed = options.fuse ? place_pieces(function, plan) : nullptr;
-    if (!placed) return KernelFormer(function, std::move(plan), bodies).run();
-    return KernelFormer(*placed, plan_fusion(*placed, options), bodies).run();
+    return form_kernels(function, options, bodies);
   });
   module.main = lift_scalars(module.main);
   report_kernels(module);

@@ -8,6 +8,7 @@
 #include "ir/encoding.h"
 #include "ir/index_map.h"
 #include "passes/analysis/rows.h"
+#include "passes/analysis/stores.h"
 #include "passes/fusion/ancestry.h"
 #include "passes/fusion/chosen_product.h"
 #include "passes/fusion/position_formulas.h"
@@ -74,9 +75,10 @@ class Planner {
     for (size_t id = 0; id < decisions_.size(); ++id) decisions_[id].free = ancestry_[id].free;
     if (options_.fuse && options_.attention) find_attention();
     if (options_.fuse) find_chosen_products();
+    if (options_.fuse) find_split_epilogues();
     for (const Value result : function_.results()) need(result, kNever - 1);
     for (size_t id = decisions_.size(); id-- > 0;) decide(*function_.nodes()[id]);
-    return {std::move(decisions_), std::move(attentions_)};
+    return {std::move(decisions_), std::move(attentions_), std::move(splits_)};
   }
 
  private:
@@ -124,6 +126,48 @@ class Planner {
     }
   }
 
+  // Views stay free, and so follow their readers.
+  void find_split_epilogues() {
+    const EpilogueSplitter splitter(function_);
+    for (const auto& node : function_.nodes()) {
+      std::optional<SplitEpilogue> split = splitter.match(*node);
+      if (!split || !split->in_order || attentions_.contains(node.get())) continue;
+      std::vector<const Node*> members = split->interior;
+      members.push_back(node.get());
+      const auto is_taken = [&](const Node* member) {
+        return decisions_[member->id].in_attention || split_roots_.contains(member);
+      };
+      if (std::ranges::any_of(members, is_taken)) continue;
+      const Node* root = split->sweeps.back().result;
+      for (const Node* member : members) {
+        if (member->op != Op::kView) split_roots_[member] = root;
+      }
+      splits_[root] = std::move(*split);
+    }
+  }
+
+  // What it takes from outside is read once for each member of a group.
+  void join_split_epilogue(const Node& node, const Node& root) {
+    if (&node == &root) {
+      split_groups_[&root] = static_cast<int>(groups_.size());
+      groups_.push_back({.root = &root, .results = kMostResults, .has_matmul = true});
+    }
+    FusionDecision& decision = decisions_[node.id];
+    decision.free = false;
+    if (std::ranges::count(splits_.at(&root).sweeps, &node, &ColumnSweep::result) > 0) {
+      decision.stop = FusionStop::kNeededInMemory;
+      if (&node != &root) store_by(root, node);
+    }
+    join(node, {split_groups_.at(&root), Pattern::kRepeated});
+  }
+
+  // Its readers in the kernel must see what the later ones will.
+  void store_by(const Node& root, const Node& node) {
+    decisions_[node.id].stored_by = &root;
+    decisions_[node.id].rounded =
+        is_half(node.type().dtype) && node.op != Op::kCast && !is_store(node);
+  }
+
   void need(Value value, int at) {
     int& first = needed_at_[value.node->id];
     first = std::min(first, at);
@@ -141,6 +185,9 @@ class Planner {
       for (const Value operand : node.operands) need(operand, node.id);
       return;
     }
+    if (const auto root = split_roots_.find(&node); root != split_roots_.end()) {
+      return join_split_epilogue(node, *root->second);
+    }
     if (is_in_memory(node)) {
       decision.stop = FusionStop::kNeededInMemory;
     } else if (!decision.free) {
@@ -149,8 +196,7 @@ class Planner {
     if (const std::optional<Access> first = access_that_stores(node, accesses)) {
       Group& group = groups_[first->group];
       ++group.results;
-      decision.stored_by = group.root;
-      decision.rounded = is_half(node.type().dtype) && node.op != Op::kCast;
+      store_by(*group.root, node);
       return join(node, *first);
     }
     if (decision.stop != FusionStop::kNone) {
@@ -319,7 +365,7 @@ class Planner {
                         (decisions_[node.id].in_attention && node.op != Op::kMatMul);
     if (scores) return {access.group, Pattern::kRepeated};
     if (node.kind() == OpKind::kElementwise || ancestry_[node.id].reshapes) return access;
-    if (node.kind() == OpKind::kStore) return access;
+    if (is_store(node)) return access;
     if (unpacks_in_place(node)) return access;
     if (node.kind() == OpKind::kDecoding) return unaligned(Pattern::kRepeated);
     if (node.op == Op::kReduce) return {access.group, Pattern::kAligned, access.level + 1};
@@ -350,6 +396,9 @@ class Planner {
   std::vector<FusionDecision> decisions_;
   std::unordered_map<const Node*, AttentionPattern> attentions_;
   std::unordered_set<const Node*> chooses_;
+  std::unordered_map<const Node*, SplitEpilogue> splits_;
+  std::unordered_map<const Node*, const Node*> split_roots_;  // by member
+  std::unordered_map<const Node*, int> split_groups_;         // by root
   std::vector<Group> groups_;
 };
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "passes/fusion/attention_pattern.h"
+#include "passes/fusion/split_epilogue.h"
 
 namespace graphc {
 
@@ -51,6 +52,7 @@ struct FusionOptions {
 struct FusionPlan {
   std::vector<FusionDecision> decisions;                         // by node id
   std::unordered_map<const Node*, AttentionPattern> attentions;  // by their last products
+  std::unordered_map<const Node*, SplitEpilogue> splits;         // by their roots
 
   const FusionDecision& operator[](const Node& node) const { return decisions[node.id]; }
 };

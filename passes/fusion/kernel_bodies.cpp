@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "ir/index_map.h"
 #include "passes/fusion/fusion_plan.h"
 
 namespace graphc {
@@ -16,6 +17,24 @@ std::string parameter_name(Value value) {
   const std::string& name = value.node->get<attr::Constant>().name;
   const std::string role = snake_case(name.substr(name.find_last_of("./") + 1), "weight");
   return role.find_first_of("0123456789") == std::string::npos ? role : "weight";
+}
+
+void describe_sweeps(const KernelNodes& kernel, Function& body, KernelDescription& description) {
+  if (kernel.sweeps.empty()) return;
+  const Value product = description.part(Role::kAnchor);
+  for (size_t result = 0; result < kernel.results.size(); ++result) {
+    const ColumnSweep& sweep =
+        *std::ranges::find(kernel.sweeps, kernel.results[result], &ColumnSweep::result);
+    const auto add_view = [&](Role role, Value of, Size position) {
+      const Type type{of.dtype(), sweep.shape};
+      const Node view{Op::kView, {of}, {type}, attr::IndexMap{position}, {}, product.node->device};
+      description.parts.push_back({role, body.append(view).value()});
+    };
+    const std::vector<Size> at = coordinates(sweep.shape);
+    add_view(Role::kSweptColumns, product,
+             at[0] * product.size(1) + sweep.first + at[1] * sweep.shape[2] + at[2]);
+    add_view(Role::kSweptResult, stored_value(body.results()[result]), sweep.position);
+  }
 }
 
 FunctionRef build(const KernelNodes& kernel, Device device, std::string name) {
@@ -54,10 +73,12 @@ FunctionRef build(const KernelNodes& kernel, Device device, std::string name) {
   results.reserve(kernel.results.size());
   for (const Node* result : kernel.results) results.push_back(copies.at(result)->value());
   body->set_results(std::move(results));
-  body->describe(kernel.description.moved([&](Value value) {
+  KernelDescription description = kernel.description.moved([&](Value value) {
     const bool is_read_later = kernel.description.has(Role::kLogits, value);
     return (is_read_later ? copies : unrounded).at(value.node)->value();
-  }));
+  });
+  describe_sweeps(kernel, *body, description);
+  body->describe(std::move(description));
   return body;
 }
 

@@ -7,6 +7,7 @@
 #include "core/support/names.h"
 #include "ir/equality.h"
 #include "ir/kernel_description.h"
+#include "passes/fusion/split_epilogue.h"
 
 namespace graphc {
 
@@ -18,6 +19,7 @@ struct KernelNodes {
   std::vector<const Node*> rounded;
   std::vector<const Node*> results;  // the members that go to memory
   KernelDescription description;
+  std::vector<ColumnSweep> sweeps;  // if it has a split epilogue
 };
 
 // Shared by all the functions of a module.

@@ -31,6 +31,8 @@ struct Replacement {
 using Replacements = std::unordered_map<const Function*, Replacement>;
 
 FunctionRef outline_of(const Function& body, Lifted lifted) {
+  // A sweep was proved for the offsets that it has.
+  if (description_of(body).part(Role::kSweptColumns)) lifted = Lifted::kScalars;
   FunctionCopier copier(body);
   for (const auto& node : body.nodes()) {
     Node copy = *node;

@@ -7,10 +7,12 @@
 #include <utility>
 
 #include "ir/index_map.h"
+#include "ir/kernel_description.h"
 #include "ir/rewrite.h"
 #include "passes/analysis/placed.h"
 #include "passes/analysis/readers.h"
 #include "passes/analysis/rows.h"
+#include "passes/analysis/stores.h"
 #include "passes/weights/join_weights.h"
 #include "passes/weights/recipe.h"
 
@@ -166,7 +168,9 @@ class SiblingMerger {
       pending.pop_back();
       if (!readers_.are_all_uses(value)) return false;
       for (const Node* reader : readers_.of(value)) {
-        if (reader->kind() >= OpKind::kStandalone || reader->device != node.device) return false;
+        const bool takes_slice = is_store(*reader) ? stored_value(reader->value()).node == &value
+                                                   : reader->kind() < OpKind::kStandalone;
+        if (!takes_slice || reader->device != node.device) return false;
         if (is_reshape(*reader)) pending.push_back(reader);
       }
     }
