@@ -32,9 +32,11 @@ Stage last_stage(const CompileRequest& request) {
 }
 
 PassOptions pass_options(const CompileOptions& options, const CompileRequest& request) {
+  std::vector<std::string> disabled = options.disabled_passes;
+  if (request.probes_kernels) disabled.emplace_back("prologues");  // whose results are not stored
   return {.precision = options.precision,
           .keep_fp32 = options.keep_fp32,
-          .disabled = options.disabled_passes,
+          .disabled = std::move(disabled),
           .carry = options.carry,
           .last = options.last,
           .stage = last_stage(request),

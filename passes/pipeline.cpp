@@ -89,7 +89,8 @@ class Pipeline {
     if (options_.stage == Stage::kPartitioned) return;
     on_module("kernels", [&] {
       if (!is_disabled("fuse")) module_.main = place_merged_heads(module_.main);
-      form_kernels(module_, {!is_disabled("fuse"), !is_disabled("attention")});
+      form_kernels(module_,
+                   {!is_disabled("fuse"), !is_disabled("attention"), !is_disabled("prologues")});
     });
     if (options_.stage == Stage::kFused) return;
     on_module("reuse", [&] { reuse_blocks(module_); });
@@ -176,9 +177,9 @@ std::optional<Precision> parse_precision(std::string_view name) {
 }
 
 std::vector<std::string_view> optional_passes() {
-  return {"sizes",    "simplify", "cse",   "experts", "layout",    "fold",
-          "levels",   "encode",   "norms", "scales",  "gates",     "siblings",
-          "winograd", "pairs",    "pack",  "fuse",    "attention", "reuse"};
+  return {"sizes",  "simplify", "cse",       "experts",   "layout",   "fold",     "levels",
+          "encode", "norms",    "scales",    "gates",     "siblings", "winograd", "pairs",
+          "pack",   "fuse",     "attention", "prologues", "reuse"};
 }
 
 void run_passes(Module& module, const PassOptions& options) {

@@ -127,7 +127,7 @@ class Tuner {
     for (const Site& site : sites_) {
       const manifest::Kernel& kernel = model.manifest().kernels[site.kernel];
       Candidates candidates = source.for_kernel(kernel, site.all_sizes, options_.candidates);
-      checks_.push_back({candidates.result_type, candidates.tolerance});
+      checks_.push_back({candidates.result_types, candidates.tolerance});
       const tuning::Choice choice{kernel.name, model.checksums().of(kernel.ptx), site.sizes};
       for (Candidates::Schedule& schedule : candidates.schedules) {
         Contender& contender = contenders_.emplace_back(Contender{choice, std::move(schedule)});

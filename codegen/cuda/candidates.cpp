@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "codegen/artifact/code_comparison.h"
+#include "codegen/cuda/forms/prologue.h"
 #include "codegen/cuda/plain_matmul.h"
 #include "codegen/program/catalog.h"
 #include "codegen/toolchain/cache.h"
@@ -65,8 +66,10 @@ Candidates CandidateSource::for_kernel(const manifest::Kernel& kernel, const tun
         "{} has `{}` where this version of graphc writes `{}`; compile the model again",
         (artifact_ / kernel.source).string(), lines->first, lines->second);
   }
-  Candidates candidates{.plain_matmul = as_plain_matmul(body, own.read_operands, bindings),
-                        .result_type = body.results()[0].dtype()};
+  const bool has_prologue = prologue_condition(body).evaluate(bindings) != 0;
+  Candidates candidates;
+  if (!has_prologue) candidates.plain_matmul = as_plain_matmul(body, own.read_operands, bindings);
+  for (const Value result : body.results()) candidates.result_types.push_back(result.dtype());
   if (auto& matmul = candidates.plain_matmul) {
     matmul->tf32 = options_.tf32 && matmul->operand_type == DType::kF32 && kernel.tensor_cores;
   }
@@ -82,7 +85,11 @@ Candidates CandidateSource::for_kernel(const manifest::Kernel& kernel, const tun
     if (candidates.schedules.size() == most) break;
     if (name == launched->schedule) continue;
     CudaOptions options = options_;
-    options.forced = {{name}};
+    if (has_prologue) {
+      options.forced_after_prologue = name;
+    } else {
+      options.forced = {{name}};
+    }
     kernel::Emitted emitted = emit_cuda(body, kernel.nodes, options);
     const auto overflows = [&](Size limit) {
       return limit.evaluate(bindings) > kernel::kLargestNarrowIndex;

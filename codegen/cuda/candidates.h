@@ -23,7 +23,7 @@ struct Candidates {
   std::optional<tuning::PlainMatmul> plain_matmul;
 
   // How far a right result may be from the kernel's own, as sums run in another order.
-  DType result_type = DType::kF32;
+  std::vector<DType> result_types;
   double tolerance = 0;
 };
 

@@ -77,6 +77,7 @@ kernel::Emitted CudaKernel::finish(const std::vector<std::string>& source_nodes)
     for (Entry& entry : entries) {
       entry.variant.entry =
           entries.size() == 1 ? body_.name() : fmt::format("{}_v{}", body_.name(), variants.size());
+      entry.variant.blocks *= 1 - idle_condition(body_);
       variants.push_back(entry.variant);
     }
   };

@@ -4,6 +4,7 @@
 
 #include "codegen/cuda/cuda_kernel.h"
 #include "codegen/cuda/forms/elementwise.h"
+#include "codegen/cuda/forms/prologue.h"
 #include "codegen/cuda/forms/rows.h"
 #include "codegen/cuda/forms/scan.h"
 #include "codegen/cuda/forms/sort.h"
@@ -14,13 +15,14 @@ namespace graphc {
 namespace {
 
 void add_calls(CudaKernel& cuda, const std::vector<ProductKernel::Call>& calls, const Target* gpu) {
-  for (const auto& [schedule, statement, tensor_maps] : calls) {
+  for (const auto& [schedule, statement, tensor_maps, opening] : calls) {
     CudaKernel::Entry& entry = cuda.add_entry(schedule.name, schedule.condition, gpu);
     entry.variant.blocks = schedule.blocks();
     entry.variant.threads = schedule.threads;
     entry.variant.shared_bytes = schedule.shared_bytes;
     entry.variant.persistent = schedule.warpgroups.has_value();
     entry.takes_all_registers = true;
+    for (const std::string& line : opening) entry.code.line("{}", line);
     entry.code.line("{}", statement);
     for (const auto& [parameter, map] : tensor_maps) {
       entry.tensor_maps.push_back(parameter);
@@ -33,8 +35,16 @@ void add_calls(CudaKernel& cuda, const std::vector<ProductKernel::Call>& calls, 
 }
 
 void emit_product(CudaKernel& cuda) {
-  const auto calls =
-      ProductKernel(cuda.body(), cuda.options()).print(cuda.signature(), cuda.preamble());
+  const Size few = prologue_condition(cuda.body());
+  ProductKernel::Calls calls;
+  if (few != 1) {
+    calls = ProductKernel(cuda.body(), cuda.options()).print(cuda.signature(), cuda.preamble());
+  }
+  if (few != 0) {
+    const ProductKernel::Call first = call_with_prologue(cuda);
+    calls.portable.insert(calls.portable.begin(), first);
+    for (auto& [gpu, own] : calls.own) own.insert(own.begin(), first);
+  }
   add_calls(cuda, calls.portable, nullptr);
   for (const auto& [gpu, own] : calls.own) add_calls(cuda, own, gpu);
 }
@@ -119,7 +129,9 @@ std::vector<std::string> candidate_schedules(const Function& body, const CudaOpt
                                              const SizeBindings& sizes, const Target& gpu) {
   std::vector<std::string> names;
   if (!description_of(body).is_product()) return names;
-  for (Schedule& schedule : ProductKernel(body, options).candidates(sizes, gpu)) {
+  for (Schedule& schedule : prologue_condition(body).evaluate(sizes) != 0
+                                ? schedules_after_prologue(body, options, sizes)
+                                : ProductKernel(body, options).candidates(sizes, gpu)) {
     names.push_back(std::move(schedule.name));
   }
   return names;

@@ -26,6 +26,7 @@ struct CudaOptions {
   std::vector<ForcedSchedule> forced;
   double least_gain = kLeastGain;  // of a matmul's second and third variants
   GrowingSizes growing;
+  std::optional<std::string> forced_after_prologue;  // for the variant that has one
 };
 
 // The `least_gain` that keeps a model's compile time in bounds, by leaving further variants only to

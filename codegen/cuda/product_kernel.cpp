@@ -204,8 +204,8 @@ void ProductKernel::complete(Call& call, kernel::Signature& signature) const {
   call.statement = fmt::format("{}({});", schedule.function, call.statement);
 }
 
-ProductKernel::Calls ProductKernel::print(kernel::Signature& signature,
-                                          kernel::SourceWriter& file) const {
+ProductKernel::Calls ProductKernel::print(kernel::Signature& signature, kernel::SourceWriter& file,
+                                          const std::string& prefix) const {
   const auto* matmul = std::get_if<Matmul>(&product_);
   std::string plain;
   std::string wide;
@@ -213,11 +213,12 @@ ProductKernel::Calls ProductKernel::print(kernel::Signature& signature,
     if (schedule.streams_b && matmul->wide_b) {
       kernel::MatmulForm form = matmul->form;
       form.b = *matmul->wide_b;
-      if (wide.empty()) wide = kernel::print_problem(form, "FewRowsProblem", signature, file);
+      if (wide.empty())
+        wide = kernel::print_problem(form, prefix + "FewRowsProblem", signature, file);
       return wide;
     }
     const auto print_plain = [&](const auto& product) {
-      return kernel::print_problem(product.form, "Problem", signature, file);
+      return kernel::print_problem(product.form, prefix + "Problem", signature, file);
     };
     if (plain.empty()) plain = std::visit(print_plain, product_);
     return plain;

@@ -20,6 +20,7 @@ class ProductKernel {
     Schedule schedule;
     std::string statement;
     std::map<std::string, manifest::TensorMap> tensor_maps;  // by their parameters' names
+    std::vector<std::string> opening;                        // statements before it
   };
   // One for each variant.
   struct Calls {
@@ -32,8 +33,9 @@ class ProductKernel {
   std::vector<Schedule> candidates(const SizeBindings& sizes, const Target& gpu) const;
   // Of each variant that a matmul could have beyond its first.
   std::vector<double> variant_gains() const;
-  // Writes the structs to `file`.
-  Calls print(kernel::Signature& signature, kernel::SourceWriter& file) const;
+  // Writes the structs to `file`, with `prefix` before their names.
+  Calls print(kernel::Signature& signature, kernel::SourceWriter& file,
+              const std::string& prefix = "") const;
 
  private:
   struct Matmul {

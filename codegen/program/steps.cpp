@@ -8,6 +8,7 @@
 #include "codegen/program/lifetimes.h"
 #include "core/support/error.h"
 #include "ir/carried.h"
+#include "ir/kernel_description.h"
 
 namespace graphc {
 namespace {
@@ -202,7 +203,8 @@ class BodyLowering {
   }
 
   void lower_launch(const Node& node) {
-    if (std::ranges::all_of(node.types, [](const Type& type) { return type.bytes() == 0; })) {
+    if (idle_condition(*node.get<attr::Call>().body) == 1 ||
+        std::ranges::all_of(node.types, [](const Type& type) { return type.bytes() == 0; })) {
       result_buffers(node);
       return;
     }

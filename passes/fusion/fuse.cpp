@@ -11,6 +11,7 @@
 #include "passes/fusion/kernel_bodies.h"
 #include "passes/fusion/lift_scalars.h"
 #include "passes/fusion/pieces.h"
+#include "passes/fusion/prologues.h"
 
 namespace graphc {
 namespace {
@@ -172,6 +173,7 @@ void report_kernels(Module& module) {
           for (const auto& inner : body->nodes()) pending.push_back(inner.get());
           continue;
         }
+        if (idle_condition(*body) == 1) continue;
         ++report.launches;
         if (seen[top->partition].insert(body.get()).second) report.kernels.push_back(body->name());
       }
@@ -187,6 +189,7 @@ void form_kernels(Module& module, const FusionOptions& options) {
     return form_kernels(function, options, bodies);
   });
   module.main = lift_scalars(module.main);
+  if (options.fuse && options.prologues) module.main = add_prologues(module.main);
   report_kernels(module);
 }
 

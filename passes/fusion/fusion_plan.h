@@ -47,6 +47,7 @@ struct FusionDecision {
 struct FusionOptions {
   bool fuse = true;  // otherwise only free nodes are fused
   bool attention = true;
+  bool prologues = true;
 };
 
 struct FusionPlan {

@@ -44,46 +44,66 @@ bool can_tell_kernels_apart(const Tensor& result) {
 
 class Audition {
  public:
-  Audition(const Model& model, Executor& executor, const Memory& sweep, const Operation& own,
-           ResultCheck check)
-      : model_(model),
-        executor_(executor),
-        sweep_(sweep),
-        own_(own),
-        check_(check),
-        poison_(blank_result()) {
-    std::memset(poison_.mutable_data(), 0xff, poison_.byte_size());  // NaN in every float type
+  Audition(const Model& model, Executor& executor, const Memory& sweep, Operation own,
+           const ResultCheck& check)
+      : model_(model), executor_(executor), sweep_(sweep), own_(std::move(own)), check_(check) {
+    // A kernel may store only a part of a buffer, whose rest the run needs. So trials get others.
+    for (MemoryRegion& region : std::span(own_.regions).last(check.dtypes.size())) {
+      const Gpu* gpu = model.gpu();
+      gpu->in_context([&] { spares_.emplace_back(gpu, Device::kCuda, region.bytes + 1); });
+      places_.push_back(region = {spares_.back().address(), region.bytes, Device::kCuda, true});
+    }
   }
 
   std::vector<Trial> run(const std::vector<int>& stand_ins) {
     std::vector<Trial> trials = {{.schedule = schedule_of(own_)}};
-    expected_ = result_of(own_, trials[0]);
+    expected_ = results_of(own_, trials[0]);
     time(own_, trials[0]);
-    if (!can_tell_kernels_apart(expected_)) {
+    if (std::ranges::any_of(expected_, can_tell_kernels_apart)) {
+      for (const int kernel : stand_ins) trials.push_back(try_out(kernel));
+    } else {
       trials[0].rejection = "these inputs give it only zeros or NaN, so nothing can be checked";
-      return trials;
     }
-    for (const int kernel : stand_ins) trials.push_back(try_out(kernel));
-    executor_.copy(TensorView::of(expected_).region(), own_.regions.back());
     return trials;
   }
 
  private:
-  Tensor blank_result() const {
-    return Tensor::zeros(check_.dtype, {own_.regions.back().bytes / byte_width(check_.dtype)});
+  using Tensors = std::vector<Tensor>;
+
+  Tensors blank_results() const {
+    Tensors results;
+    for (const DType dtype : check_.dtypes) {
+      results.push_back(Tensor::zeros(dtype, {places_[results.size()].bytes / byte_width(dtype)}));
+    }
+    return results;
+  }
+
+  Tensors read_results() {
+    Tensors results = blank_results();
+    for (size_t which = 0; which < results.size(); ++which) {
+      executor_.copy(places_[which], TensorView::of(results[which]).region());
+    }
+    return results;
+  }
+
+  void write_results(const Tensors& results) {
+    for (size_t which = 0; which < results.size(); ++which) {
+      executor_.copy(TensorView::of(results[which]).region(), places_[which]);
+    }
   }
 
   std::string schedule_of(const Operation& launch) const {
     return model_.manifest().kernels[launch.kernel].variants[launch.variant].schedule;
   }
 
-  Tensor result_of(const Operation& launch, Trial& trial) {
-    executor_.copy(TensorView::of(poison_).region(), launch.regions.back());
+  Tensors results_of(const Operation& launch, Trial& trial) {
+    Tensors poison = blank_results();
+    // NaN in every float type.
+    for (Tensor& each : poison) std::memset(each.mutable_data(), 0xff, each.byte_size());
+    write_results(poison);
     const LaunchProfile profile = executor_.measure(launch);
     if (profile.simulated) trial.cost = static_cast<double>(profile.simulated->warp_instructions);
-    Tensor result = blank_result();
-    executor_.copy(launch.regions.back(), TensorView::of(result).region());
-    return result;
+    return read_results();
   }
 
   void time(const Operation& launch, Trial& trial) {
@@ -96,13 +116,13 @@ class Audition {
     const Operation launch = launch_of(model_, kernel, own_);
     trial.schedule = schedule_of(launch);
     try {
-      const Tensor result = result_of(launch, trial);
-      const Comparison comparison = compare_tensors(result, expected_, check_.tolerance);
-      if (comparison.matches) {
-        time(launch, trial);
-      } else {
-        trial.rejection = "its result is wrong: " + comparison.summary;
+      const Tensors results = results_of(launch, trial);
+      for (size_t which = 0; which < results.size(); ++which) {
+        const Comparison found =
+            compare_tensors(results[which], expected_[which], check_.tolerance);
+        if (!found.matches) trial.rejection = "its result is wrong: " + found.summary;
       }
+      if (trial.rejection.empty()) time(launch, trial);
     } catch (const EnvironmentError& error) {
       executor_.recover();
       trial.rejection = error.what();
@@ -116,10 +136,11 @@ class Audition {
   const Model& model_;
   Executor& executor_;
   const Memory& sweep_;
-  const Operation& own_;
-  ResultCheck check_;
-  Tensor poison_;
-  Tensor expected_;
+  Operation own_;
+  const ResultCheck& check_;
+  std::vector<Memory> spares_;
+  std::vector<MemoryRegion> places_;  // of the results
+  Tensors expected_;
 };
 
 }  // namespace
@@ -162,9 +183,8 @@ std::vector<std::vector<Trial>> run_trials(Session& session, const std::vector<S
     if (site && !stand_ins.empty()) {
       trials[site.mapped()] =
           Audition(model, executor, sweep, own, checks[site.mapped()]).run(stand_ins);
-    } else {
-      executor.measure(own);
     }
+    executor.measure(own);
   });
   return trials;
 }

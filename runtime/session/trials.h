@@ -30,7 +30,7 @@ struct Trial {
 
 // How to compare a kernel's results.
 struct ResultCheck {
-  DType dtype = DType::kF32;
+  std::vector<DType> dtypes;  // of its last parameters
   double tolerance = 0;
 };
 
