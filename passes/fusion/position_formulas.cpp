@@ -31,6 +31,7 @@ std::vector<bool> find_position_formulas(const Function& function, std::span<con
   // Truth values and floats belong to a formula only if an index leads to them. The others, such as
   // a padding mask, are better converted once.
   std::vector<bool> has_index(nodes.size());
+  std::vector<bool> has_data(nodes.size(), true);
   std::vector<int> cost(nodes.size());
   const auto belongs = [&](const Node& node) {
     return is_cheap(node) && (has_index[node.id] || is_integer(node.type().dtype));
@@ -38,9 +39,11 @@ std::vector<bool> find_position_formulas(const Function& function, std::span<con
   for (const auto& node : nodes) {
     if (!is_cheap(*node)) continue;
     has_index[node->id] = node->op == Op::kIndex;
+    has_data[node->id] = false;
     cost[node->id] = node->kind() == OpKind::kElementwise ? 1 : 0;
     for (const Value operand : node->operands) {
       if (has_index[operand.node->id]) has_index[node->id] = true;
+      if (has_data[operand.node->id]) has_data[node->id] = true;
       if (belongs(*operand.node)) cost[node->id] += cost[operand.node->id];
     }
     cost[node->id] = std::min(cost[node->id], kTooLarge);
@@ -56,12 +59,9 @@ std::vector<bool> find_position_formulas(const Function& function, std::span<con
 
   // The same positions also say where a cache is written, and how queries and keys are rotated.
   const auto is_found = [&](Value value) { return found[value.node->id]; };
-  const auto is_known = [&](Value value) {
-    const Value source = under_view(value);
-    return is_found(value) || source.is(Op::kFill) || source.is(Op::kIndex);
-  };
+  const auto is_known = [&](Value value) { return is_found(value) || !has_data[value.node->id]; };
   for (const auto& node : nodes) {
-    const bool computes = belongs(*node) && is_integer(node->type().dtype);
+    const bool computes = belongs(*node) && !is_float(node->type().dtype);
     if (!is_lookup(*node) && !(computes && cost[node->id] < kTooLarge)) continue;
     const auto positions = std::span(node->operands).subspan(is_lookup(*node) ? 1 : 0);
     if (std::ranges::any_of(positions, is_found) && std::ranges::all_of(positions, is_known)) {

@@ -28,8 +28,7 @@ class AttentionThread {
   using Results = typename Memory::Results;
   static constexpr int kRows = Products::kRows;
   static constexpr int kVector = Problem::kOutVector;
-  static constexpr bool kSharesTotals =
-      Tile::kSlices > 1 || Sharing::kMaySplit || Problem::kMaskIsFinite;
+  static constexpr bool kSharesTotals = Tile::kSlices > 1 || Sharing::kMaySplit;
   using Vectors = LineVectors<Tile::kThreads, Results, Tile::kRows, Memory::kValueLine, kVector>;
   using Part = AttentionPart<Tile::kRows, Memory::kValueLine>;
 
@@ -44,12 +43,15 @@ class AttentionThread {
 
   __device__ AttentionThread(const Problem& problem, Index batch, Index first_row,
                              KeyRange<Index> warp_keys)
-      : problem_(problem), batch_(batch), first_row_(first_row), warp_keys_(warp_keys) {}
+      : problem_(problem),
+        batch_(batch),
+        first_row_(first_row),
+        warp_runs_{unsigned(warp_keys.first / Tile::kWarpKeys),
+                   unsigned((warp_keys.end + Tile::kWarpKeys - 1) / Tile::kWarpKeys)} {}
 
   __device__ void attend(Index first_key, unsigned stage, bool is_first) {
     if (is_first) products_.hold_queries();
-    const Index own_first = first_key + Index(Tile::warp_key());
-    if (own_first >= warp_keys_.end || own_first + Tile::kWarpKeys <= warp_keys_.first) return;
+    if (!warp_runs_.contains(unsigned(first_key / Tile::kWarpKeys) + Tile::slice())) return;
 
     float scores[kRows][Products::kKeys] = {};
     products_.multiply_keys(stage, scores);
@@ -100,7 +102,7 @@ class AttentionThread {
       }
     }
     if constexpr (Problem::kMaskIsFinite) {
-      if (has_skipped && __syncthreads_or(sees_only_mask(threadIdx.x, sharing))) return false;
+      if (has_skipped && __syncthreads_or(any_sees_only_mask(sharing))) return false;
     }
 #pragma unroll(Vectors::kSlots >= 4 && !Sharing::kMaySplit ? 2 : 1)
     for (int slot = 0; slot < Vectors::kSlots; ++slot) {
@@ -136,18 +138,31 @@ class AttentionThread {
     return whole;
   }
 
+  __device__ SoftmaxTotals row_totals(int i) const {
+    return Tile::kSlices > 1 ? block_totals(Products::row(i)) : totals_[i];
+  }
+
   // Such a row attends to the hidden keys as much as to the others.
-  __device__ bool sees_only_mask(int row, const Sharing& sharing) const {
-    if (row >= Tile::kRows || first_row_ + row >= problem_.queries()) return false;
-    float peak = block_totals(row).peak;
+  __device__ bool sees_only_mask(int row, float peak) const {
+    return first_row_ + row < problem_.queries() && peak <= Problem::kLeastSeenScore;
+  }
+
+  // Of the rows that this thread looks at.
+  __device__ bool any_sees_only_mask(const Sharing& sharing) const {
     if constexpr (Sharing::kMaySplit) {
-      const Part* const parts = sharing.template storage<Part>();
-      for (unsigned part = 0; part < sharing.parts() && sharing.parts() > 1; ++part) {
-        if (peak > Problem::kLeastSeenScore) break;
-        peak = parts[part].totals[row].peak;
+      if (sharing.parts() > 1) {
+        const Part* const parts = sharing.template storage<Part>();
+        bool found = threadIdx.x < Tile::kRows;
+        for (unsigned part = 0; part < sharing.parts() && found; ++part) {
+          found = sees_only_mask(threadIdx.x, parts[part].totals[threadIdx.x].peak);
+        }
+        return found;
       }
     }
-    return peak <= Problem::kLeastSeenScore;
+    bool found = false;
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) found |= sees_only_mask(Products::row(i), row_totals(i).peak);
+    return found;
   }
 
   __device__ float divisor(int row, SoftmaxTotals whole) const {
@@ -166,7 +181,7 @@ class AttentionThread {
 
   // Brings this slice's results to the block's peak. A block that has all the keys divides too.
   __device__ void write_results(int i) const {
-    const SoftmaxTotals whole = Tile::kSlices > 1 ? block_totals(Products::row(i)) : totals_[i];
+    const SoftmaxTotals whole = row_totals(i);
     float factor = softmax_weight(totals_[i].peak, whole.peak);
     if (!Sharing::kMaySplit) factor = __fdividef(factor, divisor(Products::row(i), whole));
     const bool zero = !Sharing::kMaySplit && gives_zero(whole.sum);
@@ -251,7 +266,7 @@ class AttentionThread {
   const Problem& problem_;
   Index batch_;
   Index first_row_;
-  KeyRange<Index> warp_keys_;
+  KeyRange<unsigned> warp_runs_;  // of kWarpKeys keys, that the warp's queries may see
   Products products_;
   SoftmaxTotals totals_[kRows];
   float results_[kRows][Products::kColumns] = {};
@@ -334,12 +349,17 @@ __device__ inline void pipelined_attention(const Problem& problem, const Sharing
   // Blocks that run together share keys and values in the L2 cache. The last queries go first,
   // since under a causal mask they take longest.
   const unsigned tiles = (problem.queries() - 1) / Tile::kRows + 1;
-  const Index batch = sharing.tile() / tiles;
-  const Index first_row = static_cast<Index>(tiles - 1 - sharing.tile() % tiles) * Tile::kRows;
   await_earlier_kernels();
-  bool skips = true;
 #pragma unroll 1
-  while (!attend_tile<Tile, Products>(problem, sharing, batch, first_row, skips)) skips = false;
+  for (bool skips = true;; skips = false) {
+    // Hidden from the compiler, which would work out the epilogue's addresses before this loop, and
+    // hold them throughout.
+    unsigned tile = sharing.tile();
+    if constexpr (Problem::kMaskIsFinite) asm volatile("" : "+r"(tile));
+    const Index batch = tile / tiles;
+    const Index first_row = static_cast<Index>(tiles - 1 - tile % tiles) * Tile::kRows;
+    if (attend_tile<Tile, Products>(problem, sharing, batch, first_row, skips)) return;
+  }
 }
 
 }  // namespace graphc

@@ -23,7 +23,7 @@ constexpr AttentionExtents kDecoding{32, 1, 1024};
 
 Schedule schedule_for(const AttentionForm& form, AttentionExtents shape) {
   return choose_attention_schedules(
-      {form.dtype, shape.batch, shape.queries, shape.keys, form.depth, form.value_depth}, {})[0];
+      {form.dtype, shape.batch, shape.queries, shape.keys, form.depth, form.value_depth}, common_gpu_target())[0];
 }
 
 AttentionExtents tile_of(const Schedule& schedule) {
@@ -202,7 +202,7 @@ TEST_CASE("every attention tile is right and spills nothing at every head size",
   const DType dtype = GENERATE(kF16, kF32);
   const int depth = GENERATE(8, 16, 32, 40, 64, 96, 128, 256);
   const AttentionForm form{dtype, depth, depth};
-  for (const Schedule& schedule : all_attention_schedules({dtype, 1, 1, 1024, depth, depth}, {})) {
+  for (const Schedule& schedule : all_attention_schedules({dtype, 1, 1, 1024, depth, depth}, common_gpu_target())) {
     check_schedule(form, schedule, true);
   }
 }
@@ -216,7 +216,7 @@ TEST_CASE("attention tiles follow the shape") {
 
   const Size queries = Size::symbol("queries");
   const Size keys = Size::symbol("keys");
-  const auto schedules = choose_attention_schedules({dtype, 8, queries, keys, 64, 64}, {});
+  const auto schedules = choose_attention_schedules({dtype, 8, queries, keys, 64, 64}, common_gpu_target());
   REQUIRE(schedules.size() == 2);
   const Schedule& prefill = schedules[0];
   const Schedule& decode = schedules[1];
@@ -234,7 +234,7 @@ TEST_CASE("attention's shared memory fits every device") {
   for (int depth = 1; depth <= kMaxAttentionDepth; depth *= 2) {
     for (int value_depth = 1; value_depth <= kMaxAttentionDepth; value_depth *= 2) {
       for (const Schedule& schedule :
-           all_attention_schedules({dtype, 1, 1, 1024, depth, value_depth}, {})) {
+           all_attention_schedules({dtype, 1, 1, 1024, depth, value_depth}, common_gpu_target())) {
         most = std::max(most, schedule.shared_bytes);
       }
     }

@@ -121,6 +121,11 @@ def test_hidden_keys_are_skipped_and_change_nothing(graphc, tmp_path, mask, targ
         assert flops < 0.9 * 4 * HEADS * HEAD * 530 * 530
 
 
+GROUPED_SHAPES = {"q": ["b", "s", HEADS * HEAD], "last": ["b"]}
+GROUPED_SHAPES |= dict.fromkeys("kv", ("b", "s", KV_HEADS * HEAD))
+GROUPED_SHAPES |= dict.fromkeys(("pk", "pv"), ("b", KV_HEADS, "p", HEAD))
+
+
 def grouped_step(queries, capacity, lengths):
     batch = len(lengths)
     inputs = {"q": normal(batch, queries, HEADS * HEAD)}
@@ -141,10 +146,7 @@ def test_grouped_queries_with_a_window_and_sinks(graphc, tmp_path, target):
         "sin": normal(1024, HEAD // 2),
         "sink": normal(HEADS),
     }
-    shapes = {"q": ["b", "s", HEADS * HEAD], "last": ["b"]}
-    shapes |= dict.fromkeys("kv", ("b", "s", KV_HEADS * HEAD))
-    shapes |= dict.fromkeys(("pk", "pv"), ("b", KV_HEADS, "p", HEAD))
-    model = model_from(nodes, grouped_step(1, 1, [2]), weights, "y, nk, nv", dynamic=shapes)
+    model = model_from(nodes, grouped_step(1, 1, [2]), weights, "y, nk, nv", dynamic=GROUPED_SHAPES)
     artifact = compiled(graphc, tmp_path, model, *target_options(target))
     for inputs in (
         grouped_step(350, 0, [350]),
@@ -166,3 +168,25 @@ def test_heads_that_share_keys_read_them_once(graphc, tmp_path):
     assert_close(run.outputs, reference_outputs(model, inputs), 1e-5)
     if graphc.device == "sim":
         assert run.counts["simulated"]["global_load_bytes"] < 1.1 * 4096 * KEY_BYTES
+
+
+@pytest.mark.parametrize("window", [-1, 100])
+def test_step_with_a_carried_cache(graphc, tmp_path, window):
+    reseed()
+    nodes = f"""y, nk, nv = com.microsoft.GroupQueryAttention
+        <num_heads = {HEADS}, kv_num_heads = {KV_HEADS}, local_window_size = {window}>
+        (q, k, v, pk, pv, last, total)"""
+    prompt, token = grouped_step(900, 0, [900, 900]), grouped_step(1, 0, [901, 901])
+    model = model_from(nodes, prompt, outputs="y, nk, nv", dynamic=GROUPED_SHAPES)
+    _, keys, values = reference_outputs(model, prompt)
+    expected = reference_outputs(model, token | {"pk": keys, "pv": values})[:1]
+    pairs = "--carry", "nk=pk", "--carry", "nv=pv"
+    artifact = compiled(graphc, tmp_path, model, "--arch", "sm_90", *pairs)
+    for inputs in (prompt, token):
+        del inputs["pk"], inputs["pv"]
+        run = graphc.run(artifact, inputs, "--state", tmp_path / "state.npz")
+    assert_close(run.outputs, expected, 1e-5)
+    assert run.counts["kernel_launches"] <= 3
+    if graphc.device == "sim":
+        needed = 2 * KEY_BYTES * (901 if window < 0 else window)
+        assert run.counts["simulated"]["global_load_bytes"] < 1.1 * needed + 40_000

@@ -113,3 +113,22 @@ def test_more_runs_than_blocks(graphc, tmp_path, precision):
     artifact = compiled(graphc, tmp_path, model, "--arch", "sm_90a", "--precision", precision)
     tolerance = 1e-5 if precision == "fp32" else 2e-3
     assert_close(graphc.run(artifact, inputs).outputs, reference_outputs(model, inputs), tolerance)
+
+
+def test_gate_in_a_third_layer_and_the_sparse_mixer(graphc, tmp_path):
+    """ONNX Runtime has these for CUDA alone."""
+    reseed()
+    weights = {name: normal(4, 24, 16) for name in ("gate", "up")} | {"down": normal(4, 16, 24)}
+    inputs = {"x": normal(5, 16), "router": uniform(1, 1.04, 5, 4)}
+    nodes = """y = com.microsoft.MoE<k = 2, activation_type = "silu", use_sparse_mixer = 1>
+        (x, router, gate, "", down, "", up)"""
+    expected = np.zeros((5, 16), np.float32)
+    for token, (x, scores) in enumerate(zip(*inputs.values(), strict=True)):
+        order = np.argsort(-scores)
+        for rank, expert in enumerate(order[:2]):
+            gaps = scores[expert] - scores[order[rank:]]
+            share = 1 / np.exp(-gaps[gaps <= 0.02 * scores[expert]]).sum()
+            gate, up = weights["gate"][expert] @ x, weights["up"][expert] @ x
+            expected[token] += share * weights["down"][expert] @ (gate / (1 + np.exp(-gate)) * up)
+    artifact = compiled(graphc, tmp_path, model_from(nodes, inputs, weights), "--target", "cpu")
+    assert_close(graphc.run(artifact, inputs).outputs, [expected], 1e-5)
