@@ -219,8 +219,59 @@ void check_sort(const Node& node) {
   attribute<attr::Sort>(node);
   const Value x = node.operands[0];
   expect(x.rank() >= 1, "a scalar has no axis to sort");
-  expect(node.type().dtype == DType::kI64 && node.type().shape == x.shape(),
-         "the result must be i64, in the operand's shape");
+  expect(node.type().dtype == DType::kI64 && node.type().rank() == x.rank() &&
+             same_prefix(node.type().shape, x.shape(), x.rank() - 1) &&
+             !provably_less(x.size(-1), node.type().shape.back()),
+         "the result must be i64, in the operand's shape or with shorter rows");
+}
+
+void check_find(const Node& node) {
+  expect_no_attributes(node);
+  expect(node.operands[0].dtype() == DType::kBool && node.operands[0].rank() == 1 &&
+             node.type().dtype == DType::kI64 && node.type().rank() == 1,
+         "a bool vector gives an i64 vector");
+}
+
+void check_suppress(const Node& node) {
+  expect_no_attributes(node);
+  const Type& scores = node.operands[1].type();
+  expect(scores.dtype == DType::kF32 && scores.rank() == 3 &&
+             node.operands[0].type() == Type{DType::kF32, {scores.shape[0], scores.shape[2], 4}} &&
+             node.operands[2].type() == Type{DType::kBool, scores.shape} &&
+             node.operands[3].type() == Type{DType::kF32, {}},
+         "it takes f32 boxes and scores, a bool for each score, and an f32 scalar");
+  expect(node.type().dtype == DType::kI64 && node.type().rank() == 3 &&
+             same_prefix(node.type().shape, scores.shape, 2),
+         "the result must be i64 [images, classes, limit]");
+}
+
+void check_fourier(const Node& node) {
+  const Size length = attribute<attr::Fourier>(node).length;
+  const Value x = node.operands[0];
+  expect_same_dtype(node, x);
+  expect(x.dtype() == DType::kF32 || x.dtype() == DType::kF64, "it takes f32 or f64");
+  expect(x.rank() >= 2 && node.type().rank() == x.rank() &&
+             same_prefix(node.type().shape, x.shape(), x.rank() - 2),
+         "the result must keep all but the last two axes");
+  for (const Value rows : {x, node.value()}) {
+    expect((rows.size(-1) == 1 || rows.size(-1) == 2) && !provably_less(length, rows.size(-2)),
+           "a row must have at most `length` numbers, of 1 or 2 parts");
+  }
+}
+
+void check_pool_regions(const Node& node) {
+  const auto& pool = attribute<attr::PoolRegions>(node);
+  const Value x = node.operands[0];
+  const Shape& shape = node.type().shape;
+  expect_same_dtype(node, x);
+  expect(pool.samples >= 0 && (pool.combiner == Op::kAdd || pool.combiner == Op::kMax),
+         "the combiner must be add or max, and the samples not negative");
+  expect(is_float(x.dtype()) && x.rank() == 4 && shape.size() == 4 && shape[3] == x.size(3),
+         "floats [N, H, W, C] give [R, rows, columns, C]");
+  const DType real = is_half(x.dtype()) ? DType::kF32 : x.dtype();
+  expect(node.operands[1].type() == Type{real, {shape[0], 4}} &&
+             node.operands[2].type() == Type{DType::kI64, {shape[0]}},
+         "each region needs four numbers and an i64 image");
 }
 
 // Returns the callee's results.
@@ -324,6 +375,10 @@ void check_types(const Node& node) {
     case Op::kMatMul: return check_matmul(node);
     case Op::kConv: return check_conv(node);
     case Op::kSort: return check_sort(node);
+    case Op::kFind: return check_find(node);
+    case Op::kSuppress: return check_suppress(node);
+    case Op::kFourier: return check_fourier(node);
+    case Op::kPoolRegions: return check_pool_regions(node);
     case Op::kReadSize: return check_read_size(node);
     case Op::kRequire: attribute<attr::Require>(node); return;
     case Op::kTransfer:

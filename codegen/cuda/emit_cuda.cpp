@@ -7,8 +7,8 @@
 #include "codegen/cuda/forms/prologue.h"
 #include "codegen/cuda/forms/rows.h"
 #include "codegen/cuda/forms/scan.h"
-#include "codegen/cuda/forms/sort.h"
 #include "codegen/cuda/product_kernel.h"
+#include "codegen/routines/routine.h"
 #include "core/support/error.h"
 
 namespace graphc {
@@ -49,6 +49,17 @@ void emit_product(CudaKernel& cuda) {
   for (const auto& [gpu, own] : calls.own) add_calls(cuda, own, gpu);
 }
 
+void emit_routine(CudaKernel& cuda) {
+  const kernel::RoutinePlan plan =
+      kernel::plan_cuda_routine(description_of(cuda.body()).anchor(), cuda.signature());
+  CudaKernel::Entry& entry = cuda.add_entry(plan.schedule);
+  cuda.launch(entry, plan.blocks, plan.threads);
+  entry.variant.shared_bytes = plan.shared_bytes;
+  entry.takes_all_registers = true;
+  entry.code.line("{}", kernel::print_routine(cuda.body(), plan, cuda.signature(), cuda.preamble(),
+                                              cuda.emitted()));
+}
+
 void emit_entries(CudaKernel& cuda) {
   const KernelDescription& description = description_of(cuda.body());
   if (!description.is_product() && !cuda.options().forced.empty()) {
@@ -61,7 +72,7 @@ void emit_entries(CudaKernel& cuda) {
     case KernelKind::kAttention: return emit_product(cuda);
     case KernelKind::kScatter: return emit_scatter(cuda);
     case KernelKind::kScan: return emit_scan(cuda);
-    case KernelKind::kRoutine: return emit_sort(cuda);
+    case KernelKind::kRoutine: return emit_routine(cuda);
     case KernelKind::kConvolution: throw InternalError("a convolution was not legalized");
   }
 }

@@ -7,6 +7,7 @@
 #include "codegen/kernel/attention_form.h"
 #include "codegen/kernel/host_weights.h"
 #include "codegen/kernel/problem.h"
+#include "codegen/routines/routine.h"
 
 namespace graphc {
 namespace {
@@ -83,7 +84,7 @@ class HostEmitter {
       case KernelKind::kConvolution: emit_convolution(description.anchor()); break;
       case KernelKind::kScatter: emit_scatter(description.anchor()); break;
       case KernelKind::kScan: emit_scan(); break;
-      case KernelKind::kRoutine: emit_sort(description.anchor()); break;
+      case KernelKind::kRoutine: emit_routine(description.anchor()); break;
     }
     signature_.describe(emitted_.kernel);
     emitted_.kernel.variants = {variant_};
@@ -293,13 +294,10 @@ class HostEmitter {
     close_parallel_loop();
   }
 
-  void emit_sort(const Node& sort) {
-    const std::span<const Size> shape = sort.type().shape;
-    variant_.schedule = "sort";
-    emitted_.includes.insert("graphc/sort.h");
-    open_parallel_loop("row", product(shape.first(shape.size() - 1)), shape.back());
-    out_.line("{}", kernel::sort_row_call(sort, signature_));
-    close_parallel_loop();
+  void emit_routine(const Node& routine) {
+    const kernel::RoutinePlan plan = kernel::plan_host_routine(routine);
+    variant_.schedule = plan.schedule;
+    out_.line("{}", kernel::print_routine(body_, plan, signature_, preamble_, emitted_));
   }
 
   void emit_attention() {

@@ -10,11 +10,13 @@ namespace graphc::kernel {
 EpilogueForm lower_epilogue(const Function& body, const SharedSizes& sizes, Vectors widest) {
   const KernelDescription& description = description_of(body);
   if (description.part(Role::kSweptColumns)) return lower_swept_epilogue(body, sizes, widest);
-  const bool in_pairs = bool(description.part(Role::kGate));
+  const Value gate = description.part(Role::kGate);
   const DType sums = arithmetic_type(description.anchor().type().dtype);
-  const int each = in_pairs ? 2 : 1;
+  const Size products = description.anchor().type().element_count();
+  const int each = !gate ? 1 : products == 2 * gate.type().element_count() ? 2 : 4;
   const Size columns = floor_div(sizes.columns, each);
-  if (widest.aligned) widest.lanes /= each;
+  // A GPU's template hands over one vector of sums at most, and the host's two.
+  widest.lanes /= widest.aligned ? each : std::max(each / 2, 1);
   const auto attempt = [&](Vectors vectors) -> std::optional<EpilogueForm> {
     const int lanes = vectors.lanes;
     const int step = exact_quotient(columns, lanes) ? lanes * each : 1;
@@ -25,13 +27,13 @@ EpilogueForm lower_epilogue(const Function& body, const SharedSizes& sizes, Vect
     // A template hands over a vector, even of one element.
     lowering.give(description.anchor(),
                   {lanes == 1 ? "product[0]" : "product", sums, Level::kLoop, lanes > 1});
-    for (const auto& [role, half] : description.parts) {
+    for (const auto& [role, view] : description.parts) {
       if (role != Role::kGate) continue;
       const Size first =
-          apply_index_map(half.node->get<attr::IndexMap>().expression, half.shape(), 0);
-      const std::string element =
-          fmt::format("product[{}{}]", lanes > 1 ? "2 * lane + " : "", first.value());
-      lowering.give(*half.node, {element, sums, lanes > 1 ? Level::kLane : Level::kLoop});
+          apply_index_map(view.node->get<attr::IndexMap>().expression, view.shape(), 0);
+      const std::string element = fmt::format(
+          "product[{}{}]", lanes > 1 ? fmt::format("{} * lane + ", each) : "", first.value());
+      lowering.give(*view.node, {element, sums, lanes > 1 ? Level::kLane : Level::kLoop});
     }
     for (int result = 0; result < std::ssize(body.results()); ++result) {
       lowering.store(body, result, position);
@@ -40,7 +42,7 @@ EpilogueForm lower_epilogue(const Function& body, const SharedSizes& sizes, Vect
     if (!lowering.is_regular()) return std::nullopt;
     return EpilogueForm{lowering.program(), std::move(block), lanes * each, step, sums};
   };
-  return with_widest_vectors(widest, columns, !in_pairs, attempt);
+  return with_widest_vectors(widest, columns, !gate, attempt);
 }
 
 }  // namespace graphc::kernel

@@ -34,7 +34,7 @@ struct SharedSizes : ProductSizes {
 struct EpilogueForm {
   Program program;
   Block block;
-  int products = 1;  // taken at once: the lanes, or twice that if each result comes from a pair
+  int products = 1;  // taken at once: the lanes, times the gates that each result comes from
   int step = 1;      // `vector` counts this many along `n`
   DType sums = DType::kF32;  // or i32
   // One that treats ranges of the columns apart has no code but theirs. In a range, `vector` counts

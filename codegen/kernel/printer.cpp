@@ -346,12 +346,4 @@ std::string Printer::combiner_of(const RowPass& pass, const Accumulator& total) 
   return fmt::format("op::{}<{}>", info(pass.combiner).name, type_name(total.dtype));
 }
 
-std::string sort_row_call(const Node& sort, Signature& signature) {
-  const Value keys = sort.operands[0];
-  const std::string width = signature.index_operand(keys.size(-1));
-  return fmt::format("sort_row<{0}, {1}>({2} + row * {3}, out + row * {3}, {4}({3}));",
-                     sort.get<attr::Sort>().descending, type_name(arithmetic_type(keys.dtype())),
-                     signature.input(0), width, signature.index_type());
-}
-
 }  // namespace graphc::kernel

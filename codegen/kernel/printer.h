@@ -78,7 +78,4 @@ class Printer {
   bool widens_ = widens_lanes();
 };
 
-// Such as "sort_row<false, float>(in_x + row * 7, out + row * 7, 7);".
-std::string sort_row_call(const Node& sort, Signature& signature);
-
 }  // namespace graphc::kernel

@@ -159,6 +159,11 @@ std::string_view Signature::scratch(int64_t bytes) {
   return "scratch";
 }
 
+std::string_view Signature::workspace() {
+  has_workspace_ = true;
+  return "workspace";
+}
+
 std::vector<Parameter> Signature::parameters() const {
   std::vector<Parameter> parameters;
   for (const int position : read_operands_) {
@@ -171,6 +176,7 @@ std::vector<Parameter> Signature::parameters() const {
     parameters.push_back(
         {fmt::format("{}*", type_name(type.dtype)), output(result), arithmetic_text(type.shape)});
   }
+  if (has_workspace_) parameters.push_back({"void*", "workspace", ""});
   for (size_t position = 0; position < sizes_.size(); ++position) {
     const Size size = sizes_[position];
     parameters.push_back({std::string(index_type()), size_name(position),
@@ -221,6 +227,7 @@ void Signature::describe(manifest::Kernel& kernel) const {
   for (int result = 0; result < std::ssize(body_.results()); ++result) {
     kernel.parameters.push_back({output(result), true});
   }
+  if (has_workspace_) kernel.parameters.push_back({"workspace", true});
   kernel.sizes = sizes_;
   kernel.divisors = divisors_;
   kernel.scratch_bytes = scratch_bytes_;

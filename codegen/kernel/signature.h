@@ -34,6 +34,8 @@ class Signature {
   std::string index_operand(Size expression);  // safe beside any operator
   std::string_view fault(std::string_view cause);
   std::string_view scratch(int64_t bytes);
+  // One more buffer after the outputs, of any size, which lasts through the kernel's phases.
+  std::string_view workspace();
 
   // Records that an index variable must hold this.
   void must_hold(Size expression);
@@ -70,6 +72,7 @@ class Signature {
   std::vector<std::optional<Size>> extremes_;
   std::string fault_causes_;
   int64_t scratch_bytes_ = 0;
+  bool has_workspace_ = false;
 };
 
 }  // namespace graphc::kernel

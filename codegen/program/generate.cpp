@@ -1,7 +1,6 @@
 #include "codegen/program/generate.h"
 
 #include "codegen/program/steps.h"
-#include "core/artifact/manifest_steps.h"
 #include "ir/carried.h"
 #include "ir/text/text.h"
 
@@ -41,19 +40,31 @@ void describe_interface(const Module& module, Catalog& catalog, manifest::Manife
     manifest.outputs.push_back(spec_of(name, *result++));
 }
 
-// Callees follow their callers in the list, so one pass carries the counts down.
-void count_launches(manifest::Manifest& manifest) {
-  std::vector<int64_t> calls(manifest.functions.size());
-  calls[0] = 1;
-  for (size_t function = 0; function < calls.size(); ++function) {
-    for (const auto& [step, depth] : manifest::all_steps(manifest.functions[function].steps)) {
-      if (const auto* launch = std::get_if<manifest::Launch>(&step->action)) {
-        manifest.kernels[launch->kernel].launches += calls[function];
-      } else if (const auto* call = std::get_if<manifest::Call>(&step->action)) {
-        calls[call->function] += calls[function];
+// A loop's body counts once, and a branch as the side that launches the kernel more often.
+std::map<int, int64_t> launches_in(const manifest::Steps& steps,
+                                   const manifest::Manifest& manifest) {
+  std::map<int, int64_t> launches;  // by kernel
+  for (const auto& [action] : steps) {
+    std::map<int, int64_t> own;
+    if (const auto* launch = std::get_if<manifest::Launch>(&action)) {
+      own[launch->kernel] = 1;
+    } else if (const auto* call = std::get_if<manifest::Call>(&action)) {
+      own = launches_in(manifest.functions[call->function].steps, manifest);
+    } else if (const auto* counted = std::get_if<manifest::For>(&action)) {
+      own = launches_in(counted->body, manifest);
+      if (counted->counter == kernel::phase_symbol())
+        own.begin()->second = counted->count.range().max;
+    } else if (const auto* loop = std::get_if<manifest::While>(&action)) {
+      own = launches_in(loop->body, manifest);
+    } else if (const auto* branch = std::get_if<manifest::If>(&action)) {
+      own = launches_in(branch->then_steps, manifest);
+      for (const auto& [kernel, count] : launches_in(branch->else_steps, manifest)) {
+        own[kernel] = std::max(own[kernel], count);
       }
     }
+    for (const auto& [kernel, count] : own) launches[kernel] += count;
   }
+  return launches;
 }
 
 }  // namespace
@@ -68,7 +79,9 @@ Artifact generate(const Module& module, const GenerateOptions& options) {
   describe_interface(module, catalog, manifest);
   manifest.functions = lower_to_steps(module, catalog);
   catalog.finish(artifact);
-  count_launches(manifest);
+  for (const auto& [kernel, count] : launches_in(manifest.functions[0].steps, manifest)) {
+    manifest.kernels[kernel].launches = count;
+  }
   artifact.files.push_back({"graph.ir", print(module, {.origins = true})});
   return artifact;
 }

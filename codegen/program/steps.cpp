@@ -220,7 +220,12 @@ class BodyLowering {
       launch.buffers.push_back(updated ? update_target(value, *updated, launch.buffers)
                                        : allocate(value));
     }
-    steps_.push_back({std::move(launch)});
+    if (emitted.workspace_bytes != 0) {
+      launch.buffers.push_back(buffers_.add_local(node.device, emitted.workspace_bytes));
+    }
+    if (emitted.phases == 1) return steps_.push_back({std::move(launch)});
+    steps_.push_back(
+        {manifest::For{kernel::phase_symbol(), emitted.phases, {{std::move(launch)}}}});
   }
 
   void require_narrow_index(Size limit) {
@@ -295,29 +300,82 @@ class BodyLowering {
                                    lower_branch(*attributes.else_branch)}});
   }
 
+  // The carried values that a kernel still reads while it writes the next one. A short counted loop
+  // keeps each in two buffers, which trade places in every turn. Other loops copy it back.
+  static std::vector<size_t> alternating_values(const Node& node) {
+    constexpr int kMostKernels = 16;
+    const auto* loop = std::get_if<attr::For>(&node.attributes);
+    if (loop == nullptr) return {};
+    const Function& body = *loop->body;
+    const auto is_kernel = [](const auto& inner) { return inner->op == Op::kFusion; };
+    const auto nests = [](const auto& inner) {
+      return inner->op != Op::kFusion && inner->kind() == OpKind::kNested;
+    };
+    if (std::ranges::any_of(body.nodes(), nests) ||
+        std::ranges::count_if(body.nodes(), is_kernel) > kMostKernels) {
+      return {};
+    }
+    const Lifetimes inside(body);
+    std::vector<size_t> values;
+    for (int which = 0; which < loop->carried; ++which) {
+      const Value next = inside.owner(body.results()[which]);
+      if (next.is(Op::kFusion) && !inside.updated_operand(next) &&
+          inside.last_reader(body.parameters()[which]) >= next.node->id) {
+        values.push_back(which);
+      }
+    }
+    return values;
+  }
+
+  // One turn, from the buffers `now` to `next`, which stacked results follow.
+  Steps lower_turn(const Node& node, size_t carried, const std::vector<int>& now,
+                   const std::vector<int>& next) {
+    const FunctionRef body = functions_in(node.attributes)[0];
+    Steps steps;
+    BodyLowering lowering(program_, buffers_, *body, steps);
+    for (size_t which = 0; which < node.operands.size(); ++which) {
+      const bool is_carried = which < carried;
+      lowering.bind(which, is_carried ? now[which] : buffer_of(node.operands[which], node.device),
+                    is_carried);
+      if (is_carried) lowering.deliver(which, next[which]);
+    }
+    lowering.lower_nodes();
+    for (size_t which = carried; which < next.size(); ++which) {
+      const Value slice = body->results()[which];
+      const Size bytes = slice.type().bytes();
+      lowering.add_copy({lowering.buffer_of(slice, node.device), next[which], bytes,
+                         node.get<attr::For>().counter * bytes});
+    }
+    lowering.finish();
+    return steps;
+  }
+
   // The loop's results double as its variables.
   void lower_loop(const Node& node) {
     const auto* counted = std::get_if<attr::For>(&node.attributes);
     const size_t carried = counted != nullptr ? counted->carried : node.get<attr::While>().carried;
-    const FunctionRef body = functions_in(node.attributes)[0];
-    const std::vector<int> operands = operand_buffers(node);
     const std::vector<int> results = result_buffers(node);
-    Steps steps;
-    BodyLowering lowering(program_, buffers_, *body, steps);
-    for (size_t which = 0; which < operands.size(); ++which) {
-      lowering.bind(which, which < carried ? results[which] : operands[which], which < carried);
-      if (which >= carried) continue;
-      add_copy({operands[which], results[which], node.types[which].bytes()});
-      lowering.deliver(which, results[which]);
+    std::vector<int> others = results;
+    for (const size_t which : alternating_values(node)) {
+      others[which] = buffers_.add_local(node.device, node.types[which].bytes());
     }
-    lowering.lower_nodes();
-    for (size_t which = carried; which < results.size(); ++which) {
-      const Value slice = body->results()[which];
-      const Size bytes = slice.type().bytes();
-      lowering.add_copy({lowering.buffer_of(slice, node.device), results[which], bytes,
-                         counted->counter * bytes});
+    for (size_t which = 0; which < carried; ++which) {
+      if (node.operands[which].is(Op::kEmpty)) continue;
+      const int first = buffer_of(node.operands[which], node.device);
+      const manifest::Copy copy{first, results[which], node.types[which].bytes()};
+      if (others[which] == results[which]) {
+        add_copy(copy);
+      } else {
+        // So that the last turn writes the result.
+        const manifest::Copy other{first, others[which], copy.bytes};
+        steps_.push_back({manifest::If{mod(counted->count, 2), {{other}}, {{copy}}}});
+      }
     }
-    lowering.finish();
+    Steps steps = lower_turn(node, carried, others, results);
+    if (others != results) {
+      steps = {{manifest::If{mod(counted->count - counted->counter, 2), std::move(steps),
+                             lower_turn(node, carried, results, others)}}};
+    }
     if (counted != nullptr) {
       steps_.push_back({manifest::For{counted->counter, counted->count, std::move(steps)}});
       return;

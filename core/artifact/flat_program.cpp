@@ -228,6 +228,12 @@ class Flattener {
     for (int loop = enclosing_loop_[last]; loop >= 0; loop = loops_[loop].parent) {
       if (first < loops_[loop].first) slot.last = loops_[loop].last;
     }
+    // A launch that is a whole loop hands its workspace from one turn to the next.
+    const int loop = enclosing_loop_[first];
+    if (loop >= 0 && loops_[loop].last == loops_[loop].first + 2) {
+      slot.first = std::min(slot.first, loops_[loop].first);
+      slot.last = std::max(slot.last, loops_[loop].last);
+    }
   }
 
   void finish_slots() {

@@ -85,6 +85,14 @@ void compute(const Node& node, std::span<const Tensor> operands, const SizeBindi
     case Op::kReduce: return eval::reduce(operands[0], node.get<attr::Combine>().combiner, result);
     case Op::kScan: return eval::scan(operands[0], node.get<attr::Combine>().combiner, result);
     case Op::kSort: return eval::sort(operands[0], node.get<attr::Sort>().descending, result);
+    case Op::kFind: return eval::find(operands[0], result);
+    case Op::kSuppress: return eval::suppress(operands, result);
+    case Op::kFourier: {
+      const auto& fourier = node.get<attr::Fourier>();
+      return eval::fourier(operands[0], fourier.length.evaluate(sizes), fourier.inverse, result);
+    }
+    case Op::kPoolRegions:
+      return eval::pool_regions(operands, node.get<attr::PoolRegions>(), result);
     case Op::kMatMul: return eval::matmul(operands[0], operands[1], result);
     case Op::kConv: {
       const auto& conv = node.get<attr::Conv>();

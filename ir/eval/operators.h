@@ -40,6 +40,11 @@ void reduce(const Tensor& x, Op combiner, Tensor& result);
 void scan(const Tensor& x, Op combiner, Tensor& result);
 void sort(const Tensor& x, bool descending, Tensor& result);
 
+void find(const Tensor& chosen, Tensor& result);
+void suppress(std::span<const Tensor> operands, Tensor& result);
+void fourier(const Tensor& x, int64_t length, bool inverse, Tensor& result);
+void pool_regions(std::span<const Tensor> operands, const attr::PoolRegions& pool, Tensor& result);
+
 void matmul(const Tensor& a, const Tensor& b, Tensor& result);
 void conv(const Tensor& x, const Tensor& weight, const attr::Conv& attributes,
           const Extents& low_pads, Tensor& result);

@@ -51,6 +51,7 @@ void scan(const Tensor& x, Op combiner, Tensor& result) {
 
 void sort(const Tensor& x, bool descending, Tensor& result) {
   const int64_t length = x.shape().back();
+  const int64_t count = result.shape().back();
   with_lane(x.dtype(), [&]<typename Lane>(Lane) {
     std::vector<Lane> keys(length);
     const auto precedes = [&](int64_t left, int64_t right) {
@@ -60,11 +61,12 @@ void sort(const Tensor& x, bool descending, Tensor& result) {
       if (is_nan(smaller) != is_nan(larger)) return is_nan(larger);
       return left < right;
     };
-    for (int64_t start = 0; start < x.element_count(); start += length) {
-      load(x, start, length, keys.data());
-      int64_t* order = result.mutable_data<int64_t>() + start;
-      std::iota(order, order + length, 0);
-      std::sort(order, order + length, precedes);
+    std::vector<int64_t> order(length);
+    for (int64_t row = 0; row < result.element_count() / count; ++row) {
+      load(x, row * length, length, keys.data());
+      std::iota(order.begin(), order.end(), 0);
+      std::sort(order.begin(), order.end(), precedes);
+      store(order.data(), result, row * count, count);
     }
   });
 }

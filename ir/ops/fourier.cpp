@@ -3,12 +3,10 @@
 #include <numbers>
 
 #include "ir/ops/math.h"
-#include "ir/ops/movement.h"
 
 namespace graphc::ops {
 
-// Folding the angle in integers first keeps it small, and
-// makes the zeros exact: the phase of a real bin depends on them.
+// Folding the angle in integers first keeps it small, and makes the zeros exact.
 Value cosine_of_quarters(Builder& b, const Shape& shape, const IndexFormula& quarters, Size length,
                          DType dtype) {
   const auto from_zero = [&](const Shape& at) {
@@ -23,22 +21,32 @@ Value fourier_transform(Builder& b, Value x, const FourierTransform& transform) 
   const Size length = transform.length;
   const Size samples = min(x.size(-2), transform.gives_reals() ? transform.half() : length);
   b.require(is_less(0, x.size(-1)) * is_less(x.size(-1), 3), "the last axis must have size 1 or 2");
-  const Shape shape = {samples, x.size(-1), transform.outputs(), transform.gives_reals() ? 1 : 2};
-  // Each step from the input's part to the output's turns the root by a quarter.
-  const auto quarters = [&](const Shape& at) {
-    return (transform.inverse ? 4 : -4) * at[0] * at[2] + (at[1] - at[3]) * length;
-  };
-  Value matrix = cosine_of_quarters(b, shape, quarters, length, widened(x.dtype()));
+  Value rows = widen(b, b.narrow(x, -2, 0, samples));
+  if (!x.size(-1).is_constant()) {
+    const Value zeros = b.fill(rows.dtype(), 0, rows.shape());
+    rows = b.narrow(b.concat({rows, zeros}, -1), -1, 0, 2);
+  }
   if (transform.gives_reals()) {
     // Each bin also stands for its mirror image, unless it is its own.
     const auto copies = [&](const Shape& at) { return 1 + is_less(0, mod(2 * at[0], length)); };
-    matrix = b.mul(matrix, b.index_tensor({samples, 1, 1, 1}, copies, matrix.dtype()));
+    rows = b.mul(rows, b.index_tensor({samples, 1}, copies, rows.dtype()));
   }
-  if (transform.inverse) matrix = b.div(matrix, length);
-  const Value rows = flatten(b, widen(b, b.narrow(x, -2, 0, samples)), -2, -1);
-  const Value result = b.matmul(rows, b.reshape(matrix, {rows.size(-1), shape[2] * shape[3]}));
-  const Shape leading(x.shape().begin(), x.shape().end() - 2);
-  return b.cast(b.reshape(result, joined(leading, {shape[2], shape[3]})), x.dtype());
+  const int parts = transform.gives_reals() ? 1 : 2;
+  const Value sums = b.fourier(rows, {length, transform.inverse}, transform.outputs(), parts);
+  return b.cast(transform.inverse ? b.div(sums, length) : sums, x.dtype());
+}
+
+Value short_time_transform(Builder& b, Value x, Value window, Size step,
+                           const FourierTransform& transform) {
+  const Size length = transform.length;
+  b.require(is_less(0, min(length, step)), "a frame's length and the step must be positive");
+  b.require(is_less_equal(length, x.size(1)), "the signal must be at least one frame long");
+  const Shape shape = {x.size(0), floor_div(x.size(1) - length, step) + 1, length, x.size(2)};
+  Value frames = b.view(x, shape, [&](const Shape& at) {
+    return Shape{at[0], at[1] * step + at[2], at[3]};
+  });
+  if (window) frames = b.mul(frames, b.reshape(window, {length, 1}));
+  return fourier_transform(b, frames, transform);
 }
 
 }  // namespace graphc::ops

@@ -1,5 +1,4 @@
-// Fourier transforms, as products with a matrix of roots of unity. A complex tensor is a real one
-// with a last axis of 2.
+// Fourier transforms. A complex tensor is a real one with a last axis of 2.
 #pragma once
 
 #include "ir/builder/builder.h"
@@ -23,5 +22,10 @@ struct FourierTransform {
 
 // x[..., samples, 1 or 2] to [..., outputs, 1 or 2]. Missing samples are zeros.
 Value fourier_transform(Builder& b, Value x, const FourierTransform& transform);
+
+// Of frames that start `step` apart, each times the window if there is one: x[batch, samples, 1 or
+// 2] to [batch, frames, outputs, 2].
+Value short_time_transform(Builder& b, Value x, Value window, Size step,
+                           const FourierTransform& transform);
 
 }  // namespace graphc::ops

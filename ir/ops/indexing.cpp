@@ -130,21 +130,16 @@ Sorted top_k(Builder& b, Value x, Size k, int axis, bool largest) {
   axis = normalize_axis(axis, x.rank());
   b.require(is_less_equal(0, k) * is_less_equal(k, x.size(axis)),
             "k must be between 0 and the size of the axis");
-  const Value positions = b.narrow(b.argsort(x, axis, largest), axis, 0, k);
+  const Value positions = b.argsort(x, axis, largest, k);
   return {gather_elements(b, x, positions, axis), positions};
 }
 
 Value nonzero_positions(Builder& b, Value x) {
   const Size size = x.type().element_count();
   const Value chosen = b.cast(b.reshape(x, {size}), DType::kBool);
-  // With a leading zero, entry i counts the chosen elements before i, and the last counts them all.
-  const Value flags =
-      b.pad(b.cast(chosen, DType::kI64), {1}, {0}, Scalar::from_int(DType::kI64, 0));
-  const Value before = b.scan(Op::kAdd, flags, 0);
-  const Size count = b.read_sizes(b.narrow(before, 0, size, 1), {0, size.range().max}).front();
-  // The other elements all land in one spare slot.
-  const Value targets = b.select(chosen, b.narrow(before, 0, 0, size), count);
-  return b.narrow(scattered(b, count + 1, targets, b.iota({size}, 0)), 0, 0, count);
+  const DType counted = size.range().max <= INT32_MAX ? DType::kI32 : DType::kI64;
+  const Value count = b.reduce(Op::kAdd, b.cast(chosen, counted), {0});
+  return b.find(chosen, b.read_sizes(count, {0, size.range().max}).front());
 }
 
 Value nonzero(Builder& b, Value x) {

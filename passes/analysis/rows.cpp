@@ -20,18 +20,20 @@ std::optional<Size> row_broadcast_width(const Node& view) {
   return one_row || source == floor_div(element, *width) ? width : std::nullopt;
 }
 
-std::optional<int> half_of_pairs(const Node& view) {
-  if (view.op != Op::kView || !view.operands[0].is(Op::kMatMul)) return std::nullopt;
+bool is_gate(const Node& view) {
+  if (view.op != Op::kView || !view.operands[0].is(Op::kMatMul)) return false;
   const Value product = view.operands[0];
   const Size count = view.type().element_count();
-  if (!exact_quotient(product.size(-1), 2) || product.type().element_count() != 2 * count) {
-    return std::nullopt;
+  for (const int gates : {2, 4}) {
+    if (!exact_quotient(product.size(-1), gates)) break;
+    if (product.type().element_count() != gates * count) continue;
+    const Size element = Size::index("element", count);
+    const Size first =
+        apply_index_map(view.get<attr::IndexMap>().expression, view.type().shape, element) -
+        gates * element;
+    return first.is_constant() && first.value() >= 0 && first.value() < gates;
   }
-  const Size element = Size::index("element", count);
-  const Size half =
-      apply_index_map(view.get<attr::IndexMap>().expression, view.type().shape, element) -
-      2 * element;
-  return half == 0 || half == 1 ? std::optional<int>(half.value()) : std::nullopt;
+  return false;
 }
 
 }  // namespace graphc

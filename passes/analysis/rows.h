@@ -13,7 +13,7 @@ Size reduced_width(const Node& reduce);
 // The width, if the node is a view that repeats each element along a row.
 std::optional<Size> row_broadcast_width(const Node& view);
 
-// 0 if the node is a view of a matmul's even columns, and 1 if of its odd ones.
-std::optional<int> half_of_pairs(const Node& view);
+// Whether the node is a view of every second or every fourth column of a matmul.
+bool is_gate(const Node& view);
 
 }  // namespace graphc

@@ -68,7 +68,7 @@ void study(const Node& node, std::vector<Ancestry>& ancestry) {
     formula = formula && source.formula_cost > 0;
     own.formula_cost += source.formula_cost;
     own.from_weights = own.from_weights && source.from_weights;
-    const bool in_order = elementwise || own.reshapes || half_of_pairs(node);
+    const bool in_order = elementwise || own.reshapes || is_gate(node);
     if (is_later(source.nearest_anchor, own.nearest_anchor) &&
         (in_order || (source.row_width && row_broadcast_width(node)))) {
       own.nearest_anchor = source.nearest_anchor;

@@ -64,7 +64,7 @@ KernelDescription describe_kernel(std::span<const Node* const> members,
     }
   }
   for (const Node* member : members) {
-    if (half_of_pairs(*member) && member->operands[0].node == anchor) {
+    if (is_gate(*member) && member->operands[0].node == anchor) {
       description.parts.push_back({Role::kGate, member->value()});
     }
     const std::vector<const Node*> chain = match_chosen_product(*member);

@@ -12,6 +12,7 @@
 #include "passes/fusion/lift_scalars.h"
 #include "passes/fusion/pieces.h"
 #include "passes/fusion/prologues.h"
+#include "passes/fusion/stacks.h"
 
 namespace graphc {
 namespace {
@@ -184,6 +185,10 @@ void report_kernels(Module& module) {
 }  // namespace
 
 void form_kernels(Module& module, const FusionOptions& options) {
+  const auto is_nested = [](const auto& node) { return node->kind() == OpKind::kNested; };
+  if (options.fuse && std::ranges::any_of(module.main->nodes(), is_nested)) {
+    module.main = transform_nested(module.main, stack_in_place);
+  }
   KernelBodies bodies(module);
   module.main = transform_nested(module.main, [&](const Function& function) {
     return form_kernels(function, options, bodies);

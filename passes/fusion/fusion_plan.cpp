@@ -41,7 +41,7 @@ struct Access {
   int level = 0;
   Size width;
   size_t path = 0;        // tells unaligned accesses apart
-  bool in_pairs = false;  // two neighbouring products for each element
+  bool in_gates = false;  // several neighbouring products for each element
 
   bool operator==(const Access&) const = default;
 };
@@ -226,7 +226,7 @@ class Planner {
     const auto is_another = [&](const Access& one) {
       return one.group == first.group && one != first;
     };
-    const bool stores = first.pattern == Pattern::kAligned && !first.in_pairs &&
+    const bool stores = first.pattern == Pattern::kAligned && !first.in_gates &&
                         group.root->id < needed_at_[node.id] && group.results < kMostResults &&
                         std::ranges::none_of(accesses, is_another) &&
                         node.type().element_count() != 0 &&
@@ -377,8 +377,8 @@ class Planner {
     if (node.op == Op::kGather) return operand == 0 ? unaligned(Pattern::kRepeated) : access;
     if (node.op != Op::kView) return unaligned(Pattern::kOnce);
 
-    if (access.pattern == Pattern::kAligned && access.level == 0 && half_of_pairs(node)) {
-      return {.group = access.group, .in_pairs = true};
+    if (access.pattern == Pattern::kAligned && access.level == 0 && is_gate(node)) {
+      return {.group = access.group, .in_gates = true};
     }
     if (access.pattern == Pattern::kAligned && access.level >= 0) {
       const auto width = row_broadcast_width(node);
@@ -415,7 +415,8 @@ std::string_view describe(FusionStop stop) {
     case FusionStop::kSecondMatMul: return "its reader's kernel already has a matmul";
     case FusionStop::kMatMulAndReduction: return "a matmul and a reduction cannot share a kernel";
     case FusionStop::kOtherRows: return "its reader works on other rows";
-    case FusionStop::kOwnKernel: return "a scatter, scan or sort ends its kernel";
+    case FusionStop::kOwnKernel:
+      return "a scatter, a scan or a routine such as a sort ends its kernel";
     case FusionStop::kOtherPartition: return "its reader is in a later partition";
     case FusionStop::kTooLarge: return "its reader's kernel is full";
     case FusionStop::kDisabled: return "fusion is disabled";
@@ -425,7 +426,7 @@ std::string_view describe(FusionStop stop) {
 
 bool reads_from_memory(const Node& node, size_t operand) {
   if (node.op == Op::kConv || node.op == Op::kPlace) return operand > 0;
-  return operand == 0 && (node.op == Op::kScatter || node.op == Op::kSort);
+  return operand == 0 && (node.op == Op::kScatter || node.op == Op::kPoolRegions);
 }
 
 FusionPlan plan_fusion(const Function& function, const FusionOptions& options) {

@@ -20,7 +20,7 @@ constexpr int64_t kWidestVector = 8;  // that must be aligned
 
 // A template relies on the exact form of some views.
 bool has_offsets(const Node& node) {
-  if (node.op == Op::kView) return !half_of_pairs(node) && !is_view_of_panels(node.value());
+  if (node.op == Op::kView) return !is_gate(node) && !is_view_of_panels(node.value());
   return node.op == Op::kIndex || node.op == Op::kPad || node.op == Op::kPlace;
 }
 

@@ -7,8 +7,9 @@
 
 namespace graphc {
 
-// The source nodes that multiply by a matrix made from indices alone, as a Fourier transform does.
-// That is no weight, whose rounding a model was trained to bear. Folding hides the difference.
+// The source nodes that multiply by a matrix made from indices alone, such as a cosine
+// transform that a model spells out. That is no weight, whose rounding a model was trained to bear.
+// Folding hides the difference.
 std::vector<bool> sources_with_computed_matrices(const Module& module);
 
 // `spared` marks the source nodes that stay in f32, by position in Module::sources.

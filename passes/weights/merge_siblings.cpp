@@ -183,8 +183,8 @@ class SiblingMerger {
       return std::nullopt;
     }
     // The halves of a gated unit meet in its own epilogue.
-    const auto takes_half = [](const Node* reader) { return half_of_pairs(*reader).has_value(); };
-    if (std::ranges::any_of(readers_.of(node), takes_half)) return std::nullopt;
+    const auto takes_gate = [](const Node* reader) { return is_gate(*reader); };
+    if (std::ranges::any_of(readers_.of(node), takes_gate)) return std::nullopt;
     Projection projection{&node};
     // Levels are the smallest form to store, so the epilogue ends with them.
     while (projection.end().op != Op::kQuantize) {

@@ -67,16 +67,18 @@ def test_ptx_fuses_its_sums_of_products_and_leaves_the_assembler_no_choice(graph
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
-def test_a_lower_precision_spares_other_readers_and_fourier_matrices(graphc, tmp_path, precision):
+def test_a_lower_precision_spares_other_readers_and_computed_matrices(graphc, tmp_path, precision):
     reseed()
-    inputs = {"x": np.full((4, 16), 2048, np.float32), "s": normal(2, 96, 1), "t": normal(2, 3, 1)}
-    nodes = "a = Add(x, one)  m = MatMul(a, w)  d = Sub(a, x)  long = DFT(s)  short = DFT(t)"
-    weights = {"one": np.array(1, np.float32), "w": normal(16, 16)}
-    model = model_from(nodes, inputs, weights, outputs="m, d, long, short")
+    inputs = {"x": np.full((4, 16), 2048, np.float32), "s": normal(2, 96)}
+    nodes = """a = Add(x, one)  m = MatMul(a, w)  d = Sub(a, x)
+        i = Range(start, limit, step)  row = Cast<to = 1>(i)  column = Unsqueeze(row, last)
+        angles = Mul(row, column)  cosines = Cos(angles)  y = MatMul(s, cosines)"""
+    weights = {"one": np.array(1, np.float32), "w": normal(16, 16), "last": ints(1)}
+    weights |= {"start": np.array(0), "limit": np.array(96), "step": np.array(1)}
+    model = model_from(nodes, inputs, weights, outputs="m, d, y")
     onnx.save(model, tmp_path / "model.onnx")
     artifact = graphc.compile(tmp_path / "model.onnx", tmp_path / "out", "--precision", precision)
     run = graphc.run(artifact, inputs)
     np.testing.assert_array_equal(run.outputs[1], 1)
-    for got, signal in zip(run.outputs[2:], (inputs["s"], inputs["t"]), strict=True):
-        wanted = np.fft.fft(signal[..., 0].astype(float))
-        np.testing.assert_allclose(got[..., 0] + 1j * got[..., 1], wanted, atol=2e-5)
+    wanted = inputs["s"] @ np.cos(np.outer(range(96), range(96)))
+    np.testing.assert_allclose(run.outputs[2], wanted, atol=2e-5)

@@ -1,4 +1,4 @@
-// Work that threads do together: reductions, scans and sorts along a row, and atomic updates.
+// Work that threads do together: reductions and scans along a row, and atomic updates.
 #pragma once
 
 #include "graphc/scalar.h"
@@ -47,35 +47,6 @@ __device__ inline T scan_warp(T value, T& carry) {
   value = kCombine(carry, value);
   carry = T(__shfl_sync(kWholeWarp, widened(value), 31));
   return value;
-}
-
-// A block sorts the positions of one row. In this form of the bitonic network every comparison
-// puts the smaller element first, so a row of any length behaves as if padded at its end. Equal
-// keys are ordered by position, which makes the sort stable.
-template <bool kDescending, typename Key, typename Stored, typename Index>
-__device__ void sort_row(const Stored* keys, i64* order, Index length) {
-  for (Index position = threadIdx.x; position < length; position += blockDim.x) {
-    order[position] = position;
-  }
-  for (i64 run = 2; run / 2 < length; run *= 2) {
-    for (Index distance = run / 2; distance > 0; distance /= 2) {
-      __syncthreads();
-      const Index flip = distance == run / 2 ? Index(run - 1) : distance;
-      for (Index low = threadIdx.x; low < length; low += blockDim.x) {
-        const Index high = low ^ flip;
-        if (high < low || high >= length) continue;
-        const i64 first = order[low];
-        const i64 second = order[high];
-        const Key a = keys[first];
-        const Key b = keys[second];
-        if (op::sorts_before<kDescending>(b, a) ||
-            (!op::sorts_before<kDescending>(a, b) && second < first)) {
-          order[low] = second;
-          order[high] = first;
-        }
-      }
-    }
-  }
 }
 
 template <auto kCombine, typename Bits, typename T>

@@ -331,14 +331,5 @@ GRAPHC_INLINE T checked_divisor(T divisor, int* fault) {
   return divisor;
 }
 
-// Whether `a` sorts before `b`, with NaN as the largest value.
-template <bool kDescending, typename T>
-GRAPHC_INLINE bool sorts_before(T a, T b) {
-  if constexpr (kDescending)
-    return sorts_before<false>(b, a);
-  else
-    return a < b || (a == a && b != b);
-}
-
 }  // namespace op
 }  // namespace graphc

@@ -7,77 +7,18 @@
 
 #include "codegen/program/generate.h"
 #include "core/support/error.h"
-#include "core/tensor/compare.h"
 #include "ir/builder/builder.h"
 #include "ir/eval/evaluator.h"
 #include "ir/ops/reductions.h"
-#include "ir/rewrite.h"
 #include "ir/text/text.h"
 #include "runtime/session/session.h"
+#include "test/codegen/kernels/against_evaluator.h"
 #include "test/passes/random_graph.h"
 #include "test/support/catch.h"
 #include "test/support/device.h"
-#include "test/support/temporary_folder.h"
 
 namespace graphc {
 namespace {
-
-using Tensors = std::vector<Tensor>;
-
-FunctionRef moved_to_host(const Function& function) {
-  Rewriter rewriter(function);
-  return rewriter.run([&](const Node&) {
-    rewriter.builder().site().device = Device::kHost;
-    return std::nullopt;
-  });
-}
-
-class Compiled {
- public:
-  Compiled(Module module, const GenerateOptions& options) : inputs_(module.inputs) {
-    if (options.target == Device::kHost) module.main = transform_nested(module.main, moved_to_host);
-    run_passes(module, {.precision = options.precision});
-    write_artifact(generate(module, options), {.architectures = {"sm_80"}}, folder_.path() / "out");
-    session_.emplace(Model::load(folder_.path() / "out", {test::device_under_test()}));
-  }
-
-  Tensors run(const Tensors& arguments) {
-    for (size_t i = 0; i < inputs_.size(); ++i) session_->set_input(inputs_[i].name, arguments[i]);
-    session_->run();
-    Tensors results;
-    for (const NamedTensor& output : session_->outputs()) results.push_back(output.tensor);
-    return results;
-  }
-
-  const manifest::Manifest& manifest() const { return session_->model().manifest(); }
-
- private:
-  test::TemporaryFolder folder_;
-  std::vector<Input> inputs_;
-  std::optional<Session> session_;
-};
-
-void check_against_evaluator(const Module& module, const std::vector<Tensors>& runs,
-                             const GenerateOptions& options, double tolerance = 1e-5) {
-  INFO("on " << to_string(options.target) << ":\n" << print(module));
-  Compiled compiled(module, options);
-  for (const Tensors& arguments : runs) {
-    const Tensors expected = evaluate(*module.main, arguments);
-    const Tensors got = compiled.run(arguments);
-    for (size_t i = 0; i < got.size(); ++i) {
-      const Comparison comparison = compare_tensors(got[i], expected[i], tolerance);
-      INFO("output " << module.outputs[i] << ": " << comparison.summary);
-      CHECK(comparison.matches);
-    }
-  }
-}
-
-void check_on_both(const Module& module, const std::vector<Tensors>& runs,
-                   double tolerance = 1e-5) {
-  for (const Device target : {Device::kCuda, Device::kHost}) {
-    check_against_evaluator(module, runs, {.target = target}, tolerance);
-  }
-}
 
 // Values in [-2, 2) that repeat, so that sorts and maxima meet ties.
 Tensor pattern(std::vector<int64_t> shape, DType dtype = DType::kF32) {

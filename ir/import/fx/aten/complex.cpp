@@ -173,6 +173,28 @@ void add_fourier(OperatorTable& t, const std::string& name) {
   t.add(name + "n", "self, s=None, dim=None, norm=None", kComplex, kLower);
 }
 
+// A shorter window lies in the middle of its frame.
+Object short_time_fourier(Call& c) {
+  Builder& b = c.b;
+  if (c.flag("align_to_window")) throw InputError("graphc does not have align_to_window=True");
+  const Value x = c.self().rank() == 1 ? b.unsqueeze(c.self(), 0) : c.self();
+  ops::expect_rank(x, 2, "the signal");
+  const Size length = c.size("n_fft");
+  const Size width = c.size_or("win_length", length);
+  b.require(is_less_equal(width, length), "the window must not be longer than a frame");
+  const Size before = floor_div(length - width, 2);
+  Value window = c.has("window") ? c.operand("window", x.dtype()) : b.fill(x.dtype(), 1, {width});
+  window = b.pad(b.reshape(window, {width}), {before}, {length - width - before},
+                 Scalar::from_int(x.dtype(), 0));
+  Value y = ops::short_time_transform(b, b.unsqueeze(x, 2), window,
+                                      c.size_or("hop_length", floor_div(length, 4)),
+                                      {length, false, !c.has("onesided") || c.flag("onesided")});
+  if (c.flag("normalized")) y = b.mul(y, ops::power(b, b.size_scalar(length, y.dtype()), -0.5));
+  y = b.move_axis(y, 1, 2);
+  if (c.self().rank() == 1) y = b.squeeze(y, 0);
+  return c.flag("return_complex") ? Object(Complex{c.memory.create(y)}) : y;
+}
+
 }  // namespace
 
 bool involves_complex(const List& arguments) {
@@ -233,6 +255,10 @@ void add_complex(OperatorTable& t) {
   add_fourier<true, false>(t, "fft_ifft");
   add_fourier<false, true>(t, "fft_rfft");
   add_fourier<true, true>(t, "fft_irfft");
+  t.add("stft",
+        "self, n_fft, hop_length=None, win_length=None, window=None, normalized=False, "
+        "onesided=None, return_complex=None, align_to_window=None",
+        kPlain, short_time_fourier);
   // Normalization 0 is none, 1 is by the root of the length, and 2 by the length.
   t.add("_fft_r2c", "self, dim, normalization, onesided", kComplex, [](Call& c) {
     return fourier(c, {false, c.flag("onesided"), {}, c.number("normalization") / 2});

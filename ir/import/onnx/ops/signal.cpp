@@ -46,13 +46,7 @@ Value stft(Builder& b, const Call& n) {
     if (window) b.unify(length, given, "the lengths of the window and of a frame");
     if (!window) length = given;
   }
-  b.require(is_less_equal(length, x.size(1)), "the signal must be at least one frame long");
-  const Shape shape = {x.size(0), floor_div(x.size(1) - length, step) + 1, length, x.size(2)};
-  Value frames = b.view(x, shape, [&](const Shape& at) {
-    return Shape{at[0], at[1] * step + at[2], at[3]};
-  });
-  if (window) frames = b.mul(frames, b.reshape(window, {length, 1}));
-  return ops::fourier_transform(b, frames, {length, false, n.flag("onesided", true)});
+  return ops::short_time_transform(b, x, window, step, {length, false, n.flag("onesided", true)});
 }
 
 // The sum of coefficients[k] * cos(2 pi k i / period).
@@ -105,12 +99,10 @@ Value mel_weight_matrix(Builder& b, const Call& n) {
   return b.cast(ops::relu(b, b.sub(1, slope)), n.dtype("output_datatype", DType::kF32));
 }
 
-constexpr std::string_view kQuadratic = "a matrix product, so quadratic in the length";
-
 constexpr Operator kOperators[] = {
-    {"BlackmanWindow", 17, blackman_window},    {"DFT", 17, dft, kQuadratic},
+    {"BlackmanWindow", 17, blackman_window},    {"DFT", 17, dft},
     {"HammingWindow", 17, hamming_window},      {"HannWindow", 17, hann_window},
-    {"MelWeightMatrix", 17, mel_weight_matrix}, {"STFT", 17, stft, kQuadratic},
+    {"MelWeightMatrix", 17, mel_weight_matrix}, {"STFT", 17, stft},
 };
 
 }  // namespace
