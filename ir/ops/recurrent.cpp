@@ -8,8 +8,10 @@ namespace graphc::ops {
 namespace {
 
 using State = std::vector<Value>;  // the hidden state first
+// Gives a part of the state its next value, in the rows whose sequence has not ended.
+using Advance = std::function<Value(int part, Value next)>;
 // Given one step's projected input [batch, gates * hidden], gives the next state.
-using Cell = std::function<State(Value projected, const State& state)>;
+using Cell = std::function<State(Value projected, const State& state, const Advance& advance)>;
 
 // What the three kinds of layer share. Products take the layer's type, and everything between them
 // is in the widened one.
@@ -40,6 +42,25 @@ class Recurrence {
     return stacked ? b_.narrow(stacked, axis, hidden_ * position, hidden_) : stacked;
   }
 
+  // Gives each gate's share of a state's recurrent projection. The weight's rows are interleaved
+  // first, so that a unit's gates meet in the product's epilogue, and a step is one kernel.
+  std::function<State(Value)> recurrent_gates(int gates) const {
+    constexpr int kGroup = 4;
+    const Size width = layer_.recurrent_weight.size(1);
+    const Value stacked = b_.reshape(layer_.recurrent_weight, {gates, hidden_, width});
+    const Value padded = b_.pad(b_.move_axis(stacked, 0, 1), {0, 0, 0}, {0, kGroup - gates, 0},
+                                Scalar::from_int(stacked.dtype(), 0));
+    const Value weight = flatten(b_, padded, 0, 1);
+    return [=, this](Value x) {
+      const Value all = layer_.multiply ? layer_.multiply(x, true) : product(x, weight);
+      State shares;
+      for (int i = 0; i < gates; ++i) {
+        shares.push_back(layer_.multiply ? gate(all, i) : b_.narrow(all, 1, i, hidden_, kGroup));
+      }
+      return shares;
+    };
+  }
+
   Value activate(size_t role, Op fallback, Value x, bool clipped = true) const {
     if (layer_.clip && clipped) x = clip(b_, x, -*layer_.clip, *layer_.clip);
     return role < layer_.activations.size() ? layer_.activations[role](x) : b_.unary(fallback, x);
@@ -61,13 +82,14 @@ class Recurrence {
     const DType dtype = layer_.input.dtype();
     const auto turn = [&](Size counter, const State& state) {
       const Size time = layer_.reverse ? steps - 1 - counter : counter;
-      State next = cell(b_.squeeze(b_.narrow(projected, 0, time, 1), 0), state);
-      Value output = next.front();
-      if (layer_.lengths) {
-        const Value active = b_.less(time, b_.reshape(layer_.lengths, {layer_.input.size(1), 1}));
-        output = b_.select(active, output, 0);
-        for (size_t i = 0; i < next.size(); ++i) next[i] = b_.select(active, next[i], state[i]);
-      }
+      Value active;
+      if (layer_.lengths)
+        active = b_.less(time, b_.reshape(layer_.lengths, {layer_.input.size(1), 1}));
+      const auto advance = [&](int part, Value next) {
+        return active ? b_.select(active, next, state[part]) : next;
+      };
+      State next = cell(b_.squeeze(b_.narrow(projected, 0, time, 1), 0), state, advance);
+      const Value output = active ? b_.select(active, next[0], 0) : next[0];
       next.push_back(b_.cast(output, dtype));
       return next;
     };
@@ -86,9 +108,9 @@ class Recurrence {
 
 RecurrentResult simple_rnn(Builder& b, const RecurrentLayer& layer) {
   const Recurrence r(b, layer, 1);
-  const auto cell = [&](Value projected, const State& state) {
+  const auto cell = [&](Value projected, const State& state, const Advance& advance) {
     const Value sum = b.add(projected, r.projection(state[0], true));
-    return State{r.activate(0, Op::kTanh, sum)};
+    return State{advance(0, r.activate(0, Op::kTanh, sum))};
   };
   return r.run({r.initial(layer.initial_hidden, r.hidden())}, layer.recurrent_bias, cell);
 }
@@ -96,35 +118,50 @@ RecurrentResult simple_rnn(Builder& b, const RecurrentLayer& layer) {
 RecurrentResult gru(Builder& b, const RecurrentLayer& layer, const GruOptions& options) {
   constexpr int kCandidate = 2;
   const Recurrence r(b, layer, 3);
-  const Value weight = layer.recurrent_weight;
-  const bool reset_after = options.reset_after_product;
-  const Value first_weight = reset_after ? weight : b.narrow(weight, 0, 0, 2 * r.hidden());
-  const auto cell = [&](Value projected, const State& state) {
-    const Value hidden = state[0];
-    const Value recurrent =
-        r.product(hidden, first_weight, reset_after ? layer.recurrent_bias : Value{});
-    const auto opened = [&](int position) {
-      const Value from_input = r.gate(projected, position);
-      return r.activate(0, Op::kSigmoid, b.add(from_input, r.gate(recurrent, position)));
-    };
-    const Value reset = opened(options.reset_gate);
-    const Value update = opened(options.update_gate);
-    const Value candidate_weight = r.gate(weight, kCandidate, 0);
-    const Value memory = reset_after ? b.mul(reset, r.gate(recurrent, kCandidate))
-                                     : r.product(b.mul(reset, hidden), candidate_weight);
+  const auto recurrent_gates = r.recurrent_gates(3);
+  const auto blend = [&](Value hidden, Value update, Value projected, Value memory) {
     const Value candidate = r.activate(1, Op::kTanh, b.add(r.gate(projected, kCandidate), memory));
-    return State{b.add(candidate, b.mul(update, b.sub(hidden, candidate)))};
+    return b.add(candidate, b.mul(update, b.sub(hidden, candidate)));
   };
-  return r.run({r.initial(layer.initial_hidden, r.hidden())},
-               reset_after ? Value{} : layer.recurrent_bias, cell);
+  const Cell reset_after = [&](Value projected, const State& state, const Advance& advance) {
+    State recurrent = recurrent_gates(state[0]);
+    for (int i = 0; layer.recurrent_bias && i < std::ssize(recurrent); ++i) {
+      recurrent[i] = b.add(recurrent[i], widen(b, r.gate(layer.recurrent_bias, i)));
+    }
+    const auto opened = [&](int i) {
+      return r.activate(0, Op::kSigmoid, b.add(r.gate(projected, i), recurrent[i]));
+    };
+    const Value memory = b.mul(opened(options.reset_gate), recurrent[kCandidate]);
+    return State{advance(0, blend(state[0], opened(options.update_gate), projected, memory))};
+  };
+  // The second product needs all of the first, so this takes two kernels. The first stores the
+  // update gate beside the state that has been reset.
+  const Cell reset_before = [&](Value projected, const State& state, const Advance& advance) {
+    const Value weight = layer.recurrent_weight;
+    const Size both = 2 * r.hidden();
+    const Value sums =
+        b.add(b.narrow(projected, 1, 0, both), r.product(state[0], b.narrow(weight, 0, 0, both)));
+    std::vector<Value> factors(2, b.fill(state[0].dtype(), 1, state[0].shape()));
+    factors[options.reset_gate] = state[0];
+    const Value opened = b.mul(r.activate(0, Op::kSigmoid, sums), b.concat(factors, 1));
+    const Value memory =
+        r.product(r.gate(opened, options.reset_gate), r.gate(weight, kCandidate, 0));
+    return State{
+        advance(0, blend(state[0], r.gate(opened, options.update_gate), projected, memory))};
+  };
+  const State start = {r.initial(layer.initial_hidden, r.hidden())};
+  return options.reset_after_product ? r.run(start, {}, reset_after)
+                                     : r.run(start, layer.recurrent_bias, reset_before);
 }
 
 RecurrentResult lstm(Builder& b, const RecurrentLayer& layer, const LstmOptions& options) {
   const Recurrence r(b, layer, 4);
-  const auto cell = [&](Value projected, const State& state) {
-    const Value gates = b.add(projected, r.projection(state[0], true));
+  const auto recurrent_gates = r.recurrent_gates(4);
+  const auto cell = [&](Value projected, const State& state, const Advance& advance) {
+    const State recurrent = recurrent_gates(state[0]);
+    const auto gate = [&](int i) { return b.add(r.gate(projected, i), recurrent[i]); };
     const auto opened = [&](int position, int peephole, Value seen) {
-      Value sum = r.gate(gates, position);
+      Value sum = gate(position);
       if (options.peepholes) {
         sum = b.add(sum, b.mul(seen, widen(b, r.gate(options.peepholes, peephole))));
       }
@@ -133,11 +170,12 @@ RecurrentResult lstm(Builder& b, const RecurrentLayer& layer, const LstmOptions&
     const Value input = opened(options.input_gate, 0, state[1]);
     const Value forget = options.couple_input_and_forget ? b.sub(1, input)
                                                          : opened(options.forget_gate, 2, state[1]);
-    const Value added = b.mul(input, r.activate(1, Op::kTanh, r.gate(gates, options.candidate)));
-    const Value memory = b.add(b.mul(forget, state[1]), added);
+    const Value added = b.mul(input, r.activate(1, Op::kTanh, gate(options.candidate)));
+    const Value memory = advance(1, b.add(b.mul(forget, state[1]), added));
     const Value output = opened(options.output_gate, 1, memory);
     const Value hidden = b.mul(output, r.activate(2, Op::kTanh, memory, false));
-    return State{options.projection ? r.product(hidden, options.projection) : hidden, memory};
+    return State{advance(0, options.projection ? r.product(hidden, options.projection) : hidden),
+                 memory};
   };
   const State start = {r.initial(layer.initial_hidden, layer.recurrent_weight.size(1)),
                        r.initial(options.initial_cell, r.hidden())};
