@@ -33,6 +33,7 @@ class Inspect : public Command {
     options.flag("--partitions", &sections_.partitions, "What runs on which device, and why");
     options.flag("--subgraphs", &sections_.subgraphs, "The repeated blocks that are compiled once");
     options.flag("--kernels", &sections_.kernels, "Each kernel, its nodes, and why it ends there");
+    options.flag("--costs", &sections_.costs, "A run's launches, its loops, and each wait's cause");
     options.flag("--memory", &sections_.memory, "The weights, the arena and its peak");
     options.flag("--ops", &sections_.ops, "The model's operators, and any that are unknown");
     options.flag("--ir", &sections_.ir, "The IR after the last pass");
@@ -47,8 +48,12 @@ class Inspect : public Command {
   ExitStatus run() override {
     sections_.ir |= !ir_after_.empty();
     if (sections_ == Sections{} && (json_ || !draws())) {
-      sections_ = {
-          .overview = true, .partitions = true, .subgraphs = true, .kernels = true, .memory = true};
+      sections_ = {.overview = true,
+                   .partitions = true,
+                   .subgraphs = true,
+                   .kernels = true,
+                   .costs = true,
+                   .memory = true};
     }
     const std::vector<std::filesystem::path>& models = model_.options.models;
     const bool is_artifact = std::filesystem::is_directory(models.front());
@@ -94,7 +99,8 @@ class Inspect : public Command {
   }
 
   Extent extent_needed() const {
-    if (sections_.kernels || sections_.memory || draws()) return Extent::kGenerated;
+    if (sections_.kernels || sections_.costs || sections_.memory || draws())
+      return Extent::kGenerated;
     if (sections_.subgraphs || sections_.ir) return Extent::kOptimized;
     // The table names each partition's kernels. JSON does so only beside --kernels, and stays
     // quick.

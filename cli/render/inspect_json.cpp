@@ -1,6 +1,7 @@
 // `inspect --json`, and the data in the page of `inspect --html`.
 #include "cli/render/inspection.h"
 #include "cli/render/json_output.h"
+#include "cli/render/run_costs.h"
 #include "core/size/conditions.h"
 #include "core/support/names.h"
 #include "core/target/target.h"
@@ -80,6 +81,24 @@ Json kernels(const Inspection& inspection) {
   });
 }
 
+Json loop_json(const LoopCost& loop) {
+  return {{"turns", loop.turns ? size_json(*loop.turns) : Json()},
+          {"launches", size_json(loop.each_turn.launches)},
+          {"waits", size_json(loop.each_turn.waits)},
+          {"kernels", loop.kernels}};
+}
+
+Json wait_json(const Wait& wait) {
+  return {{"cause", wait.cause}, {"places", wait.places}, {"in_loop", wait.in_loop}};
+}
+
+Json costs_json(const RunCosts& costs) {
+  return {{"launches", size_json(costs.total.launches)},
+          {"waits", size_json(costs.total.waits)},
+          {"loops", list_of(costs.loops, loop_json)},
+          {"wait_causes", list_of(costs.waits, wait_json)}};
+}
+
 Json memory(const Inspection& inspection) {
   const bool known = inspection.memory.has_value();
   const MemoryUse use = inspection.memory.value_or(MemoryUse{});
@@ -103,6 +122,7 @@ Json plan(const Inspection& inspection, const Sections& sections) {
   if (sections.partitions) object["partitions"] = partitions(inspection);
   if (sections.subgraphs) object["subgraphs"] = list_of(report.subgraphs, subgraph_json);
   if (sections.kernels) object["kernels"] = kernels(inspection);
+  if (sections.costs) object["costs"] = costs_json(costs_of(inspection.manifest));
   if (sections.memory) object["memory"] = memory(inspection);
   if (sections.ops) object["ops"] = list_of(report.operators, operator_json);
   if (sections.ir) object["ir"] = inspection.ir;

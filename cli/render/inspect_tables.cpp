@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cli/render/inspection.h"
+#include "cli/render/run_costs.h"
 #include "cli/render/table.h"
 #include "core/size/conditions.h"
 #include "core/support/error.h"
@@ -11,6 +12,14 @@ namespace {
 
 std::string count_or_dash(int64_t count) {
   return count == 0 ? "-" : format_count(count);
+}
+
+std::string amount(Size count) {
+  return count.is_constant() ? format_count(count.value()) : count.to_string();
+}
+
+std::string amount(Size count, std::string_view one, std::string_view many) {
+  return fmt::format("{} {}", amount(count), count == 1 ? one : many);
 }
 
 template <typename Item, typename Member>
@@ -107,9 +116,33 @@ class Tables {
       table.add_detail("ends", kernel.fusion_stop);
     }
     const int64_t launches = total(manifest_.kernels, &manifest::Kernel::launches);
-    return fmt::format("Kernels: {}, launched {} in a run\n",
-                       format_count(manifest_.kernels.size()), count_of(launches, "time")) +
+    const bool repeats = !costs_of(manifest_).loops.empty();
+    return fmt::format("Kernels: {}, launched {} in a run{}\n",
+                       format_count(manifest_.kernels.size()), count_of(launches, "time"),
+                       repeats ? " that takes each loop once" : "") +
            table.render(limit(with_details ? 80 : 24));
+  }
+
+  std::string costs() const {
+    const RunCosts costs = costs_of(manifest_);
+    Table loops({"loop's turns", ">launches each", ">waits each", "kernels"});
+    bool has_open_end = false;
+    for (const LoopCost& loop : costs.loops) {
+      has_open_end |= !loop.turns;
+      loops.add_row({loop.turns ? amount(*loop.turns) : "as the data says",
+                     amount(loop.each_turn.launches), amount(loop.each_turn.waits),
+                     summarize(loop.kernels, limit(50))});
+    }
+    Table waits({">waits", "for"});
+    for (const Wait& wait : costs.waits) {
+      waits.add_row({format_count(wait.places), wait.cause + (wait.in_loop ? ", in a loop" : "")});
+    }
+    return fmt::format("A run: at most {} and {}{}\n",
+                       amount(costs.total.launches, "launch", "launches"),
+                       amount(costs.total.waits, "wait", "waits"),
+                       has_open_end ? ", and the turns that the data asks for" : "") +
+           (costs.loops.empty() ? "" : loops.render(limit(24))) +
+           (costs.waits.empty() ? "" : waits.render(limit(32)));
   }
 
   std::string memory() const {
@@ -188,6 +221,7 @@ std::string to_tables(const Inspection& inspection, const Sections& sections, bo
   if (sections.partitions) add(tables.partitions());
   if (sections.subgraphs) add(tables.subgraphs());
   if (sections.kernels) add(tables.kernels(!sections.overview || in_full));
+  if (sections.costs) add(tables.costs());
   if (sections.memory) add(tables.memory());
   if (sections.ops) add(tables.operators());
   if (sections.ir) add(inspection.ir);

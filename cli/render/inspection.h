@@ -16,6 +16,7 @@ struct Sections {
   bool partitions = false;
   bool subgraphs = false;
   bool kernels = false;
+  bool costs = false;
   bool memory = false;
   bool ops = false;
   bool ir = false;

@@ -2,10 +2,12 @@
 
 import json
 
+import numpy as np
 import onnx
 import pytest
 
 from support.models import HOST_OPERATOR, ModelBuilder, llama, tangled_graph
+from support.onnx_text import ints, model_from, normal, reseed
 
 ON_HOST = ("--host-ops", HOST_OPERATOR)
 
@@ -34,7 +36,7 @@ def artifact(graphc, tmp_path_factory):
 
 def test_a_model_and_its_artifact_have_one_plan(graphc, save, artifact):
     built, planned = graphc.inspect(artifact), graphc.inspect(save(diamond()), *ON_HOST)
-    assert list(built) == ["partitions", "subgraphs", "kernels", "memory"]
+    assert list(built) == ["partitions", "subgraphs", "kernels", "costs", "memory"]
     for kernel in built["kernels"]:
         assert (kernel["registers"] > 0) == (kernel["device"] == "cuda")
         kernel.update(registers=None, spill_bytes=None)  # unknown until something is built
@@ -135,3 +137,33 @@ def test_names_stay_text(graphc, save):
     table = graphc("inspect", path, "--all", *ON_HOST).stdout
     assert 'é"\\\\x1b[2J\\x0a\\x9b' in table
     assert all(c.isprintable() or c == "\n" for c in table)
+
+
+def test_costs_name_each_wait_and_match_the_run(graphc, save, tmp_path):
+    reseed()
+    nodes = """[nms] kept = NonMaxSuppression(boxes, scores, limit, overlap)
+        top, where = TopK(logits, limit)  [erf] e = Erf(top)  y = Neg(e)"""
+    inputs = {"boxes": normal(1, 70, 4), "scores": normal(1, 2, 70), "logits": normal(5000)}
+    model = model_from(nodes, inputs, {"limit": ints(9), "overlap": np.float32([0.3])}, "kept, y")
+    artifact = graphc.compile(save(model), tmp_path / "out", "--host-ops", "Erf")
+    costs, counts = graphc.inspect(artifact)["costs"], graphc.run(artifact, inputs).counts
+    assert costs["launches"] == counts["kernel_launches"]
+    assert costs["waits"] == counts["synchronizations"] == 3
+    assert costs["loops"] == []
+    assert [wait["cause"] for wait in costs["wait_causes"]] == [
+        "a value that node 'nms' (NonMaxSuppression) reads",
+        "fused_erf runs on the host, and reads from the GPU",
+        "the end of the run",
+    ]
+
+
+def test_costs_show_a_loop_that_waits_in_every_turn(graphc, save):
+    nodes = """y = Loop(, go, x) <body = turn (int64 i, bool on, float p) => (bool next, float q) {
+        q = Add(p, p)  next = Less(q, most) }>"""
+    weights = {"go": np.array(True), "most": np.array(9, np.float32)}
+    model = save(model_from(nodes, {"x": np.array(1, np.float32)}, weights))
+    (loop,) = graphc.inspect(model, "--costs")["costs"]["loops"]
+    assert (loop["turns"], loop["launches"], loop["waits"]) == (None, len(loop["kernels"]), 1)
+    text = graphc("inspect", model, "--costs").stdout
+    assert "the turns that the data asks for" in text
+    assert "a loop's condition, in a loop" in text
