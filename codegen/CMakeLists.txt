@@ -6,7 +6,7 @@ graphc_library(graphc_codegen LAYER codegen
   USES graphc_passes)
 
 # The compiler is one file: it carries the kernel templates inside it.
-file(GLOB templates CONFIGURE_DEPENDS */templates/*)
+file(GLOB templates LIST_DIRECTORIES false CONFIGURE_DEPENDS */templates/* */templates/*/*)
 list(APPEND templates ${PROJECT_SOURCE_DIR}/core/tensor/half.h ${PROJECT_SOURCE_DIR}/core/target/host_threads.h
   ${PROJECT_SOURCE_DIR}/passes/lower/winograd_points.h ${PROJECT_SOURCE_DIR}/passes/weights/step_plan.h)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_templates.cpp)

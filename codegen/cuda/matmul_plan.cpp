@@ -24,13 +24,14 @@ constexpr double kArrival = 1200;  // two fences around an atomic
 // Idle multiprocessors also leave too few loads in flight to keep the memory busy.
 constexpr double kUnderfillFactor = 1.5;
 
-// Two things at once take a little longer than the longer one.
-double overlapped(double a, double b, double exposed = 0.25) {
-  return std::max(a, b) + exposed * std::min(a, b);
-}
-
 double value_of(Size size) {
   return static_cast<double>(size.value());
+}
+
+// In memory, where quantized weights are narrower.
+double stored_b_bytes(const MatmulShape& shape) {
+  if (shape.panels) return shape.panels->bytes_per_weight();
+  return std::min<double>(byte_width(shape.dtype), 16.0 / std::max(shape.b_run, 1));
 }
 
 class Estimate {
@@ -56,9 +57,7 @@ class Estimate {
     if (blocks_ < static_cast<double>(gpu_.blocks_to_fill())) loop *= kUnderfillFactor;
     const double first_load = plan_.is_few_rows() ? 0 : kLoad;
     const double rounds = each_ / together;
-    const double read_b_once = value_of(shape_.batch) * value_of(shape_.columns) *
-                               value_of(shape_.depth) * b_bytes() /
-                               (kMemoryBytesPerClock * gpu_.multiprocessors);
+    const double read_b_once = clocks_to_read_b(shape_, gpu_);
     // Blocks that share a multiprocessor drift apart, and hide each other's beginnings and ends.
     const double ends = (first_load + kCachedLoad) * (1 + (rounds - 1) / together);
     // Loads that wait for barriers and products overlap them less well than a plain stream does.
@@ -67,14 +66,46 @@ class Estimate {
   }
 
  private:
-  // In memory, where quantized weights are narrower.
-  double b_bytes() const { return std::min(element_bytes_, 16.0 / std::max(shape_.b_run, 1)); }
+  double b_bytes() const { return stored_b_bytes(shape_); }
+
+  // In shared memory.
+  double staged_a_bytes() const { return shape_.panels ? 2 * shape_.pieces() : element_bytes_; }
+  double staged_b_bytes() const { return shape_.panels ? b_bytes() : element_bytes_; }
+
+  double rows_multiplied() const {
+    return shape_.panels && plan_.is_few_rows() ? 8 * std::ceil(rows_ / 8) : plan_.rows;
+  }
+
+  // Without tensor cores for them, 8-bit floats become halves in each warp that reads them.
+  bool widens() const { return shape_.byte_floats && !gpu_.has(Feature::kFp8TensorCores); }
+
+  double issue() const {
+    if (widens()) {
+      const int lines = plan_.rows * plan_.warps_across + plan_.columns * plan_.warps_down;
+      return 2 * PanelFormat::issue_clocks(lines * plan_.depth, 0);
+    }
+    if (!shape_.panels) return 0;
+    constexpr double kOfWarpForStep = 90;
+    const double weights = plan_.columns * plan_.depth;
+    const double products = weights * rows_multiplied() * shape_.pieces() / (16 * 8 * 16);
+    return PanelFormat::issue_clocks(weights, 1.4 * products + kOfWarpForStep * plan_.warps());
+  }
+
+  double arithmetic() const {
+    const double products_per_clock =
+        plan_.uses_tensor_cores(shape_)
+            ? gpu_.tensor_products_per_clock * (widens() ? 1 : 2 / staged_a_bytes())
+            : gpu_.float_products_per_clock;
+    return overlapped(rows_multiplied() * plan_.columns * plan_.depth / products_per_clock,
+                      issue());
+  }
 
   double resident_blocks() const {
     const double threads = 32.0 * plan_.warps();
     const double sums = plan_.slices * plan_.rows * plan_.columns / threads;
-    const double registers = plan_.is_few_rows() ? 96 : 56 + 1.4 * sums;
-    const double by_memory = gpu_.shared_bytes / (plan_.shared_bytes(shape_.dtype) + 1024.0);
+    const double registers =
+        plan_.is_few_rows() ? (shape_.panels ? 64 + 1.25 * plan_.columns : 96) : 56 + 1.4 * sums;
+    const double by_memory = gpu_.shared_bytes / (plan_.shared_bytes(shape_) + 1024.0);
     return std::max(std::floor(std::min(by_memory, kRegisters / (threads * registers))), 1.0);
   }
 
@@ -88,29 +119,30 @@ class Estimate {
 
   double streamed_step(double together) const {
     const double bytes = (rows_ * element_bytes_ + columns_ * b_bytes()) * step_depth();
-    const double issue = plan_.depth * (plan_.columns + 8) * element_bytes_ / 256;
-    return overlapped(kLoad, together * overlapped(bytes / global_rate(), issue));
+    const double work =
+        shape_.panels ? arithmetic() : plan_.depth * (plan_.columns + 8) * element_bytes_ / 256;
+    return overlapped(kLoad, together * overlapped(bytes / global_rate(), work));
   }
 
   double tiled_step(double together) const {
-    const double products_per_clock = plan_.uses_tensor_cores(shape_)
-                                          ? gpu_.tensor_products_per_clock * 2 / element_bytes_
-                                          : gpu_.float_products_per_clock;
-    const double arithmetic = plan_.rows * plan_.columns * plan_.depth / products_per_clock;
-    const int lines_written = plan_.rows + plan_.columns;
-    const int lines_read = plan_.rows * plan_.warps_across + plan_.columns * plan_.warps_down;
+    const double a = plan_.rows * staged_a_bytes();
+    const double b = plan_.columns * staged_b_bytes();
     // Without tensor cores, several lanes need each element, and each of them takes a register.
     const double reads = plan_.uses_tensor_cores(shape_) ? 1 : 3;
-    const double shared =
-        (lines_written + reads * lines_read) * plan_.depth * element_bytes_ / kSharedBytesPerClock;
-    const double global = (rows_ + columns_) * step_depth() * element_bytes_ / global_rate();
-    const double busy = overlapped(overlapped(arithmetic, shared), global) + kBarrier / 4;
-    const double alone = std::max(arithmetic + shared + kBarrier, kLoad / (plan_.stages - 1));
+    const double shared = (a + b + reads * (a * plan_.warps_across + b * plan_.warps_down)) *
+                          plan_.depth / kSharedBytesPerClock;
+    const double global =
+        (rows_ * element_bytes_ + columns_ * staged_b_bytes()) * step_depth() / global_rate();
+    const double busy = overlapped(overlapped(arithmetic(), shared), global) + kBarrier / 4;
+    const double alone = std::max(arithmetic() + shared + kBarrier, kLoad / (plan_.stages - 1));
     return std::max(alone, together * busy);
   }
 
   double epilogue() const {
-    return 2 * plan_.slices * plan_.result_bytes() / kSharedBytesPerClock +
+    // Where widening takes most of the issue slots, those of a warp's start and end count too.
+    constexpr double kOfWarp = 300;
+    const double issue = shape_.panels ? PanelFormat::issue_clocks(0, kOfWarp * plan_.warps()) : 0;
+    return issue + 2 * plan_.slices * plan_.result_bytes() / kSharedBytesPerClock +
            rows_ * columns_ * element_bytes_ / kCacheBytesPerClock;
   }
 
@@ -134,12 +166,35 @@ class Estimate {
 
 }  // namespace
 
-int MatmulPlan::shared_bytes(DType dtype) const {
-  return std::max(stages * (rows + columns) * depth * byte_width(dtype), slices * result_bytes());
+double overlapped(double a, double b, double exposed) {
+  return std::max(a, b) + exposed * std::min(a, b);
+}
+
+double clocks_to_read_b(const MatmulShape& shape, const Target& gpu) {
+  return value_of(shape.batch) * value_of(shape.columns) * value_of(shape.depth) *
+         stored_b_bytes(shape) / (kMemoryBytesPerClock * gpu.multiprocessors);
+}
+
+int PanelFormat::stage_bytes(int columns, int alignment) const {
+  const int bytes =
+      columns * (kUnitDepth * bits / 8 + kUnitDepth / granule_depth * parameter_bytes);
+  return (bytes + alignment - 1) / alignment * alignment;
+}
+
+int MatmulPlan::stage_bytes(const MatmulShape& shape) const {
+  if (!shape.panels) return (rows + columns) * depth * byte_width(shape.dtype);
+  const int a = rows * depth * 2 * shape.pieces();
+  return is_few_rows() ? a : a + shape.panels->stage_bytes(columns, 128);
+}
+
+int MatmulPlan::shared_bytes(const MatmulShape& shape) const {
+  // A few rows that multiply panels pass through shared memory.
+  const int held = is_few_rows() && shape.panels ? 1 : stages;
+  return std::max(held * stage_bytes(shape), slices * result_bytes());
 }
 
 bool MatmulPlan::uses_tensor_cores(const MatmulShape& shape) const {
-  return is_half(shape.dtype) || (shape.tf32 && !is_few_rows());
+  return shape.dtype != DType::kF32 || shape.panels || (shape.tf32 && !is_few_rows());
 }
 
 Size MatmulPlan::tiles(const MatmulShape& shape) const {
@@ -147,7 +202,13 @@ Size MatmulPlan::tiles(const MatmulShape& shape) const {
 }
 
 Size MatmulPlan::useful_parts(const MatmulShape& shape) const {
-  return floor_div(ceil_div(shape.depth, depth), is_few_rows() ? 1 : 2);
+  const Size parts = floor_div(ceil_div(shape.depth, depth), is_few_rows() ? 1 : 2);
+  if (!shape.panels || !is_few_rows()) return parts;
+  // Each part's sums are written and read, which must stay well below reading its weights.
+  constexpr int kDepthForEachRow = 32;
+  return min(parts,
+             floor_div(shape.depth,
+                       kDepthForEachRow * std::clamp<int64_t>(shape.rows.range().max, 1, rows)));
 }
 
 double estimated_clocks(const MatmulPlan& plan, const MatmulShape& shape, const Target& gpu) {

@@ -5,7 +5,8 @@
 
 namespace graphc {
 
-// A Tile of templates/matmul_tile.cuh, or a FewRowsTile of templates/matmul_few_rows.cuh.
+// A Tile of templates/matmul/matmul_tile.cuh, or a FewRowsTile of
+// templates/matmul/matmul_few_rows.cuh. Those of templates/matmul/matmul_panels.cuh are the same.
 struct MatmulPlan {
   int rows = 0;
   int columns = 0;
@@ -19,7 +20,8 @@ struct MatmulPlan {
   bool is_few_rows() const { return stages == 0; }
   int warps() const { return warps_down * warps_across * slices; }
   int result_bytes() const { return rows * columns * int{sizeof(float)}; }
-  int shared_bytes(DType dtype) const;
+  int stage_bytes(const MatmulShape& shape) const;
+  int shared_bytes(const MatmulShape& shape) const;
   bool uses_tensor_cores(const MatmulShape& shape) const;
 
   Size tiles(const MatmulShape& shape) const;
@@ -28,6 +30,11 @@ struct MatmulPlan {
     return splitting.parts(tiles(shape), useful_parts(shape));
   }
 };
+
+// Two things at once take a little longer than the longer one.
+double overlapped(double a, double b, double exposed = 0.25);
+// What no plan avoids, for a shape of fixed sizes.
+double clocks_to_read_b(const MatmulShape& shape, const Target& gpu);
 
 // For a shape of fixed, positive sizes. Infinite for a plan that does not suit it. The rates behind
 // it are rough and only have to rank plans; `graphc tune` measures instead.

@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "codegen/cuda/matmul_plan.h"
+#include "codegen/cuda/panel_plans.h"
 #include "codegen/cuda/warpgroup_plan.h"
 #include "core/support/error.h"
 
@@ -48,7 +49,9 @@ constexpr double kSaturatingResults = 1 << 24;
 void add_with_splits(MatmulPlan plan, const MatmulShape& shape, const Target& gpu,
                      std::vector<MatmulPlan>& plans) {
   plans.push_back(plan);
-  if (!shape.may_split || plan.rows * plan.columns > kMostSplitResults) return;
+  // Panels are widened once for each tile of rows, so a larger tile that splits can do better.
+  if (!shape.may_split || plan.rows * plan.columns > (shape.panels ? 2 : 1) * kMostSplitResults)
+    return;
   const Size tiles = plan.tiles(shape);
   const Size useful = plan.useful_parts(shape);
   for (const int most_blocks : {gpu.multiprocessors, 2 * gpu.multiprocessors}) {
@@ -62,7 +65,7 @@ void add_with_splits(MatmulPlan plan, const MatmulShape& shape, const Target& gp
 }
 
 void add_tiled_plans(const MatmulShape& shape, const Target& gpu, std::vector<MatmulPlan>& plans) {
-  const bool tensor_cores = is_half(shape.dtype) || shape.tf32;
+  const bool tensor_cores = shape.dtype != DType::kF32 || shape.tf32;
   const int element_bytes = byte_width(shape.dtype);
   // A computed operand is only ever one step ahead.
   const int most_stages = tensor_cores && shape.in_memory ? 5 : 3;
@@ -72,10 +75,14 @@ void add_tiled_plans(const MatmulShape& shape, const Target& gpu, std::vector<Ma
     // Such thin tiles reuse too little to be worth the blocks that they add.
     if (tile.rows < 16 && shape.rows.range().min > tile.rows) continue;
     if (tile.columns < 32 && shape.columns.range().min > tile.columns) continue;
+    // 8-bit floats need further registers, for their wide forms or for short sums.
+    if (shape.byte_floats && tile.rows * tile.columns > 64 * 128) continue;
     const int least_bytes = std::max(32, (tensor_cores ? 32 : 16) * tile.slices);
     for (int bytes = tile.depth_bytes; bytes >= least_bytes; bytes /= 2) {
       MatmulPlan plan{tile.rows,       tile.columns,      bytes / element_bytes,
                       tile.warps_down, tile.warps_across, tile.slices};
+      // The block copies a line at once.
+      if (plan.depth > 32 * plan.warps() * shape.narrowest_vector) continue;
       const int fitting = pipeline_bytes / ((tile.rows + tile.columns) * bytes);
       // With one stage more than there are steps, all of them load at once.
       const int64_t steps = ceil_div(shape.depth, plan.depth).range().max;
@@ -96,10 +103,11 @@ void add_few_rows_plans(const MatmulShape& shape, const Target& gpu,
   if (vectors_in_run == 0 || (shape.columns * shape.depth).range().max < kFewestStreamedWeights) {
     return;
   }
-  for (const int rows : is_half(shape.dtype) ? std::vector{8} : std::vector{1, 2, 4}) {
+  const bool tensor_cores = shape.dtype != DType::kF32;
+  for (const int rows : tensor_cores ? std::vector{8} : std::vector{1, 2, 4}) {
     if (shape.rows.range().min > rows) continue;
     for (const int columns : {32, 16, 8}) {
-      const int runs = columns / 8 + (is_half(shape.dtype) ? 1 : rows);
+      const int runs = columns / 8 + (tensor_cores ? 1 : rows);
       for (const int warps : {4, 8}) {
         for (const int loads : {1, 2, 3, 4, 6}) {
           if (loads * runs * vectors_in_run > kMostStreamedVectors) break;
@@ -116,11 +124,15 @@ void add_few_rows_plans(const MatmulShape& shape, const Target& gpu,
 using Plan = std::variant<MatmulPlan, WarpgroupPlan>;
 
 std::vector<Plan> all_plans(const MatmulShape& shape, const Target& gpu) {
-  GRAPHC_CHECK(shape.dtype == DType::kF32 || is_half(shape.dtype), "no matmul template takes {}",
-               to_string(shape.dtype));
+  GRAPHC_CHECK(shape.dtype == DType::kF32 || is_half(shape.dtype) || byte_width(shape.dtype) == 1,
+               "no matmul template takes {}", to_string(shape.dtype));
   std::vector<MatmulPlan> plans;
-  add_tiled_plans(shape, gpu, plans);
-  add_few_rows_plans(shape, gpu, plans);
+  if (shape.panels) {
+    for (const MatmulPlan& plan : panel_plans(shape, gpu)) add_with_splits(plan, shape, gpu, plans);
+  } else {
+    add_tiled_plans(shape, gpu, plans);
+    add_few_rows_plans(shape, gpu, plans);
+  }
   std::vector<Plan> all(plans.begin(), plans.end());
   for (const WarpgroupPlan& plan : warpgroup_plans(shape, gpu)) all.emplace_back(plan);
   return all;
@@ -130,34 +142,44 @@ Schedule schedule_of(const MatmulPlan& plan, const MatmulShape& shape) {
   Schedule schedule;
   schedule.tensor_cores = plan.uses_tensor_cores(shape);
   schedule.streams_b = plan.is_few_rows();
-  const std::string tile = fmt::format("matmul {}x{}x{}", plan.rows, plan.columns, plan.depth);
+  schedule.name = fmt::format("matmul {}x{}x{}", plan.rows, plan.columns, plan.depth);
+  std::string function;
+  std::string tile;
   if (plan.is_few_rows()) {
-    schedule.name = fmt::format("{}, few rows, {} warps", tile, plan.slices);
-    schedule.header = "graphc/matmul_few_rows.cuh";
-    schedule.function =
-        fmt::format("matmul_few_rows<FewRowsTile<{}, {}, {}, {}>>", plan.rows, plan.columns,
-                    plan.slices, plan.depth / (plan.slices * 4 * shape.b_run));
+    schedule.name += fmt::format(", few rows, {} warps", plan.slices);
+    function = shape.panels ? "matmul_panels_few_rows" : "matmul_few_rows";
+    tile = fmt::format("FewRowsTile<{}, {}, {}, {}>", plan.rows, plan.columns, plan.slices,
+                       plan.depth / (plan.slices * 4 * shape.b_run));
   } else {
-    const char* name = schedule.tensor_cores ? "matmul_tensor_core" : "matmul_fma";
     const bool sliced = plan.slices > 1;
-    schedule.name = fmt::format("{}, {} stages{}", tile, plan.stages,
-                                sliced ? fmt::format(", {} slices", plan.slices) : "");
-    schedule.header = fmt::format("graphc/{}.cuh", name);
-    schedule.function = fmt::format("{}<Tile<{}, {}, {}, {}, {}, {}{}>>", name, plan.rows,
-                                    plan.columns, plan.depth, plan.warps_down, plan.warps_across,
-                                    plan.stages, sliced ? fmt::format(", {}", plan.slices) : "");
+    schedule.name += fmt::format(", {} stages{}", plan.stages,
+                                 sliced ? fmt::format(", {} slices", plan.slices) : "");
+    function = shape.panels            ? "matmul_panels"
+               : schedule.tensor_cores ? "matmul_tensor_core"
+                                       : "matmul_fma";
+    tile = fmt::format("Tile<{}, {}, {}, {}, {}, {}{}>", plan.rows, plan.columns, plan.depth,
+                       plan.warps_down, plan.warps_across, plan.stages,
+                       sliced ? fmt::format(", {}", plan.slices) : "");
   }
+  schedule.header = fmt::format("graphc/{}.cuh", shape.panels ? "matmul_panels" : function);
+  schedule.function = shape.panels ? fmt::format("{}<{}, {}>", function, tile, shape.pieces())
+                                   : fmt::format("{}<{}>", function, tile);
   schedule.tiles = plan.tiles(shape);
   schedule.tile_rows = plan.rows;
   schedule.tile_columns = plan.columns;
   schedule.threads = 32 * plan.warps();
-  schedule.shared_bytes = plan.shared_bytes(shape.dtype);
+  schedule.shared_bytes = plan.shared_bytes(shape);
   plan.splitting.apply(schedule, plan.useful_parts(shape), plan.result_bytes());
   return schedule;
 }
 
-Schedule schedule_for(const Plan& plan, const MatmulShape& shape) {
-  return std::visit([&](const auto& each) { return schedule_of(each, shape); }, plan);
+Schedule schedule_for(const Plan& plan, const MatmulShape& shape, const Target& gpu) {
+  Schedule schedule = std::visit([&](const auto& each) { return schedule_of(each, shape); }, plan);
+  // The same template widens 8-bit floats, where it is not built for tensor cores that take them.
+  if (shape.byte_floats && gpu.has(Feature::kFp8TensorCores)) {
+    schedule.needs = schedule.needs | Features{Feature::kFp8TensorCores};
+  }
+  return schedule;
 }
 
 double clocks_for(const Plan& plan, const MatmulShape& shape, const Target& gpu) {
@@ -225,7 +247,7 @@ std::vector<Schedule> choose_matmul_schedules(const MatmulShape& shape, const Ta
   while (ladders.back().gain <= least_gain) ladders.pop_back();
   std::vector<Schedule> schedules;
   for (const Rung& rung : ladders.back().rungs) {
-    Schedule& schedule = schedules.emplace_back(schedule_for(plans[rung.candidate], shape));
+    Schedule& schedule = schedules.emplace_back(schedule_for(plans[rung.candidate], shape, gpu));
     if (rung.last_sample + 1 < keys.size()) {
       schedule.condition = is_less_equal(ladder_key(shape), keys[rung.last_sample]);
     }
@@ -237,7 +259,7 @@ std::vector<Schedule> all_matmul_schedules(const MatmulShape& shape, const Targe
   std::vector<Schedule> schedules;
   std::set<std::string> names;
   for (const Plan& plan : all_plans(shape, gpu)) {
-    Schedule schedule = schedule_for(plan, shape);
+    Schedule schedule = schedule_for(plan, shape, gpu);
     if (names.insert(schedule.name).second) schedules.push_back(std::move(schedule));
   }
   return schedules;
@@ -255,7 +277,7 @@ std::vector<Schedule> rank_matmul_schedules(const MatmulShape& shape, const Targ
   std::vector<Schedule> schedules;
   std::set<std::pair<std::string, int64_t>> launches;
   for (const auto& [clocks, plan] : ranked) {
-    Schedule schedule = schedule_for(plan, shape);
+    Schedule schedule = schedule_for(plan, shape, gpu);
     if (launches.emplace(schedule.function, schedule.parts.evaluate(sizes)).second) {
       schedules.push_back(std::move(schedule));
     }

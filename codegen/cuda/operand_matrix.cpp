@@ -4,10 +4,10 @@ namespace graphc {
 
 std::optional<manifest::TensorMap> as_matrix(const kernel::OperandForm& operand, Size lines,
                                              Size depth) {
-  constexpr int kAlignment = 8;  // elements
   const kernel::Program& program = operand.program;
-  if (!operand.in_memory || !operand.along_depth || program.lanes != kAlignment)
-    return std::nullopt;
+  const int element_bytes = byte_width(program.variables[operand.block.result].dtype);
+  const int alignment = 16 / element_bytes;
+  if (!operand.in_memory || !operand.along_depth || program.lanes != alignment) return std::nullopt;
   const auto* load = std::get_if<kernel::Load>(&program.variables[operand.block.result].definition);
   // The engine takes no matrix without elements.
   if (load == nullptr || load->guard != kernel::kNone || depth.range().min < 1) return std::nullopt;
@@ -24,13 +24,15 @@ std::optional<manifest::TensorMap> as_matrix(const kernel::OperandForm& operand,
   const Size offset = load->offset.substitute(origin);
   origin[line] = 1;
   const Size pitch = line == 0 ? depth : load->offset.substitute(origin) - offset;
-  const bool is_plain = load->offset == offset + pitch * line + kAlignment * vector &&
-                        (line != 0 || lines == 1) && (vector != 0 || depth == kAlignment);
-  if (!is_plain || !exact_quotient(offset, kAlignment) || !exact_quotient(pitch, kAlignment) ||
+  const bool is_plain = load->offset == offset + pitch * line + alignment * vector &&
+                        (line != 0 || lines == 1) && (vector != 0 || depth == alignment);
+  if (!is_plain || !exact_quotient(offset, alignment) || !exact_quotient(pitch, alignment) ||
       !provably_less_equal(depth, pitch)) {
     return std::nullopt;
   }
-  return manifest::TensorMap{load->buffer, offset, lines, depth, pitch};
+  // A map counts 16-bit elements, so bytes go in pairs.
+  const auto mapped = [&](Size elements) { return floor_div(elements, 2 / element_bytes); };
+  return manifest::TensorMap{load->buffer, mapped(offset), lines, mapped(depth), mapped(pitch)};
 }
 
 }  // namespace graphc

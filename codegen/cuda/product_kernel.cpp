@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "codegen/cuda/chosen_matrices.h"
 #include "codegen/cuda/operand_matrix.h"
+#include "codegen/kernel/cuda_weights.h"
 #include "core/support/error.h"
 
 namespace graphc {
@@ -42,6 +44,25 @@ int instructions_for_each_product(const kernel::EpilogueForm& epilogue) {
   return count * epilogue.program.lanes / epilogue.products;
 }
 
+kernel::MatmulForm lower_operands(const Function& body) {
+  if (auto codes = kernel::lower_byte_floats(body, {{kVectorBytes}, kResultVectors})) return *codes;
+  const int lanes = kVectorBytes / byte_width(description_of(body).anchor().operands[0].dtype());
+  kernel::MatmulForm form = kernel::lower_matmul(body, {{lanes}, kResultVectors});
+  // Beside quantized weights, floats that are rounded on their way are a good part of the loads.
+  if (kernel::cuda_encoding(form) && !loads_fit_vectors(form.a.program)) {
+    form.a = kernel::lower_matmul(body, {{lanes / 2}, kResultVectors}).a;
+  }
+  return form;
+}
+
+PanelFormat panel_format(const OperandEncoding& encoding) {
+  PanelFormat format{bits_of(encoding.levels.format)};
+  if (!encoding.scales) return format;
+  format.granule_depth = static_cast<int>(std::gcd(encoding.block, PanelFormat::kUnitDepth));
+  format.parameter_bytes = bits_of(encoding.scales->format) / 8 + (encoding.zeros ? 1 : 0);
+  return format;
+}
+
 }  // namespace
 
 ProductKernel::ProductKernel(const Function& body, const CudaOptions& options) : options_(options) {
@@ -53,20 +74,26 @@ ProductKernel::ProductKernel(const Function& body, const CudaOptions& options) :
 }
 
 ProductKernel::Matmul ProductKernel::lower_matmul(const Function& body, bool tf32) {
-  const int element_bytes = byte_width(description_of(body).anchor().operands[0].dtype());
-  const int lanes = kVectorBytes / element_bytes;
-  Matmul product{kernel::lower_matmul(body, {{lanes}, kResultVectors})};
+  Matmul product{lower_operands(body)};
   const kernel::MatmulForm& form = product.form;
+  const int element_bytes = byte_width(form.dtype);
+  const int lanes = kVectorBytes / element_bytes;
   const auto& [batch, rows, columns, depth] = form.sizes;
   product.shape = {form.dtype, tf32, batch, rows, columns, depth};
-  product.shape.in_memory = form.a.in_memory && form.b.in_memory;
-  product.shape.suits_warpgroups = is_half(form.dtype) && product.shape.in_memory &&
-                                   form.a.along_depth && form.b.along_depth &&
-                                   std::min(form.a.program.lanes, form.b.program.lanes) > 1;
+  if (const auto encoding = kernel::cuda_encoding(form))
+    product.shape.panels = panel_format(*encoding);
+  const bool has_panels = product.shape.panels.has_value();
+  product.shape.byte_floats = form.factors && info(form.factors->a).small_float;
+  product.shape.narrowest_vector =
+      std::min(form.a.program.lanes, has_panels ? lanes : form.b.program.lanes);
+  product.shape.in_memory = form.a.in_memory && (has_panels || form.b.in_memory);
+  const bool along_depth = form.a.along_depth && (has_panels || form.b.along_depth);
+  product.shape.suits_warpgroups = element_bytes < 4 && product.shape.in_memory && along_depth &&
+                                   product.shape.narrowest_vector * element_bytes >= 4;
   if (form.choice) fit_to_runs(product.shape);
   if (product.shape.suits_warpgroups) {
     product.a_matrix = as_matrix(form.a, rows, depth);
-    product.b_matrix = as_matrix(form.b, columns, depth);
+    if (!has_panels) product.b_matrix = as_matrix(form.b, columns, depth);
     // The runtime describes a matrix, and cannot know an offset that the kernel reads.
     for (auto* matrix : {&product.a_matrix, &product.b_matrix}) {
       if (*matrix && depends_on_read(body, (*matrix)->offset)) matrix->reset();
@@ -75,10 +102,13 @@ ProductKernel::Matmul ProductKernel::lower_matmul(const Function& body, bool tf3
     product.shape.b_is_matrix = product.b_matrix.has_value();
     product.shape.epilogue_instructions = instructions_for_each_product(form.epilogue);
   }
-  if (!form.a.along_depth || !form.b.along_depth || form.b.program.lanes < lanes) return product;
+  // Four lanes share each column of a unit.
+  if (has_panels && along_depth) product.shape.b_run = PanelFormat::kUnitDepth / 4;
+  if (has_panels || !along_depth || form.b.program.lanes < lanes) return product;
 
   product.shape.b_run = lanes;
-  for (int run = kWidestRunBytes / element_bytes; run > lanes && !form.b.in_memory; run /= 2) {
+  for (int run = kWidestRunBytes / element_bytes; run > lanes && !form.b.in_memory && !form.factors;
+       run /= 2) {
     kernel::OperandForm b = kernel::lower_matmul(body, {{run}, kResultVectors}).b;
     if (!b.along_depth || b.program.lanes < run || !loads_fit_vectors(b.program)) continue;
     product.shape.b_run = run;
@@ -140,7 +170,8 @@ std::optional<Schedule> ProductKernel::find_schedule(const std::string& name,
 std::vector<Schedule> ProductKernel::schedules(const Target& gpu) const {
   std::vector<Schedule> schedules;
   for (const ForcedSchedule& forced : options_.forced) {
-    std::optional<Schedule> found = find_schedule(forced.name, options_.gpu);
+    std::optional<Schedule> found = find_schedule(forced.name, gpu);
+    if (!found) found = find_schedule(forced.name, options_.gpu);
     for (const Target& named : options_.targets) {
       if (!found) found = find_schedule(forced.name, named);
     }
@@ -160,8 +191,10 @@ std::vector<Schedule> ProductKernel::schedules(const Target& gpu) const {
 
 Features ProductKernel::useful_features() const {
   const auto* matmul = std::get_if<Matmul>(&product_);
-  if (matmul != nullptr && matmul->shape.suits_warpgroups) return {Feature::kWarpgroupProducts};
-  return {};
+  Features features;
+  if (matmul == nullptr) return features;
+  if (matmul->shape.suits_warpgroups) features = {Feature::kWarpgroupProducts};
+  return matmul->shape.byte_floats ? features | Features{Feature::kFp8TensorCores} : features;
 }
 
 std::vector<Schedule> ProductKernel::own_schedules(const Target& gpu) const {

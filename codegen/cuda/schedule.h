@@ -27,7 +27,7 @@ struct Schedule {
   bool tensor_cores = false;
   bool takes_runs = false;  // of rows, through templates/chosen_matrices.cuh
   bool streams_b = false;   // B bypasses shared memory, so its vectors may exceed 16 bytes
-  // Of templates/matmul_warpgroups.cuh, which takes other arguments.
+  // Of templates/matmul/matmul_warpgroups.cuh, which takes other arguments.
   struct Warpgroups {
     int rows = 0;  // of a tile
     int columns = 0;

@@ -1,4 +1,5 @@
-// The parameters of templates/matmul_warpgroups.cuh, and an estimate of the time that they lead to.
+// The parameters of templates/matmul/matmul_warpgroups.cuh, and an estimate of the time that they
+// lead to.
 #pragma once
 
 #include "codegen/cuda/matmul_schedule.h"
@@ -7,15 +8,13 @@ namespace graphc {
 
 // A WarpgroupTile.
 struct WarpgroupPlan {
-  static constexpr int kDepth = 64;  // of one step
-
   int rows = 0;
   int columns = 0;
   int groups = 1;
   int teams = 1;
   int stages = 0;
 
-  int shared_bytes() const;
+  int shared_bytes(const MatmulShape& shape) const;
   Size tiles(const MatmulShape& shape) const;
 };
 

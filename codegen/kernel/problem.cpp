@@ -19,10 +19,14 @@ std::string print_problem(const MatmulForm& form, std::string_view name, Signatu
   printer.add_operand('A', form.a, true);
   if (signature.device() == Device::kHost && has_host_weights(form)) {
     printer.add_host_weights(form);
+  } else if (signature.device() == Device::kCuda && cuda_encoding(form)) {
+    printer.add_cuda_weights(form);
   } else {
     printer.add_flag("BAlongK", form.b.along_depth);
-    printer.add_operand('B', form.b, false);
+    printer.add_operand('B', form.b, false,
+                        form.factors ? info(form.factors->b).codes : form.dtype);
   }
+  if (form.factors && signature.device() == Device::kCuda) printer.add_factors(form);
   printer.add_epilogue(form.epilogue);
   return printer.finish(name, out);
 }

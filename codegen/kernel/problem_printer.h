@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "codegen/kernel/cuda_weights.h"
 #include "codegen/kernel/host_weights.h"
 #include "codegen/kernel/printer.h"
 #include "codegen/kernel/product_forms.h"
@@ -43,9 +44,10 @@ class ProblemPrinter {
   }
 
   // `letter` is a capital. A left operand is indexed by m and k, and a right one by k and n.
-  void add_operand(char letter, const OperandForm& operand, bool is_left) {
-    // The right operand of an integer product is signed, whatever the left one is.
-    const DType dtype = is_left || is_float(element_) ? element_ : DType::kI8;
+  // Its elements are the Problem's unless `own` says otherwise.
+  void add_operand(char letter, const OperandForm& operand, bool is_left,
+                   std::optional<DType> own = std::nullopt) {
+    const DType dtype = own.value_or(element_);
     const std::string_view type = dtype == element_ ? "Element" : type_name(dtype);
     add_flag(fmt::format("{}InMemory", letter), operand.in_memory);
     add_number(fmt::format("{}Vector", letter), operand.program.lanes);
@@ -75,6 +77,10 @@ class ProblemPrinter {
     out_.line("const float* {}() const {{ return {}; }}", name, signature_.input(buffer));
   }
 
+  void add_factors(const MatmulForm& form) { print_factors(form, constants_); }
+  void add_cuda_weights(const MatmulForm& form) {
+    print_cuda_weights(form, signature_, constants_, out_);
+  }
   void add_host_weights(const MatmulForm& form) {
     print_host_weights(form, signature_, constants_, out_);
   }

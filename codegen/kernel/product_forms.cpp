@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "codegen/kernel/cuda_weights.h"
 #include "core/support/error.h"
 #include "ir/index_map.h"
+#include "passes/weights/cuda_packing.h"
+#include "passes/weights/packing.h"
 
 namespace graphc::kernel {
 namespace {
@@ -13,6 +16,7 @@ struct OperandAxes {
   Value value;
   SharedSizes sizes;
   bool is_left;
+  bool by_columns = false;  // a right operand's value is [batch, columns, depth]
 
   std::string_view free_name() const { return is_left ? "m" : "n"; }
   Size extent(bool along_depth) const {
@@ -61,8 +65,9 @@ OperandAttempt try_operand(const OperandAxes& axes, bool along_depth, Vectors ve
       lowering.vector_index(vectors.lanes > 1 ? "vector" : along_name, axes.extent(along_depth));
   const Size k = along_depth ? along : lowering.loop_index("k", sizes.depth);
   const Size free = along_depth ? lowering.loop_index(axes.free_name(), axes.extent(false)) : along;
-  const Size position = axes.is_left
-                            ? sizes.row(batch, free) * sizes.depth + k
+  const Size position = axes.is_left ? sizes.row(batch, free) * sizes.depth + k
+                        : axes.by_columns
+                            ? (batch * sizes.columns + free) * sizes.depth + k
                             : (batch * sizes.heads * sizes.depth + k) * sizes.columns + free;
   Block block = lowering.finish_block(lowering.element(axes.value, position));
   const Program& program = lowering.program();
@@ -111,10 +116,26 @@ ChoiceForm lower_choice(Value chosen) {
   return {lowering.program(), std::move(block)};
 }
 
-std::optional<Format> byte_float_format(Value operand) {
-  if (!operand.is(Op::kUnpack)) return std::nullopt;
-  const Format format = operand.node->get<attr::Unpack>().format;
-  return info(format).small_float && bits_of(format) == 8 ? std::optional(format) : std::nullopt;
+void lower_results(const Function& body, Vectors widest, MatmulForm& form) {
+  ProductSizes stored = form.sizes;
+  if (const Value kept = description_of(body).part(Role::kChosenRows)) {
+    form.choice = lower_choice(kept.node->operands[1]);
+    stored.batch = 1;
+  }
+  form.epilogue = lower_epilogue(body, stored, widest);
+}
+
+// Makes an operand stand for its codes, and gives their format.
+std::optional<Format> use_byte_float_codes(OperandAxes& axes) {
+  if (!axes.value.is(Op::kUnpack)) return std::nullopt;
+  const Node& node = *axes.value.node;
+  const attr::Unpack& unpack = node.get<attr::Unpack>();
+  axes.by_columns = !axes.is_left && unpack.layout == column_layout();
+  if (!is_tensor_core_float(unpack.format) || (!axes.by_columns && !unpacks_in_place(node))) {
+    return std::nullopt;
+  }
+  axes.value = node.operands[0];
+  return unpack.format;
 }
 
 }  // namespace
@@ -147,19 +168,31 @@ MatmulForm lower_matmul(const Function& body, ProductVectors widest) {
   form.a = widest.operands.aligned
                ? lower_left_operand(matmul.operands[0], form.sizes, widest.operands, {true, false})
                : lower_left_operand(matmul.operands[0], form.sizes, widest.operands, {true});
+  form.b_encoding = encoding_of(matmul.operands[1]);
   if (const Value panels = description.part(Role::kPanels)) {
     form.b_panels = buffer_of(panels);
-  } else {
+  } else if (!widest.operands.aligned || !cuda_encoding(form)) {
     form.b = lower_right_operand(matmul.operands[1], form.sizes, widest.operands, {false, true});
   }
-  ProductSizes stored = form.sizes;
-  if (const Value kept = description.part(Role::kChosenRows)) {
-    form.choice = lower_choice(kept.node->operands[1]);
-    stored.batch = 1;
+  if (is_integer(form.dtype)) {
+    form.factors = {*format_of(form.dtype), *format_of(matmul.operands[1].dtype())};
   }
-  form.epilogue = lower_epilogue(body, stored, widest.results);
-  form.b_encoding = encoding_of(matmul.operands[1]);
-  if (byte_float_format(matmul.operands[1])) form.a_format = byte_float_format(matmul.operands[0]);
+  lower_results(body, widest.results, form);
+  return form;
+}
+
+std::optional<MatmulForm> lower_byte_floats(const Function& body, ProductVectors widest) {
+  const Node& matmul = description_of(body).anchor();
+  MatmulForm form{DType::kU8, sizes_of(matmul)};
+  OperandAxes left{matmul.operands[0], form.sizes, true};
+  OperandAxes right{matmul.operands[1], form.sizes, false};
+  const std::optional<Format> a = use_byte_float_codes(left);
+  const std::optional<Format> b = use_byte_float_codes(right);
+  if (!a || !b) return std::nullopt;
+  form.a = lower_operand(left, widest.operands, {true, false});
+  form.b = lower_operand(right, widest.operands, {true, false});
+  form.factors = {*a, *b};
+  lower_results(body, widest.results, form);
   return form;
 }
 

@@ -49,12 +49,18 @@ struct MatmulForm {
   std::optional<int> b_panels;  // in place of `b`: the buffer that holds it packed
   EpilogueForm epilogue;
   std::optional<OperandEncoding> b_encoding;  // beside `b`, for a template that knows its layout
-  std::optional<Format> a_format;             // if both operands are the codes of 8-bit floats
+  struct Factors {
+    Format a;
+    Format b;
+  };
+  std::optional<Factors> factors;  // if `a` and `b` give codes of 8 bits
   std::optional<ChoiceForm> choice;
 };
 // The kernel's buffer that holds a stored matrix, or a view of it.
 int buffer_of(Value data);
 MatmulForm lower_matmul(const Function& body, ProductVectors widest);
+// The same over the operands' codes, if both are 8-bit floats that tensor cores multiply.
+std::optional<MatmulForm> lower_byte_floats(const Function& body, ProductVectors widest);
 
 // A convolution that passes/lower/winograd.h has prepared. `m` counts pixels.
 struct ConvolutionForm {

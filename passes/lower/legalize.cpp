@@ -23,8 +23,7 @@ bool has_matmul(const Node& product) {
   if (left == DType::kF32 || is_half(left)) return true;
   const bool has_levels =
       product.type().dtype == DType::kI32 && product.operands[1].dtype() == DType::kI8;
-  if (product.device == Device::kHost) return has_levels && left == DType::kU8;
-  return has_levels && is_byte(left) && false;
+  return has_levels && (product.device == Device::kHost ? left == DType::kU8 : is_byte(left));
 }
 
 Value sum_of_products(Builder& builder, Value a, Value b, const std::vector<int>& axes,

@@ -95,18 +95,18 @@ __device__ inline unsigned long long describe_lines(unsigned offset) {
 }
 
 // A thread's part of 64 x Columns sums. Its warp has 16 rows, as blocks of 16 x 8 in mma's layout.
-template <typename Element, int Columns>
+template <typename A, typename B, int Columns>
 struct WarpgroupProduct;
 
 // clang-format off
-#define GRAPHC_SUMS_8(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3]), \
-  "+f"(sums[i + 4]), "+f"(sums[i + 5]), "+f"(sums[i + 6]), "+f"(sums[i + 7])
-#define GRAPHC_SUMS_16(i) GRAPHC_SUMS_8(i), GRAPHC_SUMS_8(i + 8)
-#define GRAPHC_SUMS_32(i) GRAPHC_SUMS_16(i), GRAPHC_SUMS_16(i + 16)
-#define GRAPHC_SUMS_48(i) GRAPHC_SUMS_32(i), GRAPHC_SUMS_16(i + 32)
-#define GRAPHC_SUMS_64(i) GRAPHC_SUMS_32(i), GRAPHC_SUMS_32(i + 32)
-#define GRAPHC_SUMS_96(i) GRAPHC_SUMS_64(i), GRAPHC_SUMS_32(i + 64)
-#define GRAPHC_SUMS_128(i) GRAPHC_SUMS_64(i), GRAPHC_SUMS_64(i + 64)
+#define GRAPHC_SUMS_8(c, i) c(sums[i]), c(sums[i + 1]), c(sums[i + 2]), c(sums[i + 3]), \
+  c(sums[i + 4]), c(sums[i + 5]), c(sums[i + 6]), c(sums[i + 7])
+#define GRAPHC_SUMS_16(c, i) GRAPHC_SUMS_8(c, i), GRAPHC_SUMS_8(c, i + 8)
+#define GRAPHC_SUMS_32(c, i) GRAPHC_SUMS_16(c, i), GRAPHC_SUMS_16(c, i + 16)
+#define GRAPHC_SUMS_48(c, i) GRAPHC_SUMS_32(c, i), GRAPHC_SUMS_16(c, i + 32)
+#define GRAPHC_SUMS_64(c, i) GRAPHC_SUMS_32(c, i), GRAPHC_SUMS_32(c, i + 32)
+#define GRAPHC_SUMS_96(c, i) GRAPHC_SUMS_64(c, i), GRAPHC_SUMS_32(c, i + 64)
+#define GRAPHC_SUMS_128(c, i) GRAPHC_SUMS_64(c, i), GRAPHC_SUMS_64(c, i + 64)
 
 #define GRAPHC_TEN(t) ",%" #t "0,%" #t "1,%" #t "2,%" #t "3,%" #t "4,%" #t "5,%" #t "6,%" #t "7,%" #t "8,%" #t "9"
 #define GRAPHC_NAMES_8 "%3,%4,%5,%6,%7,%8,%9,%10"
@@ -118,28 +118,26 @@ struct WarpgroupProduct;
 #define GRAPHC_NAMES_128 GRAPHC_NAMES_96 ",%99" GRAPHC_TEN(10) GRAPHC_TEN(11) GRAPHC_TEN(12) ",%130"
 
 // The inputs pose as outputs, so that the sums have the same numbers at every width.
-#define GRAPHC_DEFINE_PRODUCT(Element, type, Columns, Sums)                                       \
-  template <>                                                                                     \
-  struct WarpgroupProduct<Element, Columns> {                                                     \
-    float sums[Sums];                                                                             \
-    __device__ void start(unsigned long long a, unsigned long long b, int adds) {                 \
-      asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; wgmma.mma_async.sync.aligned.m64n"      \
-                   #Columns "k16.f32." type "." type " {" GRAPHC_NAMES_##Sums                     \
-                   "}, %0, %1, p, 1, 1, 0, 0; }"                                                  \
-                   : "+l"(a), "+l"(b), "+r"(adds), GRAPHC_SUMS_##Sums(0));                        \
-    }                                                                                             \
+#define GRAPHC_DEFINE_PRODUCT(Columns, Sums, A, B, Sum, constraint, types, options)          \
+  template <>                                                                                \
+  struct WarpgroupProduct<A, B, Columns> {                                                   \
+    Sum sums[Sums];                                                                          \
+    __device__ void start(unsigned long long a, unsigned long long b, int adds) {            \
+      asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; wgmma.mma_async.sync.aligned.m64n" \
+                   #Columns types " {" GRAPHC_NAMES_##Sums "}, %0, %1, p" options "; }"      \
+                   : "+l"(a), "+l"(b), "+r"(adds), GRAPHC_SUMS_##Sums(constraint, 0));       \
+    }                                                                                        \
   };
-#define GRAPHC_DEFINE_PRODUCTS(Columns, Sums)       \
-  GRAPHC_DEFINE_PRODUCT(half, "f16", Columns, Sums) \
-  GRAPHC_DEFINE_PRODUCT(bfloat16, "bf16", Columns, Sums)
+#define GRAPHC_FOR_NARROW_WIDTHS(DEFINE, ...)                                                \
+  DEFINE(16, 8, __VA_ARGS__) DEFINE(32, 16, __VA_ARGS__) DEFINE(64, 32, __VA_ARGS__)         \
+  DEFINE(96, 48, __VA_ARGS__) DEFINE(128, 64, __VA_ARGS__)
+#define GRAPHC_FOR_WIDTHS(DEFINE, ...) GRAPHC_FOR_NARROW_WIDTHS(DEFINE, __VA_ARGS__)         \
+  DEFINE(192, 96, __VA_ARGS__) DEFINE(256, 128, __VA_ARGS__)
+#define GRAPHC_DEFINE_PRODUCTS(Half, types) \
+  GRAPHC_FOR_WIDTHS(GRAPHC_DEFINE_PRODUCT, Half, Half, float, "+f", "k16.f32." types, ", 1, 1, 0, 0")
 // clang-format on
-GRAPHC_DEFINE_PRODUCTS(16, 8)
-GRAPHC_DEFINE_PRODUCTS(32, 16)
-GRAPHC_DEFINE_PRODUCTS(64, 32)
-GRAPHC_DEFINE_PRODUCTS(96, 48)
-GRAPHC_DEFINE_PRODUCTS(128, 64)
-GRAPHC_DEFINE_PRODUCTS(192, 96)
-GRAPHC_DEFINE_PRODUCTS(256, 128)
+GRAPHC_DEFINE_PRODUCTS(half, "f16.f16")
+GRAPHC_DEFINE_PRODUCTS(bfloat16, "bf16.bf16")
 
 // These enclose each group of products.
 __device__ inline void open_products() {

@@ -7,12 +7,10 @@
 #include <random>
 
 #include "codegen/cuda/matmul_schedule.h"
-#include "codegen/program/catalog.h"
 #include "core/tensor/compare.h"
-#include "ir/nesting.h"
 #include "ir/text/text.h"
 #include "runtime/session/session.h"
-#include "test/support/catch.h"
+#include "test/codegen/kernels/forced_schedules.h"
 #include "test/support/device.h"
 #include "test/support/simulated_architecture.h"
 #include "test/support/temporary_folder.h"
@@ -60,29 +58,6 @@ std::vector<Schedule> warpgroup_schedules(const Operands& operands) {
   return all;
 }
 
-Artifact with_schedules(const Module& module, const std::vector<Schedule>& schedules) {
-  Artifact artifact = generate(module, {});
-  REQUIRE(artifact.manifest.kernels.size() == 1);
-  manifest::Kernel& kernel = artifact.manifest.kernels[0];
-  const Size choice = module.main->parameters()[2].size(0);
-  CudaOptions options = cuda_options(module, {.architectures = {"sm_90a"}});
-  for (const Schedule& schedule : schedules) {
-    options.forced.push_back(
-        {schedule.name, is_less_equal(choice, std::ssize(options.forced) + 1)});
-  }
-  options.forced.back().condition = 1;
-  // Other GPUs get a single variant, which keeps the build short.
-  options.forced.push_back({kernel.variants[0].schedule});
-
-  const std::vector<const Function*> functions = callees_first(*module.main);
-  const Function* body = *std::ranges::find(functions, kernel.name, &Function::name);
-  kernel::Emitted emitted = emit_cuda(*body, kernel.nodes, options);
-  *std::ranges::find(artifact.files, kernel.source, &SourceFile::path) =
-      source_file(kernel.source, {{&emitted}});
-  kernel = emitted.kernel;
-  return artifact;
-}
-
 // NaNs fill the gaps, so a read past a line's end shows.
 struct Lines {
   Lines(DType dtype, int64_t count, int64_t depth, int gap)
@@ -124,8 +99,10 @@ TEST_CASE("every warpgroup schedule multiplies mapped and gathered operands") {
   const std::vector<Schedule> schedules = warpgroup_schedules(operands);
   REQUIRE(!schedules.empty());
   const test::TemporaryFolder folder;
-  write_artifact(with_schedules(product_of(operands), schedules), {.architectures = {"sm_90a"}},
-                 folder.path() / "out");
+  std::vector<std::string> names(schedules.size());
+  std::ranges::transform(schedules, names.begin(), &Schedule::name);
+  write_artifact(test::with_schedules(product_of(operands), names, {.architectures = {"sm_90a"}}),
+                 {.architectures = {"sm_90a"}}, folder.path() / "out");
   Session session(Model::load(folder.path() / "out", {test::device_under_test()}));
 
   const auto check_all = [&](int64_t rows, int64_t columns, int64_t depth,

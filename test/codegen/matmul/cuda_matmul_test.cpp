@@ -47,7 +47,8 @@ const Schedule& launched(const std::vector<Schedule>& schedules, const SizeBindi
 // Every schedule that a problem of any size may get. With a `b_run`, those for few rows.
 std::vector<Schedule> every_schedule(DType dtype, bool tf32, int b_run = 0) {
   std::vector<Schedule> schedules = all_matmul_schedules(
-      {dtype, tf32, 1, Size::symbol("m"), Size::symbol("n"), Size::symbol("k"), b_run}, {});
+      {dtype, tf32, 1, Size::symbol("m"), Size::symbol("n"), Size::symbol("k"), b_run},
+      common_gpu_target());
   std::erase_if(schedules, [&](const Schedule& each) { return each.streams_b != (b_run > 0); });
   return schedules;
 }
@@ -377,7 +378,8 @@ TEST_CASE("tiles follow the architecture") {
 TEST_CASE("varying rows get a short ladder, whatever their names") {
   const auto names = [](const char* name) {
     const Size rows = Size::symbol(name);
-    const auto ladder = choose_matmul_schedules({DType::kF16, false, 1, rows, 4096, 4096, 8}, {});
+    const auto ladder =
+        choose_matmul_schedules({DType::kF16, false, 1, rows, 4096, 4096, 8}, common_gpu_target());
     CHECK(ladder.size() <= 3);
     CHECK(ladder.back().condition == 1);
     CHECK(launched(ladder, {{rows, 1}}).streams_b);
@@ -388,7 +390,8 @@ TEST_CASE("varying rows get a short ladder, whatever their names") {
   };
   CHECK(names("batch") == names("s0"));
   const Size many = Size::symbol("many", {4096, 8192});
-  CHECK(choose_matmul_schedules({DType::kF16, false, 1, many, 4096, 4096, 8}, {}).size() == 1);
+  CHECK(choose_matmul_schedules({DType::kF16, false, 1, many, 4096, 4096, 8}, common_gpu_target())
+            .size() == 1);
 }
 
 TEST_CASE("every schedule covers symbolic sizes, within its scratch and any device's memory") {

@@ -76,8 +76,7 @@ def test_one_row_streams_compact_weights(graphc, tmp_path, kind, precision):
     assert "few rows" in kernel["variants"][0]["schedule"]
     assert kernel.get("spill_bytes", 0) == 0
     if kind != "float":
-        vector_bytes = 8 if precision == "fp32" else 16
-        assert f"load<{vector_bytes}>(in_levels" in (artifact / kernel["source"]).read_text()
+        assert "matmul_panels_few_rows" in (artifact / kernel["source"]).read_text()
     for rows in (1, 3, 40):
         x = random.standard_normal((rows, DEPTH), np.float32)
         run = graphc.run(artifact, {"x": x})

@@ -29,7 +29,9 @@ def hopper(graphc, monkeypatch):
 def product_ladders(artifact):
     kernels = json.loads((artifact / "manifest.json").read_text())["kernels"]
     return {
-        kernel["name"]: kernel["targets"]["sm_90a"].get("variants", kernel["variants"])
+        kernel["name"]: kernel.get("targets", {})
+        .get("sm_90a", {})
+        .get("variants", kernel["variants"])
         for kernel in kernels
         if kernel.get("tensor_cores")
     }

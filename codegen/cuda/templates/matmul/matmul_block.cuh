@@ -27,13 +27,28 @@ __device__ inline Vector zero_unless(bool keep, Vector value) {
   return value;
 }
 
+template <typename Problem, bool IsA>
+struct OperandTraits {
+  using Element = typename Problem::Element;
+  static constexpr int kVector = Problem::kAVector;
+  static constexpr bool kInMemory = Problem::kAInMemory;
+};
+template <typename Problem>
+struct OperandTraits<Problem, false> {
+  using B = typename FactorsOf<Problem>::B;
+  using Element = Choose<kIsByteFloat<B>, u8, B>;
+  static constexpr int kVector = Problem::kBVector;
+  static constexpr bool kInMemory = Problem::kBInMemory;
+};
+
 // Gives A and B one interface, in which `outer` is m or n.
 template <typename Problem, bool IsA>
 struct Operand {
-  using Element = typename Problem::Element;
+  using Traits = OperandTraits<Problem, IsA>;
+  using Element = typename Traits::Element;
   using Index = typename Problem::Index;
-  static constexpr int kVector = IsA ? Problem::kAVector : Problem::kBVector;
-  static constexpr bool kInMemory = IsA ? Problem::kAInMemory : Problem::kBInMemory;
+  static constexpr int kVector = Traits::kVector;
+  static constexpr bool kInMemory = Traits::kInMemory;
 
   const Problem& problem;
   Index batch;
@@ -93,25 +108,30 @@ __device__ inline auto tile_origin(const Problem& problem, unsigned number) {
 template <typename Tile, typename Problem, typename Index>
 __device__ inline void prefetch_columns(const Problem& problem, unsigned tile, Index first_k,
                                         Index end_k, unsigned threads) {
-  if constexpr (kStartsEarly && Problem::kBInMemory && Problem::kBAlongK) {
-    constexpr int kLine = kBankBytes / sizeof(typename Problem::Element);
+  if constexpr (kStartsEarly) {
     const TileOrigin<Index> origin = tile_origin<Tile>(problem, tile);
     const Index down = (problem.rows() - 1) / Tile::kRows + 1;
+    const unsigned first = origin.row / Tile::kRows * threads + threadIdx.x % threads;
     if (end_k > problem.depth()) end_k = problem.depth();
-    const unsigned lines = (end_k - first_k + kLine - 1) / kLine;
+    if constexpr (kHasPanels<Problem>) {
+      Problem::Weights::template prefetch_levels<Tile::kColumns>(problem, origin, first_k, end_k,
+                                                                 first, down * threads);
+    } else if constexpr (Problem::kBInMemory && Problem::kBAlongK) {
+      constexpr int kLine = kBankBytes / sizeof(typename Problem::Element);
+      const unsigned lines = (end_k - first_k + kLine - 1) / kLine;
 #pragma unroll 1
-    for (unsigned i = origin.row / Tile::kRows * threads + threadIdx.x % threads;
-         i < lines * Tile::kColumns; i += down * threads) {
-      const Index n = origin.column + i % Tile::kColumns;
-      const auto from = problem.b_source(origin.batch, first_k + i / Tile::kColumns * kLine, n);
-      if (in_range<Tile::kColumns>(n, problem.columns()) && from.inside) prefetch(from.address);
+      for (unsigned i = first; i < lines * Tile::kColumns; i += down * threads) {
+        const Index n = origin.column + i % Tile::kColumns;
+        const auto from = problem.b_source(origin.batch, first_k + i / Tile::kColumns * kLine, n);
+        if (in_range<Tile::kColumns>(n, problem.columns()) && from.inside) prefetch(from.address);
+      }
     }
   }
 }
 
 // Deals a tile's results to the block in vectors, with neighbouring threads on neighbouring
 // columns. In each pass a thread has one row.
-template <typename Tile, int Width>
+template <typename Tile, int Width, typename Sum = float>
 struct ResultVectors {
   static constexpr int kPerRow = Tile::kColumns / Width;
   static constexpr int kRowsPerPass = Tile::kThreads / kPerRow;
@@ -133,11 +153,11 @@ struct ResultVectors {
     return ResultLayout<Tile>::offset(slice * Tile::kRows + row(pass), column());
   }
 
-  __device__ static Vec<float, Width> sum_of_slices(int pass) {
-    Vec<float, Width> sum = load<Width>(shared_pointer<float>(offset(pass)));
+  __device__ static Vec<Sum, Width> sum_of_slices(int pass) {
+    Vec<Sum, Width> sum = load<Width>(shared_pointer<Sum>(offset(pass)));
 #pragma unroll
     for (int slice = 1; slice < Tile::kSlices; ++slice) {
-      add_to(sum, load<Width>(shared_pointer<float>(offset(pass, slice))));
+      add_to(sum, load<Width>(shared_pointer<Sum>(offset(pass, slice))));
     }
     return sum;
   }
@@ -145,10 +165,10 @@ struct ResultVectors {
 
 // Adds up the slices of all the tile's blocks. If true, this block's slices now give the whole
 // sums.
-template <typename Tile, typename Index>
+template <typename Tile, typename Sum, typename Index>
 __device__ inline bool gather_parts(const Split& split, Index rows) {
-  using Vectors = ResultVectors<Tile, 4>;
-  using Part = Vec<float, 4>[Tile::kRows * Tile::kColumns / 4];
+  using Vectors = ResultVectors<Tile, 4, Sum>;
+  using Part = Vec<Sum, 4>[Tile::kRows * Tile::kColumns / 4];
   Part* const parts = split.storage<Part>();
   const int passes = Vectors::passes(rows);
 #pragma unroll 1
@@ -158,14 +178,14 @@ __device__ inline bool gather_parts(const Split& split, Index rows) {
   if (!split.arrives_last()) return false;
 
   // About eight loads are in flight for each thread.
-  Vec<float, 4> sums[Vectors::kPasses] = {};
+  Vec<Sum, 4> sums[Vectors::kPasses] = {};
 #pragma unroll(Vectors::kPasses < 8 ? 8 / Vectors::kPasses : 1)
   for (unsigned part = 0; part < split.parts(); ++part) {
-    Vec<float, 4> terms[Vectors::kPasses];
+    Vec<Sum, 4> terms[Vectors::kPasses];
 #pragma unroll
     for (int pass = 0; pass < Vectors::kPasses; ++pass) {
       terms[pass] =
-          pass < passes ? parts[part][pass * Tile::kThreads + threadIdx.x] : Vec<float, 4>{};
+          pass < passes ? parts[part][pass * Tile::kThreads + threadIdx.x] : Vec<Sum, 4>{};
     }
 #pragma unroll
     for (int pass = 0; pass < Vectors::kPasses; ++pass) add_to(sums[pass], terms[pass]);
@@ -176,7 +196,7 @@ __device__ inline bool gather_parts(const Split& split, Index rows) {
     store_sums<4>(Vectors::offset(pass), sums[pass].lanes);
 #pragma unroll
     for (int slice = 1; slice < Tile::kSlices; ++slice) {
-      store_sums<4>(Vectors::offset(pass, slice), Vec<float, 4>{}.lanes);
+      store_sums<4>(Vectors::offset(pass, slice), Vec<Sum, 4>{}.lanes);
     }
   }
   __syncthreads();
@@ -189,11 +209,11 @@ __device__ inline void finish_tile(const Problem& problem,
                                    const TileOrigin<typename Problem::Index>& origin,
                                    const Sharing& sharing) {
   using Index = typename Problem::Index;
-  using Vectors = ResultVectors<Tile, Problem::kOutVector>;
+  using Vectors = ResultVectors<Tile, Problem::kOutVector, SumOf<Problem>>;
   const Index rows = problem.rows() % Tile::kRows == 0 ? Tile::kRows : problem.rows() - origin.row;
   __syncthreads();
   if constexpr (Sharing::kMaySplit) {
-    if (sharing.parts() > 1 && !gather_parts<Tile>(sharing, rows)) return;
+    if (sharing.parts() > 1 && !gather_parts<Tile, SumOf<Problem>>(sharing, rows)) return;
   }
   const Index column = origin.column + Vectors::column();
   if (!in_range<Tile::kColumns>(column, problem.columns())) return;

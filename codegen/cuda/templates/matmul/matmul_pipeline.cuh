@@ -48,7 +48,7 @@ class StageLoader {
   static constexpr int kSumsPerThread = Tile::kWarpRows * Tile::kWarpColumns / 32;
   static constexpr bool kUnrolled = kSlots <= (kSumsPerThread > 64 ? 4 : 8);
   // What cp.async cannot move waits in registers while the block multiplies.
-  static constexpr bool kAsync = Operand::kInMemory && sizeof(Vector) >= 4;
+  static constexpr bool kAsync = Operand::kInMemory && Layout::kHoldsCopies && sizeof(Vector) >= 4;
   static constexpr bool kHeld = !kAsync && kUnrolled;
 
  public:
@@ -134,7 +134,7 @@ class StageLoader {
                    Layout::Lines::offset(slot * kLinesPerSlot, 0));
   }
   __device__ static void put(unsigned stage, int slot, const Vector& value) {
-    store(shared_pointer<Element>(stage + offset(slot)), value);
+    Layout::put(stage + offset(slot), value);
   }
 
   Operand operand_;
@@ -174,9 +174,11 @@ __device__ inline void pipelined_matmul(const Problem& problem, const Sharing& s
 
   const TileOrigin<Index> origin = tile_origin<Tile>(problem, sharing.tile());
   StageLoader<Operand<Problem, true>, A, Tile> a({problem, origin.batch}, origin.row);
-  StageLoader<Operand<Problem, false>, B, Tile> b({problem, origin.batch}, origin.column);
+  // Panels have a loader of their own.
+  using RightOperand = Choose<kHasPanels<Problem>, Problem, Operand<Problem, false>>;
+  StageLoader<RightOperand, B, Tile> b({problem, origin.batch}, origin.column);
   Accumulator sums;
-  using Long = Stretches<Accumulator::kAdditions, Problem::kMostDepth / Tile::kDepth>;
+  using Long = Stretches<Accumulator::kAdditions, kMostRoundedSteps<Problem, Tile::kDepth>>;
   Bank<typename Accumulator::Sums, Long> bank;
 
   const StepRange<Index> steps =

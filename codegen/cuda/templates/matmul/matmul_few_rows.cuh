@@ -11,7 +11,7 @@
 namespace graphc {
 
 // A block computes Rows x Columns results. Each warp starts Loads vectors of every column before it
-// multiplies the first. Rows is 8 for 16-bit floats, and 1, 2 or 4 for float.
+// multiplies the first. Rows is 8 on tensor cores, and 1, 2 or 4 for float.
 template <int Rows, int Columns, int Warps, int Loads>
 struct FewRowsTile {
   static constexpr int kRows = Rows;
@@ -35,12 +35,13 @@ struct Run {
     if constexpr (Operand::kInMemory && Operand::kVector == kPieceLength) {
 #pragma unroll
       for (int piece = 0; piece < kPieces; ++piece) {
-        const Source<Element> from = operand.source(outer, k + piece * kPieceLength);
+        const auto from = operand.source(outer, k + piece * kPieceLength);
         pieces[piece] =
             exists & from.inside ? *reinterpret_cast<const Piece*>(from.address) : Piece{};
       }
     } else {
-      alignas(16) Vec<Element, Operand::kVector> vectors[Length / Operand::kVector];
+      alignas(16) Vec<typename Operand::Element, Operand::kVector>
+          vectors[Length / Operand::kVector];
 #pragma unroll
       for (int i = 0; i < Length / Operand::kVector; ++i) {
         vectors[i] = operand.read(exists ? outer : 0, (exists ? k : 0) + i * Operand::kVector);
@@ -58,8 +59,11 @@ struct Run {
 //
 // mma wants other k in each lane than a run holds. That does not matter, since A and B are permuted
 // alike. The lanes that hold column i hold row i too.
-template <typename Tile, typename Element>
+template <typename Tile, typename Factors>
 struct FewRowsOnTensorCores {
+  using A = typename Factors::A;
+  using B = typename Factors::B;
+  using Sum = typename Factors::Sum;
   static_assert(Tile::kRows == 8, "mma takes 16 rows, of which the lower half stays 0");
   static constexpr int kLaneRows = 1;
   static constexpr int kAdditionsForPiece = 2;
@@ -71,18 +75,19 @@ struct FewRowsOnTensorCores {
     for (int piece = 0; piece < Run::kPieces; ++piece) {
       const auto& left = a[0].pieces[piece];
       const auto& right = b.pieces[piece];
-      mma<Element>(sums, Fragment{{left[0], 0, left[1], 0}}, right[0], right[1]);
-      mma<Element>(sums, Fragment{{left[2], 0, left[3], 0}}, right[2], right[3]);
+      const Factor<B> column(Fragment{{right[0], right[1], right[2], right[3]}});
+      mma(sums, Factor<A>(Fragment{{left[0], 0, left[1], 0}}), column, 0);
+      mma(sums, Factor<A>(Fragment{{left[2], 0, left[3], 0}}), column, 1);
     }
   }
 
   __device__ void write_results(unsigned first_line, unsigned first_column) const {
     const unsigned offset =
         ResultLayout<Tile>::offset(first_line + row(0), first_column + threadIdx.x % 4 * 2);
-    store(shared_pointer<float>(offset), Vec<float, 2>{{sums[0], sums[1]}});
+    store(shared_pointer<Sum>(offset), Vec<Sum, 2>{{sums[0], sums[1]}});
   }
 
-  float sums[4] = {};
+  Sum sums[4] = {};
 };
 
 template <typename Tile>
@@ -140,7 +145,7 @@ __device__ inline void stream_columns(const Problem& problem, const Sharing& sha
   const StepRange<Index> steps = sharing.share_of((problem.depth() + kStepDepth - 1) / kStepDepth);
   Sums sums[kGroups];
   using Long = Stretches<Tile::kLoads * LaneRun::kPieces * Sums::kAdditionsForPiece,
-                         Problem::kMostDepth / kStepDepth>;
+                         kMostRoundedSteps<Problem, kStepDepth>>;
   Bank<Sums[kGroups], Long> bank;
   prefetch_columns<Tile>(problem, sharing.tile(), steps.first * kStepDepth,
                          (steps.first + steps.count) * kStepDepth, Tile::kThreads);
@@ -185,9 +190,8 @@ __device__ inline void stream_columns(const Problem& problem, const Sharing& sha
 
 template <typename Tile, typename Problem, typename Sharing = Unsplit>
 __device__ inline void matmul_few_rows(const Problem& problem, const Sharing& sharing = {}) {
-  using Element = typename Problem::Element;
-  if constexpr (sizeof(Element) == 2) {
-    stream_columns<Tile, FewRowsOnTensorCores<Tile, Element>>(problem, sharing);
+  if constexpr (sizeof(typename Problem::Element) < 4) {
+    stream_columns<Tile, FewRowsOnTensorCores<Tile, FactorsOf<Problem>>>(problem, sharing);
   } else {
     stream_columns<Tile, FewRowsInFloat<Tile>>(problem, sharing);
   }
