@@ -1,16 +1,20 @@
 """What can be counted of the CUDA code for well-known models. None of it is a GPU time."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
+import onnx
 
 from bench.measure import Figure
 from bench.subjects import exported
+from support.quantized_layers import checked_counts, real_sizes
 from support.tool import Array, Graphc, assert_close
 
 ROUTES = ("onnx", "pt2")
@@ -105,8 +109,25 @@ def arena_figures(model: Path, artifact: Path) -> Iterator[Figure]:
     yield Figure("arena, 4096 over 512 tokens", long["arena_bytes"] / short["arena_bytes"])
 
 
+def layer_figures(folder: Path) -> Iterator[Figure]:
+    """Quantized products beside their fp16 twins, with mma and with wgmma."""
+    graphc, model, artifact = Graphc(), folder / "layer.onnx", folder / "artifact"
+    for name, layer in real_sizes().items():
+        onnx.save(layer.model, model)
+        for built, simulated in [("sm_80", "sm_80"), ("sm_90a", "sm_90")]:
+            graphc.compile(model, artifact, "--precision=fp16", "--arch", built, layer.fixed_shape)
+            with mock.patch.dict(os.environ, GRAPHC_SIM_ARCH=simulated):
+                counts = checked_counts(graphc, artifact, layer)
+            row = f"{name} {built}"
+            thousands = round(counts["instructions"] / 1000)
+            yield Figure(f"{row} warp instructions", thousands, "k", remark=counts["schedules"])
+            yield Figure(f"{row} bytes for each weight", counts["bytes"] / layer.weights)
+    shutil.rmtree(artifact)
+
+
 def gpu_counts(folder: Path) -> Iterator[Figure]:
     """real sizes, batch 1, fp16, from both exporters; needs PyTorch"""
+    yield from layer_figures(folder)
     for name in MODELS:
         for route in ROUTES:
             model, artifact = exported(f"{name}.{route}").path, folder / "artifact"

@@ -35,7 +35,7 @@ def parse_options() -> argparse.Namespace:
     add("--models", nargs="*", choices=MODELS, default=list(MODELS))
     add("--batches", nargs="+", type=int, default=[1, 32], metavar="N")
     add("--cases", nargs="+", type=Path, default=[], metavar="FOLDER", help="check and time these")
-    add("--skip", nargs="+", choices=["sample", "tests", *WAYS], default=[])
+    add("--skip", nargs="+", choices=["sample", "tests", "layers", *WAYS], default=[])
     add("--seconds", type=float, help="what is unfinished by then is left out")
     add("--results", type=Path, default=Path("gpu-check-results"), metavar="FOLDER")
     add("--json", type=Path, metavar="FILE", help="also write the results here")
@@ -80,7 +80,10 @@ class Visit:
         self._checker = Checker(self._architecture, options.results, self._at(CHECKING_ENDS))
         self._pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         self._ways = [way for way in WAYS if way not in options.skip]
-        self._further = [case for top in options.cases for case in find_cases(top, scratch)]
+        layers = [] if "layers" in options.skip else [suites.HOME / "layers"]
+        self._further = [
+            case for top in [*layers, *options.cases] for case in find_cases(top, scratch)
+        ]
         self._workers: list[Worker] = []
         self._errors: dict[Case, float] = {}  # of the cases that can be timed
 

@@ -1,4 +1,7 @@
-"""python -m gpu_check.make_sample FOLDER: writes the small cases that a GPU is given first."""
+"""python -m gpu_check.make_sample FOLDER: writes the cases that gpu-check brings along.
+
+The small ones in `sample` are given to a GPU first. Those in `layers` are timed.
+"""
 
 import itertools
 import shutil
@@ -9,7 +12,7 @@ import numpy as np
 
 from conformance import backend_suite
 from gpu_check.cases import TOLERANCES
-from support import fx_cases, models
+from support import fx_cases, models, quantized_layers
 from support.cases import write_case
 from support.tool import Inputs, reference_outputs
 
@@ -40,9 +43,17 @@ def write_operators(folder: Path) -> None:
         backend_suite.read_test(next(paths)).write(folder)
 
 
+def write_layers(folder: Path) -> None:
+    for name, layer in quantized_layers.real_sizes().items():
+        flags = ["--precision", "fp16", layer.fixed_shape]
+        calls = [(layer.inputs, [layer.expected])]
+        write_case(folder / name, layer.model, calls, quantized_layers.TOLERANCE, flags)
+
+
 def main() -> None:
+    write_layers(Path(sys.argv[1], "layers"))
     # They are checked in the order of their names.
-    folder = Path(sys.argv[1])
+    folder = Path(sys.argv[1], "sample")
     write_networks(folder / "networks")
     write_operators(folder / "onnx")
     for case in fx_cases.CASES.iterdir():
