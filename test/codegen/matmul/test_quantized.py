@@ -9,7 +9,7 @@ import pytest
 
 from support import quantized_layers as layers
 from support.onnx_text import model_from
-from support.tool import Graphc, assert_close
+from support.tool import Graphc, assert_close, reference_outputs
 
 BYTE_FLOATS = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
 
@@ -136,3 +136,16 @@ def test_tuning_tries_other_schedules(graphc, build, tmp_path, make):
     (kernel,) = report["kernels"]
     assert [trial["rejection"] or "" for trial in kernel["trials"]] == [""] * 3
     layer.check(graphc.run(artifact, layer.inputs).outputs)
+
+
+def test_a_norm_is_computed_in_a_product_of_few_rows(graphc, build):
+    layer = layers.four_bits(2, 256, 512)
+    model = layer.model
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(512, np.float16), "gain"))
+    model.graph.node[0].input[0] = "normed"
+    model.graph.node.insert(
+        0, onnx.helper.make_node("LayerNormalization", ["x", "gain"], ["normed"])
+    )
+    run = graphc.run(build(model, "compute_80", "fp16", layer.fixed_shape), layer.inputs)
+    assert run.counts["kernel_launches"] == 1
+    assert_close(run.outputs, reference_outputs(model, layer.inputs), layers.TOLERANCE)
