@@ -94,7 +94,8 @@ std::string name_of(const KernelNodes& kernel, const Module& module) {
     if (idle && (member != kernel.members.back() || !words.empty())) continue;
     std::string_view op = info(member->op).name;
     if (!member->origins.empty()) op = module.sources[member->origins.front()].op;
-    if (op.starts_with("aten.")) op = op.substr(5, op.find('.', 5) - 5);
+    // An ATen operator ends in its overload, and any other name starts with its domain.
+    op = op.starts_with("aten.") ? op.substr(5, op.find('.', 5) - 5) : op.substr(op.rfind('.') + 1);
     std::string word = snake_case(op, "op");
     // Capitals inside these words do not start new ones.
     for (const std::string_view split : {"mat_mul", "na_n"}) {
