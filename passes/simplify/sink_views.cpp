@@ -5,6 +5,7 @@
 #include "ir/encoding.h"
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
+#include "passes/simplify/reshaped_images.h"
 
 namespace graphc {
 namespace {
@@ -82,6 +83,7 @@ std::optional<Value> compute_before_shuffle(Rewriter& rewriter, const Node& node
 FunctionRef sink_views(const Function& function) {
   Rewriter rewriter(function);
   std::vector<bool> is_image(function.nodes().size());  // comes from a convolution
+  ReshapedImages reshaped(function, rewriter);
   return rewriter.run([&](const Node& node) -> std::optional<Value> {
     bool reads_channels_last = false;
     for (const Value operand : node.operands) {
@@ -97,7 +99,15 @@ FunctionRef sink_views(const Function& function) {
     if (movable && reads_channels_last && node.type().rank() >= 3) {
       return compute_channels_last(rewriter.builder(), node, rewriter.operands(node));
     }
-    if (elementwise) return compute_before_shuffle(rewriter, node, rewriter.operands(node));
+    if (elementwise) {
+      if (const auto moved = compute_before_shuffle(rewriter, node, rewriter.operands(node))) {
+        return moved;
+      }
+    }
+    if (!is_image[node.id]) return std::nullopt;
+    if (elementwise) return reshaped.compute_on_image(node);
+    if (node.op == Op::kReduce) return reshaped.reduce_by_pixels(node);
+    if (is_reshape(node)) return reshaped.reshape(node);
     return std::nullopt;
   });
 }
