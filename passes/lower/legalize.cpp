@@ -94,7 +94,9 @@ Value direct_convolution(Builder& builder, const Node& conv, Value windows, Valu
     return at;
   });
   Value moved = builder.move_axis(weight, 0, -1);
-  if (is_weight(moved)) moved = stored(builder, moved);
+  // --precision leaves a weight under a cast.
+  const bool is_rounded = is_half(weight.dtype()) && is_made_of_constants(moved);
+  if (is_weight(moved) || is_rounded) moved = stored(builder, moved);
   const Value taps = builder.view(moved, shape, [&](const std::vector<Size>& at) {
     std::vector<Size> source(at.begin() + axes + 2, at.end());
     source.push_back(at[axes + 1]);
