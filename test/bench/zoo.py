@@ -101,6 +101,62 @@ def mobilenet(small: bool) -> Subject:
     return on_images(model, 32 if small else 224)
 
 
+def efficientnet(small: bool) -> Subject:
+    name = "test_efficientnet" if small else "efficientnet_b0"
+    return on_images(timm.create_model(name), 32 if small else 224)
+
+
+def convnext(small: bool) -> Subject:
+    sizes = {"depths": (1, 1, 1, 1), "dims": (8, 8, 16, 16)} if small else {}
+    return on_images(timm.create_model("convnext_tiny", **sizes), 32 if small else 224)
+
+
+def resnext(small: bool) -> Subject:
+    sizes = {"layers": (1, 1, 1, 1)} if small else {}
+    return on_images(timm.create_model("resnext50_32x4d", **sizes), 32 if small else 224)
+
+
+def unet(small: bool) -> Subject:
+    from bench.unet import UNet  # gpu-check brings only this file along.
+
+    def inputs(batch: int) -> Tensors:
+        side = 8 if small else 32
+        return {"latents": torch.randn(batch, 4, side, side), "step": torch.full((batch,), 500.0)}
+
+    model = UNet((32, 64) if small else (320, 640))
+    return Subject(Positional(model, lambda net, *given: net(*given)), inputs, {})
+
+
+def whisper(small: bool) -> Subject:
+    """The sizes of Whisper tiny: 30 seconds of sound, and the first tokens of their text."""
+    sizes = {"d_model": 48, "encoder_layers": 1, "decoder_layers": 1, "max_source_positions": 50}
+    config = transformers.WhisperConfig(use_cache=False, **(sizes if small else {}))
+
+    def inputs(batch: int) -> Tensors:
+        return {
+            "features": torch.randn(batch, config.num_mel_bins, 2 * config.max_source_positions),
+            "input_ids": torch.randint(config.vocab_size, (batch, 16)),
+        }
+
+    model = transformers.WhisperForConditionalGeneration(config)
+    module = Positional(model, lambda net, sound, ids: net(sound, decoder_input_ids=ids).logits)
+    return Subject(module, inputs, {"input_ids": 1})
+
+
+def vocoder(small: bool) -> Subject:
+    """HiFi-GAN, which makes 256 samples of each frame."""
+    config = transformers.SpeechT5HifiGanConfig(upsample_initial_channel=32 if small else 512)
+    model = transformers.SpeechT5HifiGan(config)
+    for layer in model.modules():  # with its own small weights, the biases alone would be heard
+        if isinstance(layer, torch.nn.Conv1d | torch.nn.ConvTranspose1d):
+            torch.nn.init.kaiming_normal_(layer.weight, a=2)
+
+    def inputs(batch: int) -> Tensors:
+        return {"frames": torch.randn(batch, 8 if small else 64, config.model_in_dim)}
+
+    return Subject(Positional(model, lambda net, frames: net(frames)), inputs, {"frames": 1})
+
+
 def smol_llama(small: bool) -> torch.nn.Module:
     """The sizes of SmolLM2-135M."""
     sizes = SMALL_ENCODER if small else encoder(30, 576, 9, 1536)
@@ -149,7 +205,12 @@ def llama_decode(small: bool) -> Subject:
 
 BUILDERS = {
     builder.__name__: builder
-    for builder in (bert, gpt2, vit, resnet, hrnet, mobilenet, llama, llama_decode)
+    for family in (
+        (bert, gpt2, llama, llama_decode),
+        (vit, resnet, hrnet, mobilenet, efficientnet, convnext, resnext, unet),
+        (whisper, vocoder),
+    )
+    for builder in family
 }
 
 
