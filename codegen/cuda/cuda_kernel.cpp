@@ -31,6 +31,10 @@ CudaKernel::Entry& CudaKernel::add_entry(std::string schedule, Size condition, c
 void CudaKernel::launch(Entry& entry, Size blocks, int threads) {
   entry.variant.blocks = blocks;
   entry.variant.threads = threads;
+  // These have a long path for large angles, which does not fit the usual share of registers.
+  entry.takes_all_registers |= std::ranges::any_of(body_.nodes(), [](const auto& node) {
+    return node->op == Op::kSin || node->op == Op::kCos || node->op == Op::kTan;
+  });
   if (std::ranges::any_of(options_.targets,
                           [](auto& gpu) { return gpu.has(Feature::kEarlyStart); })) {
     include("overlap.cuh");
@@ -65,7 +69,7 @@ int CudaKernel::most_lanes() const {
   int widest = 1;
   for (const std::vector<Value>* tensors : {&body_.results(), &body_.parameters()}) {
     for (const Value tensor : *tensors) {
-      if (typical_value(tensor.type().element_count()) < count) continue;
+      if (typical_value(tensor.type().element_count()) < count / 4) continue;
       widest = std::max(widest, byte_width(tensor.dtype()));
     }
   }

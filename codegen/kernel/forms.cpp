@@ -39,15 +39,6 @@ std::string total_name(Op combiner, size_t pass) {
   return fmt::format("row_{}{}", stem, pass + 1);
 }
 
-bool sums_own_products(const Function& body, const Node& total) {
-  if (total.get<attr::Combine>().combiner != Op::kAdd || !is_float(total.type().dtype))
-    return false;
-  const std::vector<int> uses = count_uses(body);
-  const Node* term = total.operands[0].node;
-  while (term->op == Op::kView && uses[term->id] == 1) term = term->operands[0].node;
-  return term->op == Op::kMul && uses[term->id] == 1;
-}
-
 void add_pass(RowForm& form, Lowering& lowering, const Node& node, Size position, bool keep,
               bool per_lane = false) {
   const Op combiner = node.get<attr::Combine>().combiner;
@@ -98,6 +89,15 @@ RowForm row_domain(const Function& body) {
 
 bool writes_whole_rows(const Function& body) {
   return !results_of_rows(body, false).empty();
+}
+
+bool sums_own_products(const Function& body, const Node& total) {
+  if (total.get<attr::Combine>().combiner != Op::kAdd || !is_float(total.type().dtype))
+    return false;
+  const std::vector<int> uses = count_uses(body);
+  const Node* term = total.operands[0].node;
+  while (term->op == Op::kView && uses[term->id] == 1) term = term->operands[0].node;
+  return term->op == Op::kMul && uses[term->id] == 1;
 }
 
 RowForm lower_rows(const Function& body, Vectors widest, const std::function<bool(Size)>& keep) {

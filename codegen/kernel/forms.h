@@ -74,6 +74,8 @@ inline bool is_float_sum(const RowForm& form, const RowPass& pass) {
 // The sizes of a body's rows, and no code.
 RowForm row_domain(const Function& body);
 bool writes_whole_rows(const Function& body);
+// As RowPass::sums_products, for one of the body's reductions.
+bool sums_own_products(const Function& body, const Node& total);
 
 // `keep` says, given the vectors in a row, whether values stay in registers between passes.
 RowForm lower_rows(const Function& body, Vectors widest, const std::function<bool(Size)>& keep);

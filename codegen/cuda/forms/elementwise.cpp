@@ -1,5 +1,6 @@
 #include "codegen/cuda/forms/elementwise.h"
 
+#include "codegen/cuda/forms/transpose.h"
 #include "codegen/kernel/printer.h"
 
 namespace graphc {
@@ -7,6 +8,7 @@ namespace graphc {
 constexpr int kMapThreads = 256;
 
 void emit_map(CudaKernel& cuda) {
+  if (emit_transpose(cuda)) return;
   kernel::Signature& signature = cuda.signature();
   const kernel::MapForm form =
       kernel::lower_map(cuda.body(), {cuda.most_lanes()}, kernel::kAllAxes);
