@@ -19,6 +19,19 @@ bool is_wide_broadcast(const Node& node) {
                                      typical_value(node.type().element_count()) / kWideBroadcast;
 }
 
+// A GPU's windows would read each element from a sector of its own, several times over.
+bool pads_across_memory(const Node& node) {
+  constexpr int64_t kLeastElements = 16384;
+  if (node.op != Op::kPad || node.device != Device::kCuda || !node.operands[0].is(Op::kView) ||
+      node.type().rank() < 3 || typical_value(node.type().element_count()) < kLeastElements) {
+    return false;
+  }
+  const Value image = node.operands[0];
+  const auto strided = as_strided(image.node->get<attr::IndexMap>().expression, image.shape());
+  return strided && typical_value(strided->strides.back()) > 1 &&
+         strided->strides[image.rank() - 2] == 1;
+}
+
 bool is_later(const Node* node, const Node* other) {
   return node != nullptr && (other == nullptr || node->id > other->id);
 }
@@ -85,7 +98,9 @@ void study(const Node& node, std::vector<Ancestry>& ancestry) {
                        (is_integer(node.operands[0].dtype()) && node.type().dtype == DType::kU64));
   const bool widens_rounded =
       node.op == Op::kCast && is_half(node.operands[0].dtype()) && node.type().dtype == DType::kF32;
-  const bool pads = node.op == Op::kPad && free_depth(node, ancestry) < kLargestFreeFormula &&
+  own.turns = pads_across_memory(node);
+  const bool pads = node.op == Op::kPad && !own.turns &&
+                    free_depth(node, ancestry) < kLargestFreeFormula &&
                     !provably_less_equal(node.value().size(-1), kFewChannels);
   own.steps_from_levels = steps_from_levels(node, ancestry);
   own.free = own.formula_cost > 0 || node.op == Op::kView || pads || widens || widens_rounded ||

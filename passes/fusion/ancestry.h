@@ -14,6 +14,7 @@ struct Ancestry {
   int steps_from_levels = 0;      // of dequantizing: a cast, a zero point and a scale; or else 0
   bool free = false;              // so cheap that each reader repeats it
   bool reshapes = false;          // it is a view that moves nothing
+  bool turns = false;             // it pads a large image that lies channels-first in memory
   bool summed = false;            // a reduction adds up its elements
   bool from_weights = false;      // cheap work on constants alone, such as dequantization
   bool anchored = false;          // could finish the kernel of a reduction or a matmul

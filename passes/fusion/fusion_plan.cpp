@@ -292,8 +292,8 @@ class Planner {
       return FusionStop::kNone;
     }
     if (worst == Pattern::kRepeated || once_a_row) {
-      const bool wasteful =
-          info(node.op).expensive || ancestry.anchored || accesses.size() > kMostRecomputations;
+      const bool wasteful = info(node.op).expensive || ancestry.anchored || ancestry.turns ||
+                            accesses.size() > kMostRecomputations;
       if (wasteful) return FusionStop::kReadRepeatedly;
     }
     // A producer's own kernel writes the value in order and at no extra cost.

@@ -112,3 +112,12 @@ def test_a_group_norm_keeps_its_image_channels_last(costs):
     )
     weights = {"w": normal(80, 80, 1, 1), "gain": normal(80), "bias": normal(80)}
     assert costs(nodes, {"image": normal(1, 48, 48, 80)}, weights)["launches"] == 3
+
+
+def test_a_channels_first_image_is_turned_once_for_its_windows(costs):
+    nodes = (
+        "z = Conv<group = 32, pads = [1, 1, 1, 1]>(image, w)  y = Transpose<perm = [0, 2, 3, 1]>(z)"
+    )
+    assert (
+        costs(nodes, {"image": normal(1, 32, 32, 32)}, {"w": normal(32, 1, 3, 3)})["launches"] == 2
+    )
