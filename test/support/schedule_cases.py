@@ -1,4 +1,4 @@
-"""Small models that between them take each GPU schedule of reductions, scans, transposes and windows.
+"""Small models that take each GPU schedule of reductions, scans, transposes and windows.
 
 The tests run them on the simulator, and gpu-check on a GPU.
 """
@@ -193,7 +193,8 @@ def pooling() -> Case:
 
 
 def average_pooling() -> Case:
-    layer = "z = AveragePool<kernel_shape = [5, 4], strides = [1, 3], pads = [2, 1, 2, 1], ceil_mode = 1>(x)"
+    layer = """z = AveragePool<kernel_shape = [5, 4], strides = [1, 3], pads = [2, 1, 2, 1],
+        ceil_mode = 1>(x)"""
     return Case(*against_runtime(on_image(layer), [{"image": normal(1, 9, 16, 10)}]), ["windows"])
 
 
