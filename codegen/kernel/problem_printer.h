@@ -124,7 +124,9 @@ class ProblemPrinter {
     std::vector<Parameter> data = signature_.parameters();
     for (Parameter& offset : signature_.offsets()) data.push_back(std::move(offset));
     for (const Parameter& parameter : data) {
-      file.line("{} {};", parameter.type, parameter.name);
+      // A store of bytes could otherwise change anything that an epilogue reads.
+      const bool restricts = signature_.device() == Device::kHost && parameter.type.ends_with('*');
+      file.line("{}{} {};", parameter.type, restricts ? " __restrict" : "", parameter.name);
       members.push_back(parameter.name);
     }
     if (takes_runs_) file.line("Index matrix, first_row, run_rows;");
