@@ -22,7 +22,7 @@ std::string_view element_of(const std::optional<StoredMatrix>& matrix) {
 }
 
 std::string template_arguments(const OperandEncoding& encoding, Size depth) {
-  const std::string levels =
+  std::string levels =
       fmt::format("{}, {}", to_string(encoding.levels.format), padding_of(encoding.levels));
   if (!encoding.scales) return levels;
   return fmt::format("{}, {}, {}, {}, {}", levels, element_of(encoding.scales),

@@ -58,14 +58,16 @@ def converted(name: str, subject: subjects.Subject, convert: Convert) -> Path:
     return path
 
 
-def latencies(model: Path, fp32: subjects.Subject, tolerance: float, folder: Path) -> list[float]:
+def latencies(
+    model: Path, peer_model: Path, fp32: subjects.Subject, tolerance: float, folder: Path
+) -> list[float]:
     """In milliseconds: ours, ours for the fp32 model, and ONNX Runtime's."""
     graphc, inputs = Graphc(), fp32.inputs
     artifacts = [
         graphc.compile(path, folder / name, "--target", "cpu")
         for name, path in (("narrow", model), ("fp32", fp32.path))
     ]
-    session = peer_session(model)
+    session = peer_session(peer_model)
 
     def peer_ms() -> float:
         start = time.perf_counter()
@@ -94,12 +96,14 @@ def quantized(folder: Path) -> Iterator[Figure]:
         models[name] = converted(f"{name}_int8", subject, convert), subject
     ratios = []
     for name, (model, subject) in models.items():
-        own, fp32, peer = latencies(model, subject, QUANTIZED_TOLERANCE, folder)
+        own, fp32, peer = latencies(model, model, subject, QUANTIZED_TOLERANCE, folder)
         ratios.append(peer / own)
         remark = f"{own:.1f} ms against {peer:.1f}"
         yield Figure(f"{name} int8: ONNX Runtime over ours", peer / own, remark=remark)
         yield Figure(f"{name} int8: our fp32 over ours", fp32 / own)
     yield Figure("geometric mean, beside ONNX Runtime", geometric_mean(ratios))
-    own, fp32, _ = latencies(converted("minilm_fp16", minilm, fp16), minilm, 1e-2, folder)
+    # ONNX Runtime's optimizer fails on the fp16 file, so the fp32 one gives the expected results.
+    halved = converted("minilm_fp16", minilm, fp16)
+    own, fp32, _ = latencies(halved, minilm.path, minilm, 1e-2, folder)
     remark = f"{own:.1f} ms against {fp32:.1f}"
     yield Figure("minilm fp16: ours over our fp32", own / fp32, remark=remark)
