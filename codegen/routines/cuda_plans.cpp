@@ -154,12 +154,12 @@ RoutinePlan plan_fourier(const Node& fourier, Signature& signature) {
 RoutinePlan plan_regions(const Node& pool) {
   constexpr int kVectorBytes = 16;
   constexpr int kMostChannels = 16;  // of a thread
-  constexpr int kFewestThreads = 8;  // of a bin, which then read whole cache lines
+  constexpr int kFewestThreads = 4;  // of a bin, which then read half a cache line together
   const Size channels = pool.type().shape[3];
   int width = kVectorBytes / byte_width(pool.type().dtype);
   while (!exact_quotient(channels, width)) width /= 2;
   int vectors = std::min(kMostChannels / width, 4);
-  while (vectors > 1 && !exact_quotient(channels, width * vectors * kFewestThreads)) vectors /= 2;
+  while (vectors > 1 && !exact_quotient(channels, width * vectors * kFewestThreads)) --vectors;
   return {
       .schedule = fmt::format("regions, {} channels a thread", width * vectors),
       .header = "regions.h",

@@ -39,7 +39,11 @@ template <typename T, int N>
 struct Vec {
   typename LaneStorage<T, N>::Type lanes;
   GRAPHC_INLINE T& operator[](int lane) { return reinterpret_cast<T*>(&lanes)[lane]; }
-  GRAPHC_INLINE T operator[](int lane) const { return reinterpret_cast<const T*>(&lanes)[lane]; }
+  GRAPHC_INLINE T operator[](int lane) const {
+    // GCC does not vectorize a loop that converts the bools it loads.
+    if constexpr (__is_same(T, bool)) return reinterpret_cast<const u8*>(&lanes)[lane] != 0;
+    return reinterpret_cast<const T*>(&lanes)[lane];
+  }
 };
 
 // Addresses may have any alignment.
