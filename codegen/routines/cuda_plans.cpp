@@ -78,13 +78,12 @@ RoutinePlan plan_suppression(const Node& suppress) {
           .threads = threads};
 }
 
-// As few nearly equal factors as there can be, none above `most`.
-std::vector<int64_t> split_evenly(int64_t length, int64_t most) {
+// Their product, as few nearly equal factors as there can be, none above `most`.
+std::vector<int64_t> split_evenly(const std::vector<int>& primes, int64_t most) {
   for (size_t count = 1;; ++count) {
     std::vector<int64_t> factors(count, 1);
-    int64_t rest = length;
-    for (const int prime : {7, 5, 3, 2}) {
-      for (; rest % prime == 0; rest /= prime) *std::ranges::min_element(factors) *= prime;
+    for (size_t which = primes.size(); which-- > 0;) {
+      *std::ranges::min_element(factors) *= primes[which];
     }
     if (std::ranges::max(factors) <= most) return factors;
   }
@@ -93,11 +92,12 @@ std::vector<int64_t> split_evenly(int64_t length, int64_t most) {
 constexpr int kFourierTileBits = 11;
 constexpr int kFourierStepBits = 9;  // so that a tile's columns fill a sector
 
-RoutinePlan plan_factored_fourier(Size rows, int64_t length, int number_bytes) {
+RoutinePlan plan_factored_fourier(Size rows, int64_t length, const std::vector<int>& primes,
+                                  int number_bytes) {
   constexpr int64_t kLargestTileBytes = 32 << 10;
   constexpr int64_t kSmallestTile = 1024;
   const bool fits = length * number_bytes <= kLargestTileBytes;
-  const std::vector<int64_t> radices = split_evenly(length, fits ? length : 1 << kFourierStepBits);
+  const std::vector<int64_t> radices = split_evenly(primes, fits ? length : 1 << kFourierStepBits);
   const int64_t tile = fits ? std::max(length, kSmallestTile) : 1 << kFourierTileBits;
   RoutinePlan plan{
       .schedule = fmt::format("Fourier transform, {}", fmt::join(radices, " by ")),
@@ -143,9 +143,11 @@ RoutinePlan plan_fourier(const Node& fourier, Signature& signature) {
   const Size length = fourier.get<attr::Fourier>().length;
   const int number_bytes = 2 * byte_width(fourier.type().dtype);
   signature.must_hold(rows * length);
-  RoutinePlan plan = has_only_small_factors(length)
-                         ? plan_factored_fourier(rows, length.value(), number_bytes)
-                         : plan_convolved_fourier(rows, length, number_bytes, signature);
+  // A plain stage takes operations, and loses digits, in proportion to its prime.
+  constexpr int kLargestPrime = 47;
+  const auto primes = small_factors(length, kLargestPrime);
+  RoutinePlan plan = primes ? plan_factored_fourier(rows, length.value(), *primes, number_bytes)
+                            : plan_convolved_fourier(rows, length, number_bytes, signature);
   plan.header = "fourier.cuh";
   plan.threads = kThreads;
   return plan;

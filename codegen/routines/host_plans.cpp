@@ -29,11 +29,12 @@ Size suppression_bytes(const Node& suppress) {
 // The tables; and for each thread one row of samples, and two complex arrays of interleaved rows.
 Size fourier_bytes(const Node& fourier) {
   constexpr int kLongestInterleaved = 4096;
+  constexpr int kLargestRadix = 7;
   constexpr int kMostLanes = 16;
   constexpr int kGaps = 256;
   const Size rows = rows_of(fourier.value(), 2);
   const Size length = fourier.get<attr::Fourier>().length;
-  const Size padded = has_only_small_factors(length) ? length : 4 * length;
+  const Size padded = small_factors(length, kLargestRadix) ? length : 4 * length;
   const Size is_short = is_less_equal(length, kLongestInterleaved);
   const Size each = 4 * (padded + 1) * select(is_short, kMostLanes, 1) + 2 * length + kGaps;
   const Size threads = min(ceil_div(rows, select(is_short, kMostLanes / 2, 1)), kMostThreads / 2);

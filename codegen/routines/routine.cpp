@@ -224,12 +224,13 @@ Size rows_of(Value value, int axes) {
   return product(std::span(value.shape()).first(value.rank() - axes));
 }
 
-bool has_only_small_factors(Size length) {
+std::optional<std::vector<int>> small_factors(Size length, int largest) {
   int64_t rest = length.constant().value_or(0);
-  for (const int prime : {2, 3, 5, 7}) {
-    while (rest > 0 && rest % prime == 0) rest /= prime;
+  std::vector<int> primes;
+  for (int factor = 2; factor <= largest; ++factor) {
+    for (; rest > 0 && rest % factor == 0; rest /= factor) primes.push_back(factor);
   }
-  return rest == 1;
+  return rest == 1 ? std::optional(primes) : std::nullopt;
 }
 
 }  // namespace graphc::kernel

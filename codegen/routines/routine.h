@@ -2,7 +2,9 @@
 // the functions through which it reads its operands. It writes its result itself.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "codegen/kernel/emitted.h"
 #include "codegen/kernel/signature.h"
@@ -32,7 +34,7 @@ std::string print_routine(const Function& body, const RoutinePlan& plan, Signatu
 
 // The product of all of a value's sizes but the last `axes`.
 Size rows_of(Value value, int axes);
-// Whether the length is known, and has no prime factor that a butterfly lacks.
-bool has_only_small_factors(Size length);
+// The length's prime factors, ascending, if it is known and none is above `largest`.
+std::optional<std::vector<int>> small_factors(Size length, int largest);
 
 }  // namespace graphc::kernel

@@ -19,6 +19,14 @@ __device__ inline Complex<double> root_at(double halves) {
   return z;
 }
 
+__device__ constexpr int largest_prime_of(int number) {
+  int prime = 1;
+  while (number > 1) {
+    for (++prime; number % prime == 0;) number /= prime;
+  }
+  return prime;
+}
+
 // `width` columns of `length` numbers, and as much room again for the next stage.
 template <typename Real, int kThreads>
 struct FourierTile {
@@ -56,6 +64,31 @@ struct FourierTile {
 #pragma unroll
       for (int r = 0; r < kRadix; ++r) next[start + (j - k) * kRadix + k + r * done] = x[r];
     }
+    trade_places();
+  }
+
+  // For a prime without a butterfly. Each result is a polynomial in its root.
+  template <int kPrime>
+  __device__ __forceinline__ void plain_stage(unsigned groups, unsigned done) {
+    __syncthreads();
+#pragma unroll 1
+    for (unsigned item = threadIdx.x; item < width * length; item += kThreads) {
+      const unsigned start = item / length * pitch(), at = item % length, span = kPrime * done;
+      const Complex<Real>* terms = now + start + at / span * done + at % done;
+      const Complex<Real> root = root_at(Real(2 * (at % span)) / Real(span));
+      Complex<Real> sum = terms[(kPrime - 1) * groups];
+#pragma unroll 4
+      for (int r = kPrime - 2; r >= 0; --r) {
+        const Complex<Real> term = terms[r * groups];
+        sum = {op::multiply_add(sum.re, root.re, op::multiply_add(-sum.im, root.im, term.re)),
+               op::multiply_add(sum.re, root.im, op::multiply_add(sum.im, root.re, term.im))};
+      }
+      next[start + at] = sum;
+    }
+    trade_places();
+  }
+
+  __device__ void trade_places() {
     Complex<Real>* const filled = next;
     next = now;
     now = filled;
@@ -63,7 +96,10 @@ struct FourierTile {
 
   template <int kLength, int kDone = 1>
   __device__ __forceinline__ void transform() {
-    if constexpr (kDone < kLength) {
+    if constexpr (constexpr int kPrime = largest_prime_of(kLength / kDone); kPrime > 7) {
+      plain_stage<kPrime>(kLength / kPrime, kDone);
+      transform<kLength, kDone * kPrime>();
+    } else if constexpr (kDone < kLength) {
       constexpr int kRadix = radix_for(kLength / kDone);
       stage<kRadix>(kLength / kRadix, kDone);
       transform<kLength, kDone * kRadix>();

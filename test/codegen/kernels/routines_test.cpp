@@ -156,16 +156,17 @@ TEST_CASE("suppression reads little but the scores", "[simulator]") {
 }
 
 TEST_CASE("Fourier transforms of known lengths") {
-  // One launch with every radix; two and three launches; a large prime factor.
+  // One launch with every radix; two and three launches; small primes, and a large one.
   const Module module = parse_module(R"(
     func main(%one: f32[rows, 1, 2], %real: f32[rows, 800, 1], %long: f64[rows, 4410, 2],
               %longer: f32[1, 9, 1], %prime: f32[rows, 53, 1]) {
+      %f: f32[rows, 518, 2] = fourier %real length [1034]
       %a: f32[rows, 1, 2] = fourier %one length [1]
       %b: f32[rows, 840, 2] = fourier %real length [840]
       %c: f64[rows, 4410, 1] = fourier %long length [4410] inverse
-      %d: f32[1, 100001, 2] = fourier %longer length [281250]
+      %d: f32[1, 100001, 2] = fourier %longer length [292500]
       %e: f32[rows, 27, 2] = fourier %prime length [53] inverse
-      return %a, %b, %c, %d, %e })");
+      return %a, %b, %c, %d, %e, %f })");
   const auto inputs = [](int64_t rows) {
     return Tensors{uniform({rows, 1, 2}, -1, 1), uniform({rows, 800, 1}, -1, 1),
                    uniform({rows, 4410, 2}, -1, 1, DType::kF64), uniform({1, 9, 1}, -1, 1),
