@@ -1,5 +1,7 @@
 #include "runtime/model/memory.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -11,11 +13,16 @@ namespace graphc {
 namespace {
 
 constexpr int64_t kSmallestLateBlock = 1 << 20;
+constexpr int64_t kHugePage = 2 << 20;
 
 std::shared_ptr<void> allocate_block(const Gpu* gpu, Device device, int64_t bytes) {
   if (gpu == nullptr) {
-    void* block = std::aligned_alloc(kArenaAlignment, align_up(bytes));
+    // The first writes to a large block, such as a prompt's logits, would mostly be page faults.
+    const bool is_large = bytes >= 4 * kHugePage;
+    const int64_t alignment = is_large ? kHugePage : kArenaAlignment;
+    void* block = std::aligned_alloc(alignment, align_up(bytes, alignment));
     if (block == nullptr) throw EnvironmentError("out of memory");
+    if (is_large) madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
     return {block, std::free};
   }
   const Driver& driver = gpu->driver();
