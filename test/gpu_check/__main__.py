@@ -182,7 +182,11 @@ class Visit:
         if way not in self._ways:
             return
         for case in sorted(self._errors, key=lambda case: case.name):
-            if way == "graphc" or case not in self._further:
+            step_bytes = case.description.get("step_bytes")
+            if step_bytes and way == "graphc":
+                peak = timing.memory_bandwidth(self._at(1))
+                self.report.add_traffic(case.name, step_bytes, peak)
+            if way == "graphc" or not (step_bytes or case in self._further):
                 settings = way == "tuned", self._options.rehearse, self._at(TIMING_ENDS)
                 outcome = timing.measure(case, self._errors[case], *settings)
                 self.report.add_outcome(case.name, way, outcome)

@@ -40,6 +40,9 @@ class Row:
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     # For each launch: its time on the GPU, beside the simulator's counts.
     launches: list[dict[str, Any]] = field(default_factory=list)
+    # Of a step of generation: the weights and the cache, and the memory's peak in bytes a second.
+    step_bytes: int | None = None
+    peak_bandwidth: int | None = None
 
     def milliseconds(self, way: str) -> float | None:
         return self.outcomes.get(way, Outcome()).milliseconds
@@ -96,6 +99,12 @@ class Report:
             self._rows.setdefault(name, Row()).launches = launches
             self._save()
 
+    def add_traffic(self, name: str, step_bytes: int, peak_bandwidth: int | None) -> None:
+        with self._lock:
+            row = self._rows.setdefault(name, Row())
+            row.step_bytes, row.peak_bandwidth = step_bytes, peak_bandwidth
+            self._save()
+
     def print_group(self, group: str) -> None:
         checks = [check for check in self._checks if check.group == group]
         counts = Counter(check.verdict for check in checks)
@@ -109,6 +118,7 @@ class Report:
         self._save()
         if self._rows:
             self._print_latencies()
+            self._print_bandwidths()
         if any(row.launches for row in self._rows.values()):
             self._print_counts()
         if first := next((check for check in self._checks if check.verdict == "failed"), None):
@@ -134,6 +144,16 @@ class Report:
                     f"{way}: {mean:.2f} times torch.compile's speed "
                     f"(geometric mean of {len(ratios)})"
                 )
+
+    def _print_bandwidths(self) -> None:
+        for name, row in self._rows.items():
+            for way in WAYS:
+                if not (row.step_bytes and (milliseconds := row.milliseconds(way))):
+                    continue
+                rate, peak = 1000 * row.step_bytes / milliseconds, row.peak_bandwidth
+                share = f", {rate / peak:.0%} of the memory's bandwidth" if peak else ""
+                speed = f"{1000 / milliseconds:.0f} steps/s, {rate / 1e9:.0f} GB/s"
+                print(f"{name}, {way}: {speed}{share}")
 
     def _print_counts(self) -> None:
         print("\nThe kernels' milliseconds on the GPU, beside the simulator's counts.")

@@ -29,6 +29,17 @@ def test_the_mean_is_over_the_rows_that_both_compilers_finished(capsys):
     assert not report.passed
 
 
+def test_generation_shows_its_share_of_the_bandwidth(capsys):
+    report = Report([], rehearsal=False)
+    report.add_outcome("generation", "torch.compile", Outcome(2.0))
+    report.add_traffic("generation", 300_000_000, 3_000_000_000_000)
+    report.add_outcome("generation", "graphc", Outcome(0.5, 1e-3))
+    report.finish()
+    said = capsys.readouterr().out
+    assert "generation, torch.compile: 500 steps/s, 150 GB/s, 5% of the memory's" in said
+    assert "generation, graphc: 2000 steps/s, 600 GB/s, 20% of the memory's" in said
+
+
 def test_results_are_written_as_they_come_and_the_first_failure_ends_the_log(tmp_path, capsys):
     file = tmp_path / "results.json"
     report = Report([file], rehearsal=False)

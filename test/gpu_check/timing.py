@@ -20,6 +20,11 @@ def cublas_search_path() -> str:
     return ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *dict.fromkeys(folders)]))
 
 
+def memory_bandwidth(deadline: float) -> int | None:
+    done = processes.run([sys.executable, "-m", "gpu_check.bandwidth"], deadline)
+    return None if done.problem else int(done.output)
+
+
 def measure(case: Case, error: float, is_tuned: bool, rehearsal: bool, deadline: float) -> Outcome:
     variables = {"LD_LIBRARY_PATH": cublas_search_path()} if is_tuned else {}
     given, result = case.inputs[0], case.work / "timed.npz"
@@ -30,7 +35,8 @@ def measure(case: Case, error: float, is_tuned: bool, rehearsal: bool, deadline:
             if wrong := [line for line in lines.splitlines() if "its result is wrong" in line]:
                 raise CaseFailure("\n".join(wrong))
         command = [sys.executable, "-m", "gpu_check.timer", case.artifact, given, result]
-        done = processes.run([*command, 1 if rehearsal else 100], deadline, variables)
+        steps = [case.description["steps"]] if "steps" in case.description else []
+        done = processes.run([*command, 1 if rehearsal else 100, *steps], deadline, variables)
         if done.status is None:
             return OUT_OF_TIME
         if done.problem:

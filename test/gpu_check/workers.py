@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gpu_check.report import OUT_OF_TIME, Outcome
 
-MODELS = ("bert", "gpt2", "vit", "resnet", "llama_decode")
+MODELS = ("bert", "gpt2", "vit", "resnet", "llama_decode", "generation")
 # A process stops its own work at each deadline. This is for one that cannot.
 GRACE_SECONDS = 10
 
@@ -31,9 +31,11 @@ class Job:
 def serve(job: Job, connection: Connection) -> None:
     os.setpgid(0, 0)  # so that its compilers end with it
     os.dup2(2, 1)
-    from gpu_check.pytorch import Contender  # Only this process loads PyTorch.
+    # Only this process loads PyTorch.
+    from gpu_check.generation import Generator
+    from gpu_check.pytorch import Contender
 
-    contender = Contender(job)
+    contender = (Generator if job.model == "generation" else Contender)(job)
     contender.write_case()
     connection.send(Outcome())
     contender.prepare()
