@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import wave
 
 import numpy as np
 import onnx
@@ -86,3 +87,25 @@ def test_a_gpt2_step_copies_only_its_token_position_and_logits_with_pytorch(grap
     download("openai-community/gpt2", "model.safetensors")
     printed = run_with_pytorch("gpt2/generate.py", "Hi", "--tokens", "2", "--device", graphc.device)
     assert f"16 B to the device, {50257 * 4} B from it" in printed
+
+
+@needs_pytorch
+def test_a_chat_of_two_turns_has_the_same_tokens_with_pytorch():
+    download("HuggingFaceTB/SmolLM2-135M-Instruct", "model.safetensors")
+    turns = ["Tell me about rivers.", "And about mountains?"]
+    printed = run_with_pytorch("chat/chat.py", *turns, "--tokens", "40", "--target", "cpu")
+    assert printed.count("All 40 tokens equal") == 2
+
+
+@needs_pytorch
+def test_whisper_writes_the_same_tokens_with_pytorch(tmp_path):
+    download("openai/whisper-tiny", "model.safetensors")
+    seconds = np.arange(5 * 22_050) / 22_050
+    tune = np.sin(2 * np.pi * seconds * 220 * 2 ** (np.floor(3 * seconds) % 7 / 7))
+    with wave.open(str(tmp_path / "tune.wav"), "wb") as file:
+        file.setparams((1, 2, 22_050, 0, "NONE", ""))
+        file.writeframes((9000 * tune).astype("<i2").tobytes())
+    options = [tmp_path / "tune.wav", "--tokens", "40", "--target", "cpu"]
+    assert re.search(
+        r"All [1-9]\d* tokens equal", run_with_pytorch("whisper/transcribe.py", *options)
+    )
