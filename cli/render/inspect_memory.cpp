@@ -55,7 +55,7 @@ std::optional<MemoryUse> measure(const manifest::Manifest& manifest, const FlatP
 // One item of a batch, and a modest length on every other axis.
 void bind_example_sizes(const manifest::Manifest& manifest, SizeBindings& sizes) {
   constexpr int64_t kExampleLength = 64;
-  for (const manifest::TensorSpec& input : manifest.inputs) {
+  for (const manifest::TensorSpec& input : given_tensors(manifest)) {
     for (size_t axis = 0; axis < input.shape.size(); ++axis) {
       for (const Size symbol : input.shape[axis].symbols()) {
         const Range range = symbol.range();
@@ -100,7 +100,7 @@ void measure_memory(Inspection& inspection, SizeBindings sizes) {
   const FlatProgram program = flatten(inspection.manifest);
   inspection.memory = measure(inspection.manifest, program, sizes);
   if (inspection.memory) return;
-  for (const manifest::TensorSpec& input : inspection.manifest.inputs) {
+  for (const manifest::TensorSpec& input : given_tensors(inspection.manifest)) {
     for (const Size size : input.shape) {
       for (const Size symbol : size.symbols()) {
         if (symbol.range().max != kUnbounded) sizes.try_emplace(symbol, symbol.range().max);

@@ -14,7 +14,7 @@ void bind_dim(const manifest::Manifest& manifest, const DimOption& dim, SizeBind
     throw InputError("--dim {}: an artifact's ranges are settled, so give one size", dim.text);
   }
   std::vector<std::string> names;
-  for (const manifest::TensorSpec& input : manifest.inputs) {
+  for (const manifest::TensorSpec& input : given_tensors(manifest)) {
     for (const Size size : input.shape) {
       for (const Size symbol : size.symbols()) {
         if (symbol.name() == dim.name) return bind_symbol(symbol, dim.range.min, dim.name, sizes);
@@ -46,6 +46,12 @@ void bind_shape(const manifest::Manifest& manifest, const ShapeOption& shape, Si
 }
 
 }  // namespace
+
+std::vector<manifest::TensorSpec> given_tensors(const manifest::Manifest& manifest) {
+  std::vector<manifest::TensorSpec> tensors = manifest.inputs;
+  tensors.insert(tensors.end(), manifest.states.begin(), manifest.states.end());
+  return tensors;
+}
 
 SizeBindings bind_sizes(const manifest::Manifest& manifest, const std::vector<std::string>& dims,
                         const std::vector<std::string>& shapes) {

@@ -68,6 +68,8 @@ struct Inspection {
   MemoryTimeline timeline;
 };
 
+// The inputs and the states, whose shapes bind the symbols.
+std::vector<manifest::TensorSpec> given_tensors(const manifest::Manifest& manifest);
 // From the texts of --dim and --shape.
 SizeBindings bind_sizes(const manifest::Manifest& manifest, const std::vector<std::string>& dims,
                         const std::vector<std::string>& shapes);

@@ -382,6 +382,7 @@ class Parser {
     state->is_replaced = in_.accept("replaced");
     if (!state->is_replaced) in_.expect("becomes");
     state->next_shape = sizes();
+    if (in_.accept("by")) state->step_symbols = sizes();
     if (state->shape.size() != stored.size() || state->next_shape.size() != stored.size()) {
       throw InputError("a carried state keeps its rank");
     }

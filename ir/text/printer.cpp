@@ -244,6 +244,7 @@ class Printer {
     if (carried != nullptr) {
       text += " carried " + spell_list(carried->shape);
       text += (carried->is_replaced ? " replaced " : " becomes ") + spell_list(carried->next_shape);
+      if (!carried->step_symbols.empty()) text += " by " + spell_list(carried->step_symbols);
     }
     if (data == nullptr) return text;
     return fmt::format("{} = {} {}", text, data->type_string(), spell_data(*data));

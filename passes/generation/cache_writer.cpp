@@ -6,6 +6,7 @@
 #include "core/support/error.h"
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
+#include "passes/generation/branches.h"
 
 namespace graphc {
 namespace {
@@ -292,11 +293,6 @@ void CacheWriter::restart(size_t cache, Value value) {
   if (to.cache.axis >= 0) require_room(to.cache, value.size(to.cache.axis));
   to.versions.push_back(to.versions.back());
   append(to, value, whole_window(value.shape().size()));
-}
-
-Value as_shape(Builder& b, Value value, const Shape& shape) {
-  return b.flat_view(value, shape,
-                     [&](const std::vector<Size>& at) { return linearize(at, shape); });
 }
 
 }  // namespace graphc

@@ -33,9 +33,6 @@ using CacheTrail = std::unordered_map<Value, CacheWindow>;
 // transposes between, or is a stack of such parts.
 std::optional<CacheTrail> trace_cache(const Cache& cache, Value past, Value next);
 
-// The same elements under a shape that is equal when the model runs.
-Value as_shape(Builder& b, Value value, const Shape& shape);
-
 class CacheWriter {
  public:
   explicit CacheWriter(const Function& function);

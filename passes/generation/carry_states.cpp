@@ -1,7 +1,6 @@
 #include "passes/generation/carry_states.h"
 
 #include <algorithm>
-#include <array>
 #include <deque>
 #include <unordered_set>
 
@@ -10,13 +9,12 @@
 #include "ir/carried.h"
 #include "ir/index_map.h"
 #include "ir/nesting.h"
+#include "passes/generation/branches.h"
 #include "passes/generation/cache_writer.h"
 #include "passes/simplify/refine_sizes.h"
 
 namespace graphc {
 namespace {
-
-using Branches = std::array<FunctionRef, 2>;
 
 // The value of a size where `symbol` is `own`, and every other symbol `others` or as near as can
 // be.
@@ -71,22 +69,6 @@ void tie_broadcast_sizes(Module& module, const std::vector<CarriedPair>& pairs) 
     }
   }
   if (!ties.empty()) module.main = substitute_sizes(*module.main, ties);
-}
-
-// The branches of an `if` on a flag, with the sizes that the flag chooses as each of them has them.
-Branches specialized_branches(const Node& node) {
-  const auto& choice = node.get<attr::If>();
-  Branches branches = {choice.then_branch, choice.else_branch};
-  if (choice.condition.symbols().size() != 1) return branches;
-  const Size flag = choice.condition.symbols()[0];
-  const auto has_flag = [&](Value operand) {
-    return std::ranges::any_of(operand.shape(), [&](Size size) { return size.mentions(flag); });
-  };
-  if (flag.range() != Range{0, 1} || std::ranges::any_of(node.operands, has_flag)) return branches;
-  const int taken = choice.condition.evaluate({{flag, 1}}) != 0 ? 1 : 0;
-  if ((choice.condition.evaluate({{flag, 0}}) != 0) == (taken != 0)) return branches;
-  return {substitute_sizes(*branches[0], {{flag, taken}}),
-          substitute_sizes(*branches[1], {{flag, 1 - taken}})};
 }
 
 struct Plan {
@@ -376,7 +358,9 @@ class Carrier {
 
   static void add_step_symbols(Plan& plan, const std::vector<Size>& symbols) {
     std::vector<Size>& known = plan.carried.step_symbols;
-    known.insert(known.end(), symbols.begin(), symbols.end());
+    for (const Size symbol : symbols) {
+      if (std::ranges::count(known, symbol) == 0) known.push_back(symbol);
+    }
   }
 
   Value next_value(Plan& plan) {

@@ -7,49 +7,71 @@
 #include "core/support/error.h"
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
+#include "passes/generation/branches.h"
 #include "passes/generation/carried_pairs.h"
 
 namespace graphc {
 namespace {
 
+Type with_one_position(Type type) {
+  type.shape[type.rank() - 2] = 1;
+  return type;
+}
+
 // Every value on the way is seen as [outer, positions, width], whatever its shape, and what is
 // picked from it is [outer, width].
 class RowPicker {
  public:
-  RowPicker(const Function& function, size_t result)
-      : function_(function), result_(result), b_(function.name()) {
+  RowPicker(const Function& function, size_t result, const std::string& name)
+      : function_(function), result_(result), name_(name), b_(function.name()) {
     const std::span<const Size> shape = output().shape();
     outer_ = product(shape.first(shape.size() - 2));
     positions_ = shape[shape.size() - 2];
   }
 
-  FunctionRef run(const std::string& name) {
+  // The results get these types.
+  FunctionRef run(const std::vector<Type>& types) {
     find_row_wise_nodes();
-    for (const auto& node : function_.nodes()) {
-      b_.site().origins = node->origins;
-      b_.site().device = node->device;
-      std::vector<Value> operands = node->operands;
-      for (Value& operand : operands) operand = whole(operand);
-      copies_.push_back(&b_.append(node->op, std::move(operands), node->types, node->attributes));
-      if (is_row_wise_.contains(node.get())) picked_[node->value()] = remake(*node);
-    }
+    for (const auto& node : function_.nodes()) copy(*node);
     b_.site().origins = output().node->origins;
     b_.site().device = output().node->device;
-    b_.require(is_less(0, positions_), fmt::format("output '{}' has no last position", name));
-    std::vector<Value> results = function_.results();
-    for (Value& result : results) result = whole(result);
-    Shape shape = output().shape();
-    shape[shape.size() - 2] = 1;
-    results[result_] = b_.reshape(pick(output()), shape);
+    if (choice_ == nullptr) {
+      b_.require(is_less(0, positions_), fmt::format("output '{}' has no last position", name_));
+    }
+    std::vector<Value> results;
+    for (const Value result : function_.results()) {
+      const Value value =
+          results.size() == result_ && choice_ == nullptr ? pick(result) : whole(result);
+      results.push_back(as_shape(b_, value, types[results.size()].shape));
+    }
     return b_.finish(std::move(results));
   }
 
  private:
+  void copy(const Node& node) {
+    b_.site().origins = node.origins;
+    b_.site().device = node.device;
+    Node edited = node;
+    for (Value& operand : edited.operands) operand = whole(operand);
+    if (&node == choice_) {
+      edited.types[output().result] = with_one_position(output().type());
+      const Branches branches = specialized_branches(node);
+      const auto picked = [&](const FunctionRef& branch) {
+        return RowPicker(*branch, output().result, name_).run(edited.types);
+      };
+      edited.attributes =
+          attr::If{node.get<attr::If>().condition, picked(branches[0]), picked(branches[1])};
+    }
+    copies_.push_back(&b_.append(node.op, edited.operands, edited.types, edited.attributes));
+    if (is_row_wise_.contains(&node)) picked_[node.value()] = remake(node);
+  }
+
   Value output() const { return function_.results()[result_]; }
 
   Value whole(Value old) const { return copies_[old.node->id]->value(old.result); }
 
   std::optional<Size> width_of(Value value) const {
+    if (outer_ * positions_ == 0) return 0;
     return exact_quotient(value.type().element_count(), outer_ * positions_);
   }
 
@@ -78,15 +100,24 @@ class RowPicker {
     return node.op == Op::kReduce || node.kind() == OpKind::kElementwise;
   }
 
+  bool is_only_returned(Value value) const {
+    const auto reads_it = [&](const auto& node) {
+      return std::ranges::count(node->operands, value) > 0;
+    };
+    return std::ranges::count(function_.results(), value) == 1 &&
+           std::ranges::none_of(function_.nodes(), reads_it);
+  }
+
   // Those whose other rows nothing else needs. Stopping at a product leaves the layers alike.
   void find_row_wise_nodes() {
+    if (output().is(Op::kIf) && is_only_returned(output())) choice_ = output().node;
     std::vector<int> uses = count_live_uses(function_);
     std::vector<bool> is_reached(uses.size());
     const auto reach = [&](Value value) {
       --uses[value.node->id];
       is_reached[value.node->id] = true;
     };
-    reach(output());
+    if (outer_ * positions_ != 0) reach(output());
     for (size_t id = uses.size(); id-- > 0;) {
       const Node& node = *function_.nodes()[id];
       if (!is_reached[id] || uses[id] > 0 || !works_by_rows(node)) continue;
@@ -130,6 +161,8 @@ class RowPicker {
 
   const Function& function_;
   size_t result_;
+  const std::string& name_;
+  const Node* choice_ = nullptr;  // an `if` that gives the output, whose branches then pick the row
   Builder b_;
   std::vector<const Node*> copies_;
   Size outer_;
@@ -152,7 +185,10 @@ void keep_last_position(Module& module, const std::string& output) {
                      value.type().to_string());
   }
   if (value.size(-2) == 1) return;
-  module.main = RowPicker(*module.main, *position).run(output);
+  std::vector<Type> types;
+  for (const Value result : module.main->results()) types.push_back(result.type());
+  types[*position] = with_one_position(value.type());
+  module.main = RowPicker(*module.main, *position, output).run(types);
 }
 
 }  // namespace graphc

@@ -153,12 +153,12 @@ void Ports::send_inputs(const MemoryPlan& plan, const Routes& routes) {
 void Ports::deliver_outputs(const std::vector<Interpreter::Output>& outputs) {
   for (size_t index = 0; index < outputs.size(); ++index)
     check_room(index, outputs[index].region.bytes);
-  const auto deliver_to = [&](Device device) {
+  const auto deliver = [&](Device from, Device device) {
     for (size_t index = 0; index < outputs.size(); ++index) {
       const auto& [result, shape] = outputs[index];
       MemoryRegion to = given_[inputs_.size() + index];
-      if (to.device != device) continue;
-      if (device == Device::kHost) executor_.wait();
+      if (result.device != from || to.device != device) continue;
+      if (from == Device::kHost && device == Device::kHost) executor_.wait();
       if (to.address == 0) {
         to = result.device == device ? result
                                      : spare_for(inputs_.size() + index, result.bytes, device);
@@ -167,8 +167,11 @@ void Ports::deliver_outputs(const std::vector<Interpreter::Output>& outputs) {
       outputs_[index] = {model_.manifest().outputs[index].dtype, shape, to.address, device};
     }
   };
-  deliver_to(Device::kCuda);
-  deliver_to(Device::kHost);
+  deliver(Device::kCuda, Device::kCuda);
+  deliver(Device::kHost, Device::kCuda);
+  deliver(Device::kCuda, Device::kHost);
+  deliver(Device::kHost, Device::kHost);
+  if (std::ranges::count(outputs_, Device::kHost, &TensorView::device) > 0) executor_.wait();
 }
 
 }  // namespace graphc

@@ -1,6 +1,7 @@
 """--carry and --last on the command line, and the exports that take a first step."""
 
 import json
+import shutil
 
 import numpy as np
 import onnx
@@ -45,6 +46,22 @@ def test_the_last_position_alone_is_computed(graphc, artifact):
     profile = graphc.run(artifact, feed(0, 9), "--profile", "--repeat", 2).counts["profile"]
     (head,) = (row for row in profile if any("logits" in node for node in row["nodes"]))
     assert head["operations"] == pytest.approx(2 * 2 * WIDTH * VOCABULARY, rel=0.1)
+
+
+def test_the_branches_of_a_merged_model_compute_the_last_position_alone(graphc, tmp_path):
+    nodes = """logits = If (flag) <
+        then_branch = one () => (a) { both = Concat <axis = 1> (x, x)  a = MatMul (both, w) },
+        else_branch = other () => (b) { raw = MatMul (x, w)  b = LogSoftmax (raw) }>"""
+    x, weights = normal(2, 9, 16), {"w": normal(16, 24)}
+    inputs = {"x": x, "flag": np.array([True])}
+    source = model_from(nodes, inputs, weights, "logits", dynamic={"x": ["batch", "n", 16]})
+    onnx.save(source, path := tmp_path / "model.onnx")
+    artifact = graphc.compile(path, tmp_path / "out", "--last=logits", "--arch=sm_80")
+    for flag in (True, False):
+        inputs["flag"] = np.array([flag])
+        run = graphc.run(artifact, inputs, "--profile")
+        assert_close(run.outputs, [reference_outputs(source, inputs)[0][:, -1:]], 1e-5)
+        assert sum(row["operations"] for row in run.counts["profile"]) < 2 * (2 * 2 * 16 * 24)
 
 
 def test_compile_mentions_the_option_where_a_model_has_caches(graphc, model, tmp_path):
@@ -95,3 +112,13 @@ def test_a_shape_under_another_name_unties_an_input(graphc, tmp_path):
             tmp_path / "model.onnx", tmp_path / "out", "--arch=sm_80", *options
         )
         assert_close(graphc.run(artifact, inputs).outputs, reference_outputs(source, inputs), 1e-5)
+
+
+def test_an_artifact_with_growing_states_is_inspected_and_tuned(graphc, artifact, tmp_path):
+    sizes = [f"--dim={size}" for size in ("batch=2", "new_size=1", "total=9", "past=8")]
+    assert graphc.inspect(artifact, "--memory", *sizes)["memory"]["arena_bytes"] > 0
+    copy = shutil.copytree(artifact, tmp_path / "out")
+    np.savez(tmp_path / "in.npz", **feed(0, 4))
+    graphc("tune", copy, "-i", tmp_path / "in.npz", "--device", graphc.device, "--candidates", 1)
+    expected = ByHand(SOURCE, empty_caches(SOURCE, 2)).run(feed(0, 4))[0][:, -1:]
+    assert_close(graphc.run(copy, feed(0, 4)).outputs, [expected], 1e-4)

@@ -216,6 +216,7 @@ def test_every_kind_of_state_follows_its_output(build):
             twin.states = {name: np.flip(twin.states[name], axes[name]).copy() for name in states}
         inputs = {"x": normal(2, new, 8), "where": ints(length, length + 5)}
         assert_close(list(session.run(inputs).values()), twin.run(inputs), TOLERANCE)
+        assert model.device == "cpu" or session.stats.graph_launches == 1
         assert_states_close(session, twin.states)
         length += new
     with pytest.raises(package.InputError, match="'past_window' has 4; cut them back one by one"):

@@ -145,6 +145,22 @@ def symbolic_sizes(folder: Path) -> None:
     archive_case(folder, Sizes(), calls, dynamic_shapes=shapes)
 
 
+def empty_sizes(folder: Path) -> None:
+    """A cache is empty at first, and --dim lets the rows of `extra` be none."""
+
+    def forward(_: nn.Module, new: Tensor, past: Tensor, extra: Tensor) -> list[Tensor]:
+        present = torch.cat([torch.cat([torch.tensor([]), past], -2), new], -2)
+        return [(new @ present.mT).softmax(-1) @ present + extra.sum(0), present]
+
+    sizes = ((2, 3, 4), (3, 0, 2), (1, 3, 0))
+    calls = [(randn(2, n, 4), randn(2, past, 4), randn(rows, 4)) for n, past, rows in sizes]
+    module, shapes = Function(forward), (({1: Dim.DYNAMIC}, {1: Dim.DYNAMIC}, {0: Dim.DYNAMIC}),)
+    program = torch.export.export(module, calls[0], dynamic_shapes=shapes)
+    *_, extra = program.graph.find_nodes(op="placeholder")
+    flags = ["--dim", f"{extra.meta['val'].shape[0]}=0..8"]
+    archive_case(folder, module, calls, dynamic_shapes=shapes, flags=flags)
+
+
 def data_dependent(folder: Path) -> None:
     def forward(_: nn.Module, x: Tensor, count: Tensor) -> list[Tensor]:
         picked = x[x[:, 0] > 0]
@@ -308,6 +324,7 @@ def makers() -> Iterator[tuple[str, Maker]]:
         scans,
         subgraph_calls,
         symbolic_sizes,
+        empty_sizes,
         data_dependent,
         autocast,
         layers,
