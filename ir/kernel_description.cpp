@@ -14,7 +14,6 @@ constexpr auto kKindNames = std::to_array<std::string_view>(
 constexpr auto kRoleNames = std::to_array<std::string_view>({
     "anchor",
     "idle_if",
-    "panels",
     "gate",
     "swept_columns",
     "swept_result",

@@ -28,8 +28,7 @@ enum class Role : uint8_t {
   kAnchor,  // the last product or reduction, or the scatter, scan or routine; a map has none
   kIdleIf,  // a scalar index; where it is not 0, the kernel is not launched
   // A product's.
-  kPanels,  // an operand that is a view of a parameter in panels
-  kGate,    // a view through which the epilogue reads one of each two or four neighbouring sums
+  kGate,  // a view through which the epilogue reads one of each two or four neighbouring sums
   // Two views, both [rows, groups, members], for each result that is made from a range of columns:
   // of the product, and of what the result stores. A group's elements need only that group's sums.
   kSweptColumns,

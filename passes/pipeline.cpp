@@ -11,6 +11,7 @@
 #include "passes/fusion/merged_heads.h"
 #include "passes/generation/carry_states.h"
 #include "passes/generation/last_position.h"
+#include "passes/lower/depthwise.h"
 #include "passes/lower/legalize.h"
 #include "passes/lower/lower_precision.h"
 #include "passes/lower/winograd.h"
@@ -20,6 +21,7 @@
 #include "passes/quantized/integer_products.h"
 #include "passes/quantized/requantize.h"
 #include "passes/quantized/scaled_levels.h"
+#include "passes/quantized/split_ranges.h"
 #include "passes/reuse/reuse.h"
 #include "passes/simplify/choose_matrices.h"
 #include "passes/simplify/common_subexpressions.h"
@@ -72,7 +74,10 @@ class Pipeline {
       fold();
     }
     if (narrows) lower_to_16_bits(std::move(spared));
-    if (has_any({Op::kConv})) on_functions("winograd", prepare_winograd);
+    if (has_any({Op::kConv})) {
+      on_functions("winograd", prepare_winograd);
+      on_functions("depthwise", prepare_depthwise);
+    }
     if (has_any({Op::kConv, Op::kMatMul, Op::kScatter, Op::kConcat})) {
       on_functions("legalize", legalize);
       if (is_quantized) on_functions("encode", encode_weights);  // those of convolutions
@@ -120,6 +125,7 @@ class Pipeline {
     on_functions("levels", [&](const Function& function) {
       return shorten_requantization(*multiply_levels(function, module_.sources));
     });
+    if (has_any({Op::kReduce})) on_functions("ranges", split_ranges);
     on_functions("encode", encode_weights);
     on_functions("cse", merge_common_subexpressions);
   }
@@ -177,9 +183,9 @@ std::optional<Precision> parse_precision(std::string_view name) {
 }
 
 std::vector<std::string_view> optional_passes() {
-  return {"sizes",  "simplify", "cse",       "experts",   "layout",   "fold",     "levels",
-          "encode", "norms",    "scales",    "gates",     "siblings", "winograd", "pairs",
-          "pack",   "fuse",     "attention", "prologues", "reuse"};
+  return {"sizes",     "simplify", "cse",   "experts", "layout",    "fold",      "levels",
+          "ranges",    "encode",   "norms", "scales",  "gates",     "siblings",  "winograd",
+          "depthwise", "pairs",    "pack",  "fuse",    "attention", "prologues", "reuse"};
 }
 
 void run_passes(Module& module, const PassOptions& options) {

@@ -326,23 +326,37 @@ class HostEmitter {
   }
 
   void emit_convolution(const Node& conv) {
-    // An input tile has a transformed matrix for each of its positions.
-    const int tile = conv.operands[2].size(0) == 4 * 4 ? 2 : 4;
-    variant_.schedule = fmt::format("Winograd convolution, {0}x{0} tiles", tile);
+    const auto& attributes = conv.get<attr::Conv>();
     const Shape& x = conv.operands[0].shape();
     const Shape& y = conv.type().shape;
-    const std::vector<Size>& pads = conv.get<attr::Conv>().low_pads;
-    const std::vector<std::pair<std::string_view, Size>> fields = {
-        {"tile", tile},    {"images", x[0]},     {"height", x[1]},
-        {"width", x[2]},   {"channels", x[3]},   {"top", pads[0]},
-        {"left", pads[1]}, {"out_height", y[1]}, {"out_width", y[2]}};
-    std::vector<std::string> sizes;
-    sizes.reserve(fields.size());
+    const std::vector<std::pair<std::string_view, Size>> fields = {{"images", x[0]},
+                                                                   {"height", x[1]},
+                                                                   {"width", x[2]},
+                                                                   {"channels", x[3]},
+                                                                   {"top", attributes.low_pads[0]},
+                                                                   {"left", attributes.low_pads[1]},
+                                                                   {"out_height", y[1]},
+                                                                   {"out_width", y[2]}};
+    std::vector<std::string> named;
+    named.reserve(fields.size());
     for (const auto& [name, size] : fields) {
-      sizes.push_back(fmt::format(".{} = {}", name, signature_.index(size)));
+      named.push_back(fmt::format(".{} = {}", name, signature_.index(size)));
     }
-    call_template("winograd", "convolve", kernel::lower_convolution(body_, {vectors_, vectors_}),
-                  fmt::format("{{{}}}", fmt::join(sizes, ", ")));
+    const std::string sizes = fmt::format("{}", fmt::join(named, ", "));
+    const kernel::ConvolutionForm form = kernel::lower_convolution(body_, {vectors_, vectors_});
+    const Value taps = conv.operands[2];
+    if (attributes.groups > 1) {
+      variant_.schedule = "depthwise convolution";
+      const std::string function =
+          fmt::format("convolve_depthwise<Window{{{}, {}, {}, {}}}>", taps.size(0).value(),
+                      taps.size(1).value(), fmt::join(attributes.strides, ", "),
+                      fmt::join(attributes.dilations, ", "));
+      return call_template("depthwise", function, form, fmt::format("{{{}}}", sizes));
+    }
+    // An input tile has a transformed matrix for each of its positions.
+    const int tile = taps.size(0) == 4 * 4 ? 2 : 4;
+    variant_.schedule = fmt::format("Winograd convolution, {0}x{0} tiles", tile);
+    call_template("winograd", "convolve", form, fmt::format("{{.tile = {}, {}}}", tile, sizes));
   }
 
   // `sizes` is printed first, since the Problem holds every size that has been.

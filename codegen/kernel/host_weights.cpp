@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "passes/weights/pack_weights.h"
 #include "passes/weights/step_planner.h"
 
 namespace graphc::kernel {
@@ -34,10 +33,6 @@ class WeightPrinter {
  public:
   WeightPrinter(const ProductSizes& sizes, std::string_view batch, Signature& signature)
       : sizes_(sizes), signature_(signature), batch_(Size::index(batch, sizes.batch)) {}
-
-  std::string panels(int buffer) {
-    return at(buffer, batch_ * sizes_.depth * ceil_div(sizes_.columns, kPanelWidth) * kPanelWidth);
-  }
 
   std::vector<std::string> encoded(const OperandEncoding& encoding, bool has_plans) {
     const Size levels = stored_count(encoding.levels, sizes_.depth);
@@ -80,7 +75,7 @@ class WeightPrinter {
 }  // namespace
 
 bool has_host_weights(const MatmulForm& form) {
-  return form.b_panels || form.b_encoding;
+  return form.b_encoding.has_value();
 }
 
 bool rounds_activations(const MatmulForm& form) {
@@ -91,13 +86,10 @@ bool rounds_activations(const MatmulForm& form) {
 void print_host_weights(const MatmulForm& form, Signature& signature, SourceWriter& constants,
                         SourceWriter& functions) {
   WeightPrinter printer(form.sizes, form.choice ? "matrix" : "batch", signature);
-  const std::optional<OperandEncoding>& encoding = form.b_encoding;
-  const std::vector<std::string> fields = encoding
-                                              ? printer.encoded(*encoding, !is_float(form.dtype))
-                                              : std::vector{printer.panels(*form.b_panels)};
+  const std::vector<std::string> fields = printer.encoded(*form.b_encoding, !is_float(form.dtype));
   constants.line("using Encoding = host::Encoding<host::Format::{}>;",
-                 encoding ? template_arguments(*encoding, form.sizes.depth) : "f32");
-  if (encoding && is_float(form.dtype)) {
+                 template_arguments(*form.b_encoding, form.sizes.depth));
+  if (is_float(form.dtype)) {
     // These decide which of the encoding's kernels are compiled.
     const auto bounded = [](int64_t rows) { return std::min<int64_t>(rows, 1 << 30); };
     constants.line("static constexpr int kLeastRows = {};",

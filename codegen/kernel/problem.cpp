@@ -33,9 +33,9 @@ std::string print_problem(const MatmulForm& form, std::string_view name, Signatu
 
 std::string print_problem(const ConvolutionForm& form, std::string_view name, Signature& signature,
                           SourceWriter& out) {
-  ProblemPrinter printer(DType::kF32, signature);
+  ProblemPrinter printer(form.dtype, signature);
   printer.add_size("columns", form.columns);
-  printer.add_panels("taps", form.taps);
+  if (form.taps) printer.add_panels("taps", *form.taps);
   printer.add_panels("transformed_taps", form.transformed_taps);
   printer.add_operand('A', form.pixels, true);
   printer.add_epilogue(form.epilogue);

@@ -4,6 +4,7 @@
 
 #include "codegen/kernel/cuda_weights.h"
 #include "core/support/error.h"
+#include "ir/casts.h"
 #include "ir/index_map.h"
 #include "passes/weights/cuda_packing.h"
 #include "passes/weights/packing.h"
@@ -169,9 +170,7 @@ MatmulForm lower_matmul(const Function& body, ProductVectors widest) {
                ? lower_left_operand(matmul.operands[0], form.sizes, widest.operands, {true, false})
                : lower_left_operand(matmul.operands[0], form.sizes, widest.operands, {true});
   form.b_encoding = encoding_of(matmul.operands[1]);
-  if (const Value panels = description.part(Role::kPanels)) {
-    form.b_panels = buffer_of(panels);
-  } else if (!widest.operands.aligned || !cuda_encoding(form)) {
+  if (!widest.operands.aligned || !cuda_encoding(form)) {
     form.b = lower_right_operand(matmul.operands[1], form.sizes, widest.operands, {false, true});
   }
   if (is_integer(form.dtype)) {
@@ -199,13 +198,20 @@ std::optional<MatmulForm> lower_byte_floats(const Function& body, ProductVectors
 ConvolutionForm lower_convolution(const Function& body, ProductVectors widest) {
   const Node& conv = description_of(body).anchor();
   const auto pixels = [](Value image) { return product(std::span(image.shape()).first(3)); };
-  const Value x = conv.operands[0];
+  const bool is_depthwise = conv.get<attr::Conv>().groups > 1;
+  Value x = conv.operands[0];
+  // That template widens bytes itself.
+  if (is_depthwise && x.is(Op::kCast) && is_byte(x.node->operands[0].dtype())) {
+    x = x.node->operands[0];
+  }
   const ProductSizes sizes{1, pixels(conv.value()), conv.value().size(-1), x.size(-1)};
   GRAPHC_CHECK(conv.operands.size() == 3, "a convolution has no transformed weights");
   return {sizes.columns,
           lower_left_operand(x, ProductSizes{1, pixels(x), 1, x.size(-1)}, widest.operands, {true}),
-          buffer_of(conv.operands[1]), buffer_of(conv.operands[2]),
-          lower_epilogue(body, sizes, widest.results)};
+          is_depthwise ? std::nullopt : std::optional(buffer_of(conv.operands[1])),
+          buffer_of(conv.operands[2]),
+          lower_epilogue(body, sizes, widest.results),
+          x.dtype()};
 }
 
 }  // namespace graphc::kernel

@@ -46,7 +46,6 @@ struct MatmulForm {
   ProductSizes sizes;
   OperandForm a;
   OperandForm b;
-  std::optional<int> b_panels;  // in place of `b`: the buffer that holds it packed
   EpilogueForm epilogue;
   std::optional<OperandEncoding> b_encoding;  // beside `b`, for a template that knows its layout
   struct Factors {
@@ -62,13 +61,14 @@ MatmulForm lower_matmul(const Function& body, ProductVectors widest);
 // The same over the operands' codes, if both are 8-bit floats that tensor cores multiply.
 std::optional<MatmulForm> lower_byte_floats(const Function& body, ProductVectors widest);
 
-// A convolution that passes/lower/winograd.h has prepared. `m` counts pixels.
+// A convolution that passes/lower/winograd.h or depthwise.h has prepared. `m` counts pixels.
 struct ConvolutionForm {
   Size columns;
   OperandForm pixels;
-  int taps = 0;  // buffers
+  std::optional<int> taps;  // buffers
   int transformed_taps = 0;
   EpilogueForm epilogue;
+  DType dtype = DType::kF32;  // of the pixels
 };
 ConvolutionForm lower_convolution(const Function& body, ProductVectors widest);
 

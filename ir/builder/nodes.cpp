@@ -94,8 +94,10 @@ std::optional<Value> Builder::fold(const Node& node) {
   if (const auto scalar = fold_fills(node)) return fill(*scalar, node.type().shape);
   if (node.type().element_count() == 0) return fill(node.type().dtype, 0, node.type().shape);
   if (!is_small(node.type()) || !is_static(node)) return std::nullopt;
-  // A broadcast bias is smaller, and reads faster, as it is.
-  if (node.op == Op::kView && is_float(node.type().dtype) &&
+  // A broadcast bias or zero point is smaller, and reads faster, as it is.
+  const bool is_data =
+      is_float(node.type().dtype) || (node.type().dtype == DType::kI32 && node.type().rank() >= 2);
+  if (node.op == Op::kView && is_data &&
       provably_less(node.operands[0].type().element_count(), node.type().element_count())) {
     return std::nullopt;
   }

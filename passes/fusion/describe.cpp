@@ -4,7 +4,6 @@
 #include "passes/analysis/rows.h"
 #include "passes/analysis/stores.h"
 #include "passes/fusion/chosen_product.h"
-#include "passes/weights/pack_weights.h"
 
 namespace graphc {
 namespace {
@@ -55,14 +54,7 @@ KernelDescription describe_kernel(std::span<const Node* const> members,
   const Node* anchor = anchor_among(members);
   if (anchor == nullptr) return {};
   KernelDescription description{kind_for(*anchor), {{Role::kAnchor, anchor->value()}}};
-  if (attention != nullptr) {
-    describe_attention(*attention, description);
-  } else if (anchor->op == Op::kMatMul && anchor->device == Device::kHost) {
-    const Value right = anchor->operands[1];
-    if (is_view_of_panels(right) && right.node->operands[0].is(Op::kConstant)) {
-      description.parts.push_back({Role::kPanels, right});
-    }
-  }
+  if (attention != nullptr) describe_attention(*attention, description);
   for (const Node* member : members) {
     if (is_gate(*member) && member->operands[0].node == anchor) {
       description.parts.push_back({Role::kGate, member->value()});

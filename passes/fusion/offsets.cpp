@@ -11,7 +11,6 @@
 #include "core/support/error.h"
 #include "ir/index_map.h"
 #include "passes/analysis/rows.h"
-#include "passes/weights/pack_weights.h"
 
 namespace graphc {
 namespace {
@@ -20,7 +19,7 @@ constexpr int64_t kWidestVector = 8;  // that must be aligned
 
 // A template relies on the exact form of some views.
 bool has_offsets(const Node& node) {
-  if (node.op == Op::kView) return !is_gate(node) && !is_view_of_panels(node.value());
+  if (node.op == Op::kView) return !is_gate(node);
   return node.op == Op::kIndex || node.op == Op::kPad || node.op == Op::kPlace;
 }
 

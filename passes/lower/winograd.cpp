@@ -5,7 +5,6 @@
 
 #include "ir/rewrite.h"
 #include "passes/lower/winograd_points.h"
-#include "passes/weights/pack_weights.h"
 #include "passes/weights/recipe.h"
 
 namespace graphc {
@@ -13,6 +12,8 @@ namespace {
 
 using winograd::kFar;
 using winograd::kNear;
+
+constexpr int64_t kPanelWidth = 16;
 
 using Factors = std::array<double, 3>;
 

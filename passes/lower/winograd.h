@@ -2,7 +2,7 @@
 // with a quarter of the multiplications, or one of 2x2 with 4/9 of them.
 //
 // Such a convolution is not legalized. It gets a third operand: its weights, transformed, as one
-// [channels, columns] matrix in panels (see pack_weights.h) for each position of an input tile.
+// [channels, columns] matrix in panels of 16 columns for each position of an input tile.
 #pragma once
 
 #include "ir/graph.h"

@@ -305,8 +305,9 @@ Value with_other_sign(Builder& builder, Value levels) {
   const Node& source = *placed.source.node;
   if (source.op == Op::kQuantize && source.device == builder.site().device) {
     const Value zero = with_other_sign(builder, source.operands[1]);
-    merge_into(builder.site().origins, source.origins);
+    const Origins own = std::exchange(builder.site().origins, source.origins);
     placed.source = builder.quantize(source.operands[0], zero);
+    builder.site().origins = own;
   } else {
     const Value flipped = builder.binary(Op::kXor, placed.source, 0x80);
     placed.source =

@@ -21,6 +21,9 @@ namespace {
 // An i32 holds this many products of two centred levels.
 constexpr int64_t kLongestExactSum = INT32_MAX / (255 * 255);
 
+constexpr std::string_view kOneOperand = "only one operand is quantized";
+constexpr std::string_view kChangingScale = "a scale or a zero point changes along the summed axis";
+
 bool suits_tensor_cores(const ScaledLevels& operand) {
   return operand.has_small_floats() &&
          is_tensor_core_float(operand.levels.source.node->get<attr::Unpack>().format);
@@ -142,7 +145,7 @@ class LevelMultiplier {
     }
     if (in_attention_.contains(&node)) return "it is part of a fused attention";
     if (!have_one_scale_for_each_sum(node, left, right)) {
-      return "a scale or a zero point changes along the summed axis";
+      return kChangingScale;
     }
     if (!settle_zero(left) || !settle_zero(right)) return "a zero point is not one of the levels";
     return {};
@@ -161,7 +164,11 @@ class LevelMultiplier {
     std::optional<ScaledLevels> right = as_scaled_levels(rewriter_[node.operands[1]], node.device);
     if (!left || !right) {
       const bool has_scale = (left && left->scale) || (right && right->scale);
-      return has_scale ? leave_in_floats(node, "only one operand is quantized") : std::nullopt;
+      const Node& weight = *node.operands[1].node;
+      if (weight.op == Op::kDequantize && !weight.get<attr::Dequantize>().allows_int8) {
+        return leave_in_floats(node, left ? kChangingScale : kOneOperand);
+      }
+      return has_scale ? leave_in_floats(node, kOneOperand) : std::nullopt;
     }
     if (const std::string_view why = obstacle(node, *left, *right); !why.empty()) {
       return leave_in_floats(node, why);

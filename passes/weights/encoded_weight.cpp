@@ -8,6 +8,7 @@
 #include "core/tensor/half.h"
 #include "ir/casts.h"
 #include "ir/eval/codes.h"
+#include "passes/analysis/views.h"
 #include "passes/weights/recipe.h"
 
 namespace graphc {
@@ -28,12 +29,15 @@ Value under_casts(Value value) {
   return value;
 }
 
-bool repeats_elements(Value value) {
-  if (value.is(Op::kView) && value.type().element_count().value() >
-                                 value.node->operands[0].type().element_count().value()) {
-    return true;
-  }
-  return std::ranges::any_of(value.node->operands, repeats_elements);
+// Whether storing it would store no element of a constant twice, and nothing that is computed.
+bool only_moves_constants(Value value) {
+  if (value.is(Op::kConstant)) return true;
+  const Node& node = *value.node;
+  const bool moves = node.op == Op::kView ? node.type().element_count().value() <=
+                                                node.operands[0].type().element_count().value()
+                                          : node.op == Op::kConcat || node.op == Op::kPad ||
+                                                node.op == Op::kCast || node.op == Op::kUnpack;
+  return moves && std::ranges::all_of(node.operands, only_moves_constants);
 }
 
 // Scales that were made from a 16-bit checkpoint often have no more bits than that.
@@ -80,21 +84,31 @@ Tensor flipped(const Tensor& codes, Format format) {
 // An `unpack` of the codes, stored in the layout. They are made when the artifact is written.
 Value store(Builder& builder, const Codes& codes, Format format, const Layout& layout, DType dtype,
             const std::optional<Appendix>& appendix = std::nullopt) {
-  const attr::Constant source = constant_of(codes.value);
-  const std::vector<int64_t>& shape = source.tensor.shape();
-  const int64_t matrices = source.tensor.element_count() / (shape.back() * shape[shape.size() - 2]);
+  const std::vector<int64_t> shape = *constant_sizes(codes.value.shape());
+  const int64_t depth = shape[shape.size() - 2];
+  const int64_t matrices = codes.value.type().element_count().value() / (depth * shape.back());
+  // Most files hold the transpose, which then goes to the layout in one step.
+  const bool is_transposed = !layout.empty() && matrices == 1 && is_depth_major(codes.value) &&
+                             under_view(codes.value).type().element_count() == depth * shape.back();
+  attr::Constant source = constant_of(is_transposed ? under_view(codes.value) : codes.value);
+  Layout order = layout;
+  if (is_transposed) {
+    source.tensor = source.tensor.reshaped({shape.back(), depth});
+    for (Digit& digit : order)
+      digit.axis = digit.axis == Digit::kDepth ? Digit::kColumns : Digit::kDepth;
+  }
   const DType element = info(format).codes;
   const int64_t added = appendix ? matrices * appendix->bytes_per_matrix / byte_width(element) : 0;
   const bool flips = format != codes.format;
   const auto make = [=](std::span<const Tensor> from) {
     const Tensor packed =
-        eval::store_codes(flips ? flipped(from[0], format) : from[0], format, layout);
-    return appendix ? with_appendix(packed, *appendix, from[0].shape(), matrices) : packed;
+        eval::store_codes(flips ? flipped(from[0], format) : from[0], format, order);
+    return appendix ? with_appendix(packed, *appendix, shape, matrices) : packed;
   };
   const Tensor data =
       Tensor::deferred(element, {eval::stored_count(format, layout, shape) + added},
                        {fmt::format("{} as {} in {} and {}", to_string(codes.format),
-                                    to_string(format), to_string(layout), added),
+                                    to_string(format), to_string(order), added),
                         {source.tensor},
                         make});
   const Type type{element, {data.element_count()}};
@@ -117,7 +131,7 @@ class WeightPacker {
   std::optional<PackedWeight> run(std::optional<Format> activation_format) {
     const Value levels = dequantize_ != nullptr ? dequantize_->operands[0] : weight_;
     if (!is_made_of_constants(weight_) || weight_.type().element_count() == 0 ||
-        repeats_elements(levels) || weight_.dtype() == DType::kF64) {
+        !only_moves_constants(levels) || weight_.dtype() == DType::kF64) {
       return std::nullopt;
     }
     const auto codes = codes_of(builder_, levels, [&](Value leaf) { return copy(leaf); });

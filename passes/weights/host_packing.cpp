@@ -48,9 +48,10 @@ std::optional<Packing> host_packing(const WeightFacts& weight) {
     }
     case Format::kE4M3FN:
     case Format::kE5M2: return Packing{panels(2), panels(1)};
+    case Format::kF32:
     case Format::kF16:
     case Format::kBF16: return weight.block == 0 ? std::optional(Packing{panels(1)}) : std::nullopt;
-    default: return std::nullopt;  // Plain floats are a view of panels.
+    default: return std::nullopt;
   }
 }
 

@@ -259,7 +259,7 @@ class SiblingMerger {
 
   Value merge(std::vector<Projection> members) {
     const Node& first = *members[0].matmul;
-    const Origins own = builder_.site().origins;
+    const Origins own = std::exchange(builder_.site().origins, {});
     std::vector<Value> weights;
     for (const Projection& member : members) {
       merge_into(builder_.site().origins, member.matmul->origins);

@@ -16,38 +16,8 @@
 namespace graphc {
 namespace {
 
-Size position_in_panels(const std::vector<Size>& at, const Shape& shape) {
-  const size_t leading = shape.size() - 2;
-  const Size batch = linearize(std::span(at).first(leading), Shape(shape.begin(), shape.end() - 2));
-  const Size panel =
-      batch * ceil_div(shape.back(), kPanelWidth) + floor_div(at.back(), kPanelWidth);
-  return (panel * shape[leading] + at[leading]) * kPanelWidth + mod(at.back(), kPanelWidth);
-}
-
-Value in_panels(Builder& builder, Value weight) {
-  const Shape& shape = weight.shape();
-  const Size panels = ceil_div(shape.back(), kPanelWidth);
-  // Padding copies, which is quickest in the order that the weight has.
-  const int columns = weight.rank() - (is_depth_major(weight) ? 2 : 1);
-  std::vector<Size> high(shape.size());
-  high[columns] = panels * kPanelWidth - shape.back();
-  const Value padded = builder.pad(builder.move_axis(weight, -1, columns), Shape(shape.size()),
-                                   high, Scalar::from_int(weight.dtype(), 0));
-  const Size batches = product(std::span(shape).first(shape.size() - 2));
-  const Value split = builder.reshape(builder.move_axis(padded, columns, -1),
-                                      {batches, weight.size(-2), panels, kPanelWidth});
-  return builder.flat_view(
-      stored(builder, builder.move_axis(split, 2, 1)), shape,
-      [&](const std::vector<Size>& at) { return position_in_panels(at, shape); });
-}
-
 Value depth_major(Builder& builder, Value weight) {
   return builder.move_axis(stored(builder, builder.move_axis(weight, -1, -2)), -2, -1);
-}
-
-bool is_plain_transpose(Value value) {
-  return value.is(Op::kView) && value.rank() == 2 && is_depth_major(value) &&
-         value.node->operands[0].shape() == Shape{value.size(1), value.size(0)};
 }
 
 class Packer {
@@ -64,7 +34,6 @@ class Packer {
       if (const auto table = tables_.find(&node); table != tables_.end()) {
         if (const auto packed = pack_table(node, table->second)) return packed;
       }
-      if (node.op == Op::kConstant) return pack_tied_table(node);
       return node.op == Op::kMatMul ? pack_operands(node) : std::nullopt;
     });
   }
@@ -108,13 +77,17 @@ class Packer {
     find_uses(*table.node, matmul.device, uses);
     const bool is_whole = product(levels.shape) == table.type().element_count();
     const bool is_plain = table.is(Op::kConstant) && !is_byte(table.dtype());
-    if (uses.are_gathers || (is_plain && (uses.are_others || !is_whole))) shared_.insert(&matmul);
+    // Levels are worth a second copy, since they are slow to read in any other layout.
+    if (is_plain && (uses.are_gathers || uses.are_others || !is_whole || is_tied(matmul))) {
+      shared_.insert(&matmul);
+    }
     if (!uses.are_gathers || uses.are_others) return;
     const std::vector<Size> at = coordinates(levels.shape);
     const bool is_matrix = is_whole && at.size() == 2;
     const bool is_transposed = is_matrix && levels.position == at[1] * levels.shape[0] + at[0];
     if (is_transposed || (is_matrix && levels.position == linearize(at, levels.shape))) {
       tables_.try_emplace(table.node, Table{&matmul, is_transposed});
+      shared_.insert(&matmul);
     }
   }
 
@@ -190,34 +163,15 @@ class Packer {
     return readers_.are_all_uses(node) && std::ranges::all_of(readers_.of(node), test);
   }
 
+  // For a kernel that reads it as any other operand.
   Value pack(const Node& matmul) {
     const Value weight = rewriter_[matmul.operands[1]];
-    if (is_view_of_panels(weight) || is_tied(matmul)) return weight;
-    if (matmul.device == Device::kHost) {
-      return weight.dtype() == DType::kF32 ? in_panels(builder_, weight) : stored(builder_, weight);
-    }
+    if (is_tied(matmul)) return weight;
+    if (matmul.device == Device::kHost) return stored(builder_, weight);
     const int lanes = 16 / byte_width(weight.dtype());
     const bool only_columns_are_whole =
         !exact_quotient(weight.size(-2), lanes) && exact_quotient(weight.size(-1), lanes);
     return only_columns_are_whole ? stored(builder_, weight) : depth_major(builder_, weight);
-  }
-
-  // An embedding that is also the output layer is kept as panels alone, and gathered from those.
-  std::optional<Value> pack_tied_table(const Node& table) {
-    if (table.type().dtype != DType::kF32 || table.type().element_count() == 0) return std::nullopt;
-    bool is_gathered = false;
-    bool is_multiplied = false;
-    const auto multiplies = [](const Node* reader) { return reader->op == Op::kMatMul; };
-    const bool fits = is_read_only_by(table, [&](const Node* reader) {
-      if (reader->device != Device::kHost) return false;
-      if (reader->op == Op::kGather) return is_gathered = true;
-      return is_multiplied = reader->op == Op::kView && is_plain_transpose(reader->value()) &&
-                             is_read_only_by(*reader, multiplies);
-    });
-    if (!fits || !is_gathered || !is_multiplied) return std::nullopt;
-    builder_.site().device = Device::kHost;
-    const Value copy = builder_.append(Op::kConstant, {}, table.types, table.attributes).value();
-    return builder_.move_axis(in_panels(builder_, builder_.move_axis(copy, 0, 1)), 0, 1);
   }
 
   Rewriter rewriter_;
@@ -232,16 +186,6 @@ class Packer {
 
 FunctionRef pack_weights(const Function& function) {
   return Packer(function).run();
-}
-
-bool is_view_of_panels(Value matrices) {
-  if (!matrices.is(Op::kView) || matrices.dtype() != DType::kF32) return false;
-  Shape padded = matrices.shape();
-  if (padded.size() < 2 || !constant_sizes(padded)) return false;
-  const Size position = position_in_panels(coordinates(padded), padded);
-  padded.back() = ceil_div(padded.back(), kPanelWidth) * kPanelWidth;
-  return matrices.node->operands[0].type().element_count() == product(padded) &&
-         recombine(matrices.node->get<attr::IndexMap>().expression) == recombine(position);
 }
 
 }  // namespace graphc

@@ -114,9 +114,9 @@ def test_pairs_of_8_bit_floats(graphc, tmp_path, target):
     stored |= {"xs": np.array(0.25, float32), "xz": np.array(0, fp8)}
     cases.add("matmul", nodes, {"x": x}, stored, expected)
     kernels = graphc.inspect(cases.check(graphc, tmp_path, target, 1e-3))["kernels"]
-    assert kernels[-1]["encoding"].startswith(
-        "e4m3fn x e4m3fn" if target == "cuda" else "f32 x e4m3fn"
-    )
+    operands, _, why = kernels[-1]["encoding"].partition("; ")
+    assert operands == "e4m3fn x e4m3fn"
+    assert bool(why) == (target == "cpu")
 
 
 @both_targets
