@@ -12,6 +12,7 @@ from unittest import mock
 import numpy as np
 import onnx
 
+from bench.kernel_costs import kernel_figures
 from bench.measure import Figure
 from bench.subjects import exported
 from support.quantized_layers import checked_counts, real_sizes
@@ -25,7 +26,10 @@ TOLERANCE = 2e-2
 LLAMA_LAYERS = 30
 LLAMA_WEIGHTS = LLAMA_LAYERS * 576 * (64 * (9 + 3 + 3 + 9) + 3 * 1536) + 49152 * 576
 
-MODELS = ("bert", "gpt2", "vit", "resnet", "llama_decode", "llama")
+MODELS = (
+    *("bert", "gpt2", "vit", "resnet", "llama_decode", "llama"),
+    *("efficientnet", "convnext", "resnext", "unet", "whisper", "vocoder"),
+)
 
 
 def arrays(path: Path) -> dict[str, Array]:
@@ -43,6 +47,7 @@ class Measured:
     inputs: dict[str, Array]
     counts: dict[str, Any]
     memory: dict[str, Any]
+    trace: dict[str, Any]
 
     def launched(self) -> Iterator[tuple[str, int]]:
         """The schedule and the number of blocks of each kernel, at the inputs' sizes."""
@@ -60,13 +65,15 @@ def measure(model: Path, artifact: Path) -> Measured:
     graphc = Graphc()
     inputs = arrays(model.with_suffix(".inputs.npz"))
     graphc.compile(model, artifact, *OPTIONS)
-    run = graphc.run(artifact, inputs, "--repeat", 2)
+    trace_file = artifact / "trace.json"
+    run = graphc.run(artifact, inputs, "--repeat", 2, "--profile", "--trace", trace_file)
+    trace = json.loads(trace_file.read_text())
     assert_close(run.outputs, list(arrays(model.with_suffix(".outputs.npz")).values()), TOLERANCE)
     shapes = shape_options({name: array.shape for name, array in inputs.items()})
     memory = graphc.inspect(artifact, "--memory", *shapes)["memory"]
     manifest = json.loads((artifact / "manifest.json").read_text())
     shutil.rmtree(artifact)
-    return Measured(manifest, inputs, run.counts, memory)
+    return Measured(manifest, inputs, run.counts, memory, trace)
 
 
 def model_figures(name: str, measured: Measured) -> Iterator[Figure]:
@@ -92,6 +99,7 @@ def model_figures(name: str, measured: Measured) -> Iterator[Figure]:
     if name == "bert":
         blocks = [count for schedule, count in measured.launched() if schedule.startswith("matmul")]
         yield Figure("fewest blocks of a matmul", min(blocks))
+    yield from kernel_figures(counts["profile"], measured.trace)
 
 
 def arena_figures(model: Path, artifact: Path) -> Iterator[Figure]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from conformance import backend_suite
 from gpu_check.cases import TOLERANCES
-from support import fx_cases, models, quantized_layers
+from support import fx_cases, models, quantized_layers, schedule_cases
 from support.cases import write_case
 from support.tool import Inputs, reference_outputs
 
@@ -30,6 +30,12 @@ def write_networks(folder: Path) -> None:
         for precision, tolerance in TOLERANCES.items():
             flags = ["--precision", precision]
             write_case(folder / f"{name}_{precision}", model, calls, tolerance, flags)
+
+
+def write_schedules(folder: Path) -> None:
+    for name in schedule_cases.CASES:
+        case = schedule_cases.make(name)
+        write_case(folder / name, case.model, case.calls, case.tolerance, case.flags)
 
 
 def write_operators(folder: Path) -> None:
@@ -55,6 +61,7 @@ def main() -> None:
     # They are checked in the order of their names.
     folder = Path(sys.argv[1], "sample")
     write_networks(folder / "networks")
+    write_schedules(folder / "non_products")
     write_operators(folder / "onnx")
     for case in fx_cases.CASES.iterdir():
         if not case.name.endswith("_core"):

@@ -25,7 +25,7 @@ class Case:
 
 
 def with_ties(*shape: int) -> Array:
-    return np.round(4 * normal(*shape)) / 4
+    return np.asarray(np.round(4 * normal(*shape)) / 4)
 
 
 def spoiled(x: Array, *where: int) -> Array:

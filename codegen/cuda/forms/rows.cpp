@@ -224,7 +224,7 @@ class RowsEmitter {
     signature_.must_hold(rows);
     signature_.must_hold(form.width);
     const std::string_view index = signature_.index_type();
-    out.line("const {} row = tile * {} + Rows::row();", index, team.rows);
+    out.line("const {} row = tile{};", index, team.rows > 1 ? " * Rows::kRows + Rows::row()" : "");
     if (!exact_quotient(rows, team.rows))
       out.line("if (row >= {}) return;", signature_.index(rows));
     out.line("assume_nonnegative(row);");

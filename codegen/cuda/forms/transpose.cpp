@@ -233,7 +233,9 @@ class TransposeEmitter {
     out_.line("const int down = (turn * {} + threadIdx.x) / {};", kThreads, vectors);
     out_.line("const int along = (turn * {} + threadIdx.x) % {} * {};", kThreads, vectors, lanes);
     out_.line("const {} line = {} + down;", index, lines.first);
-    out_.line("const {} item = ({} * {} + along) / {};", index, items.first, crossing_.run, lanes);
+    out_.line("const {} item = ({}{} + along){};", index, items.first,
+              crossing_.run > 1 ? fmt::format(" * {}", crossing_.run) : "",
+              lanes > 1 ? fmt::format(" / {}", lanes) : "");
     out_.line("assume_nonnegative(line, item);");
     if (count % kThreads != 0) out_.line("if (down >= {}) continue;", lines.in_tile);
     if (!exact_quotient(lines.extent, lines.in_tile)) {

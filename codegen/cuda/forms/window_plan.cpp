@@ -21,6 +21,7 @@ constexpr int64_t kMostInLine = 64;
 // results. Each result may have this many loads, and instructions besides two for each tap.
 constexpr double kMostLoads = 13;
 constexpr double kMostOverhead = 28;
+constexpr double kLeastSectorEfficiency = 0.93;
 
 std::optional<Size> stride_along(Value view, int axis) {
   if (view.size(axis).range().max <= 1) return std::nullopt;
@@ -83,8 +84,15 @@ int64_t results_of_one_batch(const WindowPlan& plan) {
   return typical_value(results);
 }
 
+// A pixel that ends inside a sector wastes the rest, unless the next thread takes the next pixel.
+double sector_efficiency(const WindowPlan& plan) {
+  const int64_t bytes = typical_value(plan.channels()) * byte_width(plan.view.dtype());
+  if (bytes % kSectorBytes == 0 || plan.across.tile * plan.across.stride == 1) return 1;
+  return static_cast<double>(bytes) / (static_cast<double>(bytes) + kSectorBytes / 2.0);
+}
+
 struct Estimate {
-  double excess = 1;  // of the loads or the instructions over what they may be
+  double excess = 1;  // of the loads, instructions or sectors over what they may be
   double time = 0;    // in a thread's instructions
 
   bool operator<(const Estimate& other) const {
@@ -113,7 +121,8 @@ Estimate estimate(const WindowPlan& plan, bool has_weights, const Target& gpu) {
   const double loads = (elements + weights / sharing) / kMostLoads;
   const double work = instructions / plan.lanes /
                       (2 * static_cast<double>(plan.down.taps * plan.across.taps) + kMostOverhead);
-  return {std::max(1.0, std::max(loads, work) / tile * waste),
+  return {std::max({1.0, std::max(loads, work) / tile * waste,
+                    kLeastSectorEfficiency / sector_efficiency(plan)}),
           instructions * std::max(1.0, threads / (8.0 * kWarp * gpu.multiprocessors))};
 }
 

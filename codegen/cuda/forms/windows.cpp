@@ -161,13 +161,15 @@ class WindowEmitter {
 
     out_.blank();
     const int64_t stretches = (across.taps - 1) / plan_.taps_in_stretch + 1;
-    open_loop("plane", lowering_.planes().value(), false);
-    open_loop("stretch", stretches, false);
+    const int64_t planes = lowering_.planes().value();
+    if (planes > 1) open_loop("plane", planes, false);
+    if (stretches > 1) open_loop("stretch", stretches, false);
+    first_tap_ = Size::index("stretch", stretches) * plan_.taps_in_stretch;
     open_loop("line", down.span(down.taps), plan_.products_in_plane() <= kMostUnrolledProducts);
     const bool overhangs = stretches * plan_.taps_in_stretch > across.taps;
     print_line(overhangs);
     print_terms(overhangs);
-    close(3);
+    close(1 + (planes > 1 ? 1 : 0) + (stretches > 1 ? 1 : 0));
     out_.blank();
     print_stores();
   }
@@ -213,8 +215,12 @@ class WindowEmitter {
     }
   }
 
+  // A variable of the kernel, to write expressions with. Its range says nothing.
+  static Size named(std::string_view name) { return Size::index(name, 2); }
+
   // What lies past the last result is computed from the last element there is, and dropped.
-  void define(std::string_view name, const std::string& value, Size extent, bool may_be_past) {
+  void define(std::string_view name, Size position, Size extent, bool may_be_past) {
+    const std::string value = signature_.index(position);
     if (!may_be_past) return out_.line("const {} {} = {};", index_, name, value);
     out_.line("const {0} {1} = op::min<{0}>({2}, {3});", index_, name, value,
               signature_.index(extent - 1));
@@ -227,13 +233,12 @@ class WindowEmitter {
     const int64_t span = across.span(plan_.taps_in_stretch);
     kernel::Printer printer(form_.load_program, signature_, out_);
     out_.line("{} elements[{}];", held(dtype), span);
-    define("image_y", fmt::format("first_y * {} + line * {}", down.stride, down.dilation),
+    define("image_y", named("first_y") * down.stride + named("line") * down.dilation,
            down.image_length(), down.is_ragged());
     printer.print(form_.load.outer);
     open_loop("at", span);
     define("image_x",
-           fmt::format("first_x * {} + (stretch * {} + at) * {}", across.stride,
-                       plan_.taps_in_stretch, across.dilation),
+           named("first_x") * across.stride + (first_tap_ + named("at")) * across.dilation,
            across.image_length(), across.is_ragged() || overhangs);
     printer.print_loop_body(form_.load, [&] {
       return fmt::format("elements[at]{} = {};", lanes_ > 1 ? "[lane]" : "",
@@ -247,18 +252,19 @@ class WindowEmitter {
     const Slide& across = plan_.across;
     kernel::Printer printer(form_.term_program, signature_, out_);
     open_loop("y", down.tile);
-    out_.line("const int tap_y = line - y * {};", down.stride);
+    out_.line("const int tap_y = {};", signature_.index(named("line") - named("y") * down.stride));
     if (down.tile > 1) out_.line("if (tap_y < 0 || tap_y >= {}) continue;", down.taps);
-    define("result_y", fmt::format("first_y + y * {}", down.dilation), down.results,
+    define("result_y", named("first_y") + named("y") * down.dilation, down.results,
            down.is_ragged());
     open_loop("tap", plan_.taps_in_stretch);
-    out_.line("const int tap_x = stretch * {} + tap;", plan_.taps_in_stretch);
+    out_.line("const int tap_x = {};", signature_.index(first_tap_ + named("tap")));
     if (overhangs) out_.line("if (tap_x >= {}) continue;", across.taps);
     printer.print(form_.term.block.outer);
     open_loop("x", across.tile);
-    define("result_x", fmt::format("first_x + x * {}", across.dilation), across.results,
+    define("result_x", named("first_x") + named("x") * across.dilation, across.results,
            across.is_ragged());
-    out_.line("const auto& element = elements[x * {} + tap];", across.stride);
+    out_.line("const auto& element = elements[{}];",
+              signature_.index(named("x") * across.stride + named("tap")));
     out_.line("auto& total = totals[y][x];");
     printer.print_loop_body(form_.term.block, [&] { return printer.accumulate(form_.term); });
     close(3);
@@ -266,9 +272,10 @@ class WindowEmitter {
 
   void print_stores() {
     kernel::Printer printer(form_.store_program, signature_, out_);
-    const auto open_slide = [&](const Slide& slide, std::string_view axis) {
+    const auto open_slide = [&](const Slide& slide, const std::string& axis) {
       open_loop(axis, slide.tile);
-      out_.line("const {0} result_{1} = first_{1} + {1} * {2};", index_, axis, slide.dilation);
+      define("result_" + axis, named("first_" + axis) + named(axis) * slide.dilation, slide.results,
+             false);
       if (!slide.is_ragged()) return;
       out_.line("if (result_{} >= {}) continue;", axis, signature_.index(slide.results));
     };
@@ -289,6 +296,7 @@ class WindowEmitter {
   int lanes_;
   CudaKernel::Entry& entry_;
   kernel::SourceWriter& out_;
+  Size first_tap_;  // of the stretch
 };
 
 }  // namespace
