@@ -157,6 +157,26 @@ def vocoder(small: bool) -> Subject:
     return Subject(Positional(model, lambda net, frames: net(frames)), inputs, {"frames": 1})
 
 
+def detector(small: bool) -> Subject:
+    """Faster R-CNN on a batch's first image, with its 1,000 proposals. It exports only to ONNX."""
+    import torchvision
+
+    side = 64 if small else 320
+    model = torchvision.models.detection.fasterrcnn_resnet50_fpn(
+        weights_backbone=None, min_size=side, max_size=side
+    )
+    # Otherwise no class would stand out, and nothing would be detected.
+    model.roi_heads.box_predictor.cls_score.weight.data *= 4
+
+    def detect(net: torch.nn.Module, image: torch.Tensor) -> Any:
+        # Only the backbone has statistics to take, and the rest trains only with labels.
+        return net.backbone(net.transform.normalize(image)) if net.training else net([image[0]])[0]
+
+    return Subject(
+        Positional(model, detect), lambda batch: {"image": torch.rand(batch, 3, side, side)}, {}
+    )
+
+
 def smol_llama(small: bool) -> torch.nn.Module:
     """The sizes of SmolLM2-135M."""
     sizes = SMALL_ENCODER if small else encoder(30, 576, 9, 1536)
@@ -207,7 +227,7 @@ BUILDERS = {
     builder.__name__: builder
     for family in (
         (bert, gpt2, llama, llama_decode),
-        (vit, resnet, hrnet, mobilenet, efficientnet, convnext, resnext, unet),
+        (vit, resnet, hrnet, mobilenet, efficientnet, convnext, resnext, unet, detector),
         (whisper, vocoder),
     )
     for builder in family
