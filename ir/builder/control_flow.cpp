@@ -43,6 +43,27 @@ void require_outer_sizes(const Shape& shape, const Function& body, Size counter)
       to_string(shape));
 }
 
+// The routines, such as a suppression, that a branch runs to learn its sizes. They cost too much to
+// run twice, and the scope around it can hold those whose own sizes it knows.
+std::vector<Value> routines_behind_reads(const Function& branch,
+                                         const std::unordered_set<Size>& inner_symbols) {
+  const auto is_known = [&](Size size) {
+    return size.range().min >= 0 && !mentions_any(size, inner_symbols);
+  };
+  std::vector<Value> routines;
+  std::vector<bool> is_needed(branch.nodes().size());
+  for (size_t id = is_needed.size(); id-- > 0;) {
+    const Node& node = *branch.nodes()[id];
+    if (!is_needed[id] && node.op != Op::kReadSize) continue;
+    if (node.kind() == OpKind::kStandalone && std::ranges::all_of(node.type().shape, is_known)) {
+      routines.push_back(node.value());
+      continue;
+    }
+    for (const Value operand : node.operands) is_needed[operand.node->id] = true;
+  }
+  return routines;
+}
+
 // A choice between two sizes is as long as both and once more the second, so it would double with
 // each level of nested branches. Past this length, measuring it is cheaper.
 constexpr int64_t kLongestChosenSize = 256;
@@ -124,6 +145,9 @@ FunctionRef Builder::Scope::as_branch(const std::vector<Value>& operands, bool i
     const auto used = captures.find(operand);
     if (used != captures.end()) copier.redirect(*used->second.node, parameter.value());
   }
+  for (const auto& [node, parameter] : handed_over) {
+    copier.redirect(*node, copier.copies_of({parameter})[0]);
+  }
   for (const auto& node : function->nodes()) {
     if (copier.has_copied(*node) || (is_measured && measuring.contains(node.get()))) continue;
     copier.copy(*node);
@@ -201,13 +225,28 @@ std::vector<Value> Builder::if_else(Size condition, const Branch& then_branch,
     }
   }
   if (!measurements.empty()) {
-    const Node* sizes =
-        append_if({{DType::kI64, {std::ssize(measurements)}}}, false, [&](size_t side) {
-          Shape own;
-          for (const Measurement& measurement : measurements)
-            own.push_back(measurement.sides[side]);
-          return std::vector{size_vector(own)};
-        });
+    // A branch around this one may drop the first `if`, so only the outermost hands over tensors.
+    std::vector<Type> given = {{DType::kI64, {std::ssize(measurements)}}};
+    std::vector<std::pair<size_t, Value>> routines;
+    for (size_t side = 0; scopes_.size() == 1 && side < 2; ++side) {
+      for (const Value routine : routines_behind_reads(*scopes[side].function, inner_symbols)) {
+        routines.emplace_back(side, routine);
+        given.push_back(routine.type());
+      }
+    }
+    const Node* sizes = append_if(std::move(given), false, [&](size_t side) {
+      Shape own;
+      for (const Measurement& measurement : measurements) own.push_back(measurement.sides[side]);
+      std::vector<Value> values = {size_vector(own)};
+      for (const auto& [owner, routine] : routines) {
+        values.push_back(owner == side ? routine : fill(routine.dtype(), 0, routine.shape()));
+      }
+      return values;
+    });
+    for (int result = 1; const auto& [side, routine] : routines) {
+      const Entered entered(*this, scopes[side]);
+      scopes[side].handed_over[routine.node] = capture(sizes->value(result++));
+    }
     scopes_.back()->measuring.insert(sizes);
     for (int64_t position = 0; position < std::ssize(measurements); ++position) {
       const attr::ReadSize read{measurements[position].symbol, position, "a size in a branch"};

@@ -35,6 +35,8 @@ struct Builder::Scope {
   std::unordered_map<Value, std::map<int64_t, Size>> read;  // by element position
   // The `if` nodes that only measure a later one's sizes, and the reads of what they give.
   std::unordered_set<const Node*> measuring;
+  // The nodes that the measuring `if` has computed already, with the parameters that bring them in.
+  std::unordered_map<const Node*, Value> handed_over;
 };
 
 using SizeSet = std::map<std::string, Size>;  // by text, so that the order is canonical

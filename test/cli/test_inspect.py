@@ -8,6 +8,7 @@ import pytest
 
 from support.models import HOST_OPERATOR, ModelBuilder, llama, tangled_graph
 from support.onnx_text import ints, model_from, normal, reseed
+from support.tool import assert_close, reference_outputs
 
 ON_HOST = ("--host-ops", HOST_OPERATOR)
 
@@ -167,3 +168,22 @@ def test_costs_show_a_loop_that_waits_in_every_turn(graphc, save):
     text = graphc("inspect", model, "--costs").stdout
     assert "the turns that the data asks for" in text
     assert "a loop's condition, in a loop" in text
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_a_branch_whose_size_is_measured_suppresses_once(graphc, save, tmp_path, target):
+    """torchvision guards suppression against having no boxes in this way."""
+    reseed()
+    nodes = """n = Size(scores)  none = Equal(n, zero)
+        y = If(none) <then_branch = no () => (int64[0, 3] e) { e = Identity(nothing) },
+          else_branch = yes () => (k) { k = NonMaxSuppression(boxes, scores, limit, overlap) }>"""
+    weights = {"limit": ints(30), "overlap": np.float32([0.1]), "zero": np.array(0)}
+    weights["nothing"] = np.zeros((0, 3), np.int64)
+    runs = [{"boxes": normal(1, n, 4), "scores": normal(1, 2, n)} for n in (40, 0)]
+    shapes = {"boxes": [1, "n", 4], "scores": [1, 2, "n"]}
+    model = model_from(nodes, runs[0], weights, dynamic=shapes)
+    artifact = graphc.compile(save(model), tmp_path / "out", "--target", target)
+    for inputs in runs:
+        assert_close(graphc.run(artifact, inputs).outputs, reference_outputs(model, inputs), 0)
+    kernels = graphc.inspect(artifact)["kernels"]
+    assert [k["launches"] for k in kernels if k["schedule"].startswith("suppression")] == [1]
