@@ -12,6 +12,7 @@ from unittest import mock
 import numpy as np
 import onnx
 
+from bench.detector_counts import detector_figures
 from bench.kernel_costs import kernel_figures
 from bench.measure import Figure
 from bench.subjects import exported
@@ -145,3 +146,5 @@ def gpu_counts(folder: Path) -> Iterator[Figure]:
                 figures = model_figures(name, measure(model, artifact))
             for figure in figures:
                 yield replace(figure, name=f"{model.name} {figure.name}")
+    for figure in detector_figures(folder / "artifact", OPTIONS):
+        yield replace(figure, name=f"detector.onnx {figure.name}")
