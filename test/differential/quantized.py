@@ -107,6 +107,7 @@ def paired_convolutions(g: Graph) -> Value:
 
 def integer_product(g: Graph) -> Value:
     """ONNX Runtime does not saturate where both operands are unsigned."""
+    attributes: dict[str, Any]
     if g.chance(0.5):
         x = g.finite_input([g.size(1, 2), g.size(*ROWS, dynamic=0.8), g.one_of(*WIDTHS, 1000)])
         kind, shape, attributes = "MatMulInteger", [fixed(x.shape[-1]), g.one_of(*WIDTHS)], {}
