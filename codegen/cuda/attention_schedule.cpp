@@ -15,11 +15,14 @@ struct Tile {
   int keys;  // the most; long heads and short sequences get fewer
   int warps_down;
   int slices;
+  bool in_warpgroups = false;
 };
 
 // Tallest first. A thread has at most 32 scores, since each is a copy of the Problem's score().
 constexpr Tile kTensorCoreTiles[] = {
     {128, 32, 4, 1}, {64, 64, 4, 1}, {32, 64, 2, 2}, {16, 64, 1, 4}};
+constexpr Tile kTallWarpgroupTile = {128, 64, 8, 1, true};
+constexpr Tile kWarpgroupTile = {64, 64, 4, 1, true};
 constexpr Tile kFmaTiles[] = {{64, 32, 4, 1}, {32, 64, 2, 2}, {16, 64, 1, 4}, {4, 64, 1, 4}};
 
 // Where the number of queries varies, these heights serve many and few of them.
@@ -98,10 +101,16 @@ Size count_tiles(const AttentionShape& shape, const Tile& tile) {
 
 Schedule schedule_of(const Tile& tile, const AttentionShape& shape, Splitting splitting = {}) {
   const SharedMemory memory(shape);
-  const char* name = is_half(shape.dtype) ? "attention_tensor_core" : "attention_fma";
+  const char* name = tile.in_warpgroups     ? "attention_warpgroups"
+                     : is_half(shape.dtype) ? "attention_tensor_core"
+                                            : "attention_fma";
   Schedule schedule;
   schedule.name = fmt::format("attention {}x{}{}", tile.rows, tile.keys,
                               tile.slices > 1 ? fmt::format(", {} slices", tile.slices) : "");
+  if (tile.in_warpgroups) {
+    schedule.name += ", warpgroups";
+    schedule.needs = {Feature::kWarpgroupProducts};
+  }
   schedule.header = fmt::format("graphc/{}.cuh", name);
   schedule.function = fmt::format("{}<AttentionTile<{}, {}, {}, {}>>", name, tile.rows, tile.keys,
                                   tile.warps_down, tile.slices);
@@ -123,9 +132,7 @@ Size is_worthwhile(const Tile& tile, const AttentionShape& shape, int64_t blocks
   return is_less(tile.rows / 2, shape.queries) * is_less_equal(blocks, count_tiles(shape, tile));
 }
 
-}  // namespace
-
-std::vector<Schedule> choose_attention_schedules(const AttentionShape& shape, const Target& gpu) {
+std::vector<Schedule> choose_for_warps(const AttentionShape& shape, const Target& gpu) {
   const std::vector<Tile> tiles = fitting_tiles(shape);
   const auto at_most = [&](int rows) {
     return *std::ranges::find_if(tiles, [&](const Tile& tile) { return tile.rows <= rows; });
@@ -146,8 +153,35 @@ std::vector<Schedule> choose_attention_schedules(const AttentionShape& shape, co
   return {schedule_of(shortest, shape, split_keys(gpu))};
 }
 
+// The parts of so tall a tile are large, so there are few.
+std::vector<Schedule> warpgroup_schedules(const AttentionShape& shape, const Target& gpu) {
+  constexpr int kMostTallParts = 8;
+  if (!gpu.has(Feature::kWarpgroupProducts) || !suits_warpgroups(shape)) return {};
+  return {schedule_of(kTallWarpgroupTile, shape),
+          schedule_of(kWarpgroupTile, shape, {kMostTallParts, gpu.multiprocessors})};
+}
+
+}  // namespace
+
+bool suits_warpgroups(const AttentionShape& shape) {
+  return is_half(shape.dtype) && shape.depth > 32 && shape.depth <= 128 &&
+         (shape.value_depth == 64 || shape.value_depth == 128) &&
+         shape.queries.range().max > kWarpgroupTile.rows / 2;
+}
+
+std::vector<Schedule> choose_attention_schedules(const AttentionShape& shape, const Target& gpu) {
+  std::vector<Schedule> ladder = warpgroup_schedules(shape, gpu);
+  if (ladder.empty()) return choose_for_warps(shape, gpu);
+  ladder[0].condition = is_worthwhile(kTallWarpgroupTile, shape, gpu.blocks_to_fill());
+  ladder[1].condition = is_less(kWarpgroupTile.rows / 2, shape.queries);
+  ladder.push_back(choose_for_warps(shape, gpu).back());
+  std::erase_if(ladder, [](const Schedule& schedule) { return schedule.condition == 0; });
+  ladder.erase(std::ranges::find(ladder, Size(1), &Schedule::condition) + 1, ladder.end());
+  return ladder;
+}
+
 std::vector<Schedule> all_attention_schedules(const AttentionShape& shape, const Target& gpu) {
-  std::vector<Schedule> schedules;
+  std::vector<Schedule> schedules = warpgroup_schedules(shape, gpu);
   for (const Tile& tile : fitting_tiles(shape)) {
     schedules.push_back(schedule_of(tile, shape));
     if (tile.rows > kPrefillRows) continue;

@@ -21,6 +21,9 @@ struct AttentionShape {
   int value_depth = 0;
 };
 
+// Whether a GPU that has wgmma would use it, for enough queries.
+bool suits_warpgroups(const AttentionShape& shape);
+
 // The first whose condition holds is launched: a tall tile for many queries, as in prefill, and a
 // short one whose blocks share the keys, as in decoding. Fixed sizes get one.
 std::vector<Schedule> choose_attention_schedules(const AttentionShape& shape, const Target& gpu);

@@ -143,8 +143,7 @@ std::vector<Schedule> ProductKernel::candidates(const SizeBindings& sizes,
   if (const auto* matmul = std::get_if<Matmul>(&product_)) {
     return rank_matmul_schedules(matmul->shape, gpu, sizes);
   }
-  std::vector<Schedule> all =
-      all_attention_schedules(std::get<Attention>(product_).shape, options_.gpu);
+  std::vector<Schedule> all = all_attention_schedules(std::get<Attention>(product_).shape, gpu);
   std::erase_if(all, [&](const Schedule& schedule) {
     return schedule.parts != 1 && schedule.parts.evaluate(sizes) == 1;
   });
@@ -192,7 +191,10 @@ std::vector<Schedule> ProductKernel::schedules(const Target& gpu) const {
 Features ProductKernel::useful_features() const {
   const auto* matmul = std::get_if<Matmul>(&product_);
   Features features;
-  if (matmul == nullptr) return features;
+  if (matmul == nullptr) {
+    if (suits_warpgroups(std::get<Attention>(product_).shape)) return {Feature::kWarpgroupProducts};
+    return features;
+  }
   if (matmul->shape.suits_warpgroups) features = {Feature::kWarpgroupProducts};
   return matmul->shape.byte_floats ? features | Features{Feature::kFp8TensorCores} : features;
 }

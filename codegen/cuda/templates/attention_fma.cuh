@@ -17,7 +17,9 @@ class FmaProducts {
 
  public:
   using KeyLines = typename Keys::Layout::Lines;
+  using QueryLines = KeyLines;
   using ValueLines = SwizzledLines<float, Memory::kValueLine, kBankBytes>;  // left in order
+  static constexpr int kRowsTogether = Tile::kWarpRows;
   static constexpr int kLanesPerRow = 8;
   static constexpr int kAdditions = Tile::kWarpKeys;
   static constexpr int kRun = Memory::kValueLine < 32 ? Memory::kValueLine / 8 : 4;
@@ -28,6 +30,8 @@ class FmaProducts {
   __device__ static int row(int i) { return Tile::warp_row() + threadIdx.x % 32 / 8 + 4 * i; }
   __device__ static int key(int j) { return Tile::warp_key() + threadIdx.x % 8 + 8 * j; }
   __device__ static int column(int j) { return (threadIdx.x % 8 + j / kRun * 8) * kRun + j % kRun; }
+
+  __device__ static void publish_stage() {}
 
   // A lane needs whole queries, which would not fit its registers.
   __device__ void hold_queries() {}

@@ -275,8 +275,8 @@ class AttentionThread {
 // Takes a tile of queries through the keys that it may see, or through all of them. Gives what
 // AttentionThread::finish does.
 //
-// `Products` also names the layouts that it reads without bank conflicts: KeyLines, for queries
-// too, and ValueLines.
+// `Products` also names the layouts that it reads without bank conflicts, and how many rows must
+// skip a step together. Its publish_stage() is called for what a thread has copied.
 template <typename Tile, typename Products, typename Problem, typename Sharing, typename Index>
 __device__ inline bool attend_tile(const Problem& problem, Sharing sharing, Index batch,
                                    Index first_row, bool skips) {
@@ -292,8 +292,9 @@ __device__ inline bool attend_tile(const Problem& problem, Sharing sharing, Inde
   KeyRange<Index> warp_keys = keys;
   if (skips) {
     warp_keys = keys = keys_seen<Tile::kRows>(problem, batch, first_row);
-    if constexpr (Tile::kWarpRows < Tile::kRows) {
-      warp_keys = keys_seen<Tile::kWarpRows>(problem, batch, first_row + Index(Tile::warp_row()));
+    if constexpr (constexpr int kTogether = Products::kRowsTogether; kTogether < Tile::kRows) {
+      const Index own_row = first_row + Index(Tile::warp_row() / kTogether * kTogether);
+      warp_keys = keys_seen<kTogether>(problem, batch, own_row);
     }
   }
   StepRange<Index> steps = steps_over<Tile>(keys);
@@ -314,7 +315,7 @@ __device__ inline bool attend_tile(const Problem& problem, Sharing sharing, Inde
 
   Thread thread(problem, batch, first_row, warp_keys);
   typename Thread::Banks banks;
-  if (steps.count > 0) q.template copy<KeyLines>(first_row, Memory::kQueries);
+  if (steps.count > 0) q.template copy<typename Products::QueryLines>(first_row, Memory::kQueries);
 
   // The first round only loads and the last only computes, so the addressing is compiled once.
   unsigned filling = Memory::kStages;
@@ -324,6 +325,7 @@ __device__ inline bool attend_tile(const Problem& problem, Sharing sharing, Inde
     if (step > 0) {
       // After this one stage has arrived, and nobody still reads the other.
       wait_for_copies<0>();
+      Products::publish_stage();
       __syncthreads();
     }
     const Index first_key = (steps.first + step) * Tile::kKeys;

@@ -34,6 +34,7 @@ class TensorCoreProducts {
   using KeyReader = FragmentReader<Element, Tile::kKeys, Memory::kKeyLine, true, false>;
   using ValueReader = FragmentReader<Element, Memory::kValueLine, Tile::kKeys, false, false>;
 
+ protected:
   // In fragments of 16 x 16.
   static constexpr int kDown = Tile::kWarpRows / 16;
   static constexpr int kAlongKeys = Tile::kWarpKeys / 16;
@@ -44,8 +45,10 @@ class TensorCoreProducts {
   static constexpr bool kHoldsQueries = kDown * (kAlongDepth + kAlongValues) <= 16;
 
  public:
+  using QueryLines = typename QueryReader::Layout::Lines;
   using KeyLines = typename KeyReader::Layout::Lines;
   using ValueLines = typename ValueReader::Layout::Lines;
+  static constexpr int kRowsTogether = Tile::kWarpRows;
   static constexpr int kLanesPerRow = 4;
   static constexpr int kAdditions = kAlongKeys;
   static constexpr int kRun = 2;
@@ -56,6 +59,8 @@ class TensorCoreProducts {
   __device__ static int row(int i) { return Tile::warp_row() + threadIdx.x % 32 / 4 + 8 * i; }
   __device__ static int column(int j) { return threadIdx.x % 4 * 2 + j / 2 * 8 + j % 2; }
   __device__ static int key(int j) { return Tile::warp_key() + column(j); }
+
+  __device__ static void publish_stage() {}
 
   __device__ void hold_queries() {
     if constexpr (kHoldsQueries) {
@@ -81,13 +86,7 @@ class TensorCoreProducts {
     for (int n = 0; n < kAlongKeys; ++n) {
       Fragment packed[kDown];
 #pragma unroll
-      for (int i = 0; i < kDown; ++i) {
-#pragma unroll
-        for (int q = 0; q < 4; ++q) {
-          const float* pair = &weights[2 * i + q % 2][4 * n + q / 2 * 2];
-          packed[i].quadrants[q] = pack_pair<Element>(pair[0], pair[1]);
-        }
-      }
+      for (int i = 0; i < kDown; ++i) packed[i] = pack_weights(weights, i, n);
 #pragma unroll
       for (int d = 0; d < kAlongValues; ++d) {
         add_product(packed, v_.read(values, 16 * d, 16 * n), results, d);
@@ -95,7 +94,18 @@ class TensorCoreProducts {
     }
   }
 
- private:
+ protected:
+  // Of fragment i down and n along the keys.
+  __device__ static Fragment pack_weights(const float (&weights)[kRows][kKeys], int i, int n) {
+    Fragment packed;
+#pragma unroll
+    for (int q = 0; q < 4; ++q) {
+      const float* pair = &weights[2 * i + q % 2][4 * n + q / 2 * 2];
+      packed.quadrants[q] = pack_pair<Element>(pair[0], pair[1]);
+    }
+    return packed;
+  }
+
   __device__ void read_queries(int d) {
 #pragma unroll
     for (int i = 0; i < kDown; ++i) {

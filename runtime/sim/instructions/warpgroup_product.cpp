@@ -92,6 +92,19 @@ Line read_line(Warp& warp, const Lines& lines, uint32_t number) {
   return line;
 }
 
+// Of a transposed B, the lines are its rows: 16 of them, with a 16-bit factor for each column.
+void read_rows_of_b(Warp& warp, const Lines& lines, Factor factor, int columns) {
+  constexpr int kInLine = kLineBytes / 2;
+  for (int k = 0; k < depth_of(factor); ++k) {
+    for (int first = 0; first < columns; first += kInLine) {
+      float floats[kInLine];
+      to_floats(read_line(warp, {lines.start + 2 * first, lines.eight_lines_apart}, k), factor,
+                floats);
+      for (int i = 0; i < kInLine; ++i) warp.block->product.b[first + i][k] = floats[i];
+    }
+  }
+}
+
 void count_shared_lines(BlockState& block, int lines) {
   const uint32_t wavefronts = lines * kLineBytes / kSwizzledLineBytes;
   block.counters.shared_wavefronts += wavefronts;
@@ -100,6 +113,7 @@ void count_shared_lines(BlockState& block, int lines) {
 
 // In each step of a product, `site` is B's columns. In those that read, `immediate` holds the
 // Factors. This is the first. Operands: B's descriptor, and the product's sign.
+template <bool kTransposed>
 void read_b(Warp& warp, const Instruction& instruction, Mask active) {
   require_whole_warpgroup(warp, active);
   if (warp.products.fences == 0) {
@@ -111,9 +125,10 @@ void read_b(Warp& warp, const Instruction& instruction, Mask active) {
   const Lines lines = read_descriptor(warp, instruction.operands[0]);
   const bool negates = warp.lanes(instruction.operands[1])[0] != 0;
   const int columns = static_cast<int>(instruction.site);
+  if (kTransposed) read_rows_of_b(warp, lines, factor, columns);
   for (int column = 0; column < columns; ++column) {
     float* const floats = block.product.b[column];
-    to_floats(read_line(warp, lines, column), factor, floats);
+    if (!kTransposed) to_floats(read_line(warp, lines, column), factor, floats);
     for (int k = 0; negates && k < depth_of(factor); ++k) floats[k] = -floats[k];
   }
   // The warps share one reading of B.
@@ -230,16 +245,19 @@ void emit_reads(Decoder& decoder, Factors factors, int columns) {
   const bool a_is_held = decoder.operand(1).kind == Operand::Kind::kList;
   const size_t count = is_integer(factors.a) ? 4 : is_byte(factors.a) ? 6 : a_is_held ? 7 : 8;
   if (decoder.operand_count() != count) decoder.refuse(fmt::format("it needs {} operands", count));
-  for (size_t index = 6; index < count; ++index) {
-    if (decoder.literal(index) != 0) decoder.refuse("neither operand can be transposed");
+  if (count == 8 && decoder.literal(6) != 0) decoder.refuse("A cannot be transposed");
+  const bool transposes_b = count > 6 && decoder.literal(count - 1) != 0;
+  if (transposes_b && 2 * columns != kSwizzledLineBytes) {
+    decoder.refuse("a transposed B must have 64 columns");
   }
   const auto emit = [&](Handler handler, const std::vector<Value>& sources) {
     Instruction& step = decoder.emit_list(handler, {}, sources).instruction;
     step.immediate = factors.packed();
     step.site = columns;
   };
-  emit(read_b, {decoder.source(2, Type::kU64),
-                decoder.constant(count > 4 && negates(decoder, 4) != negates(decoder, 5))});
+  emit(transposes_b ? read_b<true> : read_b<false>,
+       {decoder.source(2, Type::kU64),
+        decoder.constant(count > 4 && negates(decoder, 4) != negates(decoder, 5))});
   decoder.last_step().instruction.flow = Flow::kCollective;
   if (!a_is_held) return emit(read_shared_a, {decoder.source(1, Type::kU64)});
   std::vector<Value> fragment;

@@ -190,3 +190,36 @@ def test_step_with_a_carried_cache(graphc, tmp_path, window):
     if graphc.device == "sim":
         needed = 2 * KEY_BYTES * (901 if window < 0 else window)
         assert run.counts["simulated"]["global_load_bytes"] < 1.1 * needed + 40_000
+
+
+@pytest.mark.parametrize(("size", "precision"), [(64, "fp16"), (128, "bf16")])
+def test_prompts_through_warpgroups(graphc, tmp_path, monkeypatch, size, precision):
+    monkeypatch.setenv("GRAPHC_SIM_ARCH", "sm_90")
+    if graphc.device == "cuda" and ", sm_90," not in graphc("doctor").stdout:
+        pytest.skip("the GPU is not a Hopper")
+    reseed()
+
+    def prompt(queries, keys, starts, pads=(0,)):
+        inputs = step(queries, keys, starts, pads)
+        return inputs | {name: normal(*inputs[name].shape[:3], size) / 2 for name in "qkv"}
+
+    constants = {name: np.asarray(value) for name, value in CONSTANTS.items()}
+    constants["heads"] = ints(0, HEADS, -1, size)
+    shapes = SHAPES | {name: [*SHAPES[name][:3], size] for name in "qkv"}
+    nodes = ATTENTION.format(mask=MASKS["lowest float"])
+    model = model_from(nodes, prompt(1, 1, [0]), constants, dynamic=shapes)
+    artifact = compiled(graphc, tmp_path, model, "--arch", "sm_90a", "--precision", precision)
+    trace = tmp_path / "trace.json"
+    spoiled = prompt(23, 401, [378], pads=[130])
+    spoiled["q"][0, 1, 5, 7] = np.nan
+    for inputs, tile in (
+        (prompt(45, 70, [25] * 35, pads=[0] * 34 + [30]), "128x64, warpgroups"),
+        (spoiled, "64x64, warpgroups"),
+        (prompt(150, 300, [0], pads=[3]), "64x64, warpgroups"),
+        (prompt(1, 300, [299]), "16x64"),
+    ):
+        run = graphc.run(artifact, inputs, "--trace", trace)
+        tolerance = 2e-3 if precision == "fp16" else 2e-2
+        assert_close(run.outputs, reference_outputs(model, inputs), tolerance)
+        assert f"attention {tile}" in trace.read_text()
+    assert graphc.run(artifact, prompt(40, 0, [0])).outputs[0].shape == (1, HEADS, 40, size)
