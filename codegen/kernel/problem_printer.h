@@ -72,7 +72,7 @@ class ProblemPrinter {
     out_.close();
   }
 
-  // A whole weight, in the layout that passes/weights/pack_weights.h describes.
+  // A whole weight, as the pass that prepared the convolution has stored it.
   void add_panels(std::string_view name, int buffer) {
     out_.line("const float* {}() const {{ return {}; }}", name, signature_.input(buffer));
   }

@@ -26,10 +26,9 @@ std::string describe_operands(const Node& fusion, const Module& module) {
   const Value anchor = description.part(Role::kAnchor);
   if (!anchor) return "";
   const std::vector<Value>& operands = anchor.node->operands;
-  const std::string text =
-      anchor.node->kind() == OpKind::kContraction
-          ? fmt::format("{} x {}", describe(operands[0]), describe(operands[1]))
-          : "";
+  std::string text = anchor.node->kind() == OpKind::kContraction
+                         ? fmt::format("{} x {}", describe(operands[0]), describe(operands[1]))
+                         : "";
   for (const int source : fusion.origins) {
     const std::string& why = module.sources[source].in_floats;
     if (why.empty()) continue;

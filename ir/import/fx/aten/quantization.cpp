@@ -69,9 +69,10 @@ DType level_type(const Call& c) {
 
 template <Spread kSpread>
 Object quantize(Call& c) {
-  const auto [scale, zero_point] = kSpread(c);
+  const Parameters parameters = kSpread(c);
+  const Value zero_point = parameters.zero_point;
   const DType dtype = level_type(c);
-  const Value steps = steps_of(c, scale);
+  const Value steps = steps_of(c, parameters.scale);
   if (c.is_tensor("quant_min")) {
     const auto bound = [&](Call::Key key) {
       return c.b.sub(c.b.reshape(c.operand(key, DType::kF32), {}),
