@@ -16,7 +16,8 @@ GRAPHC_INLINE Bits ascending_bits(Key key) {
     return ascending_bits<Bits>(double(key));
   } else {
     const Bits bits = op::bitcast<Bits>(key + Key(0));
-    return key != key ? ~Bits(0) : bits & kSign ? ~bits : bits | kSign;
+    const Bits if_negative = -(bits >> (8 * sizeof(Bits) - 1));
+    return (bits ^ (if_negative | kSign)) | -Bits(key != key);
   }
 }
 

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "graphc/find.h"
+
 namespace graphc::host {
 namespace {
 
 constexpr i64 kChunk = 256;  // keys that are read at once
-constexpr i64 kSmallestShare = 1 << 15;
+// Of a row, for one thread. Most keys cost a selection next to nothing.
+constexpr i64 kSmallestShare = 1 << 15, kSmallestSelection = 1 << 18;
 
 // The entries that a part of a row needs room for, twice over.
 i64 room_for(i64 length, i64 count) {
@@ -35,9 +38,9 @@ Entry* radix_sort(Entry* from, Entry* to, i64 count) {
 // Leaves the first entries of a part of a row, sorted, in `held`.
 template <typename Entry>
 void sort_part(const Sort<Entry>& sort, i64 row, i64 first, i64 end, Entry* held, Entry* other) {
-  constexpr i64 kShortestForRadix = 64, kGlance = 32;
+  constexpr i64 kShortestForRadix = 64;
   using Bits = typename Entry::Bits;
-  const i64 room = room_for(end - first, sort.count);
+  const bool selects = room_for(end - first, sort.count) < end - first;
   Bits bits[kChunk];
   Bits bound = 0;  // once some are dropped, only smaller keys matter
   bool has_dropped = false;
@@ -50,18 +53,13 @@ void sort_part(const Sort<Entry>& sort, i64 row, i64 first, i64 end, Entry* held
   for (i64 start = first; start < end; start += kChunk) {
     const i64 count = op::min(end - start, kChunk);
     sort.read(sort.problem, row, start, count, bits);
-    if (size + count > room) drop();
-    for (i64 group = 0; group < count; group += kGlance) {
-      if (has_dropped && group + kGlance <= count) {
-        Bits any = 0;
-#pragma omp simd reduction(| : any)
-        for (i64 i = group; i < group + kGlance; ++i) any |= bits[i] < bound;
-        if (any == 0) continue;
-      }
-      for (i64 i = group; i < op::min(group + kGlance, count); ++i) {
-        held[size] = Entry::of(bits[i], start + i);
-        size += !has_dropped | (bits[i] < bound);
-      }
+    const auto hold = [&](i64 i) { held[size++] = Entry::of(bits[i], start + i); };
+    if (selects && size > 2 * sort.count) drop();
+    if (has_dropped) {
+      visit_where(
+          count, [&](i64 i) { return bits[i] < bound; }, hold);
+    } else {
+      for (i64 i = 0; i < count; ++i) hold(i);
     }
   }
   if (size > 4 * sort.count || (has_dropped && size > sort.count)) drop();
@@ -109,7 +107,8 @@ void sort_together(const Sort<Entry>& sort, i64 row, int parts, i64 room, Entry*
 template <typename Entry>
 void Sort<Entry>::run(Spare spare) const {
   const int threads = graphc_host_threads->count();
-  int parts = 2 * rows > threads ? 1 : op::min<i64>(threads, length / kSmallestShare);
+  const i64 shares = op::max(count / kSmallestShare, length / kSmallestSelection);
+  int parts = 2 * rows > threads ? 1 : op::min<i64>(threads, shares);
   const auto room = [&] { return room_for(parts_of<i64>(length, op::max(parts, 1)), count); };
   const auto bytes = [&] { return 2 * room() * i64{sizeof(Entry)}; };
   while (parts > 1 && parts * bytes() > spare.bytes()) --parts;

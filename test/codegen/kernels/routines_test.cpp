@@ -69,6 +69,12 @@ TEST_CASE("sorts and selections of any length are stable") {
   check_on_both(module, runs);
 }
 
+TEST_CASE("the host's threads share a selection from one very long row") {
+  check_against_evaluator(parse_module(R"(func main(%x: f32[1, 800001]) {
+    %top: i64[1, 999] = sort %x  return %top })"),
+                          {{keys({1, 800001})}}, {.target = Device::kHost});
+}
+
 TEST_CASE("short rows of every kind of key are sorted") {
   const Module module = parse_module(R"(
     func main(%h: f16[5, 7], %b: bool[3, 300], %u: u64[2, 97], %i: i64[1, 2304], %k: i64[n]) {
