@@ -1,5 +1,7 @@
 #include "passes/fusion/ancestry.h"
 
+#include <algorithm>
+
 #include "ir/casts.h"
 #include "ir/encoding.h"
 #include "ir/index_map.h"
@@ -17,19 +19,6 @@ constexpr int64_t kFewChannels = 4;
 bool is_wide_broadcast(const Node& node) {
   return node.op == Op::kView && typical_value(node.operands[0].type().element_count()) <=
                                      typical_value(node.type().element_count()) / kWideBroadcast;
-}
-
-// A GPU's windows would read each element from a sector of its own, several times over.
-bool pads_across_memory(const Node& node) {
-  constexpr int64_t kLeastElements = 16384;
-  if (node.op != Op::kPad || node.device != Device::kCuda || !node.operands[0].is(Op::kView) ||
-      node.type().rank() < 3 || typical_value(node.type().element_count()) < kLeastElements) {
-    return false;
-  }
-  const Value image = node.operands[0];
-  const auto strided = as_strided(image.node->get<attr::IndexMap>().expression, image.shape());
-  return strided && typical_value(strided->strides.back()) > 1 &&
-         strided->strides[image.rank() - 2] == 1;
 }
 
 bool is_later(const Node* node, const Node* other) {
@@ -98,7 +87,8 @@ void study(const Node& node, std::vector<Ancestry>& ancestry) {
                        (is_integer(node.operands[0].dtype()) && node.type().dtype == DType::kU64));
   const bool widens_rounded =
       node.op == Op::kCast && is_half(node.operands[0].dtype()) && node.type().dtype == DType::kF32;
-  own.turns = pads_across_memory(node);
+  own.turns =
+      node.op == Op::kPad && node.type().rank() >= 3 && lies_across_memory(node.operands[0]);
   const bool pads = node.op == Op::kPad && !own.turns &&
                     free_depth(node, ancestry) < kLargestFreeFormula &&
                     !provably_less_equal(node.value().size(-1), kFewChannels);
@@ -108,6 +98,17 @@ void study(const Node& node, std::vector<Ancestry>& ancestry) {
 }
 
 }  // namespace
+
+bool lies_across_memory(Value value) {
+  constexpr int64_t kLeastElements = 16384;
+  if (!value.is(Op::kView) || value.node->device != Device::kCuda ||
+      typical_value(value.type().element_count()) < kLeastElements) {
+    return false;
+  }
+  const auto strided = as_strided(value.node->get<attr::IndexMap>().expression, value.shape());
+  return strided && typical_value(strided->strides.back()) > 1 &&
+         std::ranges::count(strided->strides, Size(1)) > 0;
+}
 
 std::vector<Ancestry> study_ancestry(const Function& function) {
   std::vector<Ancestry> ancestry(function.nodes().size());

@@ -23,6 +23,10 @@ struct Ancestry {
   const Node* nearest_anchor = nullptr;
 };
 
+// Whether it is a large transposed view on a GPU. A kernel without tiles would read each of its
+// elements from a sector of its own.
+bool lies_across_memory(Value value);
+
 // By node id.
 std::vector<Ancestry> study_ancestry(const Function& function);
 

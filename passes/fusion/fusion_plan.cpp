@@ -426,6 +426,9 @@ std::string_view describe(FusionStop stop) {
 
 bool reads_from_memory(const Node& node, size_t operand) {
   if (node.op == Op::kConv || node.op == Op::kPlace) return operand > 0;
+  if (node.op == Op::kScan || (node.op == Op::kScatter && operand == 1 && !is_store(node))) {
+    return lies_across_memory(node.operands[operand]);
+  }
   return operand == 0 && (node.op == Op::kScatter || node.op == Op::kPoolRegions);
 }
 

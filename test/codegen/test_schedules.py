@@ -121,3 +121,11 @@ def test_a_channels_first_image_is_turned_once_for_its_windows(costs):
     assert (
         costs(nodes, {"image": normal(1, 32, 32, 32)}, {"w": normal(32, 1, 3, 3)})["launches"] == 2
     )
+
+
+def test_scans_and_scatters_read_what_is_turned_for_them(costs):
+    x = {"x": normal(128, 160)}
+    assert costs("y = CumSum(x, down)", x, {"down": np.array(0)})["launches"] == 3
+    rows = np.broadcast_to(np.arange(160)[::-1, None], (160, 128)).copy()
+    nodes = "t = Transpose(x)  y = ScatterElements(zeros, rows, t)"
+    costs(nodes, x, {"zeros": np.zeros((160, 128), np.float32), "rows": rows})
