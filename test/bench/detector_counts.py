@@ -1,11 +1,13 @@
 """Faster R-CNN, whose sizes come from its data, so that its launches and waits could grow."""
 
+import json
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from bench.kernel_costs import kernel_figures
 from bench.measure import Figure
 from bench.subjects import exported
 from support.tool import Array, Graphc
@@ -25,7 +27,9 @@ def share_found(got: Sequence[Array], wanted: Sequence[Array]) -> float:
 
 def detector_figures(artifact: Path, options: Sequence[str]) -> Iterator[Figure]:
     graphc, model = Graphc(), exported("detector.onnx")
-    run = graphc.run(graphc.compile(model.path, artifact, *options), model.inputs)
+    trace_file = graphc.compile(model.path, artifact, *options) / "trace.json"
+    run = graphc.run(artifact, model.inputs, "--profile", "--trace", trace_file)
+    trace = json.loads(trace_file.read_text())
     kernels = graphc.inspect(artifact, "--kernels")["kernels"]
     shutil.rmtree(artifact)
     with np.load(model.path.with_suffix(".outputs.npz")) as wanted:
@@ -36,3 +40,4 @@ def detector_figures(artifact: Path, options: Sequence[str]) -> Iterator[Figure]
     yield Figure("spills", sum(kernel["spill_bytes"] for kernel in kernels), "B")
     yield Figure("sector efficiency", float(run.counts["simulated"]["sector_efficiency"]))
     yield Figure("detections found", 100 * found, "%")
+    yield from kernel_figures(run.counts["profile"], trace)
