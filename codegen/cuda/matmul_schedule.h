@@ -39,7 +39,7 @@ struct MatmulShape {
   // If both operands lie along k, the elements of B that its widest loads give. Otherwise 0.
   int b_run = 0;
   bool in_memory = true;  // both operands, rather than computed
-  // Both operands lie along k, in memory, in vectors that cp.async can move.
+  // The operands lie as templates/matmul/matmul_warpgroups.cuh needs, and are copied or rounded.
   bool suits_warpgroups = false;
   bool a_is_matrix = false;  // that a manifest::TensorMap describes
   bool b_is_matrix = false;
@@ -48,6 +48,10 @@ struct MatmulShape {
   int narrowest_vector = 16;      // of those in which the operands are read
   bool byte_floats = false;       // rather than integers
   std::optional<PanelFormat> panels;
+  // For warpgroups.
+  bool rounds_a = false;  // as it is read
+  bool rounds_b = false;
+  bool b_along_columns = false;
 
   // Of each element of A, in 16-bit floats, where it multiplies panels.
   int pieces() const { return dtype != DType::kF32 ? 1 : tf32 ? 2 : 3; }

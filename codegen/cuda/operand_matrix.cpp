@@ -1,5 +1,7 @@
 #include "codegen/cuda/operand_matrix.h"
 
+#include <algorithm>
+
 namespace graphc {
 
 std::optional<manifest::TensorMap> as_matrix(const kernel::OperandForm& operand, Size lines,
@@ -33,6 +35,27 @@ std::optional<manifest::TensorMap> as_matrix(const kernel::OperandForm& operand,
   // A map counts 16-bit elements, so bytes go in pairs.
   const auto mapped = [&](Size elements) { return floor_div(elements, 2 / element_bytes); };
   return manifest::TensorMap{load->buffer, mapped(offset), lines, mapped(depth), mapped(pitch)};
+}
+
+bool interleaves_batches(const kernel::OperandForm& operand) {
+  const kernel::Program& program = operand.program;
+  return std::ranges::any_of(program.variables, [&](const kernel::Variable& variable) {
+    const auto* load = std::get_if<kernel::Load>(&variable.definition);
+    if (load == nullptr || !variable.is_vector) return false;
+    return std::ranges::any_of(load->offset.symbols(), [&](Size symbol) {
+      return symbol.index_extent() && symbol.name() == "batch" &&
+             !(load->offset - symbol * program.lanes).mentions(symbol);
+    });
+  });
+}
+
+bool is_only_converted(const kernel::OperandForm& operand, DType dtype) {
+  const kernel::Program& program = operand.program;
+  return program.lanes * byte_width(dtype) == 16 &&
+         std::ranges::all_of(operand.block.lane, [&](kernel::VariableId id) {
+           const auto* compute = std::get_if<kernel::Compute>(&program.variables[id].definition);
+           return compute != nullptr && compute->op == Op::kCast;
+         });
 }
 
 }  // namespace graphc

@@ -1,4 +1,4 @@
-// Finds the matmul operands that a GPU's copy engine can read by itself.
+// How a matmul's operands lie in memory, where that allows a faster way to read them.
 #pragma once
 
 #include <optional>
@@ -12,5 +12,11 @@ namespace graphc {
 // position among the body's parameters, and its `box_lines` is left to the schedule.
 std::optional<manifest::TensorMap> as_matrix(const kernel::OperandForm& operand, Size lines,
                                              Size depth);
+
+// Whether each vector is followed in memory by the same one of the next batch.
+bool interleaves_batches(const kernel::OperandForm& operand);
+
+// Whether a computed operand is only converted, in vectors of 16 bytes.
+bool is_only_converted(const kernel::OperandForm& operand, DType dtype);
 
 }  // namespace graphc

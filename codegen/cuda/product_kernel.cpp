@@ -52,7 +52,29 @@ kernel::MatmulForm lower_operands(const Function& body) {
   if (kernel::cuda_encoding(form) && !loads_fit_vectors(form.a.program)) {
     form.a = kernel::lower_matmul(body, {{lanes / 2}, kResultVectors}).a;
   }
+  if (interleaves_batches(form.a) && form.b.program.lanes > form.a.program.lanes) {
+    form.b = kernel::lower_matmul(body, {{form.a.program.lanes}, kResultVectors}).b;
+  }
   return form;
+}
+
+// As many as fill a fragment's columns, or 1.
+int batches_to_merge(const kernel::MatmulForm& form) {
+  constexpr int64_t kFragmentColumns = 16;
+  const int64_t columns = form.sizes.columns.constant().value_or(0);
+  const bool suits =
+      (is_half(form.dtype) || (form.factors && !info(form.factors->a).small_float)) &&
+      !form.choice && !kernel::cuda_encoding(form) && form.a.along_depth && form.b.along_depth &&
+      form.a.program.lanes == form.b.program.lanes && interleaves_batches(form.a);
+  if (!suits || columns == 0 || kFragmentColumns % columns != 0) return 1;
+  const int count = static_cast<int>(kFragmentColumns / columns);
+  return exact_quotient(form.sizes.batch, count) ? count : 1;
+}
+
+// cp.async moves 4 bytes at least. One warpgroup computes for all the others, so it must be little.
+bool suits_warpgroups(const kernel::OperandForm& operand, DType dtype) {
+  if (!operand.in_memory) return is_half(dtype) && is_only_converted(operand, dtype);
+  return byte_width(dtype) < 4 && operand.program.lanes * byte_width(dtype) >= 4;
 }
 
 PanelFormat panel_format(const OperandEncoding& encoding) {
@@ -88,9 +110,24 @@ ProductKernel::Matmul ProductKernel::lower_matmul(const Function& body, bool tf3
       std::min(form.a.program.lanes, has_panels ? lanes : form.b.program.lanes);
   product.shape.in_memory = form.a.in_memory && (has_panels || form.b.in_memory);
   const bool along_depth = form.a.along_depth && (has_panels || form.b.along_depth);
-  product.shape.suits_warpgroups = element_bytes < 4 && product.shape.in_memory && along_depth &&
-                                   product.shape.narrowest_vector * element_bytes >= 4;
+  product.shape.rounds_a = !form.a.in_memory;
+  product.shape.rounds_b = !has_panels && !form.b.in_memory;
+  product.shape.b_along_columns = !has_panels && !form.b.along_depth;
+  product.shape.suits_warpgroups =
+      suits_warpgroups(form.a, form.dtype) && form.a.along_depth &&
+      (has_panels || (suits_warpgroups(form.b, form.dtype) && (along_depth || element_bytes == 2)));
   if (form.choice) fit_to_runs(product.shape);
+  if (const int count = batches_to_merge(form); count > 1) {
+    product.merged_batches = count;
+    product.shape = {.dtype = form.dtype,
+                     .batch = floor_div(batch, count),
+                     .rows = rows,
+                     .columns = columns * count,
+                     .depth = depth * count,
+                     .in_memory = product.shape.in_memory,
+                     .narrowest_vector = form.a.program.lanes};
+    return product;
+  }
   if (product.shape.suits_warpgroups) {
     product.a_matrix = as_matrix(form.a, rows, depth);
     if (!has_panels) product.b_matrix = as_matrix(form.b, columns, depth);
@@ -255,7 +292,12 @@ ProductKernel::Calls ProductKernel::print(kernel::Signature& signature, kernel::
     const auto print_plain = [&](const auto& product) {
       return kernel::print_problem(product.form, prefix + "Problem", signature, file);
     };
-    if (plain.empty()) plain = std::visit(print_plain, product_);
+    if (!plain.empty()) return plain;
+    plain = std::visit(print_plain, product_);
+    if (matmul != nullptr && matmul->merged_batches) {
+      plain = fmt::format("merge_batches<{}, {}>({})", *matmul->merged_batches,
+                          matmul->form.sizes.columns.value(), plain);
+    }
     return plain;
   };
 

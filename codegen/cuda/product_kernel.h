@@ -44,6 +44,7 @@ class ProductKernel {
     MatmulShape shape;
     std::optional<manifest::TensorMap> a_matrix;
     std::optional<manifest::TensorMap> b_matrix;
+    std::optional<int> merged_batches;  // see templates/matmul/merged_batches.cuh
   };
   struct Attention {
     kernel::AttentionForm form;

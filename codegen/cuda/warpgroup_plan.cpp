@@ -26,6 +26,7 @@ constexpr double kStart = 2000;
 constexpr double kLoad = 900;
 constexpr double kTileChange = 300;
 constexpr double kGatherClocksPerLine = 3;
+constexpr double kRoundingClocksPerLine = 8;  // which waits for its loads
 
 constexpr WarpgroupPlan kLargeTiles[] = {
     {128, 256, 2, 1}, {128, 192, 2, 1}, {128, 128, 2, 1}, {128, 128, 1, 2}, {128, 128, 2, 2},
@@ -81,6 +82,7 @@ std::vector<WarpgroupPlan> warpgroup_plans(const MatmulShape& shape, const Targe
   std::vector<WarpgroupPlan> plans;
   const auto add = [&](std::span<const WarpgroupPlan> tiles, int bytes) {
     for (const WarpgroupPlan& plan : tiles) {
+      if (shape.b_along_columns && plan.columns % 64 != 0) continue;
       if (has_registers_for(plan, shape)) plans.push_back(with_stages_in(bytes, plan, shape));
     }
   };
@@ -137,8 +139,11 @@ double estimated_clocks(const WarpgroupPlan& plan, const MatmulShape& shape, con
   const double rate =
       std::min(kPortBytesPerClock, kCacheBytesPerClock * gpu.multiprocessors * each / tiles);
   const double loading = (rows * kLineBytes + columns * column_bytes) / rate;
-  const double gathering =
-      kGatherClocksPerLine * ((shape.a_is_matrix ? 0 : plan.rows) + gathered_lines);
+  const auto for_line = [](bool rounds) {
+    return rounds ? kRoundingClocksPerLine : kGatherClocksPerLine;
+  };
+  const double gathering = for_line(shape.rounds_a) * (shape.a_is_matrix ? 0 : plan.rows) +
+                           for_line(shape.rounds_b) * gathered_lines;
   const double step = std::max({products, loading, gathering, kLoad / plan.stages});
   const double loop = value_of(ceil_div(shape.depth, depth_of(shape))) * step;
 

@@ -33,11 +33,20 @@ std::optional<Size> inverse_of(const Node& view) {
   return std::nullopt;
 }
 
-bool reorders_attention(const Node& view, const std::vector<int>& uses) {
-  if (view.op != Op::kView || is_reshape(view)) return false;
+// What a view reorders, if nothing else reads that.
+const Node* reordered_by(const Node& view, const std::vector<int>& uses) {
+  if (view.op != Op::kView || is_reshape(view)) return nullptr;
   const Node* source = view.operands[0].node;
   if (source->op == Op::kCast && uses[source->id] == 1) source = source->operands[0].node;
-  return uses[source->id] == 1 && source->partition == view.partition && match_attention(*source);
+  return uses[source->id] == 1 && source->partition == view.partition ? source : nullptr;
+}
+
+// A reader would fetch each of its short rows from a sector of its own.
+bool has_narrow_batches(const Node& product) {
+  constexpr int64_t kLongestShortRow = 8;
+  return product.op == Op::kMatMul && product.device == Device::kCuda &&
+         product.value().rank() == 3 &&
+         provably_less_equal(product.value().size(-1), kLongestShortRow);
 }
 
 }  // namespace
@@ -45,9 +54,12 @@ bool reorders_attention(const Node& view, const std::vector<int>& uses) {
 FunctionRef place_merged_heads(const FunctionRef& function) {
   const std::vector<int> uses = count_uses(*function);
   std::unordered_map<const Node*, Size> positions;
-  for (const Value result : function->results()) {
-    if (!reorders_attention(*result.node, uses)) continue;
-    if (const auto position = inverse_of(*result.node)) positions[result.node] = *position;
+  for (const auto& node : function->nodes()) {
+    const Node* source = reordered_by(*node, uses);
+    if (source == nullptr) continue;
+    const bool is_result = std::ranges::count(function->results(), node->value()) > 0;
+    if (!has_narrow_batches(*source) && !(is_result && match_attention(*source))) continue;
+    if (const auto position = inverse_of(*node)) positions[node.get()] = *position;
   }
   if (positions.empty()) return function;
   FunctionCopier copier(*function);

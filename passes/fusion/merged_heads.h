@@ -1,5 +1,6 @@
 // Attention's heads are as a rule transposed and merged. A kernel that reads them does that as it
-// goes; where they are the model's output instead, attention itself stores them in that order.
+// goes; where they are the model's output instead, attention itself stores them in that order. So
+// does the matmul of a convolution with narrow groups, for any reader.
 #pragma once
 
 #include "ir/graph.h"

@@ -116,12 +116,24 @@ bool reads_planes(Value windows) {
          provably_less_equal(kShortestRun, windows.size(-2));
 }
 
+// Whether the GPU's tensor cores take several narrow groups as one matmul, each group's channels
+// being one vector.
+bool merges_groups(const Node& conv, Value weight) {
+  const int64_t groups = conv.get<attr::Conv>().groups;
+  const int64_t columns = floor_div(weight.size(0), groups).constant().value_or(0);
+  const int64_t channels = weight.size(-1).constant().value_or(0);
+  return conv.device == Device::kCuda && byte_width(weight.dtype()) < 4 && has_matmul(conv) &&
+         (columns == 2 || columns == 4 || columns == 8) && groups % (16 / columns) == 0 &&
+         (channels == 2 || channels == 4 || channels == 8);
+}
+
 Value legalize_convolution(Builder& builder, const Node& conv, Value x, Value weight) {
   const int64_t groups = conv.get<attr::Conv>().groups;
   Value windows = sliding_windows(builder, conv, x, weight.shape());
   const Size columns = floor_div(weight.size(0), groups);
   const int64_t narrowest = groups > 1 && conv.device == Device::kCuda ? kNarrowestGroup : 2;
-  if (!has_matmul(conv) || provably_less(columns, narrowest)) {
+  const bool merges = merges_groups(conv, weight);
+  if (!merges && (!has_matmul(conv) || provably_less(columns, narrowest))) {
     // Padded as bytes, the windows are guarded loads and no more.
     if (x.is(Op::kCast) && is_byte(x.node->operands[0].dtype())) {
       windows = sliding_windows(builder, conv, x.node->operands[0], weight.shape());

@@ -139,6 +139,14 @@ struct WarpgroupProduct;
 GRAPHC_DEFINE_PRODUCTS(half, "f16.f16")
 GRAPHC_DEFINE_PRODUCTS(bfloat16, "bf16.bf16")
 
+// For a B whose lines are its rows, of 64 columns each.
+template <typename Half>
+struct AlongColumns;
+GRAPHC_DEFINE_PRODUCT(64, 32, half, AlongColumns<half>, float, "+f", "k16.f32.f16.f16",
+                      ", 1, 1, 0, 1")
+GRAPHC_DEFINE_PRODUCT(64, 32, bfloat16, AlongColumns<bfloat16>, float, "+f", "k16.f32.bf16.bf16",
+                      ", 1, 1, 0, 1")
+
 // These enclose each group of products.
 __device__ inline void open_products() {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");

@@ -25,22 +25,32 @@ struct Operands {
   int a_gap;
   int b_gap;
   bool is_deep = false;  // enough for banked sums, and for wide indices
+  bool rounds = false;   // both from f32
+  bool b_along_columns = false;
 
-  bool maps_a() const { return a_gap % 8 == 0; }
-  bool maps_b() const { return b_gap % 8 == 0; }
+  DType stored() const { return rounds ? DType::kF32 : dtype; }
+  bool maps_a() const { return a_gap % 8 == 0 && !rounds; }
+  bool maps_b() const { return b_gap % 8 == 0 && !rounds && !b_along_columns; }
 };
 
 // The length of `choice` picks the schedule, so that one artifact holds them all.
 Module product_of(const Operands& operands) {
+  const auto [lines, length] = operands.b_along_columns ? std::pair{'k', 'n'} : std::pair{'n', 'k'};
+  const std::string pitch = fmt::format("(8*{} + {})", length, operands.b_gap);
+  const std::string position =
+      fmt::format(fmt::runtime(operands.b_along_columns ? "{}*i0 + i1" : "i0 + {}*i1"), pitch);
   Module module = parse_module(fmt::format(R"(
-    symbol m [1..65536] symbol n [1..64] symbol k [1..{3}] symbol choice [1..64]
-    func main(%a: {0}[m, 8*k + {1}], %b: {0}[8*n, 8*k + {2}], %choice: f32[choice]) {{
-      %left: {0}[m, 8*k] = view %a [(8*k + {1})*i0 + i1]
-      %right: {0}[8*k, 8*n] = view %b [i0 + (8*k + {2})*i1]
+    symbol m [1..65536] symbol n [1..64] symbol k [1..{2}] symbol choice [1..64]
+    func main(%a: {1}[m, 8*k + {3}], %b: {1}[8*{4}, {5}], %choice: f32[choice]) {{
+      %narrow_a: {0}[m, 8*k + {3}] = cast %a
+      %narrow_b: {0}[8*{4}, {5}] = cast %b
+      %left: {0}[m, 8*k] = view %{7}a [(8*k + {3})*i0 + i1]
+      %right: {0}[8*k, 8*n] = view %{7}b [{6}]
       %y: f32[m, 8*n] = matmul %left, %right
       return %y }})",
-                                           to_string(operands.dtype), operands.a_gap,
-                                           operands.b_gap, operands.is_deep ? 32768 : 256));
+                                           to_string(operands.dtype), to_string(operands.stored()),
+                                           operands.is_deep ? 32768 : 256, operands.a_gap, lines,
+                                           pitch, position, operands.rounds ? "narrow_" : ""));
   run_passes(module, {});
   return module;
 }
@@ -52,7 +62,8 @@ std::vector<Schedule> warpgroup_schedules(const Operands& operands) {
                                                     .depth = Size::symbol("k"),
                                                     .suits_warpgroups = true,
                                                     .a_is_matrix = operands.maps_a(),
-                                                    .b_is_matrix = operands.maps_b()},
+                                                    .b_is_matrix = operands.maps_b(),
+                                                    .b_along_columns = operands.b_along_columns},
                                                    gpu_target("sm_90a"));
   std::erase_if(all, [](const Schedule& schedule) { return !schedule.warpgroups; });
   return all;
@@ -60,13 +71,18 @@ std::vector<Schedule> warpgroup_schedules(const Operands& operands) {
 
 // NaNs fill the gaps, so a read past a line's end shows.
 struct Lines {
-  Lines(DType dtype, int64_t count, int64_t depth, int gap)
+  // A turned tensor has a line for each step of the depth.
+  Lines(DType dtype, int64_t count, int64_t depth, int gap, bool turned = false)
       : values(count * depth),
-        tensor(Tensor::filled(Scalar::from_double(dtype, std::nan("")), {count, depth + gap})) {
+        tensor(Tensor::filled(
+            Scalar::from_double(dtype, std::nan("")),
+            turned ? std::vector{depth, count + gap} : std::vector{count, depth + gap})) {
     std::minstd_rand random(count);
     for (int64_t i = 0; i < count * depth; ++i) {
       values[i] = static_cast<int>(random() % 9) - 4;
-      tensor.set(i / depth * (depth + gap) + i % depth, Scalar::from_double(dtype, values[i]));
+      const int64_t at =
+          turned ? i % depth * (count + gap) + i / depth : i / depth * (depth + gap) + i % depth;
+      tensor.set(at, Scalar::from_double(dtype, values[i]));
     }
   }
 
@@ -94,8 +110,11 @@ TEST_CASE("every warpgroup schedule multiplies mapped and gathered operands") {
     return;
   }
   const Operands operands = GENERATE(
-      Operands{DType::kF16, 8, 0}, Operands{DType::kBF16, 4, 8, true}, Operands{DType::kF16, 2, 4});
-  CAPTURE(to_string(operands.dtype), operands.a_gap, operands.b_gap);
+      Operands{DType::kF16, 8, 0}, Operands{DType::kBF16, 4, 8, true}, Operands{DType::kF16, 2, 4},
+      Operands{
+          .dtype = DType::kBF16, .a_gap = 8, .b_gap = 8, .rounds = true, .b_along_columns = true},
+      Operands{.dtype = DType::kF16, .a_gap = 0, .b_gap = 4, .b_along_columns = true});
+  CAPTURE(to_string(operands.dtype), operands.a_gap, operands.b_gap, operands.b_along_columns);
   const std::vector<Schedule> schedules = warpgroup_schedules(operands);
   REQUIRE(!schedules.empty());
   const test::TemporaryFolder folder;
@@ -107,8 +126,8 @@ TEST_CASE("every warpgroup schedule multiplies mapped and gathered operands") {
 
   const auto check_all = [&](int64_t rows, int64_t columns, int64_t depth,
                              int64_t most = kUnbounded) {
-    const Lines a(operands.dtype, rows, depth, operands.a_gap);
-    const Lines b(operands.dtype, columns, depth, operands.b_gap);
+    const Lines a(operands.stored(), rows, depth, operands.a_gap);
+    const Lines b(operands.stored(), columns, depth, operands.b_gap, operands.b_along_columns);
     const Tensor expected = multiply(a, b, rows, columns, depth);
     session.set_input("a", a.tensor);
     session.set_input("b", b.tensor);

@@ -1,7 +1,4 @@
-"""Models that multiply on Hopper's warpgroups, on the simulator as an H100 or on a real one.
-
-Warpgroups read 16-bit operands from memory, so an f32 input first passes through another kernel.
-"""
+"""Models that multiply on Hopper's warpgroups, on the simulator as an H100 or on a real one."""
 
 import json
 
@@ -204,3 +201,19 @@ def test_tuning_and_refitting_keep_to_warpgroups(graphc, tmp_path):
     graphc("refit", artifact, source)
     winner = kernel["trials"][kernel["winner"]]["schedule"]
     assert winner in checked_schedules(graphc, artifact, retrained, inputs)
+
+
+@pytest.mark.parametrize(("rows", "dtype"), [(4096, "float"), (4096, "float16"), (1, "float16")])
+def test_only_many_rows_take_warpgroups_however_the_operands_lie(graphc, tmp_path, rows, dtype):
+    """The right operand is an activation too. warpgroups_test.cpp runs such kernels."""
+    text = f"""<ir_version: 10, opset_import: ["" : 21]>
+        product ({dtype}[{rows}, 4096] x, float16[4096, 4096] z) => (y) {{
+            rounded = Cast <to = 10> (x)
+            y = MatMul (rounded, z)
+        }}"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
+    options = ("--arch", "sm_90a", "--emit-only")
+    (ladder,) = product_ladders(
+        graphc.compile(tmp_path / "model.onnx", tmp_path / "out", *options)
+    ).values()
+    assert ("warpgroup" in ladder[0]["schedule"]) == (rows > 1)

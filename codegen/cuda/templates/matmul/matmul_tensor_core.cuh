@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graphc/matmul_pipeline.cuh"
+#include "graphc/merged_batches.cuh"
 #include "graphc/widening.cuh"
 
 namespace graphc {

@@ -1,5 +1,5 @@
-// Matmul on sm_90a, for operands of 16 or 8 bits that lie in memory along k. matmul_tile.cuh
-// describes the Problem.
+// Matmul on sm_90a, for operands of 16 or 8 bits that lie along k. A 16-bit B may lie along n
+// instead. matmul_tile.cuh describes the Problem.
 //
 // A block stays on its multiprocessor, and takes every gridDim.x-th tile. Its first warpgroup only
 // fills a ring of stages in shared memory, and runs ahead from one tile into the next. The others
@@ -62,26 +62,67 @@ struct RingPosition {
   }
 };
 
-// The whole first warpgroup copies a step of an operand, vector by vector.
-template <int Lines, typename Operand, typename Index>
-__device__ inline void gather_lines(const Operand& operand, Index first_line, Index first_k,
+// The whole first warpgroup copies or computes Lines of an operand, vector by vector. They run
+// along k, or else along m or n.
+template <int Lines, bool AlongK, typename Operand, typename Index>
+__device__ inline void gather_lines(const Operand& operand, Index first_line, Index first_position,
                                     unsigned to) {
   using Element = typename Operand::Element;
-  constexpr int kDepth = kBankBytes / sizeof(Element);
-  using Layout = SwizzledLines<Element, kDepth, 16>;
-  constexpr int kPerLine = kDepth / Operand::kVector;
+  constexpr int kLength = kBankBytes / sizeof(Element);
+  using Layout = SwizzledLines<Element, kLength, 16>;
+  constexpr int kPerLine = kLength / Operand::kVector;
   constexpr int kLinesPerSlot = kWarpgroupThreads / kPerLine;
-  const int line = threadIdx.x / kPerLine;
-  const int position = threadIdx.x % kPerLine * Operand::kVector;
-  const Index k = first_k + position;
-  const bool has_k = in_range<kDepth>(k, operand.problem.depth());
-#pragma unroll(Lines / kLinesPerSlot <= 16 ? Lines / kLinesPerSlot : 4)
-  for (int down = 0; down < Lines; down += kLinesPerSlot) {
-    const Index outer = first_line + line + down;
-    const Source<Element> from = operand.source(outer, k);
-    copy_async<Operand::kVector * sizeof(Element)>(
-        shared_address(to) + advance(Layout::offset(line, position), Layout::offset(down, 0)),
-        from.address, has_k & in_range<Lines>(outer, operand.extent()) & from.inside);
+  constexpr int kSlots = Lines / kLinesPerSlot;
+  const int own_line = threadIdx.x / kPerLine;
+  const int own_position = threadIdx.x % kPerLine * Operand::kVector;
+  const Index depth = operand.problem.depth();
+  const Index position = first_position + own_position;
+  // A tile may be several lines wide, and only the depth is known to be whole steps.
+  const bool has_position =
+      AlongK ? in_range<kLength>(position, depth) : position < operand.extent();
+  const auto line = [&](int slot) { return first_line + own_line + slot * kLinesPerSlot; };
+  const auto exists = [&](int slot) {
+    return has_position & in_range<Lines>(line(slot), AlongK ? operand.extent() : depth);
+  };
+  const auto offset = [&](int slot) {
+    return advance(Layout::offset(own_line, own_position), Layout::offset(slot * kLinesPerSlot, 0));
+  };
+  if constexpr (Operand::kInMemory) {
+#pragma unroll(kSlots <= 16 ? kSlots : 4)
+    for (int slot = 0; slot < kSlots; ++slot) {
+      const Source<Element> from =
+          AlongK ? operand.source(line(slot), position) : operand.source(position, line(slot));
+      copy_async<Operand::kVector * sizeof(Element)>(shared_address(to) + offset(slot),
+                                                     from.address, exists(slot) & from.inside);
+    }
+  } else {
+    // The loads of a round overlap. Past an edge they read the first vector again.
+    constexpr int kRound = kSlots % 4 == 0 ? 4 : kSlots % 2 == 0 ? 2 : 1;
+#pragma unroll 1
+    for (int first = 0; first < kSlots; first += kRound) {
+      Vec<Element, Operand::kVector> vectors[kRound] = {};
+#pragma unroll
+      for (int i = 0; i < kRound && depth > 0; ++i) {
+        const Index across = exists(first + i) ? line(first + i) : 0;
+        const Index along = exists(first + i) ? position : 0;
+        vectors[i] = AlongK ? operand.read(across, along) : operand.read(along, across);
+      }
+#pragma unroll
+      for (int i = 0; i < kRound; ++i) {
+        store(shared_pointer<Element>(to + offset(first + i)),
+              zero_unless(exists(first + i), vectors[i]));
+      }
+    }
+  }
+}
+
+// Whether the first warpgroup stores to the stages, beside starting copies.
+template <typename Problem>
+__device__ constexpr bool computes_lines() {
+  if constexpr (kHasPanels<Problem>) {
+    return !Problem::kAInMemory;
+  } else {
+    return !Problem::kAInMemory || !Problem::kBInMemory;
   }
 }
 
@@ -112,10 +153,12 @@ __device__ inline void fill_stages(const Problem& problem, unsigned tiles, unsig
         if constexpr (!kIsGathered<MapB>) b_map.copy_box(origin.column, position, b, filled);
       }
       if constexpr (kIsGathered<MapA>) {
-        gather_lines<Tile::kRows>(Operand<Problem, true>{problem, origin.batch}, origin.row, k, a);
+        gather_lines<Tile::kRows, true>(Operand<Problem, true>{problem, origin.batch}, origin.row,
+                                        k, a);
       }
       if constexpr (kIsGathered<MapB>) Accumulator::gather_b(problem, origin, k, b);
       if constexpr (kIsGathered<MapA> || kIsGathered<MapB>) filled.arrive_after_copies();
+      if constexpr (computes_lines<Problem>()) filled.arrive();
     }
   }
   // A thread's copies end with it.
@@ -182,16 +225,31 @@ class WarpgroupAccumulator {
   static constexpr int kGroupRows = Shape::kRows / Shape::kGroups;
   static constexpr int kDown = kGroupRows / 64;
   static constexpr int kPatchesAcross = kColumns / kPatchColumns;
+  // Along n, each 64 columns are a slab of lines, and have a product of their own.
+  static constexpr bool kAlongK = Problem::kBAlongK;
+  static constexpr int kSlabColumns = kAlongK ? kColumns : 64;
+  static constexpr int kSlabs = kColumns / kSlabColumns;
+  static constexpr unsigned kSlabBytes = kSlabColumns * kBankBytes;
+  using B = Choose<kAlongK, typename Factors::B, AlongColumns<typename Factors::B>>;
 
  public:
   using Tile = WarpgroupMemory<Shape, kColumns * kBankBytes, 16, kPatchColumns>;
-  using Sums = WarpgroupProduct<typename Factors::A, typename Factors::B, kColumns>[kDown];
+  using Sums = WarpgroupProduct<typename Factors::A, B, kSlabColumns>[kDown * kSlabs];
   static constexpr int kDepth = kBankBytes / sizeof(typename Problem::Element);
   static constexpr bool kReadsBByEngine = true;
 
   __device__ static void gather_b(const Problem& problem, const TileOrigin<Index>& origin, Index k,
                                   unsigned to) {
-    gather_lines<kColumns>(Operand<Problem, false>{problem, origin.batch}, origin.column, k, to);
+    const Operand<Problem, false> b{problem, origin.batch};
+    if constexpr (kAlongK) {
+      gather_lines<kColumns, true>(b, origin.column, k, to);
+    } else {
+#pragma unroll
+      for (int slab = 0; slab < kSlabs; ++slab) {
+        gather_lines<kDepth, false>(b, k, origin.column + slab * kSlabColumns,
+                                    to + slab * kSlabBytes);
+      }
+    }
   }
 
   // `warp` counts from the first that multiplies.
@@ -200,7 +258,9 @@ class WarpgroupAccumulator {
         warp_row_(group_row_ + warp % 4 * 16),
         patch_(Tile::patch(warp)) {}
 
-  __device__ Sums& sums() { return products_; }
+  __device__ Sums& sums() {
+    return products_;
+  }
 
   __device__ void start_multiplying(unsigned stage, bool is_first) {
     if constexpr (kIsByteFloat<typename Factors::A>) {
@@ -226,8 +286,8 @@ class WarpgroupAccumulator {
     const unsigned lane = threadIdx.x % 32;
     const unsigned corner = Patch::offset(lane / 4, lane % 4 * 2);
     const auto write = [&](int patch) {
-      const auto* sums =
-          products_[patch / kPatchesAcross].sums + patch % kPatchesAcross * kPatchColumns / 2;
+      constexpr int kInSlab = kSlabColumns / kPatchColumns;
+      const auto* sums = products_[patch / kInSlab].sums + patch % kInSlab * kPatchColumns / 2;
 #pragma unroll
       for (int pair = 0; pair < kPatchColumns / 4; ++pair) {
         store_sums<2>(patch_ + advance(corner, Patch::offset(pair % 2 * 8, pair / 2 * 8)),
@@ -249,10 +309,11 @@ class WarpgroupAccumulator {
 #pragma unroll
     for (int bytes = 0; bytes < kBankBytes; bytes += 32) {
 #pragma unroll
-      for (int i = 0; i < kDown; ++i) {
+      for (int i = 0; i < kDown * kSlabs; ++i) {
+        const unsigned in_a = i / kSlabs * 64 * kBankBytes + bytes;
+        const unsigned in_b = i % kSlabs * kSlabBytes + (kAlongK ? bytes : bytes / 2 * kBankBytes);
         // Descriptions count in units of 16 bytes.
-        sums[i].start(a + (64 * i * kBankBytes + bytes) / 16, b + bytes / 16,
-                      bytes > 0 || !is_first);
+        sums[i].start(a + in_a / 16, b + in_b / 16, bytes > 0 || !is_first);
       }
     }
     commit_products();
@@ -333,7 +394,8 @@ __device__ inline void run_warpgroups(const Problem& problem, unsigned tiles, co
   // With no depth, one step of zeros gives the sums.
   const unsigned steps = problem.depth() > 0 ? (problem.depth() - 1) / Accumulator::kDepth + 1 : 1;
   if (threadIdx.x < Tile::kStages) {
-    Tile::filled(threadIdx.x).initialize(kGathers * kWarpgroupThreads + kMaps);
+    Tile::filled(threadIdx.x)
+        .initialize((kGathers + computes_lines<Problem>()) * kWarpgroupThreads + kMaps);
     Tile::emptied(threadIdx.x).initialize(4 * Tile::kGroups);
     if (threadIdx.x < Tile::kTeams) Tile::turn_of(threadIdx.x).initialize(4 * Tile::kGroups);
     fence_for_engines();
@@ -361,7 +423,6 @@ __device__ inline void run_warpgroups(const Problem& problem, unsigned tiles, co
 template <typename Shape, typename Problem, typename MapA, typename MapB>
 __device__ inline void matmul_warpgroups(const Problem& problem, unsigned tiles, const MapA& a_map,
                                          const MapB& b_map) {
-  static_assert(Problem::kBAlongK, "the columns must lie along k");
   run_warpgroups<WarpgroupAccumulator<Shape, Problem>>(problem, tiles, a_map, b_map);
 }
 
