@@ -23,7 +23,8 @@ constexpr AttentionExtents kDecoding{32, 1, 1024};
 
 Schedule schedule_for(const AttentionForm& form, AttentionExtents shape) {
   return choose_attention_schedules(
-      {form.dtype, shape.batch, shape.queries, shape.keys, form.depth, form.value_depth}, common_gpu_target())[0];
+      {form.dtype, shape.batch, shape.queries, shape.keys, form.depth, form.value_depth},
+      common_gpu_target())[0];
 }
 
 AttentionExtents tile_of(const Schedule& schedule) {
@@ -202,7 +203,8 @@ TEST_CASE("every attention tile is right and spills nothing at every head size",
   const DType dtype = GENERATE(kF16, kF32);
   const int depth = GENERATE(8, 16, 32, 40, 64, 96, 128, 256);
   const AttentionForm form{dtype, depth, depth};
-  for (const Schedule& schedule : all_attention_schedules({dtype, 1, 1, 1024, depth, depth}, common_gpu_target())) {
+  for (const Schedule& schedule :
+       all_attention_schedules({dtype, 1, 1, 1024, depth, depth}, common_gpu_target())) {
     check_schedule(form, schedule, true);
   }
 }
@@ -216,7 +218,8 @@ TEST_CASE("attention tiles follow the shape") {
 
   const Size queries = Size::symbol("queries");
   const Size keys = Size::symbol("keys");
-  const auto schedules = choose_attention_schedules({dtype, 8, queries, keys, 64, 64}, common_gpu_target());
+  const auto schedules =
+      choose_attention_schedules({dtype, 8, queries, keys, 64, 64}, common_gpu_target());
   REQUIRE(schedules.size() == 2);
   const Schedule& prefill = schedules[0];
   const Schedule& decode = schedules[1];

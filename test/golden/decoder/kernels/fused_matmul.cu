@@ -8,7 +8,7 @@ using namespace graphc;
 struct Problem {
   using Element = half;
   using Index = int;
-  static constexpr int kMostDepth = 64;
+  static constexpr int kMostDepth = 192;
   static constexpr bool kAAlongK = true;
   static constexpr bool kAInMemory = true;
   static constexpr int kAVector = 8;
@@ -19,47 +19,68 @@ struct Problem {
 
   const half* in_x;
   const half* in_weight;
-  half* out;
+  float* out;
   int n_batch;
   int n_length;
 
   __device__ Index rows() const { return n_batch * n_length; }
-  __device__ Index columns() const { return 128; }
-  __device__ Index depth() const { return 64; }
+  __device__ Index columns() const { return 64; }
+  __device__ Index depth() const { return 192; }
 
   __device__ Source<Element> a_source(Index batch, Index m, Index k) const {
     assume_nonnegative(batch, m, k);
     const Index vector = k >> 3;
-    return Source<Element>{in_x + (64 * m + 8 * vector), true};
+    return Source<Element>{in_x + (192 * m + 8 * vector), true};
   }
 
   __device__ Source<Element> b_source(Index batch, Index k, Index n) const {
     assume_nonnegative(batch, k, n);
     const Index vector = k >> 3;
-    return Source<Element>{in_weight + (64 * n + 8 * vector), true};
+    return Source<Element>{in_weight + (192 * n + 8 * vector), true};
   }
 
   __device__ void finish(Index batch, Index m, Index n, Vec<float, kOutVector> product) const {
     assume_nonnegative(batch, m, n);
     const Index vector = n >> 2;
-    Vec<half, 4> result;
+    Vec<float, 4> result;
 #pragma unroll
     for (int lane = 0; lane < 4; ++lane) {
-      const half cast_1 = half(product[lane]);
-      result[lane] = cast_1;
+      result[lane] = product[lane];
     }
-    store(out + (128 * m + 4 * vector), result);
+    store(out + (64 * m + 4 * vector), result);
   }
 };
 
-// Schedule: matmul 64x64x64, 2 stages
-// Source nodes: matmul17, matmul27, matmul40
-extern "C" __global__ void __launch_bounds__(128, 1) fused_matmul(
-    const half* __restrict__ in_x,  // [batch, length, 64]
-    const half* __restrict__ in_weight,  // [128, 64]
-    half* __restrict__ out,  // [batch*length, 128]
+// Schedule: matmul 16x32x64, 4 stages, 4 slices
+// Source nodes: matmul241
+extern "C" __global__ void __launch_bounds__(128, 1) fused_matmul_v0(
+    const half* __restrict__ in_x,  // [batch, length, 192]
+    const half* __restrict__ in_weight,  // [64, 192]
+    float* __restrict__ out,  // [batch*length, 64]
     int n_batch,
     int n_length) {
   assume_nonnegative(n_batch, n_length);
-  matmul_tensor_core<Tile<64, 64, 64, 2, 2, 2>>(Problem{in_x, in_weight, out, n_batch, n_length});
+  matmul_tensor_core<Tile<16, 32, 64, 1, 1, 4, 4>>(Problem{in_x, in_weight, out, n_batch, n_length});
+}
+
+// Schedule: matmul 64x32x64, 4 stages, 2 slices
+extern "C" __global__ void __launch_bounds__(128, 1) fused_matmul_v1(
+    const half* __restrict__ in_x,  // [batch, length, 192]
+    const half* __restrict__ in_weight,  // [64, 192]
+    float* __restrict__ out,  // [batch*length, 64]
+    int n_batch,
+    int n_length) {
+  assume_nonnegative(n_batch, n_length);
+  matmul_tensor_core<Tile<64, 32, 64, 2, 1, 4, 2>>(Problem{in_x, in_weight, out, n_batch, n_length});
+}
+
+// Schedule: matmul 128x64x32, 5 stages
+extern "C" __global__ void __launch_bounds__(128, 1) fused_matmul_v2(
+    const half* __restrict__ in_x,  // [batch, length, 192]
+    const half* __restrict__ in_weight,  // [64, 192]
+    float* __restrict__ out,  // [batch*length, 64]
+    int n_batch,
+    int n_length) {
+  assume_nonnegative(n_batch, n_length);
+  matmul_tensor_core<Tile<128, 64, 32, 2, 2, 5>>(Problem{in_x, in_weight, out, n_batch, n_length});
 }

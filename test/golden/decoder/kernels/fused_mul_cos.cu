@@ -6,7 +6,7 @@ using namespace graphc;
 
 // Schedule: elementwise, 4 a thread
 // Source nodes: mul7, cos8
-extern "C" __global__ void __launch_bounds__(256) fused_mul_cos(
+extern "C" __global__ void __launch_bounds__(256, 1) fused_mul_cos(
     const float* __restrict__ in_weight,  // [16]
     float* __restrict__ out,  // [length, 16]
     int n_length) {

@@ -6,7 +6,7 @@ using namespace graphc;
 
 // Schedule: elementwise, 4 a thread
 // Source nodes: mul7, sin9
-extern "C" __global__ void __launch_bounds__(256) fused_mul_sin(
+extern "C" __global__ void __launch_bounds__(256, 1) fused_mul_sin(
     const float* __restrict__ in_weight,  // [16]
     float* __restrict__ out,  // [length, 16]
     int n_length) {

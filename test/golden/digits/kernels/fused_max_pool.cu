@@ -4,31 +4,69 @@
 
 using namespace graphc;
 
-// Schedule: rows, 1 thread each
+// Schedule: windows, 1x1 results of 4 channels a thread
 // Source nodes: /Add_2, /head/head.0/MaxPool
-extern "C" __global__ void __launch_bounds__(128) fused_max_pool(
+extern "C" __global__ void __launch_bounds__(32, 1) fused_max_pool(
     const float* __restrict__ in_x,  // [batch, 8, 8, 16]
-    float* __restrict__ out,  // [batch, 4, 4, 16]
-    int n_batch) {
-  assume_nonnegative(n_batch);
-  const int row = int(blockIdx.x) * 128 + threadIdx.x;
-  if (row >= 64 * n_batch) return;
-  assume_nonnegative(row);
-
-  Vec<float, 4> row_max1 = splat<4>(-op::infinity());
-#pragma unroll
-  for (int column = 0; column < 4; ++column) {
-    const Vec<float, 4> x_1 = load<4>(in_x + (128 * (column / 2) + 256 * (row / 16) + 16 * (column % 2) + 4 * (row % 4) + 32 * ((row / 4) % 4)));
-#pragma unroll
-    for (int lane = 0; lane < 4; ++lane) {
-      row_max1[lane] = op::max(row_max1[lane], x_1[lane]);
+    float* __restrict__ out) {  // [batch, 4, 4, 16]
+  const int item = int(blockIdx.x) * 32 + threadIdx.x;
+  assume_nonnegative(item);
+  const int group = item / 16;
+  const int channel = item % 4;
+  const int first_y = 0;
+  const int first_x = (item / 4) % 4;
+  Vec<float, 4> totals[1][1];
+  for (int y = 0; y < 1; ++y) {
+    for (int x = 0; x < 1; ++x) {
+      totals[y][x] = splat<4>(-op::infinity());
     }
   }
 
-  Vec<float, 4> result;
+#pragma unroll 1
+  for (int plane = 0; plane < 2; ++plane) {
+    for (int line = 0; line < 1; ++line) {
+      Vec<float, 4> elements[2];
+      const int image_y = first_y + line;
 #pragma unroll
-  for (int lane = 0; lane < 4; ++lane) {
-    result[lane] = row_max1[lane];
+      for (int at = 0; at < 2; ++at) {
+        const int image_x = 4 * at + first_x;
+        const Vec<float, 4> x_1 = load<4>(in_x + (4 * channel + 256 * group + 32 * image_x + 16 * plane));
+#pragma unroll
+        for (int lane = 0; lane < 4; ++lane) {
+          elements[at][lane] = x_1[lane];
+        }
+      }
+      for (int y = 0; y < 1; ++y) {
+        const int tap_y = line - y;
+        const int result_y = first_y + y;
+#pragma unroll
+        for (int tap = 0; tap < 2; ++tap) {
+          const int tap_x = tap;
+          for (int x = 0; x < 1; ++x) {
+            const int result_x = first_x + 4 * x;
+            const auto& element = elements[tap + x];
+            auto& total = totals[y][x];
+#pragma unroll
+            for (int lane = 0; lane < 4; ++lane) {
+              total[lane] = op::max(total[lane], element[lane]);
+            }
+          }
+        }
+      }
+    }
   }
-  store(out + (4 * row), result);
+
+  for (int y = 0; y < 1; ++y) {
+    const int result_y = first_y + y;
+    for (int x = 0; x < 1; ++x) {
+      const int result_x = first_x + 4 * x;
+      const auto& total = totals[y][x];
+      Vec<float, 4> result;
+#pragma unroll
+      for (int lane = 0; lane < 4; ++lane) {
+        result[lane] = total[lane];
+      }
+      store(out + (4 * channel + 64 * group + 16 * result_x), result);
+    }
+  }
 }

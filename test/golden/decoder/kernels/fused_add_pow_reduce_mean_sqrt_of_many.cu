@@ -6,9 +6,10 @@
 using namespace graphc;
 
 // Schedule: rows, 16 threads each
-// Source nodes: pow11, reducemean12, add13, sqrt14, div15, mul16
-extern "C" __global__ void __launch_bounds__(128) fused_pow_reduce_mean_add_sqrt(
+// Source nodes: matmul241, add242, pow243, reducemean244, add245, sqrt246, div247, mul248
+extern "C" __global__ void __launch_bounds__(128) fused_add_pow_reduce_mean_sqrt_of_many(
     const float* __restrict__ in_x,  // [batch, length, 64]
+    const float* __restrict__ in_x_2,  // [batch*length, 64]
     const float* __restrict__ in_weight,  // [64]
     half* __restrict__ out,  // [batch, length, 64]
     int n_batch,
@@ -18,35 +19,37 @@ extern "C" __global__ void __launch_bounds__(128) fused_pow_reduce_mean_add_sqrt
   if (row >= n_batch * n_length) return;
   assume_nonnegative(row);
   const int member = threadIdx.x % 16;
-  Vec<float, 4> x_1[1];
+  Vec<float, 4> add_3[1];
 
   float row_sum1 = 0.0f;
 #pragma unroll
   for (int step = 0; step < 1; ++step) {
     const int column = step * 16 + member;
-    x_1[step] = load<4>(in_x + (4 * column + 64 * row));
+    const Vec<float, 4> x_1 = load<4>(in_x + (4 * column + 64 * row));
+    const Vec<float, 4> x_2 = load<4>(in_x_2 + (4 * column + 64 * row));
 #pragma unroll
     for (int lane = 0; lane < 4; ++lane) {
-      const float mul_2 = x_1[step][lane] * x_1[step][lane];
-      row_sum1 = op::multiply_add(x_1[step][lane], x_1[step][lane], row_sum1);
+      add_3[step][lane] = x_1[lane] + x_2[lane];
+      const float mul_4 = add_3[step][lane] * add_3[step][lane];
+      row_sum1 = op::multiply_add(add_3[step][lane], add_3[step][lane], row_sum1);
     }
   }
   row_sum1 = reduce_across<16, op::add<float>>(row_sum1);
 
-  const float mul_3 = row_sum1 * 0.015625f;
-  const float add_4 = mul_3 + 1e-05f;
-  const float sqrt_5 = op::sqrt(add_4);
+  const float mul_5 = row_sum1 * 0.015625f;
+  const float add_6 = mul_5 + 1e-05f;
+  const float sqrt_7 = op::sqrt(add_6);
 #pragma unroll
   for (int step = 0; step < 1; ++step) {
     const int column = step * 16 + member;
     Vec<half, 4> result;
-    const Vec<float, 4> weight_7 = load<4>(in_weight + (4 * column));
+    const Vec<float, 4> weight_9 = load<4>(in_weight + (4 * column));
 #pragma unroll
     for (int lane = 0; lane < 4; ++lane) {
-      const float div_6 = x_1[step][lane] / sqrt_5;
-      const float mul_8 = div_6 * weight_7[lane];
-      const half cast_9 = half(mul_8);
-      result[lane] = cast_9;
+      const float div_8 = add_3[step][lane] / sqrt_7;
+      const float mul_10 = div_8 * weight_9[lane];
+      const half cast_11 = half(mul_10);
+      result[lane] = cast_11;
     }
     store(out + (4 * column + 64 * row), result);
   }
