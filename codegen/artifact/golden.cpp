@@ -72,6 +72,8 @@ GoldenFiles golden_files(const Artifact& artifact) {
   manifest::Manifest manifest = artifact.manifest;
   files.emplace(kPartitionsFile, describe_partitions(manifest.report.partitions));
   manifest.report.partitions.clear();
+  // Like the cubins, the GPUs that they are built for are no part of the code.
+  std::erase_if(manifest.targets, [](const auto& each) { return each.device == Device::kCuda; });
   files.emplace(manifest::kManifestFile, manifest::to_json(manifest));
   files.emplace(kHashesFile, list_hashes(artifact));
   for (const SourceFile& file : artifact.files) {

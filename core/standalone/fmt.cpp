@@ -8,5 +8,7 @@ namespace {
 
 // Taking the function's address makes the compiler emit it, with all that it calls.
 [[gnu::used]] std::string (*const kFormat)(fmt::string_view, fmt::format_args) = &fmt::vformat;
+// Printing integers outside that function, as fmt::join does, needs this one too.
+[[gnu::used]] const auto kSeparator = &fmt::detail::thousands_sep_impl<char>;
 
 }  // namespace

@@ -37,5 +37,5 @@ def test_doctor_says_what_is_missing_and_what_to_do(graphc, monkeypatch):
     monkeypatch.setenv("CXX", "/nowhere")
     report = graphc("doctor", status=3).stdout
     assert re.search(r"NVRTC +missing.*\n.*install the CUDA Toolkit", report)
-    assert re.search(r"host compiler +missing.*Install g\+\+", report)
+    assert re.search(r"host compiler +missing.*install g\+\+", report)
     assert re.search(r"compile for the CPU +no", report)

@@ -61,8 +61,8 @@ def long_rows() -> Case:
 
 
 def range_of_a_tensor() -> Case:
-    runs = [{"x": normal(rows, 384)} for rows in (61, 1)]
-    options: dict[str, Any] = {"outputs": "y, scale, zero", "dynamic": {"x": ["n", 384]}}
+    runs = [{"x": normal(length)} for length in (61 * 384, 384)]
+    options: dict[str, Any] = {"outputs": "y, scale, zero", "dynamic": {"x": ["n"]}}
     nodes = "y, scale, zero = DynamicQuantizeLinear(x)"
     return Case(*against_runtime(nodes, runs, **options), ["in parts"])
 

@@ -220,7 +220,7 @@ TEST_CASE("a kernel that starts early must wait before it touches what the one b
   CHECK(after_a_to_b(c, b, true) == "none");
   CHECK(download<int>(c, 32) == std::vector<int>(32, 3));
   CHECK(after_a_to_b(c, a, false) == "none");
-  CHECK_THAT(after_a_to_b(c, b, false), ContainsSubstring("the kernel before may still use"));
+  CHECK_THAT(after_a_to_b(c, b, false), ContainsSubstring("the kernel before may still write"));
   CHECK_THAT(after_a_to_b(a, c, false), ContainsSubstring("the kernel before may still read"));
 
   graphcSimFailCall(1, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
