@@ -87,7 +87,7 @@ class PrologueAdder {
   FunctionRef extended(const Function& body, std::string_view suffix, const Add& add) {
     FunctionCopier copier(body, names_.claim(body.name() + std::string(suffix)));
     copier.copy_rest();
-    const FunctionRef copy = copier.finish();
+    FunctionRef copy = copier.finish();
     KernelDescription description = description_of(*copy);
     for (const KernelDescription::Part part : add(copier.target()))
       description.parts.push_back(part);

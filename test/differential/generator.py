@@ -86,7 +86,7 @@ REDUCED_ONLY = (HALVES,)
 MOST_STEPS = 9
 OPTIONAL_PASSES = ["sizes", "simplify", "cse", "layout", "fold", "norms", "scales", "gates"]
 OPTIONAL_PASSES += ["siblings", "winograd", "pack", "fuse", "attention", "reuse"]
-OPTIONAL_PASSES += ["levels", "ranges", "encode", "depthwise"]
+OPTIONAL_PASSES += ["levels", "ranges", "encode", "depthwise", "experts", "pairs", "prologues"]
 # Each has its own vector width.
 CPUS = ("portable", "avx2" if platform.machine() == "x86_64" else "native")
 
