@@ -40,24 +40,31 @@ FunctionRef reading_shared_memory(const Function& body) {
   return copier.finish();
 }
 
-void print_rows(const Function& rows, kernel::Signature& signature, kernel::SourceWriter& out) {
+void print_rows(const Function& rows, int threads, kernel::Signature& signature,
+                kernel::SourceWriter& out) {
+  constexpr int64_t kMostKeptSteps = 8;
+  const auto steps = [&](Size columns) { return ceil_div(columns, threads).value(); };
+  const auto keeps = [&](Size columns) { return steps(columns) <= kMostKeptSteps; };
   const int lanes = kVectorBytes / byte_width(DType::kF32);
-  const kernel::RowForm form = kernel::lower_rows(rows, {lanes}, [](Size) { return false; });
+  const kernel::RowForm form = kernel::lower_rows(rows, {lanes}, keeps);
   kernel::Printer printer(form.program, signature, out);
   const auto open_row = [&] {
-    out.open("for (i64 column = threadIdx.x; column < {}; column += kThreads)",
-             form.columns.value());
+    if (keeps(form.columns)) out.line("#pragma unroll");
+    out.open("for (int step = 0; step < {}; ++step)", steps(form.columns));
+    out.line("const i64 column = step * {} + threadIdx.x;", threads);
+    out.line("if (column >= {}) break;", form.columns.value());
   };
   for (const std::string& line : signature.offset_definitions()) out.line("{}", line);
   out.open("for (i64 row = 0; row < {}; ++row)", signature.index(form.rows));
+  printer.declare_kept(steps(form.columns));
   for (const kernel::RowPass& pass : form.passes) {
     printer.print(pass.block.outer);
     printer.declare_total(pass);
     open_row();
     printer.print_loop_body(pass.block, [&] { return printer.accumulate(pass); });
     out.close();
-    out.line("{0} = reduce_across<kThreads, {1}>({0});", form.program.variables[pass.total].name,
-             printer.combiner_of(pass));
+    out.line("{0} = reduce_across<{1}, {2}>({0});", form.program.variables[pass.total].name,
+             threads, printer.combiner_of(pass));
   }
   printer.print(form.each_element->outer);
   open_row();
@@ -69,18 +76,17 @@ void print_rows(const Function& rows, kernel::Signature& signature, kernel::Sour
 
 // Defines `prologue`, and gives its arguments. It has a signature of its own, whose indices are
 // wide and so need no divisors.
-std::vector<std::string> print_prologue(CudaKernel& cuda) {
+std::vector<std::string> print_prologue(CudaKernel& cuda, int threads) {
   const Node& call = prologue_of(cuda.body());
   const Function& rows = *call.get<attr::Call>().body;
   kernel::Signature own(rows, Device::kCuda, true);
   kernel::SourceWriter code(1);
-  print_rows(rows, own, code);
+  print_rows(rows, threads, own, code);
   std::vector<std::string> parameters;
   for (const kernel::Parameter& parameter : own.parameters()) {
     parameters.push_back(parameter.type + " " + parameter.name);
   }
   kernel::SourceWriter& file = cuda.preamble();
-  file.line("template <int kThreads>");
   file.line("__device__ inline void prologue({}) {{", fmt::join(parameters, ", "));
   file.append(code);
   file.line("}}");
@@ -149,7 +155,7 @@ ProductKernel::Call call_with_prologue(CudaKernel& cuda) {
       "await_earlier_kernels();",
       fmt::format("auto* const staged = shared_pointer<{}>({});", kernel::type_name(rows.dtype()),
                   offset),
-      fmt::format("prologue<{}>({});", schedule.threads, fmt::join(print_prologue(cuda), ", "))};
+      fmt::format("prologue({});", fmt::join(print_prologue(cuda, schedule.threads), ", "))};
   call.statement = fmt::format("{{ const auto* {} = staged; {} }}",
                                cuda.signature().input(rows.node->get<attr::Parameter>().position),
                                call.statement);

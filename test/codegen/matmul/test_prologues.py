@@ -29,7 +29,11 @@ def launches(graphc, model, artifact, x, tolerance=1e-4):
 
 @pytest.mark.parametrize(
     ("depth", "columns", "flags", "tolerance"),
-    [(37, 21, [], 1e-4), (512, 160, ["--precision", "fp16", "--arch", "sm_90a"], 2e-2)],
+    [
+        (37, 21, [], 1e-4),
+        (4001, 8, [], 1e-4),
+        (512, 160, ["--precision", "fp16", "--arch", "sm_90a"], 2e-2),
+    ],
 )
 def test_the_norm_is_launched_only_for_more_rows(
     graphc, tmp_path, depth, columns, flags, tolerance

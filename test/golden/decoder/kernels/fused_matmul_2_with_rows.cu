@@ -111,36 +111,39 @@ struct StagedProblem {
   }
 };
 
-template <int kThreads>
 __device__ inline void prologue(const float* in_x, const float* in_x_2, const float* in_weight, half* out, i64 n_batch, i64 n_length) {
   for (i64 row = 0; row < n_batch * n_length; ++row) {
+    Vec<float, 4> add_3[1];
     float row_sum1 = 0.0f;
-    for (i64 column = threadIdx.x; column < 16; column += kThreads) {
+#pragma unroll
+    for (int step = 0; step < 1; ++step) {
+      const i64 column = step * 128 + threadIdx.x;
+      if (column >= 16) break;
       const Vec<float, 4> x_1 = load<4>(in_x + (4 * column + 64 * row));
       const Vec<float, 4> x_2 = load<4>(in_x_2 + (4 * column + 64 * row));
 #pragma unroll
       for (int lane = 0; lane < 4; ++lane) {
-        const float add_3 = x_1[lane] + x_2[lane];
-        const float mul_4 = add_3 * add_3;
-        row_sum1 = op::multiply_add(add_3, add_3, row_sum1);
+        add_3[step][lane] = x_1[lane] + x_2[lane];
+        const float mul_4 = add_3[step][lane] * add_3[step][lane];
+        row_sum1 = op::multiply_add(add_3[step][lane], add_3[step][lane], row_sum1);
       }
     }
-    row_sum1 = reduce_across<kThreads, op::add<float>>(row_sum1);
-    const float mul_8 = row_sum1 * 0.015625f;
-    const float add_9 = mul_8 + 1e-05f;
-    const float sqrt_10 = op::sqrt(add_9);
-    for (i64 column = threadIdx.x; column < 16; column += kThreads) {
+    row_sum1 = reduce_across<128, op::add<float>>(row_sum1);
+    const float mul_5 = row_sum1 * 0.015625f;
+    const float add_6 = mul_5 + 1e-05f;
+    const float sqrt_7 = op::sqrt(add_6);
+#pragma unroll
+    for (int step = 0; step < 1; ++step) {
+      const i64 column = step * 128 + threadIdx.x;
+      if (column >= 16) break;
       Vec<half, 4> result;
-      const Vec<float, 4> x_5 = load<4>(in_x + (4 * column + 64 * row));
-      const Vec<float, 4> x_6 = load<4>(in_x_2 + (4 * column + 64 * row));
-      const Vec<float, 4> weight_12 = load<4>(in_weight + (4 * column));
+      const Vec<float, 4> weight_9 = load<4>(in_weight + (4 * column));
 #pragma unroll
       for (int lane = 0; lane < 4; ++lane) {
-        const float add_7 = x_5[lane] + x_6[lane];
-        const float div_11 = add_7 / sqrt_10;
-        const float mul_13 = div_11 * weight_12[lane];
-        const half cast_14 = half(mul_13);
-        result[lane] = cast_14;
+        const float div_8 = add_3[step][lane] / sqrt_7;
+        const float mul_10 = div_8 * weight_9[lane];
+        const half cast_11 = half(mul_10);
+        result[lane] = cast_11;
       }
       store(out + (4 * column + 64 * row), result);
     }
@@ -162,7 +165,7 @@ extern "C" __global__ void __launch_bounds__(128, 1) fused_matmul_2_with_rows_v0
   assume_nonnegative(n_batch, n_length);
   await_earlier_kernels();
   auto* const staged = shared_pointer<half>(12288);
-  prologue<128>(in_x_2, in_x_3, in_weight_2, staged, n_batch, n_length);
+  prologue(in_x_2, in_x_3, in_weight_2, staged, n_batch, n_length);
   { const auto* in_x = staged; matmul_tensor_core<Tile<32, 32, 32, 2, 2, 3>>(StagedProblem{in_x, in_weight, in_x_2, in_x_3, in_weight_2, out, n_batch, n_length}); }
 }
 

@@ -117,32 +117,37 @@ struct StagedProblem {
   }
 };
 
-template <int kThreads>
 __device__ inline void prologue(const float* in_x, const float* in_weight, half* out, i64 n_batch, i64 n_length) {
   for (i64 row = 0; row < n_batch * n_length; ++row) {
+    Vec<float, 4> x_1[1];
     float row_sum1 = 0.0f;
-    for (i64 column = threadIdx.x; column < 16; column += kThreads) {
-      const Vec<float, 4> x_1 = load<4>(in_x + (4 * column + 64 * row));
+#pragma unroll
+    for (int step = 0; step < 1; ++step) {
+      const i64 column = step * 128 + threadIdx.x;
+      if (column >= 16) break;
+      x_1[step] = load<4>(in_x + (4 * column + 64 * row));
 #pragma unroll
       for (int lane = 0; lane < 4; ++lane) {
-        const float mul_2 = x_1[lane] * x_1[lane];
-        row_sum1 = op::multiply_add(x_1[lane], x_1[lane], row_sum1);
+        const float mul_2 = x_1[step][lane] * x_1[step][lane];
+        row_sum1 = op::multiply_add(x_1[step][lane], x_1[step][lane], row_sum1);
       }
     }
-    row_sum1 = reduce_across<kThreads, op::add<float>>(row_sum1);
-    const float mul_4 = row_sum1 * 0.015625f;
-    const float add_5 = mul_4 + 1e-05f;
-    const float sqrt_6 = op::sqrt(add_5);
-    for (i64 column = threadIdx.x; column < 16; column += kThreads) {
+    row_sum1 = reduce_across<128, op::add<float>>(row_sum1);
+    const float mul_3 = row_sum1 * 0.015625f;
+    const float add_4 = mul_3 + 1e-05f;
+    const float sqrt_5 = op::sqrt(add_4);
+#pragma unroll
+    for (int step = 0; step < 1; ++step) {
+      const i64 column = step * 128 + threadIdx.x;
+      if (column >= 16) break;
       Vec<half, 4> result;
-      const Vec<float, 4> x_3 = load<4>(in_x + (4 * column + 64 * row));
-      const Vec<float, 4> weight_8 = load<4>(in_weight + (4 * column));
+      const Vec<float, 4> weight_7 = load<4>(in_weight + (4 * column));
 #pragma unroll
       for (int lane = 0; lane < 4; ++lane) {
-        const float div_7 = x_3[lane] / sqrt_6;
-        const float mul_9 = div_7 * weight_8[lane];
-        const half cast_10 = half(mul_9);
-        result[lane] = cast_10;
+        const float div_6 = x_1[step][lane] / sqrt_5;
+        const float mul_8 = div_6 * weight_7[lane];
+        const half cast_9 = half(mul_8);
+        result[lane] = cast_9;
       }
       store(out + (4 * column + 64 * row), result);
     }
@@ -163,7 +168,7 @@ extern "C" __global__ void __launch_bounds__(128, 1) fused_matmul_sigmoid_mul_wi
   assume_nonnegative(n_batch, n_length);
   await_earlier_kernels();
   auto* const staged = shared_pointer<half>(12288);
-  prologue<128>(in_x_2, in_weight_2, staged, n_batch, n_length);
+  prologue(in_x_2, in_weight_2, staged, n_batch, n_length);
   { const auto* in_x = staged; matmul_tensor_core<Tile<32, 32, 32, 2, 2, 3>>(StagedProblem{in_x, in_weight, in_x_2, in_weight_2, out, n_batch, n_length}); }
 }
 
