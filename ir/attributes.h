@@ -115,7 +115,6 @@ struct Indexing {
 struct Unpack {
   Format format = Format::kU8;
   Layout layout;
-  bool within_64 = false;  // a promise that no number's magnitude is larger
   bool operator==(const Unpack&) const = default;
 };
 

@@ -156,7 +156,7 @@ std::optional<OperandEncoding> encoding_of(Value operand) {
   const Value unpacked = is_scaled ? parts[0] : operand;
   const std::optional<StoredMatrix> levels = stored_matrix(unpacked);
   if (!levels) return std::nullopt;
-  OperandEncoding encoding{*levels, unpacked.node->get<attr::Unpack>().within_64};
+  OperandEncoding encoding{*levels};
   if (!is_scaled) return encoding;
   encoding.scales = stored_matrix(parts[1]);
   if (parts.size() > 2) encoding.zeros = stored_matrix(parts[2]);

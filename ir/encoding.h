@@ -74,7 +74,6 @@ struct StoredMatrix {
 
 struct OperandEncoding {
   StoredMatrix levels;
-  bool within_64 = false;
   // The rest is as attr::Dequantize says, if there are scales.
   std::optional<StoredMatrix> scales;
   std::optional<StoredMatrix> zeros;

@@ -20,7 +20,7 @@ VariableId Lowering::converted(VariableId value, DType dtype) {
 }
 
 VariableId Lowering::lower_unpack(const Request& request) {
-  const auto& [format, layout, within_64] = request.node->get<attr::Unpack>();
+  const auto& [format, layout] = request.node->get<attr::Unpack>();
   const Type& type = request.node->type();
   const FormatInfo& row = info(format);
   const Size position =

@@ -248,7 +248,7 @@ class Parser {
         layout.push_back(digit[0] == 'k' ? depth_digit(unit) : column_digit(unit));
       });
     }
-    return {*format, std::move(layout), in_.accept("within_64")};
+    return {*format, std::move(layout)};
   }
 
   attr::Conv conv(const Node& node) {

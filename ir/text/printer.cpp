@@ -108,9 +108,8 @@ class Printer {
   static std::string suffix(const attr::Fill& fill) { return ' ' + fill.value.to_string(); }
   static std::string suffix(const attr::Sort& sort) { return sort.descending ? " descending" : ""; }
   static std::string suffix(const attr::Unpack& unpack) {
-    return fmt::format(" as {}{}{}", to_string(unpack.format),
-                       unpack.layout.empty() ? "" : " in " + to_string(unpack.layout),
-                       unpack.within_64 ? " within_64" : "");
+    return fmt::format(" as {}{}", to_string(unpack.format),
+                       unpack.layout.empty() ? "" : " in " + to_string(unpack.layout));
   }
   static std::string suffix(const attr::Dequantize& dequantize) {
     return fmt::format(" block {}{}{}", dequantize.block,
