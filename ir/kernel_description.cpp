@@ -10,7 +10,7 @@ namespace {
 
 // Both are in the order of their enums.
 constexpr auto kKindNames = std::to_array<std::string_view>(
-    {"map", "rows", "matmul", "attention", "convolution", "scatter", "scan", "routine"});
+    {"map", "rows", "matmul", "attention", "convolution", "scatter", "scan", "routine", "chain"});
 constexpr auto kRoleNames = std::to_array<std::string_view>({
     "anchor",
     "idle_if",

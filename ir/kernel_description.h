@@ -21,6 +21,7 @@ enum class KernelKind : uint8_t {
   kScatter,
   kScan,
   kRoutine,  // a sort, or another of the routines in ir/op.h
+  kChain,    // host kernels that take turns, a band of lines at a time
 };
 
 // What a value of the body is to the kernel's template.

@@ -74,6 +74,7 @@ void emit_entries(CudaKernel& cuda) {
     case KernelKind::kScan: return emit_scan(cuda);
     case KernelKind::kRoutine: return emit_routine(cuda);
     case KernelKind::kConvolution: throw InternalError("a convolution was not legalized");
+    case KernelKind::kChain: throw InternalError("only the host runs a chain");
   }
 }
 

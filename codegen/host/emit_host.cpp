@@ -85,6 +85,7 @@ class HostEmitter {
       case KernelKind::kScatter: emit_scatter(description.anchor()); break;
       case KernelKind::kScan: emit_scan(); break;
       case KernelKind::kRoutine: emit_routine(description.anchor()); break;
+      case KernelKind::kChain: throw InternalError("a chain is no single kernel");
     }
     signature_.describe(emitted_.kernel);
     emitted_.kernel.variants = {variant_};
