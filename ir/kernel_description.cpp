@@ -25,6 +25,8 @@ constexpr auto kRoleNames = std::to_array<std::string_view>({
     "nan_row_guard",
     "masked_row_guard",
     "sink",
+    "first_line",
+    "last_line",
 });
 
 template <typename Enum>

@@ -43,6 +43,10 @@ enum class Role : uint8_t {
   kNanRowGuard,     // makes zeros of a row whose probabilities are NaN
   kMaskedRowGuard,  // makes zeros of a row whose logits are all -inf
   kSink,            // for each row, the logit of one more key whose value is zero
+  // A chain's, for each stage but the first: an index with an element for each of its lines, which
+  // gives the first or the last line that it needs of the stage before.
+  kFirstLine,
+  kLastLine,
 };
 
 std::string_view to_string(KernelKind kind);
