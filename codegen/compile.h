@@ -10,6 +10,7 @@
 
 #include "codegen/artifact/artifact.h"
 #include "codegen/program/generate.h"
+#include "ir/builder/growth_limit.h"
 #include "ir/graph.h"
 #include "passes/pipeline.h"
 
@@ -30,6 +31,7 @@ struct CompileOptions {
   std::vector<std::string> host_ops;   // likewise
   std::vector<std::string> disabled_passes;
   bool wide_index = false;
+  GrowthLimit growth_limit;
 
   // In the notation of ir/import/option_syntax.h. They name what only the importer knows.
   std::vector<std::string> shapes;

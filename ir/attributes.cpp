@@ -27,9 +27,13 @@ void visit_sizes(Variant& attributes, const Visitor& visit) {
     visit(require->condition);
   } else if (auto* branch = std::get_if<attr::If>(&attributes)) {
     visit(branch->condition);
+    for (auto& symbol : branch->binds) visit(symbol);
+  } else if (auto* open_loop = std::get_if<attr::While>(&attributes)) {
+    for (auto& symbol : open_loop->binds) visit(symbol);
   } else if (auto* loop = std::get_if<attr::For>(&attributes)) {
     visit(loop->counter);
     visit(loop->count);
+    for (auto& symbol : loop->binds) visit(symbol);
   }
 }
 

@@ -188,19 +188,25 @@ struct Require {
   bool operator==(const Require& other) const { return condition == other.condition; }
 };
 
-// Both branches take all the operands and have the node's result types.
+// Both branches take all the operands and have the node's result types, except where those have a
+// symbol of `binds` for a size. That symbol gets the size which the taken branch gives there.
 struct If {
   Size condition;
   FunctionRef then_branch;
   FunctionRef else_branch;
+  std::vector<Size> binds;
   bool operator==(const If&) const = default;
 };
 
 // Operands: `carried` values, then captured ones. The first carried value is a bool scalar, and
 // the body runs while it is true. The body takes all of them and returns the next carried values.
+//
+// These keep their types, except where the body's parameter has a symbol of `binds` for a size.
+// In each turn, and after the last, that symbol is the size which the value has by then.
 struct While {
   int carried = 0;
   FunctionRef body;
+  std::vector<Size> binds;
   bool operator==(const While&) const = default;
 };
 
@@ -211,6 +217,7 @@ struct For {
   Size counter;
   Size count;
   FunctionRef body;
+  std::vector<Size> binds;
   bool operator==(const For&) const = default;
 };
 

@@ -1,12 +1,27 @@
-// What a node needs besides its operands: the read_size nodes that bind the symbols it mentions.
+// What a node needs besides its operands: the nodes that bind the symbols it mentions.
 #pragma once
 
+#include <span>
 #include <unordered_map>
 #include <vector>
 
 #include "ir/graph.h"
 
 namespace graphc {
+
+// The symbols that a read_size, a branch or a loop binds for the nodes after it.
+std::span<const Size> symbols_bound_by(const Node& node);
+
+// Where a branch or a loop finds the value of a symbol that it binds.
+struct BoundAxis {
+  Size symbol;
+  int value = 0;  // among the results, and so among a loop's operands too
+  int axis = 0;
+};
+std::vector<BoundAxis> bound_axes(const Node& node);
+
+// How many values a loop carries. It is 0 for any other node.
+int carried_count(const Node& node);
 
 // The symbols in a node's types, attributes and nested functions, index symbols aside, that the
 // node does not bind itself. In order of first mention.
@@ -16,7 +31,7 @@ class SymbolBinders {
  public:
   explicit SymbolBinders(const Function& function);
 
-  // The read_size nodes of the function that must run before `node`.
+  // The binding nodes of the function that must run before `node`.
   std::vector<const Node*> of(const Node& node) const;
 
  private:

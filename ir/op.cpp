@@ -105,6 +105,7 @@ constexpr std::array kTable = {
     OpInfo{Op::kReadSize, "read_size", OpKind::kHostStep, 1},
     OpInfo{Op::kRequire, "require", OpKind::kHostStep, 0},
     OpInfo{Op::kTransfer, "transfer", OpKind::kHostStep, 1},
+    OpInfo{Op::kAppend, "append", OpKind::kHostStep, 2},
     OpInfo{Op::kIf, "if", OpKind::kNested},
     OpInfo{Op::kWhile, "while", OpKind::kNested},
     OpInfo{Op::kFor, "for", OpKind::kNested},

@@ -102,6 +102,8 @@ enum class Op : uint8_t {
   kReadSize,
   kRequire,
   kTransfer,  // copies its operand to the node's device
+  // Joins two tensors along their first axis. Where a loop carries the first, it stays in place.
+  kAppend,
 
   kIf,
   kWhile,

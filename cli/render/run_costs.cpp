@@ -78,6 +78,10 @@ class CostCounter {
     return wait(read.about.empty() ? read.symbol.name() : read.about);
   }
 
+  static Counts count(const manifest::Bind& /*bind*/, const manifest::Function& /*function*/) {
+    return {};
+  }
+
   static Counts count(const manifest::Require& /*check*/, const manifest::Function& /*function*/) {
     return {};
   }

@@ -155,6 +155,9 @@ class Matcher {
            std::ranges::equal(a.inputs, b.inputs, same) &&
            std::ranges::equal(a.outputs, b.outputs, same);
   }
+  static bool match(const manifest::Bind& a, const manifest::Bind& b) {
+    return a.symbols == b.symbols && a.sizes == b.sizes;
+  }
   static bool match(const manifest::Require& a, const manifest::Require& b) {
     return a.condition == b.condition;
   }

@@ -166,6 +166,11 @@ class Flattener {
     add(read, {read.buffer});
   }
 
+  void add_step(const manifest::Bind& bind, const Frame& /*frame*/) {
+    late_symbols_.insert(bind.symbols.begin(), bind.symbols.end());
+    add(bind);
+  }
+
   void add_step(const manifest::Require& require, const Frame& /*frame*/) { add(require); }
 
   void add_step(manifest::PluginCall call, const Frame& frame) {

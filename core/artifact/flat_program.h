@@ -13,7 +13,7 @@ namespace graphc {
 // A buffer, once for each call of its function. Inputs and outputs are on the host: one that the
 // manifest puts on the device is a local here, with a copy at the start or the end of the program.
 struct Slot : manifest::Buffer {
-  // Its size depends on a loop counter or on a value that the run reads, so it is placed then.
+  // Its size depends on a loop counter or on a value that the run finds, so it is placed then.
   bool late = false;
   // The instructions over which it is alive, inclusive. `first` is -1 if nothing uses it.
   int first = -1;
@@ -45,7 +45,7 @@ struct EndFor {
 // Buffer positions in these are positions in FlatProgram::slots.
 using Instruction =
     std::variant<manifest::Launch, manifest::Copy, manifest::ReadSize, manifest::Require,
-                 manifest::PluginCall, JumpUnless, BeginFor, EndFor>;
+                 manifest::PluginCall, manifest::Bind, JumpUnless, BeginFor, EndFor>;
 
 // An input or an output, with its slot on each device or -1. An input of which the program uses
 // only the shape has neither.

@@ -172,6 +172,12 @@ struct ReadSize {
   std::string about;  // what the value is, for messages
 };
 
+// Binds each symbol to its size, all at once.
+struct Bind {
+  std::vector<Size> symbols;
+  std::vector<Size> sizes;
+};
+
 // Refuses the run if `condition` is 0. The runtime adds the values of the symbols to the message.
 struct Require {
   Size condition;
@@ -212,7 +218,7 @@ struct PluginCall {
 };
 
 struct Step {
-  std::variant<Launch, Copy, Call, ReadSize, Require, If, While, For, PluginCall> action;
+  std::variant<Launch, Copy, Call, ReadSize, Require, If, While, For, PluginCall, Bind> action;
 };
 
 struct Function {

@@ -18,8 +18,8 @@ enum class List : uint8_t { kKernels, kFunctions, kBuffers };
 inline constexpr std::array<std::string_view, 7> kStorageNames = {
     "input", "output", "state", "weight", "parameter", "local", "next_state"};
 // The key that tells which kind a step is, in the order of Step::action.
-inline constexpr std::array<std::string_view, 9> kStepKeys = {
-    "launch", "copy", "call", "read_size", "require", "if", "while", "for", "plugin"};
+inline constexpr std::array<std::string_view, 10> kStepKeys = {
+    "launch", "copy", "call", "read_size", "require", "if", "while", "for", "plugin", "bind"};
 static_assert(kStepKeys.size() == std::variant_size_v<decltype(Step::action)>);
 
 void fields(auto& io, TensorSpec& tensor) {
@@ -125,6 +125,11 @@ void fields(auto& io, ReadSize& read) {
   io.field("dtype", read.dtype);
   io.optional("position", read.position);
   io.optional("about", read.about);
+}
+
+void fields(auto& io, Bind& bind) {
+  io.field("bind", bind.symbols);
+  io.field("to", bind.sizes);
 }
 
 void fields(auto& io, Require& require) {

@@ -166,6 +166,14 @@ struct StepChecker {
     if (is_float(read.dtype)) throw InputError("it reads a size of type {}", to_string(read.dtype));
   }
 
+  void operator()(const Bind& bind) const {
+    for (const Size symbol : bind.symbols) check_symbol(symbol);
+    if (bind.symbols.size() != bind.sizes.size()) {
+      throw InputError("a step binds {} symbols to {} sizes", bind.symbols.size(),
+                       bind.sizes.size());
+    }
+  }
+
   void operator()(const For& loop) const { check_symbol(loop.counter); }
 
   void operator()(const PluginCall& call) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/artifact/manifest_steps.h"
 #include "core/support/error.h"
 
 namespace graphc::manifest {
@@ -34,6 +35,14 @@ bool has_size_tables(const Manifest& manifest) {
   return std::ranges::any_of(manifest.kernels, &Kernel::size_table);
 }
 
+bool has_bind_steps(const Manifest& manifest) {
+  return std::ranges::any_of(manifest.functions, [](const Function& function) {
+    return std::ranges::any_of(all_steps(function.steps), [](const NestedStep& nested) {
+      return std::holds_alternative<Bind>(nested.step->action);
+    });
+  });
+}
+
 struct RuntimeFeature {
   std::string_view name;
   bool (*is_used_by)(const Manifest&);
@@ -41,11 +50,9 @@ struct RuntimeFeature {
 
 // A name is never taken away, nor given another meaning.
 constexpr RuntimeFeature kFeatures[] = {
-    {"carried_states", has_carried_states},
-    {"host_threads", has_host_kernels},
-    {"plugins", has_plugins},
-    {"size_tables", has_size_tables},
-    {"tensor_maps", has_tensor_maps},
+    {"bind_steps", has_bind_steps},     {"carried_states", has_carried_states},
+    {"host_threads", has_host_kernels}, {"plugins", has_plugins},
+    {"size_tables", has_size_tables},   {"tensor_maps", has_tensor_maps},
 };
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include <variant>
 #include <vector>
 
+#include "ir/builder/growth_limit.h"
 #include "ir/graph.h"
 
 namespace graphc {
@@ -142,19 +143,27 @@ class Builder {
   std::optional<Tensor> known_tensor(Value x) const;
   // A symbol whose name this builder has not given out before.
   Size fresh_symbol(std::string_view stem, Range range = {0, kUnbounded});
+  // False for a size that only a branch or a loop body knows which is no longer being built.
+  bool is_in_scope(Size size) const;
 
   // Control flow. The callbacks build with this same builder, and may use any value from outside.
   using Branch = std::function<std::vector<Value>()>;
   using LoopBody = std::function<std::vector<Value>(const std::vector<Value>& carried)>;
   using CountedBody = std::function<std::vector<Value>(Size counter, const std::vector<Value>&)>;
   // A constant condition builds one branch in place. Results must agree in type and rank; their
-  // sizes may differ. One that is read from data inside a branch is measured by a run ahead.
+  // sizes may differ. A branch that throws ShapeError fails only the runs that take it.
   std::vector<Value> if_else(Size condition, const Branch& then_branch, const Branch& else_branch);
-  // carried[0] is the bool scalar that keeps the loop going. Carried shapes must not change.
-  std::vector<Value> while_loop(const std::vector<Value>& carried, const LoopBody& body);
-  // Returns the last carried values, and then the body's further results, stacked.
+  // Loops return the last carried values, and then the body's further results, stacked. A carried
+  // value keeps its type and rank. If its sizes change, which a counted loop must allow, the body
+  // is called again with symbols for them, and only the last call counts.
+  //
+  // carried[0] is the bool scalar that keeps the loop going. The caller may have made sure that it
+  // is false after `most_turns`, an integer scalar.
+  std::vector<Value> while_loop(const std::vector<Value>& carried, const LoopBody& body,
+                                Value most_turns = {});
   std::vector<Value> for_loop(Size count, const std::vector<Value>& carried,
-                              const CountedBody& body);
+                              const CountedBody& body, bool may_resize = false);
+  void limit_growth(GrowthLimit limit);
 
   // Appends a node as it is, with the site's device and partition, and its origins added.
   const Node& append(Op op, std::vector<Value> operands, std::vector<Type> types,
@@ -166,6 +175,7 @@ class Builder {
   struct Scope;
   struct Facts;
   class Entered;
+  class Loop;
 
   Value make(Op op, std::vector<Value> operands, Type type, Attributes attributes = {});
   std::optional<Value> fold(const Node& node);
@@ -179,8 +189,6 @@ class Builder {
   Size read_element(Value x, int64_t position, Range range);
   Value capture(Value value);
   FunctionRef close(Scope& scope, std::vector<Value> results);
-  std::vector<Value> build_loop(Op op, const std::vector<Value>& carried, const LoopBody& body,
-                                Size counter, Size count);
 
   BuildSite site_;
   std::unique_ptr<Scope> root_;

@@ -261,59 +261,64 @@ std::vector<Value> Builder::if_else(Size condition, const Branch& then_branch,
   }));
 }
 
-std::vector<Value> Builder::build_loop(Op op, const std::vector<Value>& carried,
-                                       const LoopBody& body, Size counter, Size count) {
-  Scope scope("body");
-  std::vector<Type> types;
-  {
-    const Entered entered(*this, scope);
-    std::vector<Value> current;
-    current.reserve(carried.size());
-    for (const Value value : carried) {
-      current.push_back(scope.add_parameter("carried", types.emplace_back(value.type())));
-    }
-    const BuildSite loop_site = site_;
-    std::vector<Value> results = body(current);
-    site_ = loop_site;
-    if (results.size() < carried.size() || (op == Op::kWhile && results.size() > carried.size())) {
-      throw InputError("a loop carries {} values, but its body gives {}", carried.size(),
-                       results.size());
-    }
-    for (size_t which = 0; which < carried.size(); ++which) {
-      const Type& next = results[which].type();
-      Size same = next.dtype == types[which].dtype && next.rank() == types[which].rank() ? 1 : 0;
-      for (int axis = 0; same != 0 && axis < next.rank(); ++axis) {
-        same *= is_equal(next.shape[axis], types[which].shape[axis]);
+class Builder::Loop {
+ public:
+  static std::vector<Value> build(Builder& b, Op op, const std::vector<Value>& carried,
+                                  const LoopBody& body, Size counter, Size count) {
+    Scope scope("body");
+    std::vector<Type> types;
+    {
+      const Entered entered(b, scope);
+      std::vector<Value> current;
+      current.reserve(carried.size());
+      for (const Value value : carried) {
+        current.push_back(scope.add_parameter("carried", types.emplace_back(value.type())));
       }
-      require(same, fmt::format("a loop's value changes from {} to {}, and graphc needs it to "
-                                "keep its type; carry a buffer of the final size instead",
-                                types[which].to_string(), next.to_string()));
-      results[which] = with_sizes(results[which], types[which].shape);
+      const BuildSite loop_site = b.site_;
+      std::vector<Value> results = body(current);
+      b.site_ = loop_site;
+      if (results.size() < carried.size() ||
+          (op == Op::kWhile && results.size() > carried.size())) {
+        throw InputError("a loop carries {} values, but its body gives {}", carried.size(),
+                         results.size());
+      }
+      for (size_t which = 0; which < carried.size(); ++which) {
+        const Type& next = results[which].type();
+        Size same = next.dtype == types[which].dtype && next.rank() == types[which].rank() ? 1 : 0;
+        for (int axis = 0; same != 0 && axis < next.rank(); ++axis) {
+          same *= is_equal(next.shape[axis], types[which].shape[axis]);
+        }
+        b.require(same, fmt::format("a loop's value changes from {} to {}, and graphc needs it to "
+                                    "keep its type; carry a buffer of the final size instead",
+                                    types[which].to_string(), next.to_string()));
+        results[which] = b.with_sizes(results[which], types[which].shape);
+      }
+      for (const Value stacked : std::span(results).subspan(carried.size())) {
+        require_outer_sizes(stacked.shape(), *scope.function, counter);
+        Shape& shape = types.emplace_back(stacked.type()).shape;
+        shape.insert(shape.begin(), count);
+      }
+      b.close(scope, std::move(results));
     }
-    for (const Value stacked : std::span(results).subspan(carried.size())) {
-      require_outer_sizes(stacked.shape(), *scope.function, counter);
-      Shape& shape = types.emplace_back(stacked.type()).shape;
-      shape.insert(shape.begin(), count);
-    }
-    close(scope, std::move(results));
+    std::vector<Value> operands = carried;
+    operands.insert(operands.end(), scope.captured.begin(), scope.captured.end());
+    const auto carried_count = static_cast<int>(carried.size());
+    Attributes attributes = attr::While{carried_count, scope.function};
+    if (op == Op::kFor) attributes = attr::For{carried_count, counter, count, scope.function};
+    return results_of(b.append(op, std::move(operands), std::move(types), std::move(attributes)));
   }
-  std::vector<Value> operands = carried;
-  operands.insert(operands.end(), scope.captured.begin(), scope.captured.end());
-  const auto carried_count = static_cast<int>(carried.size());
-  Attributes attributes = attr::While{carried_count, scope.function};
-  if (op == Op::kFor) attributes = attr::For{carried_count, counter, count, scope.function};
-  return results_of(append(op, std::move(operands), std::move(types), std::move(attributes)));
-}
+};
 
-std::vector<Value> Builder::while_loop(const std::vector<Value>& carried, const LoopBody& body) {
+std::vector<Value> Builder::while_loop(const std::vector<Value>& carried, const LoopBody& body,
+                                       Value /*most_turns*/) {
   if (carried.empty() || carried[0].type() != Type{DType::kBool, {}}) {
     throw InputError("a loop's condition must be a bool scalar");
   }
-  return build_loop(Op::kWhile, carried, body, 0, 0);
+  return Loop::build(*this, Op::kWhile, carried, body, 0, 0);
 }
 
 std::vector<Value> Builder::for_loop(Size count, const std::vector<Value>& carried,
-                                     const CountedBody& body) {
+                                     const CountedBody& body, bool /*may_resize*/) {
   // Such as a recurrent cell, which a traced loop calls once for each of its steps.
   if (count == 1) {
     std::vector<Value> results = body(0, carried);
@@ -321,9 +326,10 @@ std::vector<Value> Builder::for_loop(Size count, const std::vector<Value>& carri
     return results;
   }
   const Size counter = fresh_symbol("step");
-  return build_loop(
-      Op::kFor, carried, [&](const std::vector<Value>& current) { return body(counter, current); },
-      counter, graphc::max(count, 0));
+  return Loop::build(
+      *this, Op::kFor, carried,
+      [&](const std::vector<Value>& current) { return body(counter, current); }, counter,
+      graphc::max(count, 0));
 }
 
 }  // namespace graphc

@@ -2,6 +2,7 @@
 // between graphs.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -53,6 +54,8 @@ class ImportContext {
   // Brackets one inlined call of a function or subgraph, for reuse.
   virtual void begin_region(std::string_view name) = 0;
   virtual void end_region() = 0;
+  // Gives a function that forgets the nodes and regions begun since, for a body that is abandoned.
+  virtual std::function<void()> checkpoint() = 0;
 
   // Whether a plugin provides the operator.
   virtual bool has_plugin(std::string_view op) const = 0;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/builder/growth_limit.h"
 #include "ir/graph.h"
 
 namespace graphc {
@@ -24,6 +25,7 @@ struct ImportOptions {
   bool allow_unknown = false;
   // --carry is given, so an operator that keeps a cache may leave alone what no row counts.
   bool carries = false;
+  GrowthLimit growth_limit;
 };
 
 Module import_models(const ImportOptions& options);

@@ -348,6 +348,15 @@ void ModuleContext::end_region() {
   --region_depth_;
 }
 
+std::function<void()> ModuleContext::checkpoint() {
+  return [this, sources = module_.sources.size(), regions = module_.regions.size(),
+          depth = region_depth_] {
+    module_.sources.resize(sources);
+    module_.regions.resize(regions);
+    region_depth_ = depth;
+  };
+}
+
 bool ModuleContext::has_plugin(std::string_view op) const {
   return plugins_.find(op) != nullptr;
 }

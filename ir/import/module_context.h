@@ -42,6 +42,7 @@ class ModuleContext final : public ImportContext {
   void begin_node(std::string_view name, std::string_view op) override;
   void begin_region(std::string_view name) override;
   void end_region() override;
+  std::function<void()> checkpoint() override;
   bool has_plugin(std::string_view op) const override;
   std::vector<Value> custom(std::string_view op, std::string attributes_json,
                             const std::vector<Value>& operands,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/size/binding.h"
 #include "core/support/error.h"
 #include "runtime/execute/launch_sizes.h"
 #include "runtime/session/binding.h"
@@ -133,6 +134,13 @@ void Interpreter::step(const manifest::ReadSize& read) {
 
 void Interpreter::finish_read() {
   bind_read(*std::exchange(pending_read_, nullptr), to_pointer(pending_value_), bindings_);
+}
+
+void Interpreter::step(const manifest::Bind& bind) {
+  const std::vector<int64_t> values = evaluate(bind.sizes, bindings_);
+  for (size_t which = 0; which < values.size(); ++which) {
+    bind_symbol(bind.symbols[which], values[which], bind.symbols[which].name(), bindings_);
+  }
 }
 
 void Interpreter::step(const manifest::Require& require) {

@@ -42,6 +42,7 @@ class Interpreter {
   void step(const manifest::Launch& launch);
   void step(const manifest::Copy& copy);
   void step(const manifest::ReadSize& read);
+  void step(const manifest::Bind& bind);
   void step(const manifest::Require& require);
   void step(const manifest::PluginCall& call);
   void step(const JumpUnless& jump);

@@ -12,9 +12,10 @@ namespace {
 
 constexpr size_t kMaxRecordings = kMostPlacings + 2;
 
-bool reads_sizes(const FlatProgram& program) {
+template <typename Step>
+bool has_any(const FlatProgram& program) {
   return std::any_of(program.instructions.begin(), program.instructions.end(),
-                     [](const auto& at) { return std::holds_alternative<manifest::ReadSize>(at); });
+                     [](const auto& at) { return std::holds_alternative<Step>(at); });
 }
 
 // Sizes that the model refuses may be negative or huge, so they must not reach the allocator.
@@ -22,7 +23,7 @@ std::vector<const manifest::Require*> leading_checks(const FlatProgram& program)
   std::vector<const manifest::Require*> checks;
   for (const Instruction& at : program.instructions) {
     if (std::holds_alternative<manifest::ReadSize>(at) || std::holds_alternative<JumpUnless>(at) ||
-        std::holds_alternative<BeginFor>(at)) {
+        std::holds_alternative<BeginFor>(at) || std::holds_alternative<manifest::Bind>(at)) {
       break;
     }
     if (const auto* require = std::get_if<manifest::Require>(&at)) checks.push_back(require);
@@ -73,7 +74,9 @@ Plan::Plan(const Model& model, Key key, SizeBindings bindings, std::optional<Rea
       key_(std::move(key)),
       bindings_(std::move(bindings)),
       reach_(std::move(reach)),
-      can_record_(!reads_sizes(model.program())) {
+      // A leeway cannot follow the growing sizes through the symbols that are bound to them.
+      can_record_(!has_any<manifest::ReadSize>(model.program()) &&
+                  !(reach_ && has_any<manifest::Bind>(model.program()))) {
   std::unordered_set<Size> conditions;
   for (const manifest::Require* check : leading_checks(model.program())) {
     enforce(*check, bindings_);
