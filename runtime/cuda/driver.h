@@ -40,6 +40,7 @@
   X(cuMemcpyHtoDAsync)                 \
   X(cuMemcpyDtoHAsync)                 \
   X(cuMemcpyDtoDAsync)                 \
+  X(cuMemcpyPeerAsync)                 \
   X(cuMemcpy2DAsync)                   \
   X(cuMemsetD2D8Async)                 \
   X(cuMemsetD8Async)                   \

@@ -18,7 +18,8 @@ std::shared_ptr<const Gpu> Gpu::open(DeviceChoice choice, int ordinal) {
       if (choice == DeviceChoice::kCuda) throw;
     }
   }
-  auto simulator = std::make_shared<Gpu>(Driver::load_simulator(), 0);
+  auto simulator = std::make_shared<Gpu>(Driver::load_simulator(),
+                                         choice == DeviceChoice::kSimulator ? ordinal : 0);
   simulator->fallback_reason_ = reason;
   return simulator;
 }

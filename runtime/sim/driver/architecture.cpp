@@ -21,6 +21,15 @@ Target chosen_architecture() {
                 names);
 }
 
+int chosen_device_count() {
+  const char* const given = std::getenv("GRAPHC_SIM_DEVICES");
+  if (given == nullptr || *given == '\0') return 1;
+  const int count = *given - '0';
+  if (count >= 1 && count <= kMostDevices && given[1] == '\0') return count;
+  throw Failure(CUDA_ERROR_NO_DEVICE, "GRAPHC_SIM_DEVICES is '{}', and must be from 1 to {}", given,
+                kMostDevices);
+}
+
 CudaRelease chosen_release() {
   const char* const given = std::getenv("GRAPHC_SIM_DRIVER");
   // New enough for any NVRTC of the release that it was built with.

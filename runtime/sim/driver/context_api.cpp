@@ -1,4 +1,4 @@
-// Entry points for the device and its primary context.
+// Entry points for the devices and their primary contexts.
 #include <cstdio>
 
 #include "runtime/sim/driver/persona.h"
@@ -6,10 +6,6 @@
 using namespace graphc::sim;
 
 namespace {
-
-CUcontext primary_context() {
-  return reinterpret_cast<CUcontext>(uintptr_t{0x10});
-}
 
 // This file is compiled for any processor, so it can tell whether the interpreter would run.
 void check_processor() {
@@ -25,17 +21,12 @@ void check_processor() {
 }
 
 CUresult device_call(const char* name, CUdevice ordinal, const std::function<void(Device&)>& body) {
-  return driver_call(name, Needs::kInitialization, [&](Device& device) {
-    if (ordinal != 0) throw Failure(CUDA_ERROR_INVALID_DEVICE, "there is no device {}", ordinal);
-    body(device);
-  });
+  return driver_call(name, Needs::kInitialization,
+                     [&](Device&) { body(the_system().device(ordinal)); });
 }
 
-void push_context(const Device& device, CUcontext context) {
-  if (context != primary_context() || device.context_references == 0) {
-    throw Failure(CUDA_ERROR_INVALID_CONTEXT, "the context is not the retained primary one");
-  }
-  ++context_depth();
+CUcontext current_context() {
+  return context_stack().depth == 0 ? nullptr : System::primary_context(context_stack().top());
 }
 
 uint32_t attribute_value(const graphc::Target& architecture, CUdevice_attribute attribute) {
@@ -77,28 +68,31 @@ uint32_t attribute_value(const graphc::Target& architecture, CUdevice_attribute 
 }  // namespace
 
 CUresult cuInit(unsigned int flags) {
-  return driver_call(__func__, Needs::kNothing, [&](Device& device) {
+  return driver_call(__func__, Needs::kNothing, [&](Device&) {
     if (flags != 0) throw Failure(CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
     check_processor();
     // A process may try one architecture after the other, but no context sees it change.
-    if (device.context_references == 0) {
+    System& system = the_system();
+    if (system.has_context()) return;
+    for (Device& device : system.devices) {
       device.architecture = chosen_architecture();
       device.release = chosen_release();
     }
-    device.initialized = true;
+    system.device_count = chosen_device_count();
   });
 }
 
 CUresult cuDriverGetVersion(int* version) {
   return driver_call(__func__, Needs::kNothing, [&](Device& device) {
     const graphc::CudaRelease release =
-        device.context_references > 0 ? device.release : chosen_release();
+        the_system().has_context() ? device.release : chosen_release();
     out(version) = 1000 * release.major + 10 * release.minor;
   });
 }
 
 CUresult cuDeviceGetCount(int* count) {
-  return driver_call(__func__, Needs::kInitialization, [&](Device&) { out(count) = 1; });
+  return driver_call(__func__, Needs::kInitialization,
+                     [&](Device&) { out(count) = the_system().device_count; });
 }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
@@ -124,7 +118,7 @@ CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice ordinal) {
   return device_call(__func__, ordinal, [&](Device& device) {
-    out(context) = primary_context();
+    out(context) = System::primary_context(ordinal);
     ++device.context_references;
   });
 }
@@ -139,34 +133,35 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice ordinal) {
 }
 
 CUresult cuCtxSetCurrent(CUcontext context) {
-  return driver_call(__func__, Needs::kInitialization, [&](Device& device) {
-    const bool replaces = context_depth() > 0;
-    if (context != nullptr) push_context(device, context);
-    if (replaces) --context_depth();
+  return driver_call(__func__, Needs::kInitialization, [&](Device&) {
+    const CUdevice ordinal = context != nullptr ? the_system().ordinal_of(context) : 0;
+    if (context_stack().depth > 0) --context_stack().depth;
+    if (context != nullptr) context_stack().push(ordinal);
   });
 }
 
 CUresult cuCtxGetCurrent(CUcontext* context) {
-  return driver_call(__func__, Needs::kInitialization, [&](Device&) {
-    out(context) = context_depth() == 0 ? nullptr : primary_context();
-  });
+  return driver_call(__func__, Needs::kInitialization,
+                     [&](Device&) { out(context) = current_context(); });
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
   return driver_call(__func__, Needs::kInitialization,
-                     [&](Device& device) { push_context(device, context); });
+                     [&](Device&) { context_stack().push(the_system().ordinal_of(context)); });
 }
 
 CUresult cuCtxPopCurrent(CUcontext* context) {
   return driver_call(__func__, Needs::kInitialization, [&](Device&) {
-    if (context_depth() == 0) throw Failure(CUDA_ERROR_INVALID_CONTEXT, "no context is current");
-    if (context != nullptr) *context = primary_context();
-    --context_depth();
+    if (current_context() == nullptr) {
+      throw Failure(CUDA_ERROR_INVALID_CONTEXT, "no context is current");
+    }
+    if (context != nullptr) *context = current_context();
+    --context_stack().depth;
   });
 }
 
 CUresult cuCtxGetDevice(CUdevice* device) {
-  return driver_call(__func__, [&](Device&) { out(device) = 0; });
+  return driver_call(__func__, [&](Device&) { out(device) = context_stack().top(); });
 }
 
 CUresult cuCtxSynchronize() {

@@ -1,4 +1,4 @@
-// The entry points of sim_api.h that concern the device as a whole, and the names of errors.
+// The entry points of sim_api.h that concern whole devices, and the names of errors.
 #include "runtime/sim/driver/device.h"
 
 using namespace graphc::sim;
@@ -76,26 +76,32 @@ const char* graphcSimLastError() {
 }
 
 void graphcSimReadCounters(GraphcSimCounters* counters) {
-  with_device([&](Device& device) {
-    *counters = device.counters;
-    counters->live_device_bytes = device.memory.live_bytes();
-    counters->live_objects = device.object_count();
+  with_system([&](System& system) {
+    *counters = system.counters;
+    for (Device& device : system.devices) {
+      counters->live_device_bytes += device.memory.live_bytes();
+      counters->live_objects += device.object_count();
+    }
   });
 }
 
 void graphcSimSetThreads(int threads) {
-  with_device([&](Device& device) { device.runner.set_threads(threads); });
+  with_system([&](System& system) {
+    for (Device& device : system.devices) device.runner.set_threads(threads);
+  });
 }
 
 uint64_t graphcSimFailCall(uint64_t nth, int code) {
   uint64_t remaining = 0;
-  with_device([&](Device& device) {
-    remaining = std::exchange(device.calls_until_failure, nth);
-    device.planned_failure = static_cast<CUresult>(code);
+  with_system([&](System& system) {
+    remaining = std::exchange(system.calls_until_failure, nth);
+    system.planned_failure = static_cast<CUresult>(code);
   });
   return remaining;
 }
 
 void graphcSimClearFault() {
-  with_device([](Device& device) { device.streams.clear_fault(); });
+  with_system([](System& system) {
+    for (Device& device : system.devices) device.streams.clear_fault();
+  });
 }

@@ -1,19 +1,20 @@
 #include "runtime/sim/driver/device.h"
 
+#include <algorithm>
 #include <mutex>
 
 namespace graphc::sim {
 namespace {
 
-struct LockedDevice {
+struct LockedSystem {
   std::recursive_mutex mutex;
-  Device device;
+  System system;
   bool in_call = false;
 };
 
 // Never destroyed: callers may still free things from their own static destructors.
-LockedDevice& locked_device() {
-  static auto* const instance = new LockedDevice;
+LockedSystem& locked_system() {
+  static auto* const instance = new LockedSystem;
   return *instance;
 }
 
@@ -27,15 +28,15 @@ void set_error(std::string_view call, std::string_view message) {
        .out = '\0';
 }
 
-void check_call(Device& device, Needs needs) {
-  if (device.calls_until_failure > 0 && --device.calls_until_failure == 0) {
-    throw Failure(device.planned_failure, "graphcSimFailCall made this call fail");
+void check_call(System& system, Device& device, Needs needs) {
+  if (system.calls_until_failure > 0 && --system.calls_until_failure == 0) {
+    throw Failure(system.planned_failure, "graphcSimFailCall made this call fail");
   }
-  if (needs != Needs::kNothing && !device.initialized) {
+  if (needs != Needs::kNothing && system.device_count == 0) {
     throw Failure(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not succeeded");
   }
   if (needs != Needs::kContext) return;
-  if (context_depth() == 0) {
+  if (context_stack().depth == 0) {
     throw Failure(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
   }
   if (device.context_references == 0) {
@@ -73,9 +74,43 @@ void Device::require_early_starts() const {
                 first_gpu_with(Feature::kDependentLaunch).name, architecture.name);
 }
 
-int& context_depth() {
-  thread_local int depth = 0;
-  return depth;
+bool System::has_context() const {
+  return std::any_of(devices.begin(), devices.end(),
+                     [](const Device& each) { return each.context_references > 0; });
+}
+
+Device& System::device(CUdevice ordinal) {
+  if (ordinal >= 0 && ordinal < device_count) return devices[ordinal];
+  throw Failure(CUDA_ERROR_INVALID_DEVICE, "there is no device {}", ordinal);
+}
+
+CUdevice System::ordinal_of(CUcontext retained) const {
+  for (CUdevice ordinal = 0; ordinal < device_count; ++ordinal) {
+    if (retained == primary_context(ordinal) && devices[ordinal].context_references > 0) {
+      return ordinal;
+    }
+  }
+  throw Failure(CUDA_ERROR_INVALID_CONTEXT, "the context is not a retained primary one");
+}
+
+CUcontext System::primary_context(CUdevice ordinal) {
+  return reinterpret_cast<CUcontext>(uintptr_t{0x10} + ordinal);
+}
+
+System& the_system() {
+  return locked_system().system;
+}
+
+void ContextStack::push(CUdevice ordinal) {
+  if (depth == ordinals.size()) {
+    throw Failure(CUDA_ERROR_OUT_OF_MEMORY, "this thread has pushed {} contexts", depth);
+  }
+  ordinals[depth++] = ordinal;
+}
+
+ContextStack& context_stack() {
+  thread_local ContextStack stack{};
+  return stack;
 }
 
 const char* last_error() {
@@ -83,19 +118,20 @@ const char* last_error() {
 }
 
 CUresult driver_call(const char* name, Needs needs, const std::function<void(Device&)>& body) {
-  LockedDevice& locked = locked_device();
+  LockedSystem& locked = locked_system();
   const std::lock_guard lock(locked.mutex);
   if (std::exchange(locked.in_call, true)) {
     set_error(name, "a host function must not call the driver");
     return CUDA_ERROR_NOT_PERMITTED;
   }
   CUresult result = CUDA_SUCCESS;
+  Device& device = locked.system.devices[context_stack().depth > 0 ? context_stack().top() : 0];
   try {
-    check_call(locked.device, needs);
-    body(locked.device);
+    check_call(locked.system, device, needs);
+    body(device);
   } catch (const Failure& failure) {
     // A fault has nothing to do with the call at which it surfaces.
-    const std::optional<Failure>& fault = locked.device.streams.fault();
+    const std::optional<Failure>& fault = device.streams.fault();
     const bool is_fault = fault && std::string_view(fault->what()) == failure.what();
     set_error(is_fault ? "" : name, failure.what());
     result = failure.code();
@@ -110,10 +146,10 @@ CUresult driver_call(const char* name, Needs needs, const std::function<void(Dev
   return result;
 }
 
-void with_device(const std::function<void(Device&)>& body) {
-  LockedDevice& locked = locked_device();
+void with_system(const std::function<void(System&)>& body) {
+  LockedSystem& locked = locked_system();
   const std::lock_guard lock(locked.mutex);
-  body(locked.device);
+  body(locked.system);
 }
 
 }  // namespace graphc::sim

@@ -1,6 +1,8 @@
-// The simulated device, and what every entry point does around its own work: locking, checking
+// The simulated devices, and what every entry point does around its own work: locking, checking
 // that the call is allowed, and turning an exception into a CUresult.
 #pragma once
+
+#include <array>
 
 #include "runtime/sim/driver/architecture.h"
 #include "runtime/sim/driver/streams.h"
@@ -45,17 +47,13 @@ struct Device {
   void require_release(CudaRelease since) const;
   void require_early_starts() const;
 
-  bool initialized = false;
   Target architecture = ptx_target();  // until cuInit
   CudaRelease release;
   int context_references = 0;
-  uint64_t calls_until_failure = 0;
-  CUresult planned_failure = CUDA_SUCCESS;
 
   DeviceMemory memory;
   Streams streams;
   GridRunner runner;
-  GraphcSimCounters counters{};
   HandleTable<CUmodule, LoadedModule> modules{"module"};
   HandleTable<CUfunction, LoadedFunction> functions{"function"};
   HandleTable<CUgraph, GraphDraft> graphs{"graph"};
@@ -63,8 +61,35 @@ struct Device {
       "executable graph"};
 };
 
-// The height of this thread's stack of contexts, all of which are the primary one.
-int& context_depth();
+// What the driver knows beyond one device.
+struct System {
+  bool has_context() const;
+  // These throw Failure.
+  Device& device(CUdevice ordinal);
+  CUdevice ordinal_of(CUcontext retained) const;
+  static CUcontext primary_context(CUdevice ordinal);
+
+  int device_count = 0;  // until cuInit
+  std::array<Device, kMostDevices> devices;
+  GraphcSimCounters counters{};
+  uint64_t calls_until_failure = 0;
+  CUresult planned_failure = CUDA_SUCCESS;
+};
+
+// For the body of a driver call, which holds the lock.
+System& the_system();
+
+// This thread's contexts, which are all primary ones. It has no destructor: callers may still free
+// things from their own.
+struct ContextStack {
+  void push(CUdevice ordinal);
+  CUdevice top() const { return ordinals[depth - 1]; }
+
+  std::array<CUdevice, 64> ordinals;
+  size_t depth;
+};
+ContextStack& context_stack();
+
 // Explains this thread's latest error.
 const char* last_error();
 
@@ -74,14 +99,15 @@ enum class Needs : uint8_t {
   kContext,  // current on this thread, and without a fault
 };
 
-// Runs the body of an entry point, which is named `name` in messages.
+// Runs the body of an entry point, which is named `name` in messages, on the device of the current
+// context, or else on the first.
 CUresult driver_call(const char* name, Needs needs, const std::function<void(Device&)>& body);
 inline CUresult driver_call(const char* name, const std::function<void(Device&)>& body) {
   return driver_call(name, Needs::kContext, body);
 }
 
 // For the simulator's own controls, which cannot fail and are not counted as driver calls.
-void with_device(const std::function<void(Device&)>& body);
+void with_system(const std::function<void(System&)>& body);
 
 // An output parameter.
 template <typename T>

@@ -52,7 +52,8 @@ Task task_of(Device& device, const CUDA_MEMCPY3D& copy) {
   const bool from_device = copy.srcMemoryType == CU_MEMORYTYPE_DEVICE;
   const bool to_device = copy.dstMemoryType == CU_MEMORYTYPE_DEVICE;
   if (copy.srcXInBytes == 0 && copy.dstXInBytes == 0) {
-    if (from_device && to_device) return copy_task(device, copy.dstDevice, copy.srcDevice, bytes);
+    if (from_device && to_device)
+      return copy_task(device, copy.dstDevice, device, copy.srcDevice, bytes);
     if (from_host && to_device && is_pinned(device, copy.srcHost, bytes)) {
       return upload_task(device, copy.dstDevice, copy.srcHost, bytes);
     }

@@ -122,7 +122,7 @@ void run(Device& device, Launch launch, const std::weak_ptr<const Module>& owner
   launch.regions = find_regions(device.memory, declared);
   launch.regions.insert(launch.regions.end(), module->variables().begin(),
                         module->variables().end());
-  device.runner.run(launch, device.counters);
+  device.runner.run(launch, the_system().counters);
 }
 
 bool may_start_early(const Device& device, const CUlaunchConfig& config) {

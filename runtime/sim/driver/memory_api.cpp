@@ -73,6 +73,15 @@ CUresult allocate_pinned(const char* name, void** pointer, size_t bytes) {
   });
 }
 
+unsigned int memory_type(const DeviceMemory& memory, CUdeviceptr address) {
+  try {
+    const bool is_mapped = memory.find_pinned(memory.region(address, 1).data, 1) != nullptr;
+    return is_mapped ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+  } catch (const Failure&) {
+    return 0;  // an address that the driver does not know is no error here
+  }
+}
+
 }  // namespace
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
@@ -118,20 +127,18 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* pointer, unsigned
 
 CUresult cuPointerGetAttributes(unsigned int count, CUpointer_attribute* attributes, void** values,
                                 CUdeviceptr address) {
-  return driver_call(__func__, [&](Device& device) {
+  return driver_call(__func__, [&](Device&) {
     unsigned int type = 0;
-    try {
-      const bool is_mapped =
-          device.memory.find_pinned(device.memory.region(address, 1).data, 1) != nullptr;
-      type = is_mapped ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
-    } catch (const Failure&) {
-      type = 0;  // an address that the driver does not know is no error here
+    CUdevice owner = 0;
+    for (; owner < the_system().device_count; ++owner) {
+      type = memory_type(the_system().device(owner).memory, address);
+      if (type != 0) break;
     }
     for (unsigned int index = 0; index < count; ++index) {
       if (attributes[index] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
         out(static_cast<unsigned int*>(values[index])) = type;
       } else if (attributes[index] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) {
-        out(static_cast<int*>(values[index])) = type != 0 ? 0 : CU_DEVICE_INVALID;
+        out(static_cast<int*>(values[index])) = type != 0 ? owner : CU_DEVICE_INVALID;
       } else {
         throw Failure(CUDA_ERROR_NOT_SUPPORTED, "the simulator has no pointer attribute {}",
                       int{attributes[index]});
@@ -181,7 +188,17 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream st
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return driver_call(__func__, [&](Device& device) {
-    if (bytes > 0) device.streams.enqueue(stream, copy_task(device, to, from, bytes));
+    if (bytes > 0) device.streams.enqueue(stream, copy_task(device, to, device, from, bytes));
+  });
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+                           CUcontext from_context, size_t bytes, CUstream stream) {
+  return driver_call(__func__, [&](Device& device) {
+    System& system = the_system();
+    Device& target = system.device(system.ordinal_of(to_context));
+    Device& source = system.device(system.ordinal_of(from_context));
+    if (bytes > 0) device.streams.enqueue(stream, copy_task(target, to, source, from, bytes));
   });
 }
 
@@ -208,7 +225,7 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* given, CUstream stream) {
                      stream);
       } else {
         device.streams.enqueue(
-            stream, copy_task(device, copy.dstDevice + to, copy.srcDevice + from, bytes));
+            stream, copy_task(device, copy.dstDevice + to, device, copy.srcDevice + from, bytes));
       }
     }
   });

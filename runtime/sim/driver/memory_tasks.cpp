@@ -59,15 +59,15 @@ Task download_task(Device& device, void* to, CUdeviceptr from, size_t bytes, boo
   return {download, copying(from, reinterpret_cast<uint64_t>(to), bytes)};
 }
 
-Task copy_task(Device& device, CUdeviceptr to, CUdeviceptr from, size_t bytes) {
-  device.memory.region(to, bytes);
-  device.memory.region(from, bytes);
+Task copy_task(Device& target, CUdeviceptr to, Device& origin, CUdeviceptr from, size_t bytes) {
+  target.memory.region(to, bytes);
+  origin.memory.region(from, bytes);
   if (to != from && std::max(to, from) - std::min(to, from) < bytes) {
     throw Failure(CUDA_ERROR_INVALID_VALUE, "the source and the destination overlap");
   }
-  const auto copy = [=, &device] {
-    const Region source = device.memory.region(from, bytes);
-    const Region destination = device.memory.region(to, bytes);
+  const auto copy = [=, &target, &origin] {
+    const Region source = origin.memory.region(from, bytes);
+    const Region destination = target.memory.region(to, bytes);
     std::memmove(destination.data, source.data, bytes);
     std::memmove(destination.unwritten, source.unwritten, bytes);
   };

@@ -29,7 +29,7 @@ Task kernel_task(Device& device, const CUDA_KERNEL_NODE_PARAMS& launch,
 // The host's memory must be pinned.
 Task upload_task(Device& device, CUdeviceptr to, const void* from, size_t bytes);
 Task download_task(Device& device, void* to, CUdeviceptr from, size_t bytes, bool is_pinned);
-Task copy_task(Device& device, CUdeviceptr to, CUdeviceptr from, size_t bytes);
+Task copy_task(Device& target, CUdeviceptr to, Device& origin, CUdeviceptr from, size_t bytes);
 // With the low `width` bytes of `value`.
 Task fill_task(Device& device, CUdeviceptr to, uint32_t value, size_t width, size_t count);
 // `task`, after the ranges have been made to read as never written.

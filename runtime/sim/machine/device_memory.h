@@ -81,7 +81,8 @@ class DeviceMemory {
  private:
   std::map<uint64_t, std::unique_ptr<Allocation>> allocations_;
   std::map<uintptr_t, const Allocation*> pinned_;
-  uint64_t next_address_ = kDeviceMemoryBase;
+  // Of all devices, so that one never takes another's address for its own.
+  static inline uint64_t next_address_ = kDeviceMemoryBase;
   uint64_t live_bytes_ = 0;
 };
 
