@@ -2,6 +2,7 @@
 #include <new>
 
 #include "runtime/c_api/handles.h"
+#include "runtime/model/batch_axis.h"
 
 namespace graphc::c_api {
 namespace {
@@ -19,6 +20,11 @@ std::vector<Description> describe(const std::vector<manifest::TensorSpec>& specs
     }
   }
   return descriptions;
+}
+
+const Description& description_of(const GraphcModel* model, GraphcRole role, int32_t index) {
+  const auto& list = non_null(model, "model")->roles[below(role, GRAPHC_STATE + 1, "role")];
+  return list[below(index, std::ssize(list), "index")];
 }
 
 // A fixed buffer, since the failure may be a lack of memory.
@@ -80,9 +86,8 @@ GraphcStatus graphc_model_load(const char* folder, GraphcDevice device, int32_t 
                                GraphcModel** model) {
   return guard([&] {
     *non_null(model, "model") = nullptr;
-    const auto choice = static_cast<DeviceChoice>(below(device, GRAPHC_DEVICE_AUTO + 1, "device"));
     auto loaded = std::make_unique<GraphcModel>();
-    loaded->model = Model::load(non_null(folder, "folder"), {choice, ordinal});
+    loaded->model = Model::load(non_null(folder, "folder"), {choice_of(device), ordinal});
     const manifest::Manifest& manifest = loaded->model->manifest();
     loaded->roles = {describe(manifest.inputs), describe(manifest.outputs),
                      describe(manifest.states)};
@@ -109,14 +114,29 @@ int32_t graphc_model_count(const GraphcModel* model, GraphcRole role) {
 GraphcStatus graphc_model_describe(const GraphcModel* model, GraphcRole role, int32_t index,
                                    GraphcTensorInfo* info) {
   return guard([&] {
-    const auto& list = non_null(model, "model")->roles[below(role, GRAPHC_STATE + 1, "role")];
-    const Description& tensor = list[below(index, std::ssize(list), "index")];
+    const Description& tensor = description_of(model, role, index);
     *non_null(info, "info") = {tensor.name.c_str(),
                                static_cast<GraphcDType>(tensor.spec->dtype),
                                static_cast<int32_t>(tensor.shape.size()),
                                tensor.shape.data(),
                                tensor.shape_text.c_str(),
                                role == GRAPHC_INPUT && !tensor.spec->initial.empty() ? 1 : 0};
+  });
+}
+
+GraphcStatus graphc_model_axis_range(const GraphcModel* model, GraphcRole role, int32_t index,
+                                     int32_t axis, GraphcRange* range) {
+  return guard([&] {
+    const Shape& shape = description_of(model, role, index).spec->shape;
+    const Range sizes = shape[below(axis, std::ssize(shape), "axis")].range();
+    *non_null(range, "range") = {std::max<int64_t>(sizes.min, 0), sizes.max};
+  });
+}
+
+GraphcStatus graphc_model_batch_range(const GraphcModel* model, GraphcRange* range) {
+  return guard([&] {
+    const Range sizes = batch_range(non_null(model, "model")->model->manifest());
+    *non_null(range, "range") = {sizes.min, sizes.max};
   });
 }
 

@@ -47,6 +47,10 @@ inline Device device_of(GraphcMemory memory) {
                                                                                  : Device::kCuda;
 }
 
+inline DeviceChoice choice_of(GraphcDevice device) {
+  return static_cast<DeviceChoice>(below(device, GRAPHC_DEVICE_AUTO + 1, "device"));
+}
+
 // Checks all that the tensor says of itself.
 TensorView view_of(const GraphcTensor& tensor);
 

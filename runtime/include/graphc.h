@@ -88,6 +88,21 @@ const char* graphc_model_device(const GraphcModel* model);
 int32_t graphc_model_count(const GraphcModel* model, GraphcRole role);
 GraphcStatus graphc_model_describe(const GraphcModel* model, GraphcRole role, int32_t index,
                                    GraphcTensorInfo* info);
+
+/* Both ends are allowed. `most` is INT64_MAX where there is no bound. */
+typedef struct GraphcRange {
+  int64_t least;
+  int64_t most;
+} GraphcRange;
+
+/* The bounds on one axis of a tensor. Not every size between them need fit the other axes. */
+GraphcStatus graphc_model_axis_range(const GraphcModel* model, GraphcRole role, int32_t index,
+                                     int32_t axis, GraphcRange* range);
+/* The bounds on a batch: a size that is the first axis of every output and of every input without a
+ * default, and on which none of their other axes depends. If there is none, the error names the
+ * tensor. Whether the model keeps the rows apart is for you to know. */
+GraphcStatus graphc_model_batch_range(const GraphcModel* model, GraphcRange* range);
+
 /* Takes the weights of the artifact in `folder`, which `graphc refit` made from this model's.
  * Runs that have started keep the old weights, and later runs of every session use the new ones.
  * States keep their values. After a failure the model is as it was. */
@@ -104,6 +119,22 @@ GraphcStatus graphc_buffer_create(const GraphcModel* model, GraphcMemory memory,
 void graphc_buffer_free(GraphcBuffer* buffer);
 void* graphc_buffer_data(const GraphcBuffer* buffer);
 
+/* ---- Copiers: between the host and any GPUs. One belongs to one thread at a time. ---- */
+
+typedef struct GraphcCopier GraphcCopier;
+
+enum { GRAPHC_HOST = -1 /* in place of a GPU's ordinal */ };
+
+/* It needs no driver until a copy names a GPU. */
+GraphcStatus graphc_copier_create(GraphcDevice device, GraphcCopier** copier);
+/* Takes NULL too. Waits for the copies first. */
+void graphc_copier_free(GraphcCopier* copier);
+/* `from` must be complete, and must not overlap `to`. Copies run in any order, and both ends must
+ * last until graphc_copier_wait() returns. */
+GraphcStatus graphc_copier_start(GraphcCopier* copier, void* to, int32_t to_gpu, const void* from,
+                                 int32_t from_gpu, size_t bytes);
+GraphcStatus graphc_copier_wait(GraphcCopier* copier);
+
 /* ---- Sessions: a stream, working memory and states ---- */
 
 typedef struct GraphcSession GraphcSession;
@@ -114,12 +145,21 @@ void graphc_session_free(GraphcSession* session);
 /* Threads for host kernels; 0, the default, is one for each core. The simulator takes the number
  * too, for the whole process. */
 GraphcStatus graphc_session_set_threads(GraphcSession* session, int32_t threads);
+/* The bytes that the session holds for intermediates, outputs and states. Weights are the model's.
+ */
+GraphcStatus graphc_session_memory(const GraphcSession* session, GraphcMemory memory,
+                                   int64_t* bytes);
+/* Bounds their sum over both kinds of memory. A call that would pass the limit fails as if the
+ * memory had run out, and so does this one if it is passed already. INT64_MAX is the default. */
+GraphcStatus graphc_session_set_memory_limit(GraphcSession* session, int64_t bytes);
 
 /* Every run reads `tensor->data` afresh, and never writes it, so it must last until the input is
  * set again and the runs that use it have finished. It may be another session's output. An output
  * of this session is copied now, within the memory that it is in. */
 GraphcStatus graphc_session_set_input(GraphcSession* session, const char* name,
                                       const GraphcTensor* tensor);
+/* Forgets the inputs that were set. Those that have a default take it again. */
+GraphcStatus graphc_session_clear_inputs(GraphcSession* session);
 /* Says where later runs put an output: in the `bytes` bytes at `data`, or, if `data` is NULL, in
  * the session's own memory of that kind. At first each output is in the session's host memory. */
 GraphcStatus graphc_session_bind_output(GraphcSession* session, int32_t index, GraphcMemory memory,

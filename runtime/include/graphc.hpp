@@ -47,6 +47,17 @@ class Model {
     return list;
   }
 
+  GraphcRange axis_range(GraphcRole role, int32_t index, int32_t axis) const {
+    GraphcRange range{};
+    check(graphc_model_axis_range(handle(), role, index, axis, &range));
+    return range;
+  }
+  GraphcRange batch_range() const {
+    GraphcRange range{};
+    check(graphc_model_batch_range(handle(), &range));
+    return range;
+  }
+
   void replace_weights(const std::string& folder) {
     check(graphc_model_replace_weights(handle(), folder.c_str()));
   }
@@ -73,6 +84,24 @@ class Buffer {
   size_t bytes_;
 };
 
+class Copier {
+ public:
+  explicit Copier(GraphcDevice device = GRAPHC_DEVICE_CUDA) {
+    GraphcCopier* copier = nullptr;
+    check(graphc_copier_create(device, &copier));
+    handle_.reset(copier);
+  }
+
+  GraphcCopier* handle() const { return handle_.get(); }
+  void start(void* to, int32_t to_gpu, const void* from, int32_t from_gpu, size_t bytes) {
+    check(graphc_copier_start(handle(), to, to_gpu, from, from_gpu, bytes));
+  }
+  void wait() { check(graphc_copier_wait(handle())); }
+
+ private:
+  std::unique_ptr<GraphcCopier, decltype(&graphc_copier_free)> handle_{nullptr, graphc_copier_free};
+};
+
 class Session {
  public:
   explicit Session(const Model& model) {
@@ -87,6 +116,12 @@ class Session {
 
   GraphcSession* handle() const { return handle_.get(); }
   void set_threads(int32_t threads) { check(graphc_session_set_threads(handle(), threads)); }
+  void set_memory_limit(int64_t bytes) { check(graphc_session_set_memory_limit(handle(), bytes)); }
+  int64_t memory(GraphcMemory kind) const {
+    int64_t bytes = 0;
+    check(graphc_session_memory(handle(), kind, &bytes));
+    return bytes;
+  }
 
   void set_input(const std::string& name, const GraphcTensor& tensor) {
     check(graphc_session_set_input(handle(), name.c_str(), &tensor));
@@ -95,6 +130,7 @@ class Session {
                  const void* data, GraphcMemory memory = GRAPHC_MEMORY_HOST) {
     set_input(name, {dtype, static_cast<int32_t>(shape.size()), shape.data(), data, memory});
   }
+  void clear_inputs() { check(graphc_session_clear_inputs(handle())); }
   void bind_output(int32_t index, GraphcMemory memory, void* data = nullptr, size_t bytes = 0) {
     check(graphc_session_bind_output(handle(), index, memory, data, bytes));
   }

@@ -8,12 +8,18 @@
 #include "core/artifact/memory_plan.h"
 #include "core/support/error.h"
 #include "runtime/cuda/gpu.h"
+#include "runtime/model/memory_account.h"
 
 namespace graphc {
 namespace {
 
 constexpr int64_t kSmallestLateBlock = 1 << 20;
 constexpr int64_t kHugePage = 2 << 20;
+
+struct ChargedBlock {
+  std::shared_ptr<void> charge;
+  std::shared_ptr<void> block;
+};
 
 std::shared_ptr<void> allocate_block(const Gpu* gpu, Device device, int64_t bytes) {
   if (gpu == nullptr) {
@@ -42,7 +48,10 @@ std::shared_ptr<void> allocate_block(const Gpu* gpu, Device device, int64_t byte
 Memory::Memory(const Gpu* gpu, Device device, int64_t bytes) : bytes_(bytes) {
   if (bytes == 0) return;
   try {
-    block_ = allocate_block(gpu, device, bytes);
+    const auto charged = std::make_shared<ChargedBlock>();
+    charged->charge = MemoryAccount::charge_current(device, bytes);
+    charged->block = allocate_block(gpu, device, bytes);
+    block_ = {charged, charged->block.get()};
   } catch (Error& error) {
     error.add_context(
         fmt::format("cannot allocate {} bytes of {} memory", bytes, to_string(device)));

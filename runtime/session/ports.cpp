@@ -55,6 +55,16 @@ void Ports::set_input(int index, TensorView tensor, Tensor owner) {
   was_set_[index] = true;
 }
 
+void Ports::clear_inputs() {
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    inputs_[index].reset();
+    owners_[index] = {};
+    given_[index] = {.device = Device::kHost};
+    was_set_[index] = false;
+  }
+  renew_defaults();
+}
+
 void Ports::bind_output(int index, const OutputBuffer& buffer) {
   const std::string& name = model_.output_names()[index];
   const MemoryRegion region{buffer.address, buffer.address != 0 ? buffer.bytes : 0, buffer.device,

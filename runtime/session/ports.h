@@ -19,6 +19,7 @@ class Ports {
 
   // `owner` keeps the memory alive, if it is the session's to keep.
   void set_input(int index, TensorView tensor, Tensor owner = {});
+  void clear_inputs();
   void bind_output(int index, const OutputBuffer& buffer);
 
   // Takes the defaults of the inputs that were never set from the workspace's weights.

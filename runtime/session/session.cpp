@@ -113,6 +113,10 @@ void Session::set_input(std::string_view name, TensorView tensor) {
   guarded([&] { ports_->set_input(index, std::move(tensor)); });
 }
 
+void Session::clear_inputs() {
+  guarded([&] { ports_->clear_inputs(); });
+}
+
 int Session::output_index(int index) const {
   const size_t count = model_->output_names().size();
   if (index >= 0 && static_cast<size_t>(index) < count) return index;

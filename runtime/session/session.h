@@ -46,6 +46,8 @@ class Session {
   void set_input(std::string_view name, Tensor tensor);
   // The memory stays the caller's. Only an output of this session is copied.
   void set_input(std::string_view name, TensorView tensor);
+  // Those that have a default take it again.
+  void clear_inputs();
   // For every later run. At first, each output stays in the session's memory on the host.
   void bind_output(int index, const OutputBuffer& buffer);
 
