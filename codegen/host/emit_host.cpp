@@ -8,6 +8,7 @@
 #include "codegen/kernel/host_weights.h"
 #include "codegen/kernel/problem.h"
 #include "codegen/routines/routine.h"
+#include "core/support/error.h"
 
 namespace graphc {
 namespace {
