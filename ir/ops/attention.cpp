@@ -63,7 +63,7 @@ Attended attention(Builder& b, Value query, Value key, Value value,
                                        [](const Shape& at) { return at[1] - at[0]; });
     allowed = both(b, allowed, b.less_equal(ahead, *options.causal_offset));
   }
-  Value logits = steps.scores;
+  Value logits = options.rescore ? options.rescore(steps.scores) : steps.scores;
   if (options.softcap != 0) {
     logits = b.mul(b.unary(Op::kTanh, b.div(logits, options.softcap)), options.softcap);
   }

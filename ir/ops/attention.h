@@ -15,6 +15,8 @@ struct AttentionOptions {
   bool zero_masked_rows = false;
   // The score of one more key, whose value is zero. It broadcasts to [..., heads, queries].
   Value sink;
+  // Changes the scores, before the cap and the masks.
+  std::function<Value(Value)> rescore;
 };
 
 // The steps are in widened(the query's type).

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "ir/ops/math.h"
+#include "ir/ops/movement.h"
 
 namespace graphc::ops {
 
@@ -47,6 +48,25 @@ Value short_time_transform(Builder& b, Value x, Value window, Size step,
   });
   if (window) frames = b.mul(frames, b.reshape(window, {length, 1}));
   return fourier_transform(b, frames, transform);
+}
+
+// Each sample sums the frames that cover it. A scatter would add them in no fixed order.
+Value overlap_add(Builder& b, Value frames, Size step) {
+  const Size count = frames.size(-2);
+  const Size length = frames.size(-1);
+  b.require(is_less(0, min(length, step)), "a frame's length and the step must be positive");
+  const Size layers = ceil_div(length, step);
+  const Shape batch(frames.shape().begin(), frames.shape().end() - 2);
+  const Value rows = b.reshape(frames, {product(batch), count, length});
+  const Value padded = b.pad(rows, {0, layers - 1, 0}, {0, layers - 1, layers * step - length},
+                             Scalar::from_int(frames.dtype(), 0));
+  const Value terms =
+      b.view(padded, {product(batch), count + layers - 1, step, layers}, [&](const Shape& at) {
+        return Shape{at[0], at[1] + layers - 1 - at[3], at[3] * step + at[2]};
+      });
+  const Value sums = flatten(b, b.reduce(Op::kAdd, terms, {3}), 1, 2);
+  const Size samples = (count - 1) * step + length;
+  return b.reshape(b.narrow(sums, 1, 0, samples), joined(batch, {samples}));
 }
 
 }  // namespace graphc::ops

@@ -28,4 +28,7 @@ Value fourier_transform(Builder& b, Value x, const FourierTransform& transform);
 Value short_time_transform(Builder& b, Value x, Value window, Size step,
                            const FourierTransform& transform);
 
+// Adds up frames[..., count, length] that start `step` apart: [..., (count - 1) * step + length].
+Value overlap_add(Builder& b, Value frames, Size step);
+
 }  // namespace graphc::ops

@@ -2,9 +2,7 @@
 #include "ir/ops/detection.h"
 
 #include <algorithm>
-#include <limits>
 
-#include "core/support/error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/math.h"
@@ -12,8 +10,6 @@
 
 namespace graphc::onnx {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Value roi_align(Builder& b, const Call& n) {
   const ops::RoiAlign options{
@@ -26,31 +22,9 @@ Value roi_align(Builder& b, const Call& n) {
   return ops::roi_align(b, n.input(0), n.input(1), n.input(2), options);
 }
 
-// One axis at a time, each bin takes the maximum of the whole axis under a mask.
 Value max_roi_pool(Builder& b, const Call& n) {
-  ops::expect_rank(n.input(0), 4, "the input");
-  const Shape bins = n.shape("pooled_shape");
-  if (bins.size() != 2 || min(bins[0], bins[1]).value() < 1) {
-    throw InputError("pooled_shape needs two positive sizes");
-  }
-  const Value regions = b.reshape(ops::widen(b, n.input(1)), {n.input(1).size(0), 1, 1, 1, 5});
-  const auto corner = [&](int i) {
-    const Value at = b.mul(b.narrow(regions, 4, i, 1), n.real("spatial_scale", 1));
-    return b.unary(Op::kTrunc, b.add(at, b.mul(ops::sign(b, at), 0.5)));
-  };
-  const Value images = ops::flatten(b, b.narrow(regions, 4, 0, 1), 0, -1);
-  Value x = b.take(n.input(0), b.cast(images, DType::kI64), 0);
-  for (int i = 0; i < 2; ++i) {
-    const Value start = corner(2 - i);
-    const Value bin = b.div(b.max(b.add(b.sub(corner(4 - i), start), 1), 1), bins[i]);
-    const Value index = b.iota({bins[i], 1}, 0, bin.dtype());
-    const Value at = b.sub(b.iota({x.size(2)}, 0, bin.dtype()), start);
-    const Value from = b.less_equal(b.unary(Op::kFloor, b.mul(index, bin)), at);
-    const Value inside = b.binary(Op::kAnd, from, b.less(at, b.mul(b.add(index, 1), bin)));
-    const Value lines = b.unsqueeze(b.move_axis(x, 2, 3), 3);
-    x = b.reduce(Op::kMax, b.select(inside, lines, -kInfinity), {4});
-  }
-  return b.select(b.equal(x, -kInfinity), 0, x);
+  return ops::roi_pool(b, n.input(0), n.input(1), n.shape("pooled_shape"),
+                       n.real("spatial_scale", 1));
 }
 
 // As a low corner and a high one.

@@ -2,10 +2,10 @@
 #include "core/support/error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
+#include "ir/ops/detection.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/reductions.h"
-#include "ir/ops/resize.h"
 
 namespace graphc::onnx {
 namespace {
@@ -98,44 +98,12 @@ Items causal_conv_with_state(Builder& b, const Call& n) {
   return {result, b.narrow(samples, 2, x.size(2), state[2])};
 }
 
-// Samples the input at each tap's shifted position, and multiplies the columns by the weight.
 Value deform_conv(Builder& b, const Call& n) {
-  const Value x = n.input(0);
-  const Value weight = n.input(1);
-  const Shape kernel = spatial_shape(weight);
-  const Shape output = spatial_shape(n.input(2));
-  const ops::Window window = explicit_window(n, spatial_shape(x), kernel);
-  ops::expect_rank(n.input(2), x.rank(), "the offsets");
-  const int axes = static_cast<int>(kernel.size());
-  const Size groups = n.integer("group", 1);
-  const Size offset_groups = n.integer("offset_group", 1);
-  b.require(is_less(0, min(groups, offset_groups)), "group counts must be positive");
-  const Size images = x.size(0) * offset_groups;
-  const Size points = product(kernel) * product(output);
-
-  const Value offsets =
-      b.reshape(ops::widen(b, n.input(2)), {images, product(kernel), axes, product(output)});
-  std::vector<Value> coordinates;
-  for (int i = 0; i < axes; ++i) {
-    const auto position = [&](const Shape& at) {
-      return at[axes + i] * window.strides[i] + at[i] * window.dilations[i] - window.low_pads[i];
-    };
-    const Value regular = b.index_tensor(ops::joined(kernel, output), position, offsets.dtype());
-    const Value shift = b.reshape(ops::pick(b, offsets, 2, i), {images, points});
-    coordinates.push_back(b.add(shift, b.reshape(regular, {points})));
-  }
-  const Shape planes = {images, floor_div(x.size(1), offset_groups)};
-  const auto taps =
-      ops::weighted_taps(b, b.reshape(x, ops::joined(planes, spatial_shape(x))), {}, coordinates,
-                         ops::Interpolation::kLinear, ops::GridPadding::kZeros, false);
-  Value columns = b.cast(ops::add_all(b, taps), x.dtype());
-  if (n.optional(4)) columns = b.mul(columns, b.reshape(n.input(4), {images, 1, points}));
-
-  const Size depth = weight.size(1) * product(kernel);
-  const Value filters = b.reshape(weight, {groups, floor_div(weight.size(0), groups), depth});
-  Value result = b.matmul(filters, b.reshape(columns, {x.size(0), groups, depth, product(output)}));
-  if (n.optional(3)) result = b.add(result, b.reshape(n.input(3), {groups, filters.size(1), 1}));
-  return b.reshape(result, ops::joined({x.size(0), weight.size(0)}, output));
+  const ops::Window window =
+      explicit_window(n, spatial_shape(n.input(0)), spatial_shape(n.input(1)));
+  return ops::deformable_convolution(b, n.input(0), n.input(1), n.optional(3), window,
+                                     n.integer("group", 1),
+                                     {n.input(2), n.optional(4), n.integer("offset_group", 1)});
 }
 
 ops::Pooling pooling_of(const Call& n, Value x) {
