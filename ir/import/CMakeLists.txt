@@ -9,5 +9,5 @@ target_link_libraries(graphc_import
   PRIVATE onnx_proto protobuf::libprotobuf nlohmann_json::nlohmann_json)
 
 # The lowerings only call the builder, so optimizing them costs build time and gains nothing.
-file(GLOB lowerings CONFIGURE_DEPENDS fx/aten/*.cpp onnx/ops/*.cpp onnx/microsoft/*.cpp)
+file(GLOB lowerings CONFIGURE_DEPENDS fx/aten/*.cpp fx/complex/*.cpp onnx/ops/*.cpp onnx/microsoft/*.cpp)
 set_source_files_properties(${lowerings} PROPERTIES COMPILE_OPTIONS -Og)

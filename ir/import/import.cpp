@@ -9,6 +9,7 @@
 #include "ir/import/fx/text/dump.h"
 #include "ir/import/module_context.h"
 #include "ir/import/onnx/import_onnx.h"
+#include "ir/ops/batching.h"
 
 namespace graphc {
 namespace {
@@ -40,6 +41,19 @@ void find_graphs(const std::filesystem::path& path, std::vector<SourceGraph>& gr
   }
 }
 
+void refuse_escape_from_vmap(const Module& module) {
+  const Node* element = ops::find_escaped_element(*module.main);
+  if (!element) return;
+  InputError error(
+      "a size, a branch, a check or an output depends on one element of a vmap; compute it outside "
+      "the vmap, or choose with torch.where");
+  if (element->origins.empty()) throw InputError(error);
+  const std::string& node = module.sources[element->origins.front()].name;
+  error.blame(node);
+  error.add_context(fmt::format("node '{}'", node));
+  throw InputError(error);
+}
+
 }  // namespace
 
 Module import_models(const ImportOptions& options) {
@@ -66,7 +80,9 @@ Module import_models(const ImportOptions& options) {
       context.end_graph();
     });
   }
-  return context.finish();
+  Module module = context.finish();
+  refuse_escape_from_vmap(module);
+  return module;
 }
 
 }  // namespace graphc

@@ -5,6 +5,8 @@
 
 #include "core/support/error.h"
 #include "ir/import/fx/numbers.h"
+#include "ir/import/fx/vmap.h"
+#include "ir/ops/reductions.h"
 
 namespace graphc::fx {
 namespace {
@@ -53,6 +55,13 @@ const Object& Call::operator[](Key key) const {
   static const Object none;
   const auto found = std::ranges::find(parameters_, key, &Parameter::name);
   return found == parameters_.end() ? none : arguments[found - parameters_.begin()];
+}
+
+Call Call::with(Key key, Object value) const {
+  Call changed = *this;
+  const auto found = std::ranges::find(parameters_, key, &Parameter::name);
+  changed.arguments.at(found - parameters_.begin()) = std::move(value);
+  return changed;
 }
 
 Call::Key Call::either(Key first, Key second) const {
@@ -193,6 +202,12 @@ DType Call::common_type(std::initializer_list<Key> keys) const {
   }
   if (!result) refuse(*keys.begin(), "a tensor or a number");
   return *result;
+}
+
+void Call::require_all(Value holds, std::string_view message) const {
+  if (vmap) holds = vmap->for_all_elements(holds);
+  b.require(b.read_sizes(ops::all(b, holds, ops::axes_from(0, holds.rank()), false)).front(),
+            message);
 }
 
 }  // namespace graphc::fx

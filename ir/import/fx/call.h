@@ -15,6 +15,8 @@
 
 namespace graphc::fx {
 
+class Vmap;
+
 struct Parameter {
   std::string name;
   std::optional<Object> default_value;
@@ -32,10 +34,14 @@ class Call {
   Range result_range;              // what the program says of an integer result
   size_t result_count = 0;         // how many items the program takes from a list
   ops::RandomKey random_key = {};  // for an operator with the trait kRandom
+  Vmap* vmap = nullptr;            // the batches that are open around the call
 
   // None if this overload has no such parameter.
   const Object& operator[](Key key) const;
   bool has(Key key) const { return !(*this)[key].is_none(); }
+  // The same call, with another value for an argument that it has.
+  Call with(Key key, Object value) const;
+  const std::vector<Parameter>& parameters() const { return parameters_; }
   // The first of the names that this overload has, for lowerings that serve several.
   Key either(Key first, Key second) const;
 
@@ -72,6 +78,9 @@ class Call {
 
   // PyTorch's type promotion over the arguments that are not None.
   DType common_type(std::initializer_list<Key> keys) const;
+
+  // Fails the run unless every element of a bool tensor is true, which costs a wait.
+  void require_all(Value holds, std::string_view message) const;
 
  private:
   [[noreturn]] void refuse(Key key, std::string_view expected) const;

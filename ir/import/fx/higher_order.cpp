@@ -67,6 +67,7 @@ Interpreter::Handler Interpreter::find_handler(std::string_view target) {
       {"while_loop", &Interpreter::while_loop},
       {"map_impl", &Interpreter::map},
       {"scan", &Interpreter::scan},
+      {"flex_attention", &Interpreter::flex_attention},
       {"wrap_with_set_grad_enabled", &Interpreter::call_with_grad_mode},
       {"wrap_with_autocast", &Interpreter::call_with_autocast},
   };
@@ -91,6 +92,8 @@ List Interpreter::with_values(const List& objects) {
   List values = flatten(objects);
   for (Object& object : values) {
     if (const auto* tensor = object.get<TensorId>()) object = memory_.read(*tensor);
+    if (const auto* z = object.get<Complex>())
+      object = Complex{memory_.create(memory_.read(z->pairs))};
   }
   return values;
 }

@@ -64,7 +64,8 @@ class ProgramImporter {
       }
       const auto* name = spelled.size() == results.size() ? spelled[i].get<Name>() : nullptr;
       if (const auto mutation = program_.mutations.find(i); mutation != program_.mutations.end()) {
-        mutations.emplace_back(mutation->second, value_of(results[i]));
+        const auto* z = results[i].get<Complex>();
+        mutations.emplace_back(mutation->second, value_of(z ? z->pairs : results[i]));
       } else {
         context_.output(name ? name->text : fmt::format("output_{}", i), value_of(results[i]));
       }

@@ -127,19 +127,10 @@ class InputDeclarer {
   void declare_weight(const ProgramInput& input) {
     const std::string& name = input.model_name();
     const Tensor tensor = input.stored->load();
-    if (input.record.dtype.is<ComplexType>()) return add_complex_weight(input, name, tensor);
-    check_weight(input, input.record, tensor);
+    const bool is_complex = input.record.dtype.is<ComplexType>();
+    const Record record = is_complex ? record_of_pairs(input.record) : input.record;
+    check_weight(input, record, tensor);
     add_weight(input, name, tensor);
-  }
-
-  void add_complex_weight(const ProgramInput& input, const std::string& name,
-                          const Tensor& tensor) {
-    if (is_written(input)) throw InputError("graphc cannot change a complex tensor in place");
-    Record pairs = input.record;
-    pairs.dtype = input.record.dtype.get<ComplexType>()->part;
-    pairs.sizes.emplace_back("2");
-    check_weight(input, pairs, tensor);
-    result_.values[input.record.name] = Complex{memory_.create(b_.constant(tensor, name))};
   }
 
   void check_weight(const ProgramInput& input, const Record& record, const Tensor& tensor) {
@@ -187,7 +178,8 @@ class InputDeclarer {
   }
 
   void add(const ProgramInput& input, TensorId tensor, const std::string& state) {
-    result_.values[input.record.name] = tensor;
+    const bool is_complex = input.record.dtype.is<ComplexType>();
+    result_.values[input.record.name] = is_complex ? Object(Complex{tensor}) : tensor;
     // An in-place transpose changes what `tensor` stands for, but not what this view does.
     const TensorId whole =
         memory_.view(tensor, memory_.type(tensor).shape, [](const Shape& at) { return at; });

@@ -6,7 +6,7 @@
 #include "core/support/error.h"
 #include "core/support/json_text.h"
 #include "core/support/limits.h"
-#include "ir/import/fx/aten/complex.h"
+#include "ir/import/fx/complex/complex.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/records.h"
 #include "ir/ops/math.h"
@@ -232,10 +232,11 @@ Object Interpreter::run_operator(const Node& node, const Setting& setting,
   const Operator& op = *entry.op;
   Call call(b_, memory_, op.parameters, op.bind(arguments));
   call.result_count = node.results.size();
+  call.vmap = &vmap_;
   if (op.is(kRandom) && !op.is_inference(call.arguments)) {
     // Without a state, nothing reads the numbers.
     const Value state = setting.random_state ? setting.random_state : b_.fill(DType::kU64, 0);
-    call.random_key = {state, random_streams_++};
+    call.random_key = {vmap_.own_random_state(state), random_streams_++};
   }
   if (record(0).kind == Record::Kind::kNumber && op.parameters.size() == 1) {
     call.result_range = symbols_.range_of_expression(record(0).sizes.front());
@@ -243,7 +244,7 @@ Object Interpreter::run_operator(const Node& node, const Setting& setting,
 
   const bool is_complex = involves_complex(call.arguments);
   if (entry.form == Form::kInPlace) {
-    if (is_complex) throw InputError("graphc cannot change a complex tensor in place");
+    if (is_complex) return store_in_place(op, call, lower_on_complex(node.target, op, call));
     const TensorId self = call.self_id();
     const Object result = op.lower(call);
     if (op.is(kView) && result.is<TensorId>()) {
@@ -256,10 +257,15 @@ Object Interpreter::run_operator(const Node& node, const Setting& setting,
   }
 
   apply_autocast(call, op, setting.autocast ? record_at(node, 0) : record(0), setting.autocast);
-  const Object result =
-      is_complex && !op.is(kComplex) ? lower_on_complex(node.target, op, call) : op.lower(call);
+  const Object result = is_complex ? lower_on_complex(node.target, op, call) : op.lower(call);
   if (op.is(kMisrecorded)) records_went_stale_ |= contradicts_records(flatten(result), node);
   const auto finish = [&](const Object& item, size_t position) {
+    if (const auto* z = item.get<Complex>()) {
+      const bool is_view = op.is(kView) && entry.form != Form::kCopy;
+      const Object pairs = is_view ? Object(z->pairs) : memory_.read(z->pairs);
+      const Object adopted = adopt(pairs, record_of_pairs(record(position)), nullptr, kPlain);
+      return Object(Complex{*adopted.get<TensorId>()});
+    }
     const bool copies = entry.form == Form::kCopy && item.is<TensorId>();
     return adopt(copies ? call.value(item) : item, record(position), &call, op.traits);
   };

@@ -10,6 +10,7 @@
 #include "ir/import/fx/operators.h"
 #include "ir/import/fx/program.h"
 #include "ir/import/fx/symbols.h"
+#include "ir/import/fx/vmap.h"
 
 namespace graphc::fx {
 
@@ -77,12 +78,15 @@ class Interpreter {
   Object scan(Invocation& invocation);
   Object scan_over(Invocation& invocation, const List& initial, const List& sequences,
                    const List& captured);
+  // flex_attention.cpp
+  Object flex_attention(Invocation& invocation);
 
   ImportContext& context_;
   Builder& b_;
   Memory& memory_;
   Symbols& symbols_;
   Value random_state_;
+  Vmap vmap_{b_};
   uint64_t random_streams_ = 0;
   int64_t bound_items_ = 0;
   const Bindings* attributes_ = nullptr;

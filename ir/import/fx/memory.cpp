@@ -96,12 +96,43 @@ Value same_bits(Builder& b, Value x, DType dtype) {
                                                             : b.bitcast(x, dtype);
 }
 
+DType unsigned_like(DType dtype) {
+  const int width = byte_width(dtype);
+  return width == 1   ? DType::kU8
+         : width == 2 ? DType::kU16
+         : width == 4 ? DType::kU32
+                      : DType::kU64;
+}
+
+// Splits or joins the elements along the last axis, lowest bits first.
+Value repacked(Builder& b, Value x, const Type& type) {
+  const int from = 8 * byte_width(x.dtype());
+  const int to = 8 * byte_width(type.dtype);
+  const Value bits = same_bits(b, x, unsigned_like(x.dtype()));
+  const DType result = unsigned_like(type.dtype);
+  if (to < from) {
+    const auto shift = [&](const Shape& at) { return at[0] * to; };
+    const Value pieces = b.binary(Op::kShiftRight, b.unsqueeze(bits, -1),
+                                  b.index_tensor({from / to}, shift, bits.dtype()));
+    return same_bits(b, b.reshape(b.cast(pieces, result), type.shape), type.dtype);
+  }
+  const auto piece = [&](int i) {
+    return b.cast(b.narrow(bits, -1, i, type.shape.back(), to / from), result);
+  };
+  Value whole = piece(0);
+  for (int i = 1; i < to / from; ++i) {
+    whole = b.binary(Op::kOr, whole, b.binary(Op::kShiftLeft, piece(i), i * from));
+  }
+  return same_bits(b, whole, type.dtype);
+}
+
 }  // namespace
 
 TensorId Memory::add(Alias alias) {
   Alias& added = aliases_.emplace_back(std::move(alias));
   added.base = added.parent ? added.parent->base : &added;
   added.version = added.base->version;
+  added.is_recoded |= added.parent && added.parent->is_recoded;
   slots_.push_back(&added);
   return {static_cast<int>(slots_.size()) - 1};
 }
@@ -137,9 +168,7 @@ TensorId Memory::reshape(TensorId parent, const Shape& shape) {
 }
 
 TensorId Memory::reinterpret(TensorId parent, DType dtype) {
-  if (byte_width(dtype) != byte_width(type(parent).dtype)) {
-    throw InputError("graphc views a tensor only as a type of the same width");
-  }
+  if (byte_width(dtype) != byte_width(type(parent).dtype)) return resized_elements(parent, dtype);
   return add({.relation = Relation::kOtherType,
               .parent = &alias(parent),
               .source = [](const Shape& at) { return at; },
@@ -148,13 +177,85 @@ TensorId Memory::reinterpret(TensorId parent, DType dtype) {
               .value = same_bits(b_, read(parent), dtype)});
 }
 
-TensorId Memory::as_strided(TensorId parent, Shape shape, const Strides& strides, Size offset) {
-  Alias& base = *alias(parent).base;
+TensorId Memory::resized_elements(TensorId parent, DType dtype) {
+  const Type from = type(parent);
+  if (from.rank() == 0)
+    throw InputError("a 0-d tensor cannot be viewed as a type of another width");
+  const auto scaled = [&](Size size) {
+    return floor_div(size * byte_width(from.dtype), byte_width(dtype));
+  };
+  Type to{dtype, from.shape};
+  to.shape.back() = scaled(to.shape.back());
+  b_.require(
+      is_equal(to.shape.back() * byte_width(dtype), from.shape.back() * byte_width(from.dtype)),
+      fmt::format("the last axis of {} must hold a whole number of {}", from.to_string(),
+                  to_string(dtype)));
+  Strides steps = strides(parent);
+  std::ranges::transform(steps, steps.begin(), scaled);
+  steps.back() = 1;
+  return recode(
+      parent, [&b = b_, to](Value x) { return repacked(b, x, to); },
+      [&b = b_, from](Value x) { return repacked(b, x, from); }, steps, scaled(offset(parent)));
+}
+
+TensorId Memory::recode(TensorId parent, Recoding apply, Recoding undo, Strides strides,
+                        Size offset) {
+  const Value value = apply(read(parent));
+  return add({.relation = Relation::kRecoded,
+              .parent = &alias(parent),
+              .strides = std::move(strides),
+              .offset = offset,
+              .value = value,
+              .is_recoded = true,
+              .apply = std::move(apply),
+              .undo = std::move(undo)});
+}
+
+std::optional<TensorId> Memory::view_alike(TensorId parent, TensorId model, TensorId viewed) {
+  if (alias(viewed).base != &alias(model)) return std::nullopt;
+  std::vector<const Alias*> path;
+  for (const Alias* view = &alias(viewed); view->parent; view = view->parent) path.push_back(view);
+  for (auto next = path.rbegin(); next != path.rend(); ++next) {
+    const Alias& step = **next;
+    GRAPHC_CHECK(step.relation == Relation::kAffine || step.relation == Relation::kReshape,
+                 "the view is no plain one");
+    Shape shape = step.value.shape();
+    shape.push_back(type(parent).shape.back());
+    const auto source = [inner = step.source](const Shape& at) {
+      Shape from = inner({at.begin(), at.end() - 1});
+      from.push_back(at.back());
+      return from;
+    };
+    parent =
+        step.relation == Relation::kReshape ? reshape(parent, shape) : view(parent, shape, source);
+  }
+  return parent;
+}
+
+// What the tensor's strides count in: its base, or else the base's bytes in the tensor's width.
+Memory::Alias& Memory::storage_of(TensorId tensor) {
+  Alias& base = *alias(tensor).base;
   const Shape whole = base.value.shape();
   const AxisOrder order = order_of(whole, base.strides);
   if (!is_dense(whole, base.strides, order)) {
     throw InputError("the tensor has gaps in its storage; call .contiguous() on it first");
   }
+  for (const Alias* view = &alias(tensor); view != &base; view = view->parent) {
+    if (view->relation == Relation::kRecoded &&
+        view->value.dtype() == view->parent->value.dtype()) {
+      throw InputError("the tensor's elements are not those in its storage; clone it first");
+    }
+  }
+  if (byte_width(base.value.dtype()) == byte_width(type(tensor).dtype)) return base;
+  slots_.push_back(&base);
+  const TensorId all{static_cast<int>(slots_.size()) - 1};
+  return alias(resized_elements(as_strided(all, {product(whole)}, {1}, 0), type(tensor).dtype));
+}
+
+TensorId Memory::as_strided(TensorId parent, Shape shape, const Strides& strides, Size offset) {
+  Alias& base = storage_of(parent);
+  const Shape whole = base.value.shape();
+  const AxisOrder order = order_of(whole, base.strides);
   if (strides.size() != shape.size()) throw InputError("each size needs one stride");
   Size last = offset;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -203,12 +304,14 @@ Value Memory::current(Alias& alias) {
 
 Value Memory::derived(const Alias& view) {
   const Value whole = view.parent->value;
+  if (view.relation == Relation::kRecoded) return view.apply(whole);
   if (view.relation == Relation::kOtherType) return same_bits(b_, whole, view.value.dtype());
   if (view.relation == Relation::kReshape) return b_.reshape(whole, view.value.shape());
   return b_.view(whole, view.value.shape(), view.source);
 }
 
 Value Memory::written_into_parent(const Alias& alias, Value value) {
+  if (alias.relation == Relation::kRecoded) return alias.undo(value);
   if (alias.relation == Relation::kOtherType)
     return same_bits(b_, value, alias.parent->value.dtype());
   if (alias.relation == Relation::kReshape) return b_.reshape(value, alias.parent->value.shape());
@@ -228,7 +331,8 @@ void Memory::write(TensorId tensor, Value value) {
   GRAPHC_CHECK(value.type() == written->value.type(), "{} is written to {}",
                value.type().to_string(), written->value.type().to_string());
   if (value.type().element_count() == 0) return;
-  if (base.is_state && value.type().element_count() != base.value.type().element_count()) {
+  if (base.is_state && !written->is_recoded &&
+      value.type().element_count() != base.value.type().element_count()) {
     value =
         scatter_through(b_, base.value, same_bits(b_, value, base.value.dtype()), [&](Shape at) {
           for (const Alias* view = written; view != &base; view = view->parent)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <vector>
 
 #include "ir/builder/builder.h"
@@ -24,8 +25,14 @@ class Memory {
   // `source` must be affine, and must own what it captures.
   TensorId view(TensorId parent, Shape shape, CoordinateMap source);
   TensorId reshape(TensorId parent, const Shape& shape);
-  // The same bytes as another type of the same width.
+  // The same bytes as another type. A change of width changes the size of the last axis.
   TensorId reinterpret(TensorId parent, DType dtype);
+  // An alias that is computed from the whole of its parent, and the parent from it by `undo`.
+  using Recoding = std::function<Value(Value)>;
+  TensorId recode(TensorId parent, Recoding apply, Recoding undo, Strides strides, Size offset);
+  // The views that lead from `model` to `viewed`, made of a parent that has one more axis at its
+  // end. None if `viewed` is no view of the base `model`.
+  std::optional<TensorId> view_alike(TensorId parent, TensorId model, TensorId viewed);
   // Places a window anywhere in the storage of `parent`.
   TensorId as_strided(TensorId parent, Shape shape, const Strides& strides, Size offset);
 
@@ -39,10 +46,11 @@ class Memory {
   const Strides& strides(TensorId tensor) const { return alias(tensor).strides; }
   Size offset(TensorId tensor) const { return alias(tensor).offset; }
   bool is_state(TensorId tensor) const { return alias(tensor).base->is_state; }
+  bool is_recoded(TensorId tensor) const { return alias(tensor).is_recoded; }
   bool was_written(TensorId tensor) const { return alias(tensor).base->version > 0; }
 
  private:
-  enum class Relation : uint8_t { kBase, kAffine, kReshape, kOtherType, kArbitrary };
+  enum class Relation : uint8_t { kBase, kAffine, kReshape, kOtherType, kArbitrary, kRecoded };
 
   struct Alias {
     Relation relation = Relation::kBase;
@@ -54,10 +62,15 @@ class Memory {
     Value value;
     int version = 0;  // `value` is current while this equals the base's
     bool is_state = false;
+    bool is_recoded = false;  // it, or an alias on its way to the base
+    Recoding apply;           // of kRecoded, which has no `source`
+    Recoding undo;
   };
 
   Alias& alias(TensorId tensor) const { return *slots_[tensor.index]; }
   TensorId add(Alias alias);
+  TensorId resized_elements(TensorId parent, DType dtype);
+  Alias& storage_of(TensorId tensor);
   Value current(Alias& alias);
   Value derived(const Alias& view);
   Value written_into_parent(const Alias& alias, Value value);

@@ -20,6 +20,7 @@ Object::Object(Value tensor) {
 }
 Object::Object(const std::vector<Value>& tensors) : Object(List(tensors.begin(), tensors.end())) {}
 Object::Object(Complex tensor) : content_(tensor) {}
+Object::Object(ComplexNumber number) : content_(number) {}
 Object::Object(ComplexType dtype) : content_(dtype) {}
 Object::Object(Unusable unusable) : content_(std::move(unusable)) {}
 
@@ -48,9 +49,10 @@ std::optional<double> Object::constant() const {
 
 std::string_view Object::kind() const {
   static constexpr std::array<std::string_view, std::variant_size_v<decltype(content_)>> kKinds = {
-      "None",     "an int",   "a bool",           "a float",         "a symbolic float",
-      "a string", "a dtype",  "a list",           "a name",          "a subgraph",
-      "a tensor", "a tensor", "a complex tensor", "a complex dtype", "an object",
+      "None",      "an int",   "a bool",           "a float",          "a symbolic float",
+      "a string",  "a dtype",  "a list",           "a name",           "a subgraph",
+      "a tensor",  "a tensor", "a complex tensor", "a complex number", "a complex dtype",
+      "an object",
   };
   return kKinds[content_.index()];
 }

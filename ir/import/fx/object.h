@@ -46,6 +46,11 @@ struct Complex {
   TensorId pairs;
 };
 
+struct ComplexNumber {
+  double real;
+  double imaginary;
+};
+
 // torch.complex64 and its kin.
 struct ComplexType {
   DType part;
@@ -80,6 +85,7 @@ class Object {
   Object(Value tensor);
   Object(const std::vector<Value>& tensors);
   Object(Complex tensor);
+  Object(ComplexNumber number);
   Object(ComplexType dtype);
   Object(Unusable unusable);
   // These would silently become floats.
@@ -115,7 +121,7 @@ class Object {
 
  private:
   std::variant<std::monostate, Size, Condition, double, SymbolicFloat, std::string, DType, List,
-               Name, const Graph*, TensorId, Value, Complex, ComplexType, Unusable>
+               Name, const Graph*, TensorId, Value, Complex, ComplexNumber, ComplexType, Unusable>
       content_;
 };
 

@@ -78,13 +78,19 @@ bool Operator::is_inference(const List& bound) const {
 }
 
 OperatorTable::OperatorTable() {
-  for (const auto add_group : {add_activations, add_arithmetic,   add_attention,
-                               add_complex,     add_convolutions, add_elementary_functions,
-                               add_factories,   add_indexing,     add_losses,
-                               add_metadata,    add_movement,     add_normalization,
-                               add_pooling,     add_products,     add_quantization,
-                               add_random,      add_recurrent,    add_reductions,
-                               add_resampling,  add_sorting,      add_views}) {
+  for (const auto add_group : {add_activations,    add_arithmetic,
+                               add_attention,      add_complex,
+                               add_convolutions,   add_elementary_functions,
+                               add_factories,      add_indexing,
+                               add_losses,         add_metadata,
+                               add_movement,       add_normalization,
+                               add_pooling,        add_products,
+                               add_quantization,   add_random,
+                               add_recurrent,      add_reductions,
+                               add_resampling,     add_sorting,
+                               add_views,          add_vision,
+                               add_linear_algebra, add_fourier,
+                               add_short_time,     add_vmap}) {
     add_group(*this);
   }
 }

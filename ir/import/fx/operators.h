@@ -78,11 +78,11 @@ class OperatorTable {
 void add_activations(OperatorTable& table);
 void add_arithmetic(OperatorTable& table);
 void add_attention(OperatorTable& table);
-void add_complex(OperatorTable& table);
 void add_convolutions(OperatorTable& table);
 void add_elementary_functions(OperatorTable& table);
 void add_factories(OperatorTable& table);
 void add_indexing(OperatorTable& table);
+void add_linear_algebra(OperatorTable& table);
 void add_losses(OperatorTable& table);
 void add_metadata(OperatorTable& table);
 void add_movement(OperatorTable& table);
@@ -96,5 +96,12 @@ void add_reductions(OperatorTable& table);
 void add_resampling(OperatorTable& table);
 void add_sorting(OperatorTable& table);
 void add_views(OperatorTable& table);
+void add_vision(OperatorTable& table);
+// In complex/.
+void add_complex(OperatorTable& table);
+void add_fourier(OperatorTable& table);
+void add_short_time(OperatorTable& table);
+// In vmap.cpp.
+void add_vmap(OperatorTable& table);
 
 }  // namespace graphc::fx

@@ -28,6 +28,17 @@ void bind_if_new(Symbols& symbols, const std::string& expression, Size value) {
 
 }  // namespace
 
+Record record_of_pairs(const Record& record) {
+  const auto* type = record.dtype.get<ComplexType>();
+  if (!type) return {};
+  Record pairs = record;
+  pairs.dtype = type->part;
+  pairs.sizes.emplace_back("2");
+  for (std::string& stride : pairs.strides) stride = fmt::format("2*({})", stride);
+  pairs.strides.emplace_back("1");
+  return pairs;
+}
+
 std::optional<Type> recorded_type(Symbols& symbols, const Record& record) {
   if (record.kind != Record::Kind::kTensor || !record.dtype.is<DType>()) return std::nullopt;
   const std::optional<Shape> shape = values_of(symbols, record.sizes);

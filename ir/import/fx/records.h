@@ -10,6 +10,9 @@
 
 namespace graphc::fx {
 
+// That of a complex tensor's pairs of reals. For any other record, it says nothing.
+Record record_of_pairs(const Record& record);
+
 // None unless every extent is known.
 std::optional<Type> recorded_type(Symbols& symbols, const Record& record);
 std::optional<Strides> recorded_strides(Symbols& symbols, const Record& record, const Shape& shape);

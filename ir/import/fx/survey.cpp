@@ -150,11 +150,13 @@ class Surveyor {
     std::vector<const Graph*> callees;
     List operands;
     for (const Argument& argument : node.arguments) {
-      if (const Graph* graph = graph_of(scope, argument.value)) {
-        callees.push_back(graph);
-        operands.clear();
-      } else if (!argument.value.is<std::string>()) {
-        for (Object& item : flatten(argument.value)) operands.push_back(std::move(item));
+      for (Object& item : flatten(argument.value)) {
+        if (const Graph* graph = graph_of(scope, item)) {
+          callees.push_back(graph);
+          operands.clear();
+        } else if (!item.is<std::string>()) {
+          operands.push_back(std::move(item));
+        }
       }
     }
     Roots returned;

@@ -215,6 +215,14 @@ class ProgramReader {
     if (kind == "as_none") return {};
     if (kind == "as_int") return Size(value.get<int64_t>());
     if (kind == "as_float") return float_from(value);
+    if (kind == "as_complex") {
+      return ComplexNumber{float_from(value.at("real")), float_from(value.at("imag"))};
+    }
+    if (kind == "as_string_to_argument") {  // as in a dump, a dict is its values
+      List items;
+      for (const Json& item : value) items.push_back(argument(item));
+      return items;
+    }
     if (kind == "as_bool") return Condition{value.get<bool>() ? 1 : 0};
     if (kind == "as_string") return value.get<std::string>();
     if (kind.starts_with("as_sym_") || kind == "as_optional_tensor") return argument(value);

@@ -1,6 +1,4 @@
 // Operators that make a tensor from sizes and numbers. "Empty" tensors hold zeros.
-#include <numbers>
-
 #include "core/support/error.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/operators.h"
@@ -102,18 +100,6 @@ Value triangle_indices(Call& c, bool upper) {
   return c.b.cast(c.b.constant(both), c.dtype_or(DType::kI64));
 }
 
-// alpha - (1 - alpha) * cos(2 pi i / period)
-Value cosine_window(Call& c, double alpha) {
-  const Size length = c.size("window_length");
-  const bool periodic = !c.has("periodic") || c.flag("periodic");
-  const Value turns =
-      c.b.div(c.b.iota({length}, 0, DType::kF64), max(periodic ? length : length - 1, 1));
-  const Value wave = c.b.unary(Op::kCos, c.b.mul(turns, 2 * std::numbers::pi));
-  const Value window = c.b.sub(alpha, c.b.mul(wave, 1 - alpha));
-  const Value is_single = c.b.size_scalar(is_equal(length, 1), DType::kBool);
-  return c.b.cast(c.b.select(is_single, 1, window), c.dtype_or(DType::kF32));
-}
-
 }  // namespace
 
 void add_factories(OperatorTable& t) {
@@ -161,12 +147,6 @@ void add_factories(OperatorTable& t) {
         [](Call& c) { return triangle_indices(c, false); });
   t.add("triu_indices", "row, col, offset=0, dtype=None", kPlain,
         [](Call& c) { return triangle_indices(c, true); });
-  const auto hann = [](Call& c) { return cosine_window(c, 0.5); };
-  const auto hamming = [](Call& c) { return cosine_window(c, 0.54); };
-  t.add("hann_window", "window_length, dtype=None", kPlain, hann);
-  t.add("hann_window.periodic", "window_length, periodic, dtype=None", kPlain, hann);
-  t.add("hamming_window", "window_length, dtype=None", kPlain, hamming);
-  t.add("hamming_window.periodic", "window_length, periodic, dtype=None", kPlain, hamming);
 }
 
 }  // namespace graphc::fx

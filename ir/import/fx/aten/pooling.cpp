@@ -3,7 +3,6 @@
 #include "ir/import/fx/aten/windows.h"
 #include "ir/import/fx/operators.h"
 #include "ir/index_map.h"
-#include "ir/ops/detection.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
@@ -118,16 +117,6 @@ void add_pooling(OperatorTable& t) {
   t.add("prims::_low_memory_max_pool_with_offsets prims::_low_memory_max_pool2d_with_offsets",
         "self, kernel_size, stride, padding, dilation, ceil_mode", kKeepsLayout,
         low_memory_max_pool);
-  t.add("torchvision::roi_align",
-        "input, rois, spatial_scale, pooled_height, pooled_width, sampling_ratio, aligned", kPlain,
-        [](Call& c) {
-          const Value rois = c.b.reshape(c.tensor("rois"), {c.tensor("rois").size(0), 5});
-          return ops::roi_align(c.b, c.self(), c.b.narrow(rois, 1, 1, 4), c.b.narrow(rois, 1, 0, 1),
-                                {{c.size("pooled_height"), c.size("pooled_width")},
-                                 c.number("spatial_scale"),
-                                 c.flag("aligned"),
-                                 {std::max<int64_t>(c.integer("sampling_ratio"), 0)}});
-        });
 }
 
 }  // namespace graphc::fx

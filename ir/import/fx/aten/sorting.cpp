@@ -1,7 +1,6 @@
 // Sorting, searching and counting.
 #include "core/support/error.h"
 #include "ir/import/fx/operators.h"
-#include "ir/ops/detection.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
@@ -102,17 +101,6 @@ Object unique(Call& c) {
               c.flag("return_counts") ? found.counts : not_asked};
 }
 
-Object suppress(Call& c) {
-  Builder& b = c.b;
-  ops::expect_rank(c.self(), 2, "the boxes");
-  const Size count = c.self().size(0);
-  const Shape row = {1, 1, count};
-  const Value kept = ops::non_max_suppression(
-      b, b.reshape(c.self(), {1, count, 4}), b.reshape(c.tensor("scores"), row),
-      b.fill(DType::kBool, 1, row), c.operand("iou_threshold", DType::kF32), count);
-  return ops::pick(b, kept, 1, 2);
-}
-
 }  // namespace
 
 void add_sorting(OperatorTable& t) {
@@ -128,7 +116,6 @@ void add_sorting(OperatorTable& t) {
         ops::top_k(c.b, c.self(), c.size("k"), c.axis("dim", c.self().rank()), c.flag("largest"));
     return List{top.values, top.positions};
   });
-  t.add("torchvision::nms", "dets, scores, iou_threshold", kPlain, suppress);
   t.add("kthvalue", "self, k, dim=-1, keepdim=False", kPlain, [](Call& c) {
     return ranked(c, c.self(), normalize_axis(c.integer("dim"), c.self().rank()),
                   c.b.size_scalar(c.size("k") - 1));

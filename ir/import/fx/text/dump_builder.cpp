@@ -30,8 +30,27 @@ void DumpBuilder::add_parameter(Record record) {
   if (path_.empty()) inputs_.push_back({.record = std::move(record)});
 }
 
+// Inside transformers' masks, x[i, j] is flat_apply(function, structure, "...ModIndex", x, i, j).
+// Its first two arguments are attributes that hold Python objects, and so are no weights.
+void DumpBuilder::unwrap_subscript(Node& node) {
+  if (node.target != "higher_order.flat_apply" || node.arguments.size() < 5) return;
+  const auto* function = node.arguments[2].value.get<std::string>();
+  if (!function || !function->ends_with(".ModIndex")) return;
+  for (const Argument& argument : {node.arguments[0], node.arguments[1]}) {
+    const auto* name = argument.value.get<Name>();
+    std::erase_if(attribute_uses_, [&](const AttributeUse& use) {
+      return name && use.graph == graph_ && graph_->nodes[use.node].name == name->text;
+    });
+  }
+  List indices;
+  for (size_t i = 4; i < node.arguments.size(); ++i) indices.push_back(node.arguments[i].value);
+  node.target = "aten.index.Tensor";
+  node.arguments = {node.arguments[3], {"", indices}};
+}
+
 void DumpBuilder::add_node(Node node) {
   limits::kNodes.check(++nodes_);
+  unwrap_subscript(node);
   if (node.target == kGetItem && node.arguments.size() == 2 && node.results.size() == 1) {
     const auto* tuple = node.arguments[0].value.get<Name>();
     const auto* index = node.arguments[1].value.get<Size>();

@@ -36,6 +36,7 @@ class DumpBuilder {
     std::string path;
   };
 
+  void unwrap_subscript(Node& node);
   std::string path_of(const std::string& attribute) const;
 
   std::vector<ProgramInput> inputs_;

@@ -49,6 +49,21 @@ Expression literal(Object value, size_t offset) {
   return {.literal = std::move(value), .offset = offset};
 }
 
+// Python has literals for imaginary numbers only, and prints the others as 1-2j or complex(1, -2).
+std::optional<ComplexNumber> complex_literal(std::string_view callee,
+                                             const std::vector<Expression>& parts) {
+  if (parts.empty() || parts.size() > 2) return std::nullopt;
+  const auto* z = parts.back().literal.get<ComplexNumber>();
+  if (z && callee == "operator.neg") return ComplexNumber{-z->real, -z->imaginary};
+  const std::optional<double> first = parts.front().literal.constant();
+  if (!first) return std::nullopt;
+  if (z && callee == "operator.add") return ComplexNumber{*first + z->real, z->imaginary};
+  if (z && callee == "operator.sub") return ComplexNumber{*first - z->real, -z->imaginary};
+  const std::optional<double> second = parts.back().literal.constant();
+  if (callee != "complex" || parts.size() != 2 || !second) return std::nullopt;
+  return ComplexNumber{*first, *second};
+}
+
 }  // namespace
 
 PythonParser::PythonParser(std::string_view text, size_t offset, Locator locate)
@@ -139,6 +154,7 @@ std::string PythonParser::string() {
 
 Expression PythonParser::combine(Kind kind, std::string_view callee, std::vector<Expression> parts,
                                  size_t offset) const {
+  if (const auto number = complex_literal(callee, parts)) return literal(*number, offset);
   int height = 0;
   int64_t count = 1;
   for (const Expression& part : parts) {
@@ -313,6 +329,10 @@ Expression PythonParser::number() {
   const auto as_integer = std::from_chars(first, last, integer);
   if (as_real.ec != std::errc()) fail(start, "the number is out of range");
   position_ += as_real.ptr - first;
+  if (as_real.ptr != last && *as_real.ptr == 'j') {
+    ++position_;
+    return literal(ComplexNumber{0, real}, start);
+  }
   if (as_integer.ec == std::errc() && as_integer.ptr == as_real.ptr) {
     return literal(Size(integer), start);
   }

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import torch
 
-from . import architectures, dumps, operators, programs
+from . import algorithms, architectures, dumps, operators, programs
 
 
 def main() -> int:
-    kept = dict([*operators.makers(), *programs.makers(), *dumps.makers()])
+    kept = dict([*operators.makers(), *algorithms.makers(), *programs.makers(), *dumps.makers()])
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help="cases, or hf.TYPE, timm.NAME, torchvision.NAME")

@@ -249,15 +249,21 @@ GROUPS = {
 }
 
 
-def group_case(operators: Operators, decompositions: str) -> Maker:
+def group_case(
+    operators: Operators,
+    decompositions: str,
+    samples: Callable[[], dict[str, torch.Tensor]] = sample_inputs,
+    record: Callable[..., None] = archive_case,
+) -> Maker:
     def make(folder: Path) -> None:
         def call_all(_: nn.Module, inputs: dict[str, torch.Tensor]) -> list[Any]:
             arguments = [[inputs[n] for n in inspect.signature(f).parameters] for f in operators]
-            return tree_leaves([f(*args) for f, args in zip(operators, arguments, strict=True)])
+            results = tree_leaves([f(*args) for f, args in zip(operators, arguments, strict=True)])
+            return [torch.view_as_real(x.resolve_conj()) if x.is_complex() else x for x in results]
 
         used = {name for f in operators for name in inspect.signature(f).parameters}
-        inputs = {name: value for name, value in sample_inputs().items() if name in used}
-        archive_case(folder, Function(call_all), [(inputs,)], decompositions=decompositions)
+        inputs = {name: value for name, value in samples().items() if name in used}
+        record(folder, Function(call_all), [(inputs,)], decompositions=decompositions)
 
     return make
 

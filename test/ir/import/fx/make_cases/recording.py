@@ -93,6 +93,33 @@ def named_inputs(program: ExportedProgram, args: Arguments, **kwargs: Any) -> di
     return {spec.arg.name: leaf for spec, leaf in pairs if not hasattr(spec.arg, "value")}
 
 
+def exported(
+    module: nn.Module, example: Arguments, decompositions: str, dynamic_shapes: Any = None
+) -> ExportedProgram:
+    """`decompositions` is "none", "functional" or "core"."""
+    module, example = copy.deepcopy((module, example))
+    program = torch.export.export(module, example, dynamic_shapes=dynamic_shapes)
+    if decompositions == "none":
+        return program
+    return program.run_decompositions({} if decompositions == "functional" else None)
+
+
+def printed_case(
+    folder: Path, module: nn.Module, calls: Sequence[Arguments], *, decompositions: str = "none"
+) -> None:
+    """Without the comments, and what follows each statement, which are most of the text."""
+    begin_case(folder)
+    program = exported(module, calls[0], decompositions)
+    (folder / "graph.txt").write_text(re.sub(r"(?m)^ *(#.*)?\n|;  .*", "", str(program)))
+    weights = {name: x for name, x in program.constants.items() if isinstance(x, Tensor)}
+    if weights:
+        save_arrays(folder / "weights.npz", weights)
+    recorded = [(named_inputs(program, args), eager(module, args)) for args in calls]
+    finish_case(
+        folder, recorded, model="graph.txt", **{"weights": "weights.npz"} if weights else {}
+    )
+
+
 def archive_case(
     folder: Path,
     module: nn.Module,
@@ -102,12 +129,8 @@ def archive_case(
     dynamic_shapes: Any = None,
     **description: Any,
 ) -> None:
-    """`decompositions` is "none", "functional" or "core"."""
     begin_case(folder)
-    example = copy.deepcopy(calls[0])
-    program = torch.export.export(copy.deepcopy(module), example, dynamic_shapes=dynamic_shapes)
-    if decompositions != "none":
-        program = program.run_decompositions({} if decompositions == "functional" else None)
+    program = exported(module, calls[0], decompositions, dynamic_shapes)
     save_program(program, folder / "model.pt2")
     recorded = [(named_inputs(program, args), eager(module, args)) for args in calls]
     finish_case(folder, recorded, model="model.pt2", **description)
