@@ -4,6 +4,7 @@
 
 #include "core/support/error.h"
 #include "ir/dependencies.h"
+#include "ir/index_map.h"
 
 namespace graphc::kernel {
 namespace {
@@ -91,6 +92,18 @@ bool writes_whole_rows(const Function& body) {
   return !results_of_rows(body, false).empty();
 }
 
+bool writes_along_rows(const Function& body) {
+  const Node& anchor = description_of(body).anchor();
+  const Shape& shape = anchor.operands[0].shape();
+  return std::ranges::any_of(results_of_rows(body, false), [&](int result) {
+    const Value root = body.results()[result];
+    if (!root.is(Op::kPlace) || stored_value(root).shape() != shape) return true;
+    const auto strided = as_strided(root.node->get<attr::Place>().position, shape);
+    return !strided || std::count(strided->strides.begin(),
+                                  strided->strides.begin() + anchor.type().rank(), Size(1)) == 0;
+  });
+}
+
 bool sums_own_products(const Function& body, const Node& total) {
   if (total.get<attr::Combine>().combiner != Op::kAdd || !is_float(total.type().dtype))
     return false;
@@ -128,7 +141,7 @@ RowForm lower_rows(const Function& body, Vectors widest, const std::function<boo
 }
 
 RowForm lower_side_by_side_rows(const Function& body, Vectors widest, int axes) {
-  if (writes_whole_rows(body)) return lower_rows(body, {}, [](Size) { return false; });
+  if (writes_along_rows(body)) return lower_rows(body, {}, [](Size) { return false; });
   const RowForm domain = row_domain(body);
   Sweep sweep = sweep_of(description_of(body).anchor().type().shape, axes);
   return with_widest_vectors(
@@ -146,6 +159,7 @@ RowForm lower_side_by_side_rows(const Function& body, Vectors widest, int axes) 
           add_pass(form, lowering, *node, position, false, vectors.lanes > 1);
           form.passes.back().sums_products = sums_own_products(body, *node);
         }
+        form.each_element = store_in_rows(lowering, body, false, position);
         form.each_row = store_in_rows(lowering, body, true, row);
         form.program = lowering.program();
         return lowering.is_regular() ? std::optional(form) : std::nullopt;

@@ -74,13 +74,15 @@ inline bool is_float_sum(const RowForm& form, const RowPass& pass) {
 // The sizes of a body's rows, and no code.
 RowForm row_domain(const Function& body);
 bool writes_whole_rows(const Function& body);
+// The same, unless the rows are placed side by side.
+bool writes_along_rows(const Function& body);
 // As RowPass::sums_products, for one of the body's reductions.
 bool sums_own_products(const Function& body, const Node& total);
 
 // `keep` says, given the vectors in a row, whether values stay in registers between passes.
 RowForm lower_rows(const Function& body, Vectors widest, const std::function<bool(Size)>& keep);
 // For rows that lie side by side in memory, as in pooling. The runs are the last `axes` axes of the
-// reduction's result. A kernel that writes whole rows is lowered as above, with one lane.
+// reduction's result. A kernel that writes along rows is lowered as above, with one lane.
 RowForm lower_side_by_side_rows(const Function& body, Vectors widest, int axes);
 RowForm lower_scan(const Function& body);
 

@@ -87,11 +87,12 @@ void study(const Node& node, std::vector<Ancestry>& ancestry) {
                        (is_integer(node.operands[0].dtype()) && node.type().dtype == DType::kU64));
   const bool widens_rounded =
       node.op == Op::kCast && is_half(node.operands[0].dtype()) && node.type().dtype == DType::kF32;
-  own.turns =
-      node.op == Op::kPad && node.type().rank() >= 3 && lies_across_memory(node.operands[0]);
-  const bool pads = node.op == Op::kPad && !own.turns &&
-                    free_depth(node, ancestry) < kLargestFreeFormula &&
-                    !provably_less_equal(node.value().size(-1), kFewChannels);
+  // A warp that reads a few channels of neighbouring pixels fills its sectors wherever they lie.
+  const bool pads_many_channels =
+      node.op == Op::kPad && !provably_less_equal(node.value().size(-1), kFewChannels);
+  own.turns = pads_many_channels && node.type().rank() >= 3 && lies_across_memory(node.operands[0]);
+  const bool pads =
+      pads_many_channels && !own.turns && free_depth(node, ancestry) < kLargestFreeFormula;
   own.steps_from_levels = steps_from_levels(node, ancestry);
   own.free = own.formula_cost > 0 || node.op == Op::kView || pads || widens || widens_rounded ||
              decodes || own.steps_from_levels > 1;

@@ -12,6 +12,7 @@
 #include "passes/fusion/lift_scalars.h"
 #include "passes/fusion/pieces.h"
 #include "passes/fusion/prologues.h"
+#include "passes/fusion/row_order.h"
 #include "passes/fusion/stacks.h"
 
 namespace graphc {
@@ -152,12 +153,17 @@ class KernelFormer {
 FunctionRef form_kernels(const Function& function, const FusionOptions& options,
                          KernelBodies& bodies) {
   if (!options.fuse) return KernelFormer(function, plan_fusion(function, options), bodies).run();
-  const FunctionRef gathered = gather_split_epilogues(function);
-  const Function& ordered = gathered ? *gathered : function;
-  FusionPlan plan = plan_fusion(ordered, options);
-  const FunctionRef placed = place_pieces(ordered, plan);
-  if (!placed) return KernelFormer(ordered, std::move(plan), bodies).run();
-  return KernelFormer(*placed, plan_fusion(*placed, options), bodies).run();
+  FunctionRef rewritten = gather_split_epilogues(function);
+  const Function* current = rewritten ? rewritten.get() : &function;
+  FusionPlan plan = plan_fusion(*current, options);
+  for (const auto improve : {compute_in_row_order, place_pieces}) {
+    FunctionRef improved = improve(*current, plan);
+    if (!improved) continue;
+    plan = plan_fusion(*improved, options);
+    rewritten = std::move(improved);
+    current = rewritten.get();
+  }
+  return KernelFormer(*current, std::move(plan), bodies).run();
 }
 
 void report_kernels(Module& module) {

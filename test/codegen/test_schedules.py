@@ -44,7 +44,7 @@ def costs(tmp_path):
     """On the simulator, for each element of the one input."""
     reseed()
 
-    def measure(nodes, inputs, weights=None, flags=(), **options):
+    def measure(nodes, inputs, weights=None, flags=(), least_efficiency=0.9, **options):
         graphc, model = Graphc(), model_from(nodes, inputs, weights, **options)
         onnx.save(model, tmp_path / "model.onnx")
         flags = ["--arch", "compute_80", *flags]
@@ -54,7 +54,7 @@ def costs(tmp_path):
         events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
         launches = [each for each in events if each["ph"] == "X" and each["args"]["simulated"]]
         (given,), counts = inputs.values(), run.counts["simulated"]
-        assert counts["sector_efficiency"] >= 0.9
+        assert counts["sector_efficiency"] >= least_efficiency
         assert counts["bank_conflict_factor"] <= 1.1
         assert min(launch["args"]["blocks"] for launch in launches) >= 16
         return {
@@ -106,12 +106,36 @@ def test_costs_of_depthwise_convolutions(costs, taps, dtype, form):
     assert counted["instructions"] <= 3 * math.prod(taps) + 32
 
 
-def test_a_group_norm_keeps_its_image_channels_last(costs):
-    nodes = on_image(
-        "c = Conv(x, w)  n = GroupNormalization<num_groups = 8>(c, gain, bias)  z = Relu(n)"
-    )
+@pytest.mark.parametrize(("groups", "stored"), [(8, 10), (80, 1)])
+def test_a_norm_of_a_channels_last_image_is_one_launch(costs, groups, stored):
+    """`stored` is the type of the result."""
+    nodes = on_image(f"""c = Conv(x, w)
+        n = GroupNormalization<num_groups = {groups}>(c, gain, bias)
+        gate = Sigmoid(n)  active = Mul(n, gate)  z = Cast<to = {stored}>(active)""")
     weights = {"w": normal(80, 80, 1, 1), "gain": normal(80), "bias": normal(80)}
-    assert costs(nodes, {"image": normal(1, 48, 48, 80)}, weights)["launches"] == 3
+    assert costs(nodes, {"image": normal(1, 48, 48, 80)}, weights)["launches"] == 2
+
+
+@pytest.mark.parametrize(
+    ("outputs", "launches"), [("y", 1), ("y, mean", 2), ("y, centred", 2), ("y, other", 3)]
+)
+def test_statistics_stay_apart_only_if_more_is_wanted_of_them(tmp_path, outputs, launches):
+    reseed()
+    nodes = """mean = ReduceMean(x, down)  centred = Sub(x, mean)  y = Tanh(centred)
+        other = Mul(z, mean)"""
+    graphc, inputs = Graphc(), {"x": normal(300, 24), "z": normal(7, 24)}
+    model = model_from(nodes, inputs, {"down": ints(0)}, outputs)
+    onnx.save(model, tmp_path / "model.onnx")
+    artifact = graphc.compile(tmp_path / "model.onnx", tmp_path / "out", "--arch", "compute_80")
+    run = graphc.run(artifact, inputs)
+    assert_close(run.outputs, reference_outputs(model, inputs), 1e-5)
+    assert run.counts["kernel_launches"] == launches
+
+
+def test_a_few_channels_are_pooled_where_they_lie(costs):
+    nodes = """z = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(image)
+        y = Transpose<perm = [0, 2, 3, 1]>(z)"""
+    assert costs(nodes, {"image": normal(1, 2, 128, 128)}, least_efficiency=0.7)["launches"] == 1
 
 
 def test_a_channels_first_image_is_turned_once_for_its_windows(costs):

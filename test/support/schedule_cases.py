@@ -121,8 +121,33 @@ def image_norm(channels: int, groups: int) -> Case:
     weights |= {"ones": np.ones(groups, np.float32), "zeros": np.zeros(groups, np.float32)}
     weights |= {"grouped": ints(0, groups, -1), "gain": normal(channels, 1, 1)}
     runs = [{"image": normal(*shape, 8)} for shape in [(1, 29, 31), (3, 3, 2)]]
+    spoiled(runs[1]["image"], 1, 2, 1, 0)
     shapes: dict[str, list[int | str]] = {"image": ["batch", "h", "w", 8]}
     return Case(*against_runtime(nodes, runs, weights, dynamic=shapes), ["interleaved"], 1e-3)
+
+
+def centred_columns() -> Case:
+    """Each column's statistic is applied by the kernel that finds it."""
+
+    def call(x: Array) -> Call:
+        return {"x": x}, [np.exp(x - x.max(0, initial=-np.inf))]
+
+    nodes = "top = ReduceMax(x, down)  below = Sub(x, top)  y = Exp(below)"
+    runs = [with_ties(*shape) for shape in [(1003, 36), (5, 36), (0, 36)]]
+    calls = [call(x) for x in [spoiled(runs[0], 700, 35), *runs[1:]]]
+    model = model_from(nodes, calls[0][0], {"down": ints(0)}, dynamic={"x": ["h", 36]})
+    return Case(model, calls, ["interleaved", "1 thread each"])
+
+
+def narrow_groups() -> Case:
+    """They share the tensor cores, and must keep their infinities to themselves."""
+    runs = [{"image": normal(batch, 11, 13, 192)} for batch in (2, 0)]
+    spoiled(runs[0]["image"], 1, 7, 0, 191)[0, 3, 4, 1] = np.inf
+    layer = "z = Conv<group = 48, pads = [1, 1, 1, 1]>(x, w, b)"
+    weights = {"w": normal(192, 4, 3, 3), "b": normal(192)}
+    shapes: dict[str, list[int | str]] = {"image": ["batch", 11, 13, 192]}
+    parts = against_runtime(on_image(layer), runs, weights, dynamic=shapes)
+    return Case(*parts, ["matmul"], 5e-3, ["--precision=fp16"])
 
 
 def transposes() -> Case:
@@ -207,6 +232,8 @@ CASES: dict[str, Callable[[], Case]] = {
     "groups_of_10": lambda: image_norm(40, 4),
     "groups_of_3": lambda: image_norm(15, 5),
     "instance_norm": lambda: image_norm(24, 24),
+    "centred_columns": centred_columns,
+    "narrow_groups": narrow_groups,
     "transposes": transposes,
     "transposed_operands": transposed_operands,
     "depthwise_7x7": lambda: depthwise([9, 15, 32], [7, 7], "pads = [3, 3, 3, 3]", half=True),

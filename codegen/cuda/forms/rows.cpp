@@ -84,10 +84,10 @@ class RowsEmitter {
       const std::vector<Reading::Step> steps = reading_.steps(1);
       const auto pitch = std::ranges::max_element(steps, {}, &Reading::Step::elements);
       const Reading::Step unknown{0, sizeof(float)};
-      emit_team(
-          form,
-          interleaved_team(form, form.program.lanes, 1, pitch == steps.end() ? unknown : *pitch),
-          needs_team);
+      emit_team(form,
+                interleaved_team(form, form.program.lanes, 1,
+                                 with_stores(pitch == steps.end() ? unknown : *pitch)),
+                needs_team);
     }
     if (needs_team != 1) emit_adjacent_threads(form, 1);
   }
@@ -101,18 +101,39 @@ class RowsEmitter {
     return terms;
   }
 
+  // Rows that are placed as they lie may have narrower elements, whose sectors must be filled too.
+  Reading::Step with_stores(Reading::Step pitch) const {
+    for (const Value result : body_.results()) {
+      if (!result.is(Op::kPlace)) continue;
+      pitch.element_bytes = std::min<int>(pitch.element_bytes, byte_width(result.dtype()));
+    }
+    return pitch;
+  }
+
   // Whether neighbouring threads had better take neighbouring rows, as in pooling.
   bool lie_side_by_side() const {
     if (domain_.rows == 1) return false;
     const int64_t along = reading_.scattered_loads(1);
-    const int64_t across = reading_.scattered_loads(domain_.width);
+    const int64_t across = scattered_across_rows();
     const int64_t width = typical_value(domain_.width);
     const bool is_short = domain_.width.is_constant() && width <= kShortRow;
-    if (kernel::writes_whole_rows(body_)) {
+    if (kernel::writes_along_rows(body_)) {
       return across < along && (is_short || (domain_.width.is_constant() &&
                                              typical_value(domain_.rows) >= kManyThreads));
     }
     return across < along || (across == along && is_short);
+  }
+
+  // A warp also fills its sectors if it takes turns among a few planes, as with an image's colours.
+  int64_t scattered_across_rows() const {
+    constexpr int kMostPlanes = 4;
+    int64_t fewest = reading_.scattered_loads(domain_.width);
+    for (int planes = 2; planes <= kMostPlanes && fewest > 0; ++planes) {
+      const auto scatters = [&](Reading::Step step) { return std::abs(step.elements) > planes; };
+      fewest =
+          std::min(fewest, std::ranges::count_if(reading_.steps(planes * domain_.width), scatters));
+    }
+    return fewest;
   }
 
   Size side_by_side_needs_team(const RowForm& form) const {
@@ -150,7 +171,7 @@ class RowsEmitter {
           piece % form.program.lanes != 0 || !exact_quotient(form.width, piece)) {
         continue;
       }
-      const Reading::Step pitch = reading_.steps(piece)[load];
+      const Reading::Step pitch = with_stores(reading_.steps(piece)[load]);
       const int64_t bytes = piece * pitch.element_bytes;
       if (pitch.elements == piece || bytes % kCacheLineBytes == 0) continue;
       return interleaved_team(form, piece, static_cast<int>(piece / form.program.lanes), pitch);
