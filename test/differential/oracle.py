@@ -32,10 +32,11 @@ ORDERING = {"Max", "Min", "ReduceMax", "ReduceMin", "Relu"}
 EXACT = MOVING | ORDERING | {"Cast", "Ceil", "Clip", "Floor", "MaxPool", "Round", "Sign", "TopK"}
 # They round once, so their error is relative to each element.
 ARITHMETIC = {"Add", "Div", "Mul", "Reciprocal", "Sqrt", "Sub"}
-# A lower precision rounds their operands. A function or a subgraph may hold one.
-PRODUCTS = {"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul", "If", "Loop", "Scan"}
+# A lower precision rounds their operands.
+PRODUCTS = {"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul", "MatMulNBits"}
+NESTING = {"If", "Loop", "Scan"}  # they may hold a product, as a function may
 # Their error follows the size of their terms, however small those are, or their sum.
-SUMS = {"AveragePool", "Conv", "CumSum", "MatMul", "ReduceL2", "ReduceMean", "ReduceSum"}
+SUMS = PRODUCTS | {"AveragePool", "CumSum", "ReduceL2", "ReduceMean", "ReduceSum"}
 # ONNX Runtime's own sums drift on long rows and overflow in float16, so there they run in float64.
 WIDENED = {"CumSum", "LayerNormalization", "LogSoftmax", "MatMul", "Softmax"}
 WIDENED |= {"ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare"}
@@ -65,10 +66,11 @@ class Accuracy:
     noise: float  # of products and of all that follows one; elsewhere it is FULL's
     drift: float  # allowed in a shadow
     tolerance: float  # allowed in graphc
+    operand_bits: int | None = None  # the significant ones that a product keeps, if not all
 
 
 FULL = Accuracy(noise=4e-6, drift=2e-4, tolerance=1e-4)
-REDUCED = Accuracy(noise=5e-4, drift=1e-2, tolerance=2e-2)
+REDUCED = Accuracy(noise=5e-4, drift=1e-2, tolerance=2e-2, operand_bits=11)
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,17 @@ def roughened(x: Samples, noise: float) -> Samples:
     return replace(x, above=above, below=below)
 
 
+def narrowed(x: Samples, bits: int) -> Samples:
+    """One shadow is rounded as tensor cores round, since a ripple may happen to cancel in a sum."""
+
+    def rounded(array: Array) -> Array:
+        fraction, exponent = np.frexp(array.astype(np.float64))
+        with np.errstate(over="ignore"):
+            return np.asarray(np.ldexp(np.round(fraction * 2**bits), exponent - bits), array.dtype)
+
+    return replace(x, below=list(map(rounded, x.below))) if x.exact[0].dtype.kind == "f" else x
+
+
 def needs_doubles(node: onnx.NodeProto, first: Samples) -> bool:
     return node.op_type in WIDENED and any(
         array.dtype == np.float16 or max(array.shape) > LONG_ROW for array in first.exact
@@ -159,15 +172,18 @@ class Oracle:
                 check_operand(node, array)
         first = operands[node.input[0]]
         follows_product = (
-            node.op_type in PRODUCTS
+            node.op_type in PRODUCTS | NESTING
             or bool(node.domain)
             or any(x.follows_product or x.exact[0].dtype == np.float16 for x in operands.values())
         )
         noise = self._accuracy.noise if follows_product else FULL.noise
         if self.is_exact:
             return self._evaluate_exactly(node, operands, functions)
+        if node.op_type in PRODUCTS and (bits := self._accuracy.operand_bits):
+            factors = {name: narrowed(operands[name], bits) for name in node.input[:2]}
+            operands = {**operands, **factors}
         if node.op_type in CENTERING | SUMS:
-            operands = {**operands, node.input[0]: roughened(first, noise)}
+            operands = {**operands, node.input[0]: roughened(operands[node.input[0]], noise)}
         run = self._runner(node, operands, functions)
         exact = run([samples.exact for samples in operands.values()])
         require(all(array.size <= LARGEST_TENSOR for result in exact for array in result))

@@ -75,6 +75,22 @@ def test_a_lower_precision_blurs_only_what_follows_a_product():
         g.op("Sin", g.op("MatMul", x, g.constant(np.eye(8))))
 
 
+@pytest.mark.parametrize("kind", ["Gemm", "MatMul", "Einsum"])
+def test_a_product_that_cancels_beyond_its_operands_bits_is_rejected(kind):
+    """Neighbouring terms are equal, so no ripple shows that rounding the weights loses the sum."""
+
+    def multiply(accuracy, last):
+        g = Graph(0, 1, accuracy, non_finite=False)
+        weight = g.constant([[1 + 2**-12], [1 + 2**-12], [last], [last]])
+        attributes = {"equation": "mk,kn->mn"} if kind == "Einsum" else {}
+        g.op(kind, g.constant([[512] * 4]), weight, **attributes)
+
+    multiply(REDUCED, 1)
+    multiply(FULL, -0.9)
+    with pytest.raises(Rejected):
+        multiply(REDUCED, -1)
+
+
 def test_a_long_sum_is_expected_not_to_drift():
     g = Graph(0, 1, FULL, non_finite=False)
     sums = g.op("CumSum", g.constant([0.1] * 100_000), g.constant(0, np.int64))
