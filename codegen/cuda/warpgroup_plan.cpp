@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <span>
 
 #include "codegen/cuda/matmul_plan.h"
@@ -118,6 +119,10 @@ Schedule schedule_of(const WarpgroupPlan& plan, const MatmulShape& shape) {
 }
 
 double estimated_clocks(const WarpgroupPlan& plan, const MatmulShape& shape, const Target& gpu) {
+  // So narrow a product waits for its rows to come from memory, which wider sums do not hasten.
+  if (plan.columns >= 4 * std::max(value_of(shape.columns), 8.0)) {
+    return std::numeric_limits<double>::infinity();
+  }
   const double tiles = value_of(plan.tiles(shape));
   const double each = std::ceil(tiles / gpu.multiprocessors);
   const double rows = std::min<double>(plan.rows, value_of(shape.rows));

@@ -31,6 +31,7 @@ enum class Pattern : uint8_t {
   kOnce,           // each at most once, in another order
   kRepeated,       // some more than once
   kMatMulOperand,  // once for each tile
+  kOfManyTiles,    // the same, and so often that a launch to narrow them costs less
 };
 
 struct Access {
@@ -59,6 +60,17 @@ struct Group {
 bool is_kernel_work(const Node& node) {
   return node.kind() != OpKind::kHostStep && node.kind() != OpKind::kNested &&
          node.op != Op::kParameter && node.op != Op::kConstant && node.op != Op::kEmpty;
+}
+
+// Whether a GPU certainly reads the operand from its cache for eight tiles or more, and tens of
+// megabytes in all. Only what is narrow in memory can be copied without passing through registers.
+bool has_many_tiles(const Node& product, size_t operand) {
+  constexpr int64_t kLeastReaders = 1024;
+  constexpr int64_t kLeastProducts = int64_t{1} << 32;
+  if (product.op != Op::kMatMul || product.device != Device::kCuda) return false;
+  const int64_t readers = product.value().size(operand == 0 ? -1 : -2).range().min;
+  return readers >= kLeastReaders &&
+         product.operands[operand].type().element_count().range().min >= kLeastProducts / readers;
 }
 
 class Planner {
@@ -275,8 +287,8 @@ class Planner {
     }
     if (group.root->partition != node.partition) return FusionStop::kOtherPartition;
     const Ancestry& ancestry = ancestry_[node.id];
-    if (worst == Pattern::kMatMulOperand && !ancestry.from_weights &&
-        !converts_stored_value(node)) {
+    if (worst >= Pattern::kMatMulOperand && !ancestry.from_weights &&
+        (worst == Pattern::kOfManyTiles || !converts_stored_value(node))) {
       return FusionStop::kMatMulOperand;
     }
     if (node.kind() == OpKind::kReduction || node.kind() == OpKind::kContraction ||
@@ -372,7 +384,8 @@ class Planner {
     // A block of attention reads its queries once.
     if (decisions_[node.id].in_attention && operand == 0) return unaligned(Pattern::kOnce);
     if (node.kind() == OpKind::kContraction || (chooses_.contains(&node) && operand == 1)) {
-      return unaligned(Pattern::kMatMulOperand);
+      return unaligned(has_many_tiles(node, operand) ? Pattern::kOfManyTiles
+                                                     : Pattern::kMatMulOperand);
     }
     if (node.op == Op::kGather) return operand == 0 ? unaligned(Pattern::kRepeated) : access;
     if (node.op != Op::kView) return unaligned(Pattern::kOnce);
