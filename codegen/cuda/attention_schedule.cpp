@@ -53,8 +53,9 @@ class SharedMemory {
   int total_bytes(const Tile& tile) const {
     const int bytes_per_column = tile.slices * tile.rows * int{sizeof(float)};
     const int totals = 2 * bytes_per_column;
+    const int barrier = tile.in_warpgroups ? 8 : 0;
     return std::max(queries_bytes(tile) + stages_bytes(tile), value_line_ * bytes_per_column) +
-           totals;
+           totals + barrier;
   }
   // As AttentionPart in templates/attention_pipeline.cuh.
   int part_bytes(const Tile& tile) const {
@@ -110,6 +111,7 @@ Schedule schedule_of(const Tile& tile, const AttentionShape& shape, Splitting sp
   if (tile.in_warpgroups) {
     schedule.name += ", warpgroups";
     schedule.needs = {Feature::kWarpgroupProducts};
+    schedule.keys_in_box = tile.keys;
   }
   schedule.header = fmt::format("graphc/{}.cuh", name);
   schedule.function = fmt::format("{}<AttentionTile<{}, {}, {}, {}>>", name, tile.rows, tile.keys,

@@ -37,6 +37,33 @@ std::optional<manifest::TensorMap> as_matrix(const kernel::OperandForm& operand,
   return manifest::TensorMap{load->buffer, mapped(offset), lines, mapped(depth), mapped(pitch)};
 }
 
+std::optional<manifest::TensorMap> as_lines_of_buffer(const Function& body,
+                                                      const kernel::OperandForm& operand,
+                                                      std::string_view key, int depth) {
+  constexpr int kAlignment = 8;
+  const kernel::Program& program = operand.program;
+  const auto* load = std::get_if<kernel::Load>(&program.variables[operand.block.result].definition);
+  if (!operand.in_memory || program.lanes != kAlignment || load == nullptr ||
+      load->guard != kernel::kNone || depth % manifest::TensorMap::kBoxLength != 0) {
+    return std::nullopt;
+  }
+  const auto is_index = [](Size symbol) { return symbol.index_extent().has_value(); };
+  Size pitch = 0;
+  Size step = 0;
+  for (const Size symbol : load->offset.symbols()) {
+    if (!is_index(symbol) || symbol.name() == "batch") continue;
+    const auto form = linear_in(load->offset, symbol);
+    if (!form || (symbol.name() != key && symbol.name() != "vector")) return std::nullopt;
+    (symbol.name() == key ? pitch : step) = form->coefficient;
+  }
+  if (step != kAlignment || std::ranges::any_of(pitch.symbols(), is_index) ||
+      !exact_quotient(pitch, kAlignment) || !provably_less_equal(depth, pitch)) {
+    return std::nullopt;
+  }
+  const Size elements = body.parameters()[load->buffer].type().element_count();
+  return manifest::TensorMap{load->buffer, 0, ceil_div(elements, pitch), pitch, pitch};
+}
+
 bool interleaves_batches(const kernel::OperandForm& operand) {
   const kernel::Program& program = operand.program;
   return std::ranges::any_of(program.variables, [&](const kernel::Variable& variable) {

@@ -172,7 +172,14 @@ ProductKernel::Attention ProductKernel::lower_attention(const Function& body) {
                              form.scores.columns,
                              static_cast<int>(form.scores.depth.value()),
                              static_cast<int>(form.output.columns.value())};
-  return {std::move(form), shape};
+  Attention product{std::move(form), shape};
+  if (!suits_warpgroups(shape)) return product;
+  const auto k = as_lines_of_buffer(body, product.form.k, "n", shape.depth);
+  const auto v = as_lines_of_buffer(body, product.form.v, "k", shape.value_depth);
+  if (k && v && !depends_on_read(body, k->pitch) && !depends_on_read(body, v->pitch)) {
+    product.buffers = {*k, *v};
+  }
+  return product;
 }
 
 std::vector<Schedule> ProductKernel::candidates(const SizeBindings& sizes,
@@ -259,15 +266,26 @@ void ProductKernel::complete(Call& call, kernel::Signature& signature) const {
     call.statement +=
         fmt::format(", Split({}, {})", parts, signature.scratch(schedule.scratch_bytes));
   }
-  const auto add_operand = [&](const std::string& name, std::optional<manifest::TensorMap> map,
-                               int box_lines) {
-    call.statement += ", " + (map ? name : "Gathered{}");
-    if (!map) return;
+  const auto add_map = [&](const std::string& name, manifest::TensorMap map, int box_lines) {
     const std::vector<int>& read = signature.read_operands();
-    map->parameter = static_cast<int>(std::ranges::find(read, map->parameter) - read.begin());
-    map->box_lines = box_lines;
-    call.tensor_maps[name] = *map;
+    map.parameter = static_cast<int>(std::ranges::find(read, map.parameter) - read.begin());
+    map.box_lines = box_lines;
+    call.tensor_maps[name] = map;
   };
+  const auto add_operand = [&](const std::string& name,
+                               const std::optional<manifest::TensorMap>& map, int box_lines) {
+    call.statement += ", " + (map ? name : "Gathered{}");
+    if (map) add_map(name, *map, box_lines);
+  };
+  if (schedule.keys_in_box > 0 && std::get<Attention>(product_).buffers) {
+    if (schedule.scratch_bytes == 0) call.statement += ", Unsplit{}";
+    const auto& [k, v] = *std::get<Attention>(product_).buffers;
+    for (const auto& [name, map] : {std::pair{"k_map", k}, std::pair{"v_map", v}}) {
+      call.statement += fmt::format(", {{{}, {}, {}}}", name, signature.input(map.parameter),
+                                    signature.index(map.pitch));
+      add_map(name, map, schedule.keys_in_box);
+    }
+  }
   if (schedule.warpgroups) {
     call.statement += ", " + signature.index(schedule.tiles);
     add_operand("a_map", std::get<Matmul>(product_).a_matrix, schedule.warpgroups->rows);

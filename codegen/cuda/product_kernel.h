@@ -2,6 +2,7 @@
 // on it for each schedule.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <variant>
@@ -49,6 +50,7 @@ class ProductKernel {
   struct Attention {
     kernel::AttentionForm form;
     AttentionShape shape;
+    std::optional<std::array<manifest::TensorMap, 2>> buffers;  // of the keys and the values
   };
 
   static Matmul lower_matmul(const Function& body, bool tf32);

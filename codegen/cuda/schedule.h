@@ -33,7 +33,8 @@ struct Schedule {
     int columns = 0;
   };
   std::optional<Warpgroups> warpgroups;
-  Features needs;  // of the GPU
+  int keys_in_box = 0;  // of attention that can have the copy engine bring its keys and values
+  Features needs;       // of the GPU
 
   Size blocks() const { return tiles * parts; }
 };

@@ -20,7 +20,9 @@ CUtensorMap encode_tensor_map(const Driver& driver, const manifest::TensorMap& m
   const std::array<cuuint32_t, 2> box = {manifest::TensorMap::kBoxLength,
                                          static_cast<cuuint32_t>(map.box_lines)};
   const std::array<cuuint32_t, 2> steps = {1, 1};
-  CUtensorMap encoded;
+  CUtensorMap encoded{};
+  // The driver takes no matrix without lines, and no kernel asks for a box of one.
+  if (size(1) == 0) return encoded;
   GRAPHC_CUDA(driver, cuTensorMapEncodeTiled, &encoded, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2,
               to_pointer(buffer + size(0) * kElementBytes), extents.data(), &pitch_bytes,
               box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,

@@ -7,12 +7,13 @@ import itertools
 import shutil
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
 from conformance import backend_suite
 from gpu_check.cases import TOLERANCES
-from support import fx_cases, models, quantized_layers, schedule_cases
+from support import fx_cases, hopper_cases, models, quantized_layers, schedule_cases
 from support.cases import write_case
 from support.tool import Inputs, reference_outputs
 
@@ -32,9 +33,9 @@ def write_networks(folder: Path) -> None:
             write_case(folder / f"{name}_{precision}", model, calls, tolerance, flags)
 
 
-def write_schedules(folder: Path) -> None:
-    for name in schedule_cases.CASES:
-        case = schedule_cases.make(name)
+def write_schedules(folder: Path, cases: ModuleType) -> None:
+    for name in cases.CASES:
+        case = cases.make(name)
         write_case(folder / name, case.model, case.calls, case.tolerance, case.flags)
 
 
@@ -61,7 +62,8 @@ def main() -> None:
     # They are checked in the order of their names.
     folder = Path(sys.argv[1], "sample")
     write_networks(folder / "networks")
-    write_schedules(folder / "non_products")
+    write_schedules(folder / "non_products", schedule_cases)
+    write_schedules(folder / "of_hopper", hopper_cases)
     write_operators(folder / "onnx")
     for case in fx_cases.CASES.iterdir():
         if not case.name.endswith("_core"):

@@ -272,14 +272,26 @@ class AttentionThread {
   float results_[kRows][Products::kColumns] = {};
 };
 
+// Stands where attention_warpgroups.cuh has the copy engine: the threads copy every step.
+struct NoEngine {
+  template <typename Problem, typename Index>
+  __device__ void begin_tile(const Problem&, Index) {}
+  template <typename Index>
+  __device__ bool copies(Index, KeyRange<Index>, unsigned) {
+    return false;
+  }
+  __device__ void await() {}
+};
+
 // Takes a tile of queries through the keys that it may see, or through all of them. Gives what
 // AttentionThread::finish does.
 //
 // `Products` also names the layouts that it reads without bank conflicts, and how many rows must
 // skip a step together. Its publish_stage() is called for what a thread has copied.
-template <typename Tile, typename Products, typename Problem, typename Sharing, typename Index>
-__device__ inline bool attend_tile(const Problem& problem, Sharing sharing, Index batch,
-                                   Index first_row, bool skips) {
+template <typename Tile, typename Products, typename Problem, typename Sharing, typename Engine,
+          typename Index>
+__device__ inline bool attend_tile(const Problem& problem, Sharing sharing, Engine& engine,
+                                   Index batch, Index first_row, bool skips) {
   using Memory = AttentionMemory<Tile, Problem>;
   using KeyLines = typename Products::KeyLines;
   using ValueLines = typename Products::ValueLines;
@@ -313,6 +325,7 @@ __device__ inline bool attend_tile(const Problem& problem, Sharing sharing, Inde
     }
   }
 
+  engine.begin_tile(problem, batch);
   Thread thread(problem, batch, first_row, warp_keys);
   typename Thread::Banks banks;
   if (steps.count > 0) q.template copy<typename Products::QueryLines>(first_row, Memory::kQueries);
@@ -325,13 +338,16 @@ __device__ inline bool attend_tile(const Problem& problem, Sharing sharing, Inde
     if (step > 0) {
       // After this one stage has arrived, and nobody still reads the other.
       wait_for_copies<0>();
+      engine.await();
       Products::publish_stage();
       __syncthreads();
     }
     const Index first_key = (steps.first + step) * Tile::kKeys;
     if (step < steps.count) {
-      k.template copy<KeyLines>(first_key, filling, keys);
-      v.template copy<ValueLines>(first_key, filling + Memory::kValuesInStage, keys);
+      if (!engine.copies(first_key, keys, filling)) {
+        k.template copy<KeyLines>(first_key, filling, keys);
+        v.template copy<ValueLines>(first_key, filling + Memory::kValuesInStage, keys);
+      }
       commit_copies();
     }
     if (step > 0) thread.attend(first_key - Tile::kKeys, filled, step == 1);
@@ -345,8 +361,10 @@ __device__ inline bool attend_tile(const Problem& problem, Sharing sharing, Inde
   return thread.finish(sharing, skips);
 }
 
-template <typename Tile, typename Products, typename Problem, typename Sharing>
-__device__ inline void pipelined_attention(const Problem& problem, const Sharing& sharing) {
+template <typename Tile, typename Products, typename Problem, typename Sharing,
+          typename Engine = NoEngine>
+__device__ inline void pipelined_attention(const Problem& problem, const Sharing& sharing,
+                                           Engine engine = {}) {
   using Index = typename Problem::Index;
   // Blocks that run together share keys and values in the L2 cache. The last queries go first,
   // since under a causal mask they take longest.
@@ -360,7 +378,7 @@ __device__ inline void pipelined_attention(const Problem& problem, const Sharing
     if constexpr (Problem::kMaskIsFinite) asm volatile("" : "+r"(tile));
     const Index batch = tile / tiles;
     const Index first_row = static_cast<Index>(tiles - 1 - tile % tiles) * Tile::kRows;
-    if (attend_tile<Tile, Products>(problem, sharing, batch, first_row, skips)) return;
+    if (attend_tile<Tile, Products>(problem, sharing, engine, batch, first_row, skips)) return;
   }
 }
 

@@ -92,7 +92,8 @@ __device__ constexpr int padded_depth(int depth) {
 }
 
 // The block's dynamic shared memory, in bytes: the queries, two stages of keys and values, and
-// each slice's softmax totals. In the end, the results replace the queries and the stages.
+// each slice's softmax totals. The copy engine's barrier follows. In the end, the results replace
+// the queries and the stages.
 template <typename Tile, typename Problem>
 struct AttentionMemory {
   using Element = typename Problem::Element;
@@ -109,6 +110,7 @@ struct AttentionMemory {
   using Results = SwizzledLines<float, kValueLine, 32>;
   static constexpr unsigned kResultsEnd = Tile::kSlices * Tile::kRows * Results::kLineBytes;
   static constexpr unsigned kTotals = kStagesEnd > kResultsEnd ? kStagesEnd : kResultsEnd;
+  static constexpr unsigned kBarrier = kTotals + Tile::kSlices * Tile::kRows * 2 * sizeof(float);
 };
 
 }  // namespace graphc

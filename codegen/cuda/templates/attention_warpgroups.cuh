@@ -8,22 +8,95 @@
 
 namespace graphc {
 
-// Lines in slabs of 64 elements, which wgmma wants as SwizzledLines. Each eight lines lie together.
-template <int LineLength>
+// The 64 lines of a step, in slabs of 64 elements. A slab is one box of the copy engine.
 struct SlabLines {
-  static constexpr unsigned kSlabBytes = 8 * kBankBytes;
-  static constexpr unsigned kEightLinesBytes = LineLength / 64 * kSlabBytes;
+  static constexpr unsigned kSlabBytes = 64 * kBankBytes;
 
   __device__ static constexpr unsigned offset(unsigned line, unsigned position) {
-    return line / 8 * kEightLinesBytes + position / 64 * kSlabBytes +
-           SwizzledLines<half, 64, 16>::offset(line % 8, position % 64);
+    return position / 64 * kSlabBytes + SwizzledLines<half, 64, 16>::offset(line, position % 64);
   }
 
   // From a line that is a multiple of 8.
   __device__ static unsigned long long describe(unsigned start, unsigned line, unsigned position) {
-    constexpr unsigned long long kFurtherApart = (kEightLinesBytes - kSlabBytes) / 16;
-    return describe_lines(start) + (kFurtherApart << 32) + offset(line, position) / 16;
+    return describe_lines(start) + offset(line, position) / 16;
   }
+};
+
+// A whole buffer as the copy engine sees it. A batch's keys, or its values, are successive lines.
+template <typename Element, typename Index>
+struct MappedBuffer {
+  const TensorMap& map;
+  const Element* start;
+  Index pitch;
+  int line = 0;  // of the batch's first key
+  int position = 0;
+
+  // False if the batch's features run over the end of a line.
+  __device__ bool find(const Element* first, int depth) {
+    const Index offset = Index(first - start);
+    line = int(offset / pitch);
+    position = int(offset % pitch);
+    return position + depth <= pitch;
+  }
+
+  template <int Depth>
+  __device__ void copy(Index first_key, unsigned to, Barrier arrival) const {
+#pragma unroll
+    for (int slab = 0; slab < Depth / 64; ++slab) {
+      map.copy_box(line + int(first_key), position + 64 * slab, to + slab * SlabLines::kSlabBytes,
+                   arrival);
+    }
+  }
+};
+
+// Has the copy engine bring each step whose keys are all wanted. The threads copy a step at either
+// end of the keys, since what lies beyond is another batch's, or unwritten, and must read as zeros.
+template <typename Tile, typename Problem>
+class KeyEngine {
+  using Index = typename Problem::Index;
+  using Memory = AttentionMemory<Tile, Problem>;
+  static_assert(Problem::kDepth == Memory::kKeyLine, "a box has no room for padding");
+
+ public:
+  using Buffer = MappedBuffer<typename Problem::Element, Index>;
+
+  __device__ KeyEngine(const Problem& problem, const Buffer& k, const Buffer& v) : k_(k), v_(v) {
+    if (threadIdx.x != 0) return;
+    arrival().initialize(1);
+    if (problem.keys() == 0) return;  // an empty buffer has no map
+    k.map.prefetch_self();
+    v.map.prefetch_self();
+  }
+
+  // The stages may hold the results of a first attempt.
+  __device__ void begin_tile(const Problem& problem, Index batch) {
+    fits_ = k_.find(problem.k_source(batch, 0, 0).address, Problem::kDepth) &
+            v_.find(problem.v_source(batch, 0, 0).address, Problem::kValueDepth);
+    fence_for_engines();
+    __syncthreads();
+  }
+
+  __device__ bool copies(Index first_key, KeyRange<Index> wanted, unsigned stage) {
+    if (!fits_ || first_key < wanted.first || wanted.end - first_key < Tile::kKeys) return false;
+    ++started_;
+    if (threadIdx.x == 0) {
+      arrival().arrive_expecting(Memory::kStageBytes);
+      k_.template copy<Problem::kDepth>(first_key, stage, arrival());
+      v_.template copy<Problem::kValueDepth>(first_key, stage + Memory::kValuesInStage, arrival());
+    }
+    return true;
+  }
+
+  // Only one step is under way at a time, and each is a phase.
+  __device__ void await() const { arrival().wait_for_end_of(started_ - 1); }
+
+ private:
+  __device__ static Barrier arrival() { return Barrier(Memory::kBarrier); }
+
+  Buffer k_;
+  Buffer v_;
+  bool fits_ = false;
+  unsigned started_ = 0;
 };
 
 // Starts to add 64 x 16 by 16 x 64. The lines of `b` are its columns, or with Turned its rows.
@@ -56,13 +129,14 @@ class WarpgroupProducts : public TensorCoreProducts<Tile, Problem> {
   using Memory = AttentionMemory<Tile, Problem>;
   using Base = TensorCoreProducts<Tile, Problem>;
   static constexpr int kSlabs = Problem::kValueDepth / 64;
-  static_assert(Tile::kWarpRows == 16 && Tile::kRows % 64 == 0 && Tile::kWarpKeys == 64);
+  static_assert(Tile::kWarpRows == 16 && Tile::kRows % 64 == 0 && Tile::kKeys == 64 &&
+                Tile::kSlices == 1);
   static_assert(Memory::kKeyLine >= 64 && Problem::kValueDepth == Memory::kValueLine && kSlabs > 0);
   static_assert(Base::kHoldsQueries, "wgmma takes them from registers");
 
  public:
-  using KeyLines = SlabLines<Memory::kKeyLine>;
-  using ValueLines = SlabLines<Memory::kValueLine>;
+  using KeyLines = SlabLines;
+  using ValueLines = SlabLines;
   static constexpr int kRowsTogether = 64;
 
   __device__ static void publish_stage() { fence_for_engines(); }
@@ -135,6 +209,15 @@ class WarpgroupProducts : public TensorCoreProducts<Tile, Problem> {
 template <typename Tile, typename Problem, typename Sharing = Unsplit>
 __device__ inline void attention_warpgroups(const Problem& problem, const Sharing& sharing = {}) {
   pipelined_attention<Tile, WarpgroupProducts<Tile, Problem>>(problem, sharing);
+}
+
+// For keys and values that are plain matrices. The maps' boxes have 64 lines.
+template <typename Tile, typename Problem, typename Sharing>
+__device__ inline void attention_warpgroups(const Problem& problem, const Sharing& sharing,
+                                            const typename KeyEngine<Tile, Problem>::Buffer& k,
+                                            const typename KeyEngine<Tile, Problem>::Buffer& v) {
+  pipelined_attention<Tile, WarpgroupProducts<Tile, Problem>>(
+      problem, sharing, KeyEngine<Tile, Problem>(problem, k, v));
 }
 
 }  // namespace graphc

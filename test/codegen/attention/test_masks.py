@@ -192,8 +192,11 @@ def test_step_with_a_carried_cache(graphc, tmp_path, window):
         assert run.counts["simulated"]["global_load_bytes"] < 1.1 * needed + 40_000
 
 
-@pytest.mark.parametrize(("size", "precision"), [(64, "fp16"), (128, "bf16")])
+@pytest.mark.parametrize(
+    ("size", "precision"), [(64, "fp16"), pytest.param(128, "bf16", marks=pytest.mark.slow)]
+)
 def test_prompts_through_warpgroups(graphc, tmp_path, monkeypatch, size, precision):
+    """Their keys are rounded on the way, so threads bring them."""
     monkeypatch.setenv("GRAPHC_SIM_ARCH", "sm_90")
     if graphc.device == "cuda" and ", sm_90," not in graphc("doctor").stdout:
         pytest.skip("the GPU is not a Hopper")

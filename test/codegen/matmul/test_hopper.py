@@ -1,11 +1,13 @@
 """Models that multiply on Hopper's warpgroups, on the simulator as an H100 or on a real one."""
 
 import json
+import re
 
 import numpy as np
 import onnx
 import pytest
 
+from support import hopper_cases
 from support.onnx_text import model_from, normal, reseed
 from support.tool import Graphc, assert_close, reference_outputs
 
@@ -203,17 +205,68 @@ def test_tuning_and_refitting_keep_to_warpgroups(graphc, tmp_path):
     assert winner in checked_schedules(graphc, artifact, retrained, inputs)
 
 
-@pytest.mark.parametrize(("rows", "dtype"), [(4096, "float"), (4096, "float16"), (1, "float16")])
-def test_only_many_rows_take_warpgroups_however_the_operands_lie(graphc, tmp_path, rows, dtype):
-    """The right operand is an activation too. warpgroups_test.cpp runs such kernels."""
+@pytest.mark.parametrize(
+    ("left", "right", "rows", "columns", "launches", "takes_warpgroups"),
+    [
+        ("float16", "float16", 4096, 4096, 1, True),
+        ("float", "float16", 4096, 512, 1, True),
+        ("float", "float", 4096, 4096, 3, True),
+        ("float", "float", 128, 128, 1, False),
+        ("float16", "float16", 1, 4096, 1, False),
+        ("float16", "float16", 65536, 8, 1, False),
+    ],
+)
+def test_only_large_products_take_warpgroups_however_the_operands_lie(
+    graphc, tmp_path, left, right, rows, columns, launches, takes_warpgroups
+):
+    """An input that very many tiles read is rounded once, by a launch of its own."""
     text = f"""<ir_version: 10, opset_import: ["" : 21]>
-        product ({dtype}[{rows}, 4096] x, float16[4096, 4096] z) => (y) {{
-            rounded = Cast <to = 10> (x)
-            y = MatMul (rounded, z)
+        product ({left}[{rows}, 4096] x, {right}[4096, {columns}] z) => (y) {{
+            a = Cast <to = 10> (x)
+            b = Cast <to = 10> (z)
+            y = MatMul (a, b)
         }}"""
     onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
     options = ("--arch", "sm_90a", "--emit-only")
-    (ladder,) = product_ladders(
-        graphc.compile(tmp_path / "model.onnx", tmp_path / "out", *options)
-    ).values()
-    assert ("warpgroup" in ladder[0]["schedule"]) == (rows > 1)
+    artifact = graphc.compile(tmp_path / "model.onnx", tmp_path / "out", *options)
+    (ladder,) = product_ladders(artifact).values()
+    assert ("warpgroup" in ladder[0]["schedule"]) == takes_warpgroups
+    assert graphc.inspect(artifact)["partitions"][0]["launches"] == launches
+
+
+@pytest.mark.parametrize("name", hopper_cases.CASES)
+def test_products_of_activations(graphc, tmp_path, name):
+    case, trace = hopper_cases.make(name), tmp_path / "trace.json"
+    onnx.save(case.model, tmp_path / "model.onnx")
+    options = ["--arch", "sm_90a", *case.flags]
+    artifact = graphc.compile(tmp_path / "model.onnx", tmp_path / "out", *options)
+    launched = ""
+    for number, (inputs, expected) in enumerate(case.calls):
+        run = graphc.run(artifact, inputs, "--trace", trace)
+        assert_close(run.outputs, expected, case.tolerance, flat=number > 0)
+        launched += trace.read_text()
+    assert [part for part in case.schedules if part not in launched] == []
+    assert not any(kernel["spill_bytes"] for kernel in graphc.inspect(artifact)["kernels"])
+    (ladder,) = product_ladders(artifact).values()
+    assert mapped_operands(ladder)[0] == (2 if "attention" in ladder[0]["schedule"] else 0)
+
+
+@pytest.mark.parametrize("size", [64, 128])
+def test_a_prompts_attention_is_done_by_wgmma_and_the_copy_engine(tmp_path, size):
+    graphc, heads, length = Graphc("sim"), 12, 512
+    inputs = {name: normal(1, heads, length, size, dtype=np.float16) for name in "qkv"}
+    model = model_from("y = Attention<is_causal = 1, scale = 0.125>(q, k, v)", inputs, opset=23)
+    onnx.save(model, tmp_path / "model.onnx")
+    artifact = graphc.compile(tmp_path / "model.onnx", tmp_path / "out", "--arch", "sm_90a")
+    run = graphc.run(artifact, inputs)
+    causal = np.triu(np.full((length, length), -np.inf), 1)
+    expected = hopper_cases.attended(*inputs.values(), causal).astype(np.float16)
+    assert_close(run.outputs, [expected], 5e-3)
+
+    # The simulator counts mma and wgmma together.
+    (ptx,) = (path.read_text() for path in artifact.glob("built/*.sm_90a.ptx"))
+    assert set(re.findall(r"\b(wgmma|mma)\.", ptx)) == {"wgmma"}
+    counts = run.counts["simulated"]
+    products = counts["tensor_core_flops"]
+    assert products / (products + counts["scalar_flops"]) >= 0.95
+    assert products <= 0.6 * heads * 4 * length * length * size  # not by multiplying what is hidden
