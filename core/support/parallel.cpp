@@ -9,11 +9,24 @@
 #include <thread>
 #include <vector>
 
+#include "core/support/cpu_quota.h"
+
 namespace graphc {
-int usable_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
+namespace {
+
+int cores_in_affinity_mask() {
+  cpu_set_t cores[8];  // Linux has at most 8,192, and refuses a mask that is too short for its own.
+  if (sched_getaffinity(0, sizeof(cores), cores) == 0) return CPU_COUNT_S(sizeof(cores), cores);
   return static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
+}
+
+}  // namespace
+
+int usable_cores() {
+  // More threads would spend the quota early in each period, and all would then be stopped.
+  static const std::optional<int> quota = cpu_quota();
+  const int cores = cores_in_affinity_mask();
+  return std::min(cores, quota.value_or(cores));
 }
 
 void run_in_parallel(size_t count, int threads, const std::function<void(size_t)>& job) {

@@ -15,6 +15,7 @@
 #include <system_error>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "core/support/parallel.h"
 #include "core/target/target.h"
@@ -55,26 +56,37 @@ class alignas(128) Counter {
 
 }  // namespace
 
+// The threads form a tree, with the caller at its root. Each starts a few others and waits for
+// them, so a kernel's start and end take time in the logarithm of their number.
 class ThreadPool::Team {
  public:
   Team() = default;
   Team(const Team&) = delete;
   ~Team() {
     work_ = nullptr;
-    for (Worker& worker : workers_) worker.jobs.add_one();
+    for (const auto& worker : workers_) worker->jobs.add_one();
+    // Before any goes, since one may still be waking its leader.
+    for (const auto& worker : workers_) worker->thread.join();
   }
 
-  void aim_at(int threads) { wanted_ = threads; }
+  // With 0 threads it takes an equal share of the cores, among this many runs.
+  void aim_at(int threads, int runs) {
+    wanted_ = threads;
+    runs_ = runs;
+  }
 
   // Threads start when a kernel first has enough work for them.
   int count() {
-    if (wanted_ == 0) wanted_ = usable_cores();
+    if (wanted_ == 0) wanted_ = std::max(usable_cores() / runs_, 1);
     try {
       while (std::ssize(workers_) + 1 < wanted_) {
-        std::list<Worker> added(1);
-        added.front().thread = std::jthread(&Team::serve, this, std::ref(added.front().jobs),
-                                            static_cast<int>(workers_.size()) + 1);
-        workers_.splice(workers_.end(), added);
+        const int thread = static_cast<int>(workers_.size()) + 1;
+        workers_.reserve(thread);
+        auto added = std::make_unique<Worker>();
+        const int leader = (thread - 1) / kFollowers;
+        Followers& peers = leader == 0 ? followers_ : workers_[leader - 1]->followers;
+        added->thread = std::thread(&Team::serve, this, std::ref(*added), std::ref(peers), thread);
+        workers_.push_back(std::move(added));
       }
     } catch (const std::system_error&) {
       wanted_ = static_cast<int>(workers_.size()) + 1;  // No result depends on their number.
@@ -87,10 +99,7 @@ class ThreadPool::Team {
     work_ = work;
     job_ = job;
     threads_ = threads;
-    auto worker = workers_.begin();
-    for (int thread = 1; thread < threads; ++thread) (worker++)->jobs.add_one();
-    work(job, 0, threads);
-    finished_.wait_for(started_ += threads - 1);
+    take_part(0, followers_);
   }
 
   char* workspaces(int threads) {
@@ -105,29 +114,46 @@ class ThreadPool::Team {
   }
 
  private:
-  struct Worker {
-    Counter jobs;
-    std::jthread thread;
+  static constexpr int kFollowers = 8;
+
+  // Those that one thread starts.
+  struct Followers {
+    Counter finished;
+    uint32_t started = 0;
   };
 
-  void serve(Counter& jobs, int thread) {
+  struct Worker {
+    Counter jobs;
+    Followers followers;
+    std::thread thread;
+  };
+
+  void take_part(int thread, Followers& followers) {
+    const int first = thread * kFollowers + 1;
+    const int count = std::clamp(threads_ - first, 0, kFollowers);
+    for (int index = 0; index < count; ++index) workers_[first + index - 1]->jobs.add_one();
+    work_(job_, thread, threads_);
+    followers.finished.wait_for(followers.started += count);
+  }
+
+  void serve(Worker& self, Followers& peers, int thread) {
     for (uint32_t next = 1;; ++next) {
-      jobs.wait_for(next);
+      self.jobs.wait_for(next);
       if (work_ == nullptr) return;
-      work_(job_, thread, threads_);
-      finished_.add_one();
+      take_part(thread, self.followers);
+      peers.finished.add_one();
     }
   }
 
-  Counter finished_;
+  Followers followers_;
   HostThreads::Work work_ = nullptr;
   const void* job_ = nullptr;
   int threads_ = 0;
-  uint32_t started_ = 0;
   int wanted_ = 0;
+  int runs_ = 1;
   int workspace_count_ = 0;
   std::unique_ptr<void, void (*)(void*)> workspaces_{nullptr, std::free};
-  std::list<Worker> workers_;  // Last, so that they have ended before the rest goes.
+  std::vector<std::unique_ptr<Worker>> workers_;  // thread 1 first
 };
 
 namespace {
@@ -149,11 +175,13 @@ struct Shared {
   // Their threads did not come along, so they can be neither used nor joined.
   void start_child() {
     abandoned.splice(abandoned.end(), idle);
+    sharing_runs = 0;
     mutex.unlock();
   }
 
   std::mutex mutex;
   int users = 0;
+  int sharing_runs = 0;  // those that have left the number of their threads open
   Teams idle;
   Teams abandoned;
 };
@@ -179,19 +207,23 @@ ThreadPool::~ThreadPool() {
   if (--shared.users == 0) unneeded.swap(shared.idle);
 }
 
-ThreadPool::Loan::Loan(const ThreadPool& /*pool*/, int threads) : outer_(borrowed) {
+ThreadPool::Loan::Loan(const ThreadPool& /*pool*/, int threads)
+    : outer_(borrowed), shares_cores_(threads == 0 && outer_ == nullptr) {
   Shared& shared = Shared::instance();
   const std::lock_guard lock(shared.mutex);
   if (shared.idle.empty()) shared.idle.emplace_back();
   team_.splice(team_.end(), shared.idle, shared.idle.begin());
   borrowed = &team_.front();
-  borrowed->aim_at(threads);
+  if (shares_cores_) ++shared.sharing_runs;
+  borrowed->aim_at(threads, std::max(shared.sharing_runs, 1));
 }
 
 ThreadPool::Loan::~Loan() {
   borrowed = outer_;
-  const std::lock_guard lock(Shared::instance().mutex);
-  Shared::instance().idle.splice(Shared::instance().idle.begin(), team_);
+  Shared& shared = Shared::instance();
+  const std::lock_guard lock(shared.mutex);
+  if (shares_cores_ && shared.sharing_runs > 0) --shared.sharing_runs;
+  shared.idle.splice(shared.idle.begin(), team_);
 }
 
 }  // namespace graphc

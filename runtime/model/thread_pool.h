@@ -23,7 +23,8 @@ class ThreadPool {
 
   class Loan {
    public:
-    // 0 is one for each core that the thread may use. It gets fewer if the system refuses some.
+    // 0 is one for each usable core, divided among the runs that are going on and also asked for 0.
+    // It gets fewer if the system refuses some.
     Loan(const ThreadPool& pool, int threads);
     ~Loan();
     Loan(const Loan&) = delete;
@@ -32,6 +33,7 @@ class ThreadPool {
    private:
     std::list<Team> team_;  // one, which moves between lists without allocating
     Team* outer_;           // A plugin may run another model.
+    bool shares_cores_;
   };
 };
 

@@ -8,7 +8,7 @@ file(GLOB interpreter_sources CONFIGURE_DEPENDS instructions/*.cpp machine/*.cpp
 # The driver's files come first, so that the linker keeps their portable copies of inline functions.
 add_library(graphc_sim SHARED ${driver_sources} ${target_sources} ${decoder_sources}
   ${interpreter_sources} ${PROJECT_SOURCE_DIR}/core/support/error.cpp
-  ${PROJECT_SOURCE_DIR}/core/support/parallel.cpp)
+  ${PROJECT_SOURCE_DIR}/core/support/cpu_quota.cpp ${PROJECT_SOURCE_DIR}/core/support/parallel.cpp)
 graphc_expose_layer(graphc_sim core)
 graphc_expose_layer(graphc_sim runtime)
 graphc_warnings(graphc_sim)

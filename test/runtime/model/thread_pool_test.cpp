@@ -2,7 +2,9 @@
 
 #include <array>
 #include <thread>
+#include <vector>
 
+#include "core/support/parallel.h"
 #include "test/support/catch.h"
 
 namespace graphc {
@@ -33,6 +35,43 @@ TEST_CASE("runs on several threads each get as many threads as they ask for") {
     for (auto& result : results) callers.emplace_back([&] { result = take_part(pool); });
   }
   for (const auto& result : results) CHECK(result == std::array{200, 150, 100, 50, 0, 0, 0, 0});
+}
+
+TEST_CASE("runs that leave their threads open share the cores") {
+  const ThreadPool pool;
+  const auto threads_of_another_run = [&] {
+    int threads = 0;
+    std::jthread([&] {
+      const ThreadPool::Loan loan(pool, 0);
+      threads = ThreadPool::kFunctions.count();
+    }).join();
+    return threads;
+  };
+  {
+    const ThreadPool::Loan loan(pool, 0);
+    CHECK(threads_of_another_run() == std::max(usable_cores() / 2, 1));
+    CHECK(ThreadPool::kFunctions.count() == usable_cores());
+  }
+  CHECK(threads_of_another_run() == usable_cores());
+}
+
+TEST_CASE("a team of many threads runs each part once, and has finished all when it returns") {
+  const ThreadPool pool;
+  const ThreadPool::Loan loan(pool, 80);
+  const HostThreads& threads = ThreadPool::kFunctions;
+  REQUIRE(threads.count() == 80);
+  for (const int used : {80, 2, 9, 10, 73, 74, 1, 17, 80}) {
+    std::vector<int> turns(80);
+    int* const counts = turns.data();
+    const auto count = [](const void* job, int thread, int all) {
+      if (thread == all - 1) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      (*static_cast<int* const*>(job))[thread] += all;
+    };
+    threads.run(used, count, &counts);
+    std::vector<int> expected(used, used);
+    expected.resize(80);
+    CHECK(turns == expected);
+  }
 }
 
 }  // namespace
