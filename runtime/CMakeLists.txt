@@ -1,10 +1,11 @@
 graphc_library(graphc_runtime LAYER runtime
-  SOURCES cuda/*.cpp execute/*.cpp model/*.cpp session/*.cpp
+  SOURCES cuda/*.cpp digest/*.cpp execute/*.cpp model/*.cpp session/*.cpp
   USES graphc_core graphc_cuda_headers)
+target_include_directories(graphc_runtime SYSTEM PRIVATE ${GRAPHC_XXHASH_INCLUDE})
 
 # What applications link: libgraphc_runtime.so, which exports the C API and nothing else.
 add_library(graphc_runtime_shared SHARED
-  c_api/copier.cpp c_api/dlpack.cpp c_api/graphc.cpp c_api/session.cpp)
+  c_api/copier.cpp c_api/digests.cpp c_api/dlpack.cpp c_api/graphc.cpp c_api/session.cpp)
 find_path(GRAPHC_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
 target_include_directories(graphc_runtime_shared SYSTEM PRIVATE ${GRAPHC_DLPACK_INCLUDE})
 graphc_expose_layer(graphc_runtime_shared runtime)

@@ -1,7 +1,7 @@
 add_library(runtime_test_host MODULE ${CMAKE_CURRENT_LIST_DIR}/host_kernels.cpp)
 graphc_expose_layer(runtime_test_host core)
 
-set(rooms c_api execute model session)
+set(rooms c_api digest execute model session)
 list(TRANSFORM rooms REPLACE .+ ${CMAKE_CURRENT_LIST_DIR}/\\0/*_test.cpp)
 graphc_test(runtime SOURCES ${rooms}
   USES graphc_runtime graphc_runtime_shared)

@@ -66,6 +66,7 @@ _RETURN_STATUS: dict[str, tuple[Any, ...]] = {
     "session_reorder_states": (c_void_p, POINTER(c_int64), c_size_t, c_int32),
     "session_copy": (c_void_p, _TENSOR, c_int, c_void_p, c_size_t),
     "session_stats": (c_void_p, POINTER(c_int64), c_size_t),
+    "internal_digests": (c_void_p, c_void_p, c_size_t, c_int32, c_int32, c_void_p),
     "tensor_from_dlpack": (c_void_p, c_void_p, _TENSOR),
     "tensor_to_dlpack": (c_void_p, _TENSOR, c_void_p),
 }

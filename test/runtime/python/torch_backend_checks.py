@@ -1,10 +1,12 @@
 """torch.compile(backend="graphc") against eager PyTorch. It needs no pytest."""
 
 import copy
+import gc
 import subprocess
 import sys
 import tempfile
 import unittest
+import unittest.mock
 import warnings
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import graphc
-from graphc.torch_backend import EagerWarning, compiled_models
+from graphc.torch_backend import EagerWarning, PackingWarning, _packing, _region, compiled_models
 from graphc.torch_backend._dump import Dump
 from graphc.torch_backend._partition import Partition
 from graphc.torch_backend._support import choose_device, find_eager_nodes
@@ -32,7 +34,7 @@ def triple(x: torch.Tensor) -> torch.Tensor:
 triple.register_fake(torch.empty_like)
 
 
-class Backend(unittest.TestCase):
+class Compared(unittest.TestCase):
     def setUp(self):
         torch.compiler.reset()
         torch.manual_seed(0)
@@ -51,6 +53,8 @@ class Backend(unittest.TestCase):
         with torch.no_grad():
             assert_close(compiled(*arguments), function(*arguments), **(tolerances or CLOSE))
 
+
+class Backend(Compared):
     def test_a_language_model_with_graph_breaks_and_changing_shapes(self):
         sizes = {"hidden_size": 32, "intermediate_size": 64, "vocab_size": 99}
         heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "num_hidden_layers": 2}
@@ -228,8 +232,98 @@ class Backend(unittest.TestCase):
             self.assertEqual(subprocess.check_output(command, text=True).strip(), expected)
 
     def test_a_wrong_option_is_named(self):
-        with self.assertRaisesRegex(Exception, "options are precision, simulate, not 'fast'"):
+        with self.assertRaisesRegex(Exception, "options are precision, simulate, pack, not 'fast'"):
             torch.compile(lambda x: x + 1, backend="graphc", options={"fast": True})(torch.ones(1))
+
+
+class Network(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convolution = nn.Conv2d(8, 16, 3).to(memory_format=torch.channels_last)
+        self.norm = nn.BatchNorm2d(16)
+        self.head = nn.Linear(256, 300)
+        self.eval()
+
+    def forward(self, x):
+        return self.head(self.norm(self.convolution(x)).relu().flatten(1))
+
+
+class Packing(Compared):
+    def setUp(self):
+        super().setUp()
+        self.builds = self.enterContext(
+            unittest.mock.patch.object(_region, "_build", wraps=_region._build)
+        )
+        self.net, self.x = Network(), torch.randn(2, 8, 6, 6)
+        self.compiled = torch.compile(lambda net, x: net(x), backend="graphc")
+
+    def call(self, net=None, times=1):
+        """Counts the inputs of the model that ran last: 1 if it packs all weights, 9 if none."""
+        net = net or self.net
+        run = graphc.Session.run_on_device
+        with unittest.mock.patch.object(
+            graphc.Session, "run_on_device", autospec=True, side_effect=run
+        ) as runs:
+            for _ in range(times):
+                self.compare(lambda net, x: net(x), net, self.x, compiled=self.compiled)
+        count = len(runs.call_args.args[1])
+        runs.reset_mock()
+        return count
+
+    def test_every_kind_of_change_shows_in_the_next_call(self):
+        net = self.net
+        array = net.head.weight.detach().numpy()  # made before graphc sees the weight
+
+        def through_numpy():
+            array[150] += 1
+
+        def swap_rows():
+            net.head.weight.data[[100, 200]] = net.head.weight.data[[200, 100]]
+
+        changes = [
+            through_numpy,
+            swap_rows,
+            lambda: net.norm.running_var.data.mul_(2),
+            lambda: net.convolution.weight.detach().neg_(),
+            lambda: net.load_state_dict(Network().state_dict()),
+            lambda: setattr(net.head, "bias", nn.Parameter(torch.randn(300))),
+            lambda: setattr(net.head.weight, "data", torch.randn(300, 256) / 16),
+        ]
+        self.assertEqual((self.call(), self.builds.call_count), (1, 1))
+        with unittest.mock.patch.object(_packing, "_CALLS_THAT_REPAY_PACKING", 0):
+            for change in changes:
+                change()
+                self.assertEqual([self.call() for _ in range(4)], [9, 9, 1, 1])
+
+    def test_instances_that_share_a_graph_each_have_their_own(self):
+        other = Network()
+        other.head.weight.share_memory_()
+        counts = [self.call(net) for _ in range(3) for net in (self.net, other)]
+        self.assertEqual(counts, [1, 9, 1, 9, 1, 1])
+        other.head.weight.data[150] += 1
+        self.assertEqual([self.call(other), self.call()], [9, 1])
+        self.builds.reset_mock()
+        held = len(self.models())
+        self.net.head.weight = nn.Parameter(torch.randn(300, 256))
+        gc.collect()
+        self.assertEqual(len(self.models()), held - 1)
+
+    def test_weights_that_keep_changing_stay_inputs(self):
+        for weight, inputs in [(self.net.head.bias, 2), (self.net.head.weight, 9)]:
+            for _ in range(45):
+                weight.data += 0.01
+                last = self.call()
+            packings = sum(bool(call.args[3]) for call in self.builds.call_args_list)
+            self.assertEqual((last, packings), (inputs, 2))
+
+    def test_without_memory_or_without_the_option_nothing_is_packed(self):
+        with unittest.mock.patch.object(_packing, "spare_memory", return_value=500_000):
+            self.assertEqual(self.call(times=4), 9)
+        self.assertEqual([each.category for each in self.caught].count(PackingWarning), 1)
+        self.compiled = torch.compile(
+            lambda net, x: net(x), backend="graphc", options={"pack": False}
+        )
+        self.assertEqual(self.call(times=4), 9)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import sympy
@@ -64,12 +65,18 @@ class Dump:
         for name, node in zip(self.output_names, region.outputs, strict=True):
             order = memory_order(value_of(node))
             self._assign(name, None, self._permuted(self._names[node], order))
-        self.text = "\n".join(
+        self._head = f"def forward({', '.join(['self', *parameters])}):"
+        self.text = self.text_with_weights(())
+
+    def text_with_weights(self, names: Iterable[str]) -> str:
+        """The inputs of these names take their values from `--weights`."""
+        return "\n".join(
             [
-                f"def forward({', '.join(['self', *parameters])}):",
+                self._head,
                 *self._lines,
                 f"    return ({', '.join(self.output_names)},)",
                 "Graph signature:",
+                *(f"    {name}: PARAMETER target='{name}'" for name in names),
                 f"Range constraints: {{{', '.join(self._ranges)}}}\n",
             ]
         )

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import tempfile
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self, get_args
 
@@ -15,6 +15,7 @@ from torch.utils.dlpack import to_dlpack
 import graphc
 from graphc._compiler import Precision
 from graphc.torch_backend._dump import Dump, is_dense_tensor, memory_order, undo
+from graphc.torch_backend._packing import PackingRegion
 from graphc.torch_backend._partition import Region
 from graphc.torch_backend._support import is_free, is_item, value_of
 
@@ -25,6 +26,7 @@ class Settings:
 
     precision: Precision | None = None  # by default fp32, or tf32 where PyTorch is told to use it
     simulate: bool = False  # runs CPU tensors through the CUDA kernels, on the simulator
+    pack: bool = True  # compiles a copy of the weights of CPU inference into the model
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
@@ -45,28 +47,53 @@ class Refusal(Exception):
 
 
 # A model lasts as long as a compiled graph uses it.
-_models: weakref.WeakValueDictionary[tuple[str, torch.device, Settings], graphc.Model] = (
-    weakref.WeakValueDictionary()
-)
+_models: weakref.WeakValueDictionary[Hashable, graphc.Model] = weakref.WeakValueDictionary()
+# Fewer weights gain too little by a model of their own.
+_FEWEST_BYTES_PACKED = 1 << 18
 
 
 def compiled_models() -> list[graphc.Model]:
-    """What the backend has compiled and still uses. Equal regions share one model."""
+    """What the backend has compiled and still uses. Equal regions without packed weights share."""
     return list(_models.values())
 
 
-def _build(text: str, device: torch.device, settings: Settings) -> graphc.Model:
-    on_gpu = device.type == "cuda"
+def _save(weights: Mapping[str, torch.Tensor], path: Path) -> Path:
+    def alone(tensor: torch.Tensor) -> torch.Tensor:
+        """The file would get all the storage of a view."""
+        return tensor.clone() if tensor.nbytes < tensor.untyped_storage().nbytes() else tensor
+
+    try:
+        torch.save({name: alone(tensor.detach()) for name, tensor in weights.items()}, path)
+    except RuntimeError as error:
+        raise graphc.MachineError(f"cannot write {path}: {error}") from None
+    return path
+
+
+def _build(
+    text: str,
+    device: torch.device,
+    settings: Settings,
+    weights: Mapping[str, torch.Tensor] | None = None,
+) -> graphc.Model:
     with tempfile.TemporaryDirectory(prefix="graphc-") as folder:
-        Path(folder, "graph.txt").write_text(text, encoding="utf-8")
-        artifact = graphc.compile(
-            Path(folder, "graph.txt"),
-            Path(folder, "artifact"),
-            target="cuda" if on_gpu or settings.simulate else "cpu",
-            precision=settings.precision or "fp32",
-            arch=["sm_{}{}".format(*torch.cuda.get_device_capability(device))] if on_gpu else [],
-        )
-        return graphc.load(artifact, "cuda" if on_gpu else "sim", device.index or 0)
+        files = [_save(weights, Path(folder, "weights.pt"))] if weights else []
+        artifact = _compile(Path(folder), text, device, settings, weights=files)
+        return graphc.load(artifact, "cuda" if device.type == "cuda" else "sim", device.index or 0)
+
+
+def _compile(
+    folder: Path, text: str, device: torch.device, settings: Settings, **keywords: Any
+) -> Path:
+    on_gpu = device.type == "cuda"
+    (folder / "graph.txt").write_text(text, encoding="utf-8")
+    return graphc.compile(
+        folder / "graph.txt",
+        folder / "artifact",
+        target="cuda" if on_gpu or settings.simulate else "cpu",
+        precision=settings.precision or "fp32",
+        arch=["sm_{}{}".format(*torch.cuda.get_device_capability(device))] if on_gpu else [],
+        **keywords,
+    )
 
 
 def _refusal(error: graphc.InputError, region: Region, dump: Dump) -> Refusal:
@@ -126,15 +153,34 @@ def pytorchs_precision() -> Precision:
     return "tf32" if matmul.allow_tf32 else "fp32"
 
 
-def compile_region(region: Region, device: torch.device, settings: Settings) -> CompiledRegion:
+def compile_region(
+    region: Region, device: torch.device, settings: Settings, weights: Collection[Node] = ()
+) -> torch.nn.Module:
+    """`weights` are the inputs that it may pack."""
     if unfit := [node for node in region.outputs if not is_dense_tensor(value_of(node))]:
         raise Refusal(unfit, "a result is no dense tensor")
     if device.type == "cuda" and settings.precision is None:
         settings = dataclasses.replace(settings, precision=pytorchs_precision())
     dump = Dump(region)
-    key = (dump.text, device, settings)
+
+    def with_constants(constants: Mapping[int, torch.Tensor]) -> CompiledRegion:
+        named = {dump.input_names[position]: value for position, value in constants.items()}
+        key = object() if named else (dump.text, device, settings)
+        model = _models.get(key) or _build(dump.text_with_weights(named), device, settings, named)
+        _models[key] = model
+        return CompiledRegion(region, dump, model, device)
+
+    weight_bytes = {
+        position: value_of(node).nbytes
+        for position, node in enumerate(region.inputs)
+        if node in weights
+    }
     try:
-        model = _models[key] = _models.get(key) or _build(*key)
+        if sum(weight_bytes.values()) < _FEWEST_BYTES_PACKED:
+            return with_constants({})
+        # Nothing is built before the weights are there, and a refusal must come now.
+        with tempfile.TemporaryDirectory(prefix="graphc-") as folder:
+            _compile(Path(folder), dump.text, device, settings, options=["--emit-only"])
     except graphc.InputError as error:
         raise _refusal(error, region, dump) from None
-    return CompiledRegion(region, dump, model, device)
+    return PackingRegion(with_constants, weight_bytes)
