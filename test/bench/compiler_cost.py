@@ -9,8 +9,8 @@ from statistics import median
 import onnx
 
 from bench import subjects
-from bench.cpu_latency import peer_session
 from bench.measure import Cost, Figure, Meter, duration
+from bench.oracle import peer_session
 from support.models import ModelBuilder
 from support.tool import ROOT, Graphc
 

@@ -1,6 +1,6 @@
 """The cost of a graphc command, and how figures are printed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,8 +38,8 @@ def duration(name: str, cost: Cost) -> Figure:
     return Figure(name, cost.seconds, "s", f"{cost.cpu_seconds:.1f} CPU s")
 
 
-def print_figures(figures: Sequence[Figure]) -> None:
+def print_figures(figures: Iterable[Figure]) -> None:
     for figure in figures:
         value = f"{figure.value:.{0 if isinstance(figure.value, int) else 2}f}"
         line = f"  {figure.name:46}{value:>9} {figure.unit:4}{figure.remark}"
-        print(line.rstrip())
+        print(line.rstrip(), flush=True)

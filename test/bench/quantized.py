@@ -11,10 +11,12 @@ from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from bench import subjects
-from bench.cpu_latency import ROUNDS, SECONDS_A_TURN, THREADS, peer_session
 from bench.measure import Figure
+from bench.oracle import THREADS, peer_session
 from support.tool import Graphc, Inputs, assert_close
 
+ROUNDS = 7
+SECONDS_A_TURN = 0.5
 # An activation that rounds to the next level moves the results this much. The tests are exact.
 QUANTIZED_TOLERANCE = 1e-1
 

@@ -20,10 +20,19 @@ class Subject:
     inputs: Inputs
 
 
+def environment_with(*python_path: Path) -> dict[str, str]:
+    """One in which a Python finds this checkout's graphc."""
+    folders = (*python_path, ROOT / "runtime/python", ROOT / "test")
+    chosen = {"PYTHONPATH": ":".join(map(str, folders)), "GRAPHC_HOME": str(ROOT / "build")}
+    return os.environ | chosen
+
+
 def run_with_torch(module: str, *arguments: object) -> str:
     """Runs a module of this package in the Python that has PyTorch, and gives what it prints."""
     command = [torch_python(), "-m", f"bench.{module}", *map(str, arguments)]
-    result = subprocess.run(command, cwd=ROOT / "test", capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        command, env=environment_with(), capture_output=True, text=True, check=False
+    )
     assert result.returncode == 0, result.stderr
     return result.stdout
 

@@ -95,7 +95,7 @@ def hrnet(small: bool) -> Subject:
 
 
 def mobilenet(small: bool) -> Subject:
-    import torchvision  # Only this model needs it.
+    import torchvision  # Few models need it.
 
     model = torchvision.models.mobilenet_v2(width_mult=0.25 if small else 1.0)
     return on_images(model, 32 if small else 224)
@@ -114,6 +114,27 @@ def convnext(small: bool) -> Subject:
 def resnext(small: bool) -> Subject:
     sizes = {"layers": (1, 1, 1, 1)} if small else {}
     return on_images(timm.create_model("resnext50_32x4d", **sizes), 32 if small else 224)
+
+
+def densenet(small: bool) -> Subject:
+    sizes = {"block_config": (2, 2, 2, 2), "growth_rate": 8} if small else {}
+    return on_images(timm.create_model("densenet121", **sizes), 32 if small else 224)
+
+
+def lraspp(small: bool) -> Subject:
+    """Segmentation: MobileNet-v3 with dilated depthwise layers, and resizing to the whole image."""
+    import torchvision
+
+    model = torchvision.models.segmentation.lraspp_mobilenet_v3_large(weights_backbone=None)
+    return on_images(model, 64 if small else 512)
+
+
+def lstm(small: bool) -> Subject:
+    """Two layers in both directions, over 200 steps."""
+    width, steps = (8, 5) if small else (256, 200)
+    model = torch.nn.LSTM(width, 2 * width, 2, batch_first=True, bidirectional=True)
+    module = Positional(model, lambda net, frames: net(frames)[0])
+    return Subject(module, lambda batch: {"frames": torch.randn(batch, steps, width)}, {})
 
 
 def unet(small: bool) -> Subject:
@@ -141,6 +162,13 @@ def whisper(small: bool) -> Subject:
     model = transformers.WhisperForConditionalGeneration(config)
     module = Positional(model, lambda net, sound, ids: net(sound, decoder_input_ids=ids).logits)
     return Subject(module, inputs, {"input_ids": 1})
+
+
+def whisper_encoder(small: bool) -> Subject:
+    """Attention over 1,500 frames."""
+    whole = whisper(small)
+    module = Positional(whole.module.model.get_encoder(), lambda net, sound: net(sound))
+    return Subject(module, lambda batch: {"features": whole.inputs(batch)["features"]}, {})
 
 
 def vocoder(small: bool) -> Subject:
@@ -227,8 +255,9 @@ BUILDERS = {
     builder.__name__: builder
     for family in (
         (bert, gpt2, llama, llama_decode),
-        (vit, resnet, hrnet, mobilenet, efficientnet, convnext, resnext, unet, detector),
-        (whisper, vocoder),
+        (vit, resnet, hrnet, mobilenet, efficientnet, convnext, resnext, densenet),
+        (unet, lraspp, detector),
+        (whisper, whisper_encoder, vocoder, lstm),
     )
     for builder in family
 }
@@ -260,10 +289,11 @@ def export(subject: Subject, path: Path) -> None:
         for name in example
     )
     arguments = tuple(example.values())
-    has_norms = any(isinstance(part, torch.nn.BatchNorm2d) for part in subject.module.modules())
-    if path.suffix == ".onnx" and has_norms:
+    older = torch.nn.BatchNorm2d | torch.nn.LSTM
+    if path.suffix == ".onnx" and any(isinstance(part, older) for part in subject.module.modules()):
         # The older exporter folds batch norm, which ONNX Runtime needs for its fastest layout.
         # onnxscript 0.5 would mix up the biases of convolutions that share an input.
+        # The newer one first traces each step of a recurrence.
         axes = {"inputs_0": {0: "batch"}}
         torch.onnx.export(
             subject.module, arguments, path, input_names=[*axes], dynamic_axes=axes, dynamo=False
