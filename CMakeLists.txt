@@ -17,15 +17,22 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 option(GRAPHC_TESTS "Build the tests" ON)
 option(GRAPHC_WERROR "Treat warnings as errors" ON)
 option(GRAPHC_FUZZER "Build the fuzzer, which needs Clang" OFF)
+option(GRAPHC_RUNTIME_ONLY "Build only the runtime library, which links no other" ${CMAKE_CROSSCOMPILING})
 
 include(cmake/layers.cmake)
 include(cmake/cuda_toolkit.cmake)
-find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
+if(GRAPHC_RUNTIME_ONLY)
+  include(cmake/runtime_only.cmake)
+  return()
+endif()
+
+find_package(fmt REQUIRED)
 foreach(folder core ir passes codegen runtime runtime/sim cli)
   add_subdirectory(${folder})
 endforeach()
+include(cmake/install_runtime.cmake)
 include(cmake/install.cmake)
 
 if(GRAPHC_TESTS)

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdlib>
 #include <set>
 #include <sstream>
@@ -8,6 +9,7 @@
 #include "core/artifact/manifest_targets.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
+#include "core/target/instruction_set.h"
 
 namespace graphc {
 namespace {
@@ -25,17 +27,34 @@ Words compile_flags(const Target& level) {
   Words flags = {"-std=c++20",        "-O2",     "-ftree-vectorize",     "-fPIC",
                  "-fopenmp-simd",     "-fwrapv", "-fno-math-errno",      "-fno-trapping-math",
                  "-ffp-contract=off", "-pipe",   "-fno-strict-aliasing", "-Ikernels"};
-  for (const std::string& extension : level.extensions) flags.push_back("-m" + extension);
   return flags + level.flags;
 }
 
-// $CXX may hold several words, such as "ccache g++".
-Words compiler_command() {
-  const char* chosen = std::getenv("CXX");
+bool is_cross_compiled(const Target& level) {
+  return &instruction_set_of(level) != &native_instruction_set();
+}
+
+struct CompilerChoice {
+  std::string variable;  // of the environment
+  std::string usual_command;
+  std::string_view package;
+};
+
+CompilerChoice compiler_for(const Target& level) {
+  if (!is_cross_compiled(level)) return {"CXX", "c++", "g++"};
+  const InstructionSet& set = instruction_set_of(level);
+  std::string variable = fmt::format("CXX_{}", set.triple);
+  std::replace(variable.begin(), variable.end(), '-', '_');
+  return {variable, fmt::format("{}-g++", set.triple), set.package};
+}
+
+// The variable may hold several words, such as "ccache g++".
+Words compiler_command(const CompilerChoice& choice) {
+  const char* chosen = std::getenv(choice.variable.c_str());
   std::istringstream text(chosen != nullptr ? chosen : "");
   Words command;
   for (std::string word; text >> word;) command.push_back(word);
-  if (command.empty()) return {"c++"};
+  if (command.empty()) return {choice.usual_command};
   // The compiler runs in another folder.
   if (command[0].find('/') != std::string::npos) command[0] = fs::absolute(command[0]);
   return command;
@@ -45,13 +64,13 @@ Words compiler_command() {
 class HostCompiler {
  public:
   HostCompiler(fs::path folder, const Target& level)
-      : folder_(std::move(folder)), flags_(compile_flags(level)) {
+      : folder_(std::move(folder)), choice_(compiler_for(level)), flags_(compile_flags(level)) {
     const ProcessResult version = run({"--version"});
     if (!version.succeeded) {
       throw EnvironmentError(
-          "cannot run '{}', which builds host kernels: {}; install g++, or set CXX to a C++20 "
+          "cannot run '{}', which builds host kernels: {}; install {}, or set {} to a C++20 "
           "compiler",
-          command_[0], version.output);
+          command_[0], version.output, choice_.package, choice_.variable);
     }
     version_ = version.output.substr(0, version.output.find('\n'));
     key_.add(version.output).add_all(command_).add_all(flags_).add_all(link_flags_);
@@ -97,14 +116,15 @@ class HostCompiler {
     const ProcessResult result = run(flags_ + Words{"-c", stem + ".cpp", "-o", stem + ".o"});
     if (!result.succeeded) {
       throw EnvironmentError(
-          "{} cannot build C++20 with these options; set CXX to one that can, or choose a lesser "
+          "{} cannot build C++20 with these options; set {} to one that can, or choose a lesser "
           "--cpu:\n{}",
-          command_[0], result.output);
+          command_[0], choice_.variable, result.output);
     }
   }
 
   fs::path folder_;
-  Words command_ = compiler_command();
+  CompilerChoice choice_;
+  Words command_ = compiler_command(choice_);
   Words flags_;
   Words link_flags_ = {"-shared", "-Wl,-Bsymbolic", "-Wl,--as-needed"};
   std::string version_;
@@ -169,10 +189,16 @@ std::string host_compiler_version() {
 void build_host_kernels(const KernelBuild& build, manifest::Manifest& manifest) {
   for (manifest::BuiltTarget& level : manifest.targets) {
     if (level.device != Device::kHost) continue;
+    const Target& target = cpu_target(level.name);
+    if (is_cross_compiled(target) && !manifest.plugins.empty()) {
+      throw InputError(
+          "--cpu {} is for {} processors, and the plugins are built for this one; compile the "
+          "model on such a machine",
+          level.name, target.family);
+    }
     level.library = fmt::format("{}/host.{}.so", kBuiltFolder, level.name);
-    write_file_atomically(
-        build.folder / level.library,
-        cached_library(part_for(build, manifest, level.name), cpu_target(level.name)));
+    write_file_atomically(build.folder / level.library,
+                          cached_library(part_for(build, manifest, level.name), target));
   }
 }
 

@@ -18,6 +18,7 @@
 #include "core/support/error.h"
 #include "core/support/parallel.h"
 #include "core/support/sync.h"
+#include "core/target/instruction_set.h"
 
 namespace graphc {
 namespace {
@@ -119,6 +120,13 @@ SharedBytes Checksums::read(std::string_view path) const {
 SharedLibrary Checksums::load_library(std::string_view path,
                                       SharedLibrary::Lifetime lifetime) const {
   const SharedBytes image = read(path);
+  // The loader would only say that there is no such file.
+  if (const InstructionSet* foreign = foreign_instruction_set(image.text())) {
+    throw EnvironmentError(
+        "{} is code for {} processors; compile the model again on a machine like this one, or "
+        "with --cpu {}",
+        (folder_ / path).string(), foreign->name, cpu_target(kNativeLevel).name);
+  }
   return SharedLibrary::from_image(image.text(), of(path), folder_ / path, lifetime);
 }
 

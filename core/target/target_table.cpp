@@ -1,5 +1,10 @@
 // The GPUs and processors that graphc knows. Besides the templates that are written for one of
 // them, nothing else names any.
+#include <elf.h>
+
+#include <cstring>
+
+#include "core/target/instruction_set.h"
 #include "core/target/target.h"
 
 #if defined(__x86_64__)
@@ -23,14 +28,27 @@ constexpr Features kSince89 = kSince80 | Features{kFp8TensorCores};
 constexpr Features kSince90 = kSince89 | Features{kTensorCopies, kDependentLaunch};
 constexpr Features kOnly90 = kSince90 | Features{kEarlyStart, kWarpgroupProducts};
 
-Target level(const char* name, int lanes, Features features,
-             std::vector<std::string> extensions = {}, std::vector<std::string> flags = {}) {
+constexpr InstructionSet kX86 = {"x86-64", "x86_64-linux-gnu", "g++-x86-64-linux-gnu", EM_X86_64};
+constexpr InstructionSet kArm = {"aarch64", "aarch64-linux-gnu", "g++-aarch64-linux-gnu",
+                                 EM_AARCH64};
+constexpr const InstructionSet* kInstructionSets[] = {&kX86, &kArm};
+
+Target level(const char* name, std::string_view family, int lanes, Features features,
+             std::vector<std::string> extensions) {
   return {.name = name,
           .device = Device::kHost,
           .features = features,
+          .family = family,
           .lanes = lanes,
-          .extensions = std::move(extensions),
-          .flags = std::move(flags)};
+          .extensions = std::move(extensions)};
+}
+
+Target x86_level(const char* name, int lanes, Features features,
+                 std::vector<std::string> extensions) {
+  Target target = level(name, kX86.name, lanes, features, std::move(extensions));
+  for (const std::string& extension : target.extensions) target.flags.push_back("-m" + extension);
+  if (lanes == 16) target.flags.emplace_back("-mprefer-vector-width=512");
+  return target;
 }
 
 }  // namespace
@@ -61,23 +79,44 @@ std::vector<std::string> default_architectures() {
   return {"sm_80", "sm_90"};
 }
 
-#if defined(__x86_64__)
-
 std::span<const Target> cpu_targets() {
   constexpr Features kVectors = {kFusedMultiplyAdd, kHalfConversion, kBytePairProducts};
   constexpr Features kWithDots = kVectors | Features{kByteDotProducts};
   static const std::vector<Target> targets = {
-      level(kPortableLevel, 4, {}),
-      level("avx2", 8, kVectors, {"avx2", "fma", "f16c"}),
-      level("avx2_vnni", 8, kWithDots, {"avx2", "fma", "f16c", "avxvnni"}),
-      level("avx512", 16, kVectors,
-            {"avx2", "fma", "f16c", "avx512f", "avx512vl", "avx512bw", "avx512dq"},
-            {"-mprefer-vector-width=512"}),
-      level("avx512_vnni", 16, kWithDots,
-            {"avx2", "fma", "f16c", "avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512vnni"},
-            {"-mprefer-vector-width=512"}),
+      level(kPortableLevel, "", 4, {}, {}),
+      x86_level("avx2", 8, kVectors, {"avx2", "fma", "f16c"}),
+      x86_level("avx2_vnni", 8, kWithDots, {"avx2", "fma", "f16c", "avxvnni"}),
+      x86_level("avx512", 16, kVectors,
+                {"avx2", "fma", "f16c", "avx512f", "avx512vl", "avx512bw", "avx512dq"}),
+      x86_level(
+          "avx512_vnni", 16, kWithDots,
+          {"avx2", "fma", "f16c", "avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512vnni"}),
+      level("neon", kArm.name, 4, {kFusedMultiplyAdd, kHalfConversion}, {"neon"}),
   };
   return targets;
+}
+
+const InstructionSet& instruction_set_of(const Target& level) {
+  for (const InstructionSet* set : kInstructionSets) {
+    if (set->name == level.family) return *set;
+  }
+  return native_instruction_set();
+}
+
+const InstructionSet* foreign_instruction_set(std::string_view library) {
+  Elf64_Ehdr header;
+  if (library.size() < sizeof(header) || !library.starts_with(ELFMAG)) return nullptr;
+  std::memcpy(&header, library.data(), sizeof(header));
+  for (const InstructionSet* set : kInstructionSets) {
+    if (set->elf_machine == header.e_machine && set != &native_instruction_set()) return set;
+  }
+  return nullptr;
+}
+
+#if defined(__x86_64__)
+
+const InstructionSet& native_instruction_set() {
+  return kX86;
 }
 
 // glibc has also asked whether the system saves their registers.
@@ -99,27 +138,33 @@ void rest_processor() {
   __builtin_ia32_pause();
 }
 
+#elif defined(__aarch64__)
+
+const InstructionSet& native_instruction_set() {
+  return kArm;
+}
+
+bool processor_has(std::string_view extension) {
+  return extension == "neon";  // every such processor has it
+}
+
+// `yield` does nothing on a core with one thread, and this rests about as long as `pause`.
+void rest_processor() {
+  asm volatile("isb");
+}
+
 #else
 
-std::span<const Target> cpu_targets() {
-  static const std::vector<Target> targets = {
-    level(kPortableLevel, 4, {}),
-#if defined(__aarch64__)
-    level("neon", 4, {kFusedMultiplyAdd, kHalfConversion}),  // every such processor has it
-#endif
-  };
-  return targets;
+const InstructionSet& native_instruction_set() {
+  static constexpr InstructionSet kUnknown;
+  return kUnknown;
 }
 
 bool processor_has(std::string_view /*extension*/) {
   return false;
 }
 
-void rest_processor() {
-#if defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
+void rest_processor() {}
 
 #endif
 

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from support.arm import OnArm
+from support.tool import Graphc
+
 # Each level, and the flag by which Linux says that a processor has it.
 LEVELS = {
     "portable": "",
@@ -15,8 +18,11 @@ LEVELS = {
 }
 
 
-@pytest.fixture(params=LEVELS)
-def cpu(request):
+@pytest.fixture(params=[*LEVELS, pytest.param("neon", marks=pytest.mark.slow)])
+def cpu(request, monkeypatch):
+    if request.param == "neon":
+        monkeypatch.setattr(Graphc, "run", OnArm.run)
+        return request.param
     flag = LEVELS[request.param]
     if flag and (platform.machine() != "x86_64" or flag not in Path("/proc/cpuinfo").read_text()):
         pytest.skip(f"this processor lacks {flag}")
