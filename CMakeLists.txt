@@ -29,7 +29,7 @@ if(GRAPHC_RUNTIME_ONLY)
 endif()
 
 find_package(fmt REQUIRED)
-foreach(folder core ir passes codegen runtime runtime/sim cli)
+foreach(folder core ir passes codegen runtime runtime/sim runtime/triton cli)
   add_subdirectory(${folder})
 endforeach()
 include(cmake/install_runtime.cmake)

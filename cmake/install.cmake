@@ -1,4 +1,4 @@
-# What `cmake --install` puts where, besides the runtime. docs/install.md lists the components.
+# What `cmake --install` puts where, besides the runtime library. docs/install.md has the parts.
 # The folders are fixed, because graphc finds the simulator and bundled libraries relative to itself.
 
 graphc_link_standalone(graphc_sim)
@@ -7,6 +7,9 @@ set_target_properties(graphc PROPERTIES
   INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 # Unlike DT_RUNPATH, DT_RPATH also serves the libraries that the bundled ones need.
 target_link_options(graphc PRIVATE LINKER:--disable-new-dtags)
+
+graphc_link_standalone(graphc_triton)
+install(TARGETS graphc_triton LIBRARY DESTINATION lib/triton/graphc COMPONENT runtime)
 
 install(TARGETS graphc EXPORT graphc-compiler RUNTIME DESTINATION bin COMPONENT compiler)
 install(TARGETS graphc_sim LIBRARY DESTINATION lib COMPONENT compiler)

@@ -6,7 +6,16 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import bandwidth, compiler_cost, cpu_latency, gpu_counts, quantized, real_models, scaling
+from bench import (
+    bandwidth,
+    compiler_cost,
+    cpu_latency,
+    gpu_counts,
+    quantized,
+    real_models,
+    scaling,
+    serve,
+)
 from bench.measure import Figure, print_figures
 
 # These take the options.
@@ -18,6 +27,7 @@ SECTIONS: dict[str, Callable[..., Iterator[Figure]]] = {
     "compile": compiler_cost.compile_time,
     "memory": compiler_cost.compile_memory,
     "load": compiler_cost.load_time,
+    "serve": serve.serve,
     "minilm": real_models.minilm,
     "resnet": real_models.resnet,
     "partition": scaling.partition,

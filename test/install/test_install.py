@@ -42,6 +42,12 @@ def test_the_runtime_is_small_and_needs_only_the_c_and_cpp_runtimes(runtime):
     assert not (runtime / "bin").exists()
 
 
+def test_the_triton_backend_needs_only_the_runtime_wherever_it_is_linked(runtime, tmp_path):
+    (tmp_path / "graphc").symlink_to(runtime / "lib/triton/graphc")
+    (needed,) = foreign_libraries(tmp_path / "graphc/libtriton_graphc.so")
+    assert os.path.samefile(needed, runtime / "lib/libgraphc_runtime.so")
+
+
 def test_the_cpp_example_builds_against_the_runtime_alone(graphc, runtime, tmp_path):
     run("cmake", "-S", ROOT / "examples/cpp", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={runtime}")
     run("cmake", "--build", tmp_path)
