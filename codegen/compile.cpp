@@ -21,7 +21,8 @@ ImportOptions import_options(const CompileOptions& options, const CompileRequest
           .plugins = options.plugins,
           .device = options.target,
           .allow_unknown = request.allows_unknown,
-          .carries = !options.carry.empty()};
+          .carries = !options.carry.empty(),
+          .growth_limit = options.growth_limit};
 }
 
 Stage last_stage(const CompileRequest& request) {

@@ -4,6 +4,7 @@
 
 #include "core/support/error.h"
 #include "ir/casts.h"
+#include "ir/dependencies.h"
 #include "ir/encoding.h"
 
 namespace graphc {
@@ -87,8 +88,7 @@ void check_pad(const Node& node) {
   }
 }
 
-void check_concat(const Node& node) {
-  const int axis = attribute<attr::Concat>(node).axis;
+void check_concat(const Node& node, int axis) {
   const Type& result = node.type();
   expect(axis >= 0 && axis < result.rank(), "the axis is out of range");
   Size total = 0;
@@ -274,6 +274,15 @@ void check_pool_regions(const Node& node) {
          "each region needs four numbers and an i64 image");
 }
 
+// Whether `given` is the `declared` type, but for the sizes that the node binds.
+bool fits(const Type& given, const Type& declared, const Node& node) {
+  const std::span<const Size> binds = symbols_bound_by(node);
+  return given.dtype == declared.dtype &&
+         std::ranges::equal(given.shape, declared.shape, [&](Size size, Size wanted) {
+           return size == wanted || std::ranges::find(binds, wanted) != binds.end();
+         });
+}
+
 // Returns the callee's results.
 const std::vector<Value>& check_arguments(const Node& node, const FunctionRef& callee) {
   expect(callee != nullptr, "a function is missing");
@@ -282,7 +291,7 @@ const std::vector<Value>& check_arguments(const Node& node, const FunctionRef& c
     throw InternalError("{} takes {} arguments", callee->name(), parameters.size());
   }
   for (size_t i = 0; i < parameters.size(); ++i) {
-    if (parameters[i].type() == node.operands[i].type()) continue;
+    if (fits(node.operands[i].type(), parameters[i].type(), node)) continue;
     throw InternalError("parameter {} of {} is {}", i, callee->name(),
                         parameters[i].type().to_string());
   }
@@ -292,40 +301,53 @@ const std::vector<Value>& check_arguments(const Node& node, const FunctionRef& c
   return callee->results();
 }
 
-// Results from `first_stacked` on gain a first axis of size `count`.
-void check_call(const Node& node, const FunctionRef& callee, size_t first_stacked = SIZE_MAX,
-                Size count = 0) {
+// A `for` stacks the results that it does not carry.
+void check_call(const Node& node, const FunctionRef& callee) {
   const std::vector<Value>& results = check_arguments(node, callee);
-  for (size_t i = 0; i < results.size(); ++i) {
+  const int carried = carried_count(node);
+  for (int i = 0; i < std::ssize(results); ++i) {
     Type given = results[i].type();
-    if (i >= first_stacked) given.shape.insert(given.shape.begin(), count);
-    if (given == node.types[i]) continue;
+    if (node.op == Op::kFor && i >= carried) {
+      given.shape.insert(given.shape.begin(), node.get<attr::For>().count);
+    }
+    const Type& declared = i < carried ? callee->parameters()[i].type() : node.types[i];
+    expect(fits(node.types[i], declared, node), "a carried value must keep its type");
+    if (fits(given, declared, node)) continue;
     throw InternalError("result {} of {} gives {}", i, callee->name(), given.to_string());
   }
 }
 
-void check_carried(const Node& node, int carried) {
+void check_binds(const Node& node) {
+  for (const BoundAxis& bound : bound_axes(node)) {
+    expect(bound.symbol.is_symbol(), "only a symbol can be bound");
+  }
+}
+
+void check_if(const Node& node) {
+  check_call(node, attribute<attr::If>(node).then_branch);
+  check_call(node, attribute<attr::If>(node).else_branch);
+  check_binds(node);
+}
+
+void check_loop(const Node& node, int carried, const FunctionRef& body) {
   expect(carried >= 0 && carried <= std::ssize(node.operands) && carried <= std::ssize(node.types),
          "each carried value needs an operand and a result");
-  for (int i = 0; i < carried; ++i) {
-    expect(node.operands[i].type() == node.types[i], "a carried value must keep its type");
-  }
+  check_call(node, body);
+  check_binds(node);
 }
 
 void check_while(const Node& node) {
   const auto& loop = attribute<attr::While>(node);
-  check_carried(node, loop.carried);
   expect(loop.carried == std::ssize(node.types), "the results must be the carried values");
   expect(loop.carried > 0 && node.type() == Type{DType::kBool, {}},
          "the first carried value must be a bool scalar");
-  check_call(node, loop.body);
+  check_loop(node, loop.carried, loop.body);
 }
 
 void check_for(const Node& node) {
   const auto& loop = attribute<attr::For>(node);
-  check_carried(node, loop.carried);
   expect(loop.counter.is_symbol(), "the counter must be a symbol");
-  check_call(node, loop.body, loop.carried, loop.count);
+  check_loop(node, loop.carried, loop.body);
 }
 
 void check_read_size(const Node& node) {
@@ -365,7 +387,8 @@ void check_types(const Node& node) {
       expect_same_dtype(node, node.operands[0]);
       return expect(node.type() == node.operands[1].type(), "the result must have the data's type");
     case Op::kPad: return check_pad(node);
-    case Op::kConcat: return check_concat(node);
+    case Op::kConcat: return check_concat(node, attribute<attr::Concat>(node).axis);
+    case Op::kAppend: expect_no_attributes(node); return check_concat(node, 0);
     case Op::kGather:
     case Op::kScatter: return check_indexing(node);
     case Op::kUnpack: return check_unpack(node);
@@ -384,9 +407,7 @@ void check_types(const Node& node) {
     case Op::kTransfer:
       expect_no_attributes(node);
       return expect(node.type() == node.operands[0].type(), "a transfer must keep the type");
-    case Op::kIf:
-      check_call(node, attribute<attr::If>(node).then_branch);
-      return check_call(node, attribute<attr::If>(node).else_branch);
+    case Op::kIf: return check_if(node);
     case Op::kWhile: return check_while(node);
     case Op::kFor: return check_for(node);
     case Op::kCall:

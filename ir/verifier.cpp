@@ -6,6 +6,7 @@
 
 #include "core/support/error.h"
 #include "ir/carried.h"
+#include "ir/dependencies.h"
 #include "ir/index_map.h"
 #include "ir/kernel_description.h"
 #include "ir/nesting.h"
@@ -128,6 +129,11 @@ class FunctionVerifier {
   }
 
   void check_symbols(const Node& node) {
+    if (node.op == Op::kReadSize) use(node.get<attr::ReadSize>().position);
+    for (const Size symbol : symbols_bound_by(node)) {
+      if (known_.insert(symbol).second) continue;
+      throw InternalError("the symbol {} is bound twice, or used earlier", symbol.name());
+    }
     for (const Type& type : node.types) {
       for (const Size size : type.shape) {
         if (size.constant().value_or(0) < 0) throw InternalError("a size is negative");
@@ -138,11 +144,6 @@ class FunctionVerifier {
       check_index_map(map->expression, node.type().shape);
     } else if (const auto* place = std::get_if<attr::Place>(&node.attributes)) {
       check_index_map(place->position, node.operands[0].shape());
-    } else if (const auto* read = std::get_if<attr::ReadSize>(&node.attributes)) {
-      use(read->position);
-      if (!known_.insert(read->symbol).second) {
-        throw InternalError("the symbol {} is bound twice, or used earlier", read->symbol.name());
-      }
     } else if (const auto* loop = std::get_if<attr::For>(&node.attributes)) {
       use(loop->count);
       for (const Size symbol : callees_.at(loop->body.get()).free_symbols) {

@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "core/support/error.h"
+#include "core/support/patterns.h"
 #include "ir/rewrite.h"
 #include "ir/verifier.h"
 #include "passes/fusion/fuse.h"
@@ -23,6 +24,7 @@
 #include "passes/quantized/scaled_levels.h"
 #include "passes/quantized/split_ranges.h"
 #include "passes/reuse/reuse.h"
+#include "passes/simplify/append_in_place.h"
 #include "passes/simplify/choose_matrices.h"
 #include "passes/simplify/common_subexpressions.h"
 #include "passes/simplify/fold_constants.h"
@@ -60,6 +62,9 @@ class Pipeline {
     }
     on_functions("simplify", simplify);
     on_functions("cse", merge_common_subexpressions);
+    if (has_any({Op::kWhile, Op::kFor})) {
+      on_module("appends", [&] { module_.main = append_in_place(module_.main); });
+    }
     if (has_any({Op::kGather}) && !is_disabled("fuse")) on_functions("experts", choose_matrices);
     if (has_any({Op::kView})) on_functions("layout", sink_views);
     if (has_any({Op::kConstant, Op::kIndex})) fold();
@@ -135,7 +140,9 @@ class Pipeline {
       bool found = false;
       for (size_t source = 0; source < spared.size(); ++source) {
         const SourceNode& node = module_.sources[source];
-        if (node.name == wanted || node.op == wanted) found = spared[source] = true;
+        if (matches_pattern(wanted, node.name) || matches_pattern(wanted, node.op)) {
+          found = spared[source] = true;
+        }
       }
       if (!found) throw InputError("--keep-fp32: no node or operator is called '{}'", wanted);
     }
@@ -183,9 +190,10 @@ std::optional<Precision> parse_precision(std::string_view name) {
 }
 
 std::vector<std::string_view> optional_passes() {
-  return {"sizes",     "simplify", "cse",   "experts", "layout",    "fold",      "levels",
-          "ranges",    "encode",   "norms", "scales",  "gates",     "siblings",  "winograd",
-          "depthwise", "pairs",    "pack",  "fuse",    "attention", "prologues", "reuse"};
+  return {"sizes", "simplify",  "cse",       "appends",   "experts", "layout",
+          "fold",  "levels",    "ranges",    "encode",    "norms",   "scales",
+          "gates", "siblings",  "winograd",  "depthwise", "pairs",   "pack",
+          "fuse",  "attention", "prologues", "reuse"};
 }
 
 void run_passes(Module& module, const PassOptions& options) {

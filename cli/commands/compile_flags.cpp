@@ -44,7 +44,7 @@ void CompileFlags::declare(Options& flags, const std::string& model_help) {
                "fp32 keeps the model's own types");
   flags
       .value("--keep-fp32", &options.keep_fp32, "OP,...",
-             "Operators or nodes that --precision spares")
+             "Operators or nodes that --precision spares. `*` and `?` make patterns")
       .comma_separated();
   flags.value("--shape", &options.shapes, "INPUT=1x128", "Fix an input's shape");
   flags.value("--dim", &options.dims, "NAME=1..512",
@@ -54,7 +54,9 @@ void CompileFlags::declare(Options& flags, const std::string& model_help) {
               "sides, and `auto` finds a decoder's caches");
   flags.value("--last", &options.last, "OUTPUT",
               "Compute only the last position of an output, such as a prompt's logits");
-  flags.value("--host-ops", &options.host_ops, "OP,...", "Operators or nodes to run on the host")
+  flags
+      .value("--host-ops", &options.host_ops, "OP,...",
+             "Operators or nodes to run on the host, or patterns for them")
       .comma_separated();
   flags.value("--plugin", &options.plugins, "LIB", "A library of further operators");
   const std::vector<std::string_view> passes = optional_passes();
@@ -66,6 +68,10 @@ void CompileFlags::declare(Options& flags, const std::string& model_help) {
   flags.value("--link", &options.links, "1.x=0.2",
               "Feed input x of graph 1 from output 2 of graph 0");
   flags.flag("--wide-index", &options.wide_index, "Let unbounded sizes pass 2^31 elements");
+  flags.value("--max-turns", &options.growth_limit.turns, "N",
+              "The turns after which a loop that grows without a trip count fails the run");
+  flags.value("--max-growth", &options.growth_limit.mebibytes, "MIB",
+              "How much memory such a loop may add to its values");
   flags.flag("--no-cache", &no_cache, "Neither read nor write the kernel cache");
   flags.flag("--time-passes", &time_passes, "Print how long each step takes");
 }

@@ -1,4 +1,9 @@
 // graphc verify: does the compiled model compute what the model means?
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cctype>
+
 #include "cli/commands/command.h"
 #include "cli/render/table.h"
 #include "cli/trials/verification.h"
@@ -17,7 +22,7 @@ std::string render(const std::vector<CheckedTensor>& results) {
   return table.render();
 }
 
-std::string render(const Divergence& divergence, Precision precision) {
+std::string render(const Divergence& divergence) {
   const CheckedTensor& result = divergence.result;
   if (!divergence.pass.empty()) {
     return fmt::format("The results first differ after the pass '{}'.\n  {}: {}\n", divergence.pass,
@@ -26,10 +31,27 @@ std::string render(const Divergence& divergence, Precision precision) {
   Table table({"", ""});
   table.add_row({"nodes", summarize(divergence.nodes, 400)});
   table.add_row({"result", result.type + ", " + result.comparison.summary});
-  const bool lowered = precision >= Precision::kFp16;
+  return fmt::format("The first kernel that diverges is {}.\n{}", divergence.kernel,
+                     table.render());
+}
+
+// As one word for a shell.
+std::string shell_word(const std::string& text) {
+  const auto is_plain = [](unsigned char character) {
+    return std::isalnum(character) != 0 ||
+           std::string_view("_-./,:").find(character) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(text, is_plain)) return text;
+  std::string word = "'";
+  for (const char character : text) word += character == '\'' ? "'\\''" : std::string(1, character);
+  return word + "'";
+}
+
+std::string render_remedy(const std::vector<std::string>& entries) {
+  if (entries.empty()) return "\nThe results differ even if every product stays in fp32.\n";
   return fmt::format(
-      "The first kernel that diverges is {}.\n{}{}", divergence.kernel, table.render(),
-      lowered ? "--keep-fp32 NODE,... spares nodes that overflow or lose too much.\n" : "");
+      "\nCompiled and run again with this option, the model agrees:\n  --keep-fp32 {}\n",
+      shell_word(fmt::format("{}", fmt::join(entries, ","))));
 }
 
 class Verify : public Command {
@@ -52,9 +74,12 @@ class Verify : public Command {
     if (verification.matches) {
       text += "The compiled model agrees with the reference evaluator.\n";
     } else if (verification.divergence) {
-      text += render(*verification.divergence, options_.compile.options.precision);
+      text += render(*verification.divergence);
     } else {
       text += "No kernel and no pass is beyond the tolerance on its own.\n";
+    }
+    if (!verification.matches && options_.compile.options.precision >= Precision::kFp16) {
+      text += render_remedy(verification.keep_fp32);
     }
     print_text(text);
     return verification.matches ? ExitStatus::kSuccess : ExitStatus::kMismatch;

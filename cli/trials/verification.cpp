@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cli/render/step_timer.h"
+#include "cli/trials/precision_advice.h"
 #include "core/support/temporary_folder.h"
 #include "ir/eval/evaluator.h"
 #include "ir/nesting.h"
@@ -16,14 +17,6 @@ namespace graphc::cli {
 namespace {
 
 using Tensors = std::vector<Tensor>;
-
-Tensor cast(const Tensor& tensor, DType dtype) {
-  if (tensor.dtype() == dtype) return tensor;
-  const Node node{.op = Op::kCast,
-                  .types = {{dtype, {tensor.shape().begin(), tensor.shape().end()}}}};
-  SizeBindings none;
-  return evaluate(node, {&tensor, 1}, none).front();
-}
 
 // Of [..., positions, features].
 Tensor last_position(const Tensor& tensor) {
@@ -93,6 +86,9 @@ class Verifier {
     compile_options_.last.clear();
     verification.divergence = find_kernel();
     if (!verification.divergence) verification.divergence = find_pass();
+    if (compile_options_.precision >= Precision::kFp16) {
+      verification.keep_fp32 = find_remedy(first_mismatch(verification.results)->tolerance);
+    }
     return verification;
   }
 
@@ -215,6 +211,29 @@ class Verifier {
     });
     compile_with({.extent = Extent::kOptimized, .observers = {&compare}});
     return found;
+  }
+
+  std::vector<std::string> find_remedy(double tolerance) {
+    Module unlowered;
+    bool is_lowered = false;
+    AfterEachPass keep([&](std::string_view pass, const Module& module) {
+      is_lowered |= pass == "precision";
+      if (!is_lowered) unlowered = module;
+    });
+    compile_with({.extent = Extent::kPartitioned, .observers = {&keep}});
+    const auto passes = [&](const std::vector<std::string>& entries) {
+      compile_options_ = options_.compile.options;
+      std::ranges::copy(entries, std::back_inserter(compile_options_.keep_fp32));
+      const std::filesystem::path folder = folder_.path() / "spared";
+      compile_with({.folder = folder});
+      return !first_mismatch(check_run(run_model(Model::load(folder, {device_}))));
+    };
+    const DType narrow =
+        compile_options_.precision == Precision::kFp16 ? DType::kF16 : DType::kBF16;
+    const bool is_found =
+        find_nodes_to_spare({imported_, unlowered, arguments(), narrow, tolerance}, passes)
+            .has_value();
+    return is_found ? compile_options_.keep_fp32 : std::vector<std::string>();
   }
 
   const VerifyOptions& options_;

@@ -38,6 +38,8 @@ struct Verification {
   std::vector<CheckedTensor> results;  // the outputs, then the next states
   bool matches = true;
   std::optional<Divergence> divergence;
+  // At 16 bits: all the entries for --keep-fp32 with which another run matched, if any did.
+  std::vector<std::string> keep_fp32;
 };
 
 Verification verify_model(const VerifyOptions& options);

@@ -29,6 +29,8 @@ void for_each_field(auto& options, const auto& visit) {
   visit("host_ops", options.host_ops);
   visit("disabled_passes", options.disabled_passes);
   visit("wide_index", options.wide_index);
+  visit("max_turns", options.growth_limit.turns);
+  visit("max_growth", options.growth_limit.mebibytes);
   visit("shapes", options.shapes);
   visit("dims", options.dims);
   visit("links", options.links);
@@ -42,6 +44,10 @@ void for_each_field(auto& options, const auto& visit) {
 
 Json encode(bool flag) {
   return flag;
+}
+
+Json encode(int64_t number) {
+  return number;
 }
 
 Json encode(Device target) {
@@ -64,6 +70,10 @@ Json encode(const Texts& texts) {
 
 void decode(const Json& json, bool& flag) {
   flag = json.get<bool>();
+}
+
+void decode(const Json& json, int64_t& number) {
+  number = json.get<int64_t>();
 }
 
 void decode(const Json& json, Device& target) {

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "ir/dependencies.h"
 #include "ir/kernel_description.h"
 
 namespace graphc {
@@ -71,6 +72,21 @@ Value Lifetimes::owner(Value value) const {
 int Lifetimes::last_reader(Value owner) const {
   const auto found = last_readers_.find(owner);
   return found == last_readers_.end() ? -1 : found->second;
+}
+
+std::optional<int> continued_operand(Value result) {
+  const Node& node = *result.node;
+  if (node.op == Op::kAppend || node.op == Op::kView) return 0;
+  if (result.result < carried_count(node)) return result.result;
+  if (node.op != Op::kIf) return std::nullopt;
+  for (const FunctionRef& branch : functions_in(node.attributes)) {
+    Value value = branch->results()[result.result];
+    while (const std::optional<int> operand = continued_operand(value)) {
+      value = value.node->operands[*operand];
+    }
+    if (value.is(Op::kParameter)) return value.node->get<attr::Parameter>().position;
+  }
+  return std::nullopt;
 }
 
 }  // namespace graphc

@@ -34,4 +34,8 @@ class Lifetimes {
   std::unordered_map<Value, Value> first_versions_;
 };
 
+// The operand that a result of an `append`, a loop or a branch carries on, so that it is best kept
+// in that one's buffer.
+std::optional<int> continued_operand(Value result);
+
 }  // namespace graphc

@@ -1,13 +1,14 @@
 #include "codegen/program/steps.h"
 
 #include <algorithm>
-#include <map>
 #include <unordered_set>
 #include <utility>
 
+#include "codegen/program/buffers.h"
 #include "codegen/program/lifetimes.h"
 #include "core/support/error.h"
 #include "ir/carried.h"
+#include "ir/dependencies.h"
 #include "ir/kernel_description.h"
 
 namespace graphc {
@@ -23,47 +24,20 @@ struct ProgramState {
   std::deque<manifest::Function> functions;
   std::unordered_map<const Function*, int> positions;
   int loops = 0;
-};
-
-// The buffers of one manifest function. Branches and loops share their function's.
-class Buffers {
- public:
-  Buffers(ProgramState& program, manifest::Function& function)
-      : program_(program), list_(function.buffers) {}
-
-  const manifest::Buffer& operator[](int buffer) const { return list_[buffer]; }
-
-  int add(std::string name, Storage storage, int index, Device device, Size bytes) {
-    list_.push_back({std::move(name), storage, index, device, bytes});
-    return static_cast<int>(list_.size()) - 1;
-  }
-
-  int add_local(Device device, Size bytes) {
-    return add(fmt::format("t{}", locals_++), Storage::kLocal, 0, device, bytes);
-  }
-
-  // Weights and inputs are readable on either device.
-  int for_leaf(const Node& leaf, Device device) {
-    const bool is_weight = leaf.op == Op::kConstant;
-    const int index = is_weight ? 0 : leaf.get<attr::Parameter>().position;
-    const std::string& name = is_weight ? program_.catalog.weight_for(leaf.get<attr::Constant>())
-                                        : program_.module.inputs.at(index).name;
-    const auto [entry, is_new] = leaves_.try_emplace({is_weight, name, device});
-    if (is_new) {
-      entry->second = add(name, is_weight ? Storage::kWeight : Storage::kInput, index, device,
-                          leaf.type().bytes());
-    }
-    return entry->second;
-  }
-
- private:
-  ProgramState& program_;
-  std::vector<manifest::Buffer>& list_;
-  std::map<std::tuple<bool, std::string, Device>, int> leaves_;
-  int locals_ = 0;
+  int resizables = 0;
 };
 
 int position_of_callee(ProgramState& program, const Node& call, const Lifetimes& around);
+
+// Binds the symbols of a branch or a loop to the sizes that these values have.
+void bind_axes(const Node& node, const std::vector<Value>& values, Steps& steps) {
+  manifest::Bind bind;
+  for (const BoundAxis& bound : bound_axes(node)) {
+    bind.symbols.push_back(bound.symbol);
+    bind.sizes.push_back(values[bound.value].size(bound.axis));
+  }
+  if (!bind.symbols.empty()) steps.push_back({std::move(bind)});
+}
 
 // Lowers one function, branch or loop body into a list of steps.
 class BodyLowering {
@@ -104,7 +78,7 @@ class BodyLowering {
       const int saved = buffers_.add_local(buffers_[copy.from].device, copy.bytes);
       add_copy({std::exchange(copy.from, saved), saved, copy.bytes});
     }
-    for (const manifest::Copy& copy : copies) add_copy(copy);
+    for (const manifest::Copy& copy : copies) overwrite(copy);
   }
 
   int buffer_of(Value value, Device device) {
@@ -119,7 +93,21 @@ class BodyLowering {
     if (copy.bytes != 0) steps_.push_back({copy});
   }
 
+  void resize(int buffer, Size bytes) {
+    if (!buffers_.is_resizable(buffer)) return;
+    steps_.push_back({manifest::Bind{{buffers_[buffer].bytes}, {bytes}}});
+  }
+
+  // Even an empty copy starts the life of a resizable buffer, which a loop must not do in each
+  // turn.
+  void overwrite(const manifest::Copy& copy) {
+    if (!buffers_.is_resizable(copy.to)) return add_copy(copy);
+    resize(copy.to, copy.bytes);
+    steps_.push_back({copy});
+  }
+
   int place(Value owner, int buffer) {
+    latest_[buffer] = owner;
     busy_until_[buffer] = std::max(lifetimes_.last_reader(owner), owner.node->id);
     if (owner.is(Op::kParameter)) busy_until_[buffer] = lifetimes_.last_reader(owner);
     return places_[owner] = buffer;
@@ -133,12 +121,45 @@ class BodyLowering {
       if (buffers_[buffer].device == node.device &&
           (busy == busy_until_.end() || busy->second < node.id)) {
         writable_.insert(buffer);
+        resize(buffer, value.type().bytes());
         return place(value, buffer);
       }
     }
     const int buffer = buffers_.add_local(node.device, value.type().bytes());
     writable_.insert(buffer);
     return place(value, buffer);
+  }
+
+  // The resizable buffer of the operand that a result continues, if nothing lies after that.
+  std::optional<int> continued_buffer(Value result) {
+    const std::optional<int> operand = continued_operand(result);
+    if (!operand) return std::nullopt;
+    const auto found = places_.find(lifetimes_.owner(result.node->operands[*operand]));
+    if (found == places_.end()) return std::nullopt;
+    const int buffer = found->second;
+    const bool is_usable = buffers_.is_resizable(buffer) && writable_.contains(buffer) &&
+                           buffers_[buffer].device == result.node->device &&
+                           latest_[buffer] == found->first;
+    return is_usable ? std::optional(buffer) : std::nullopt;
+  }
+
+  // The buffer of a branch's or a loop's result, which has the type `inside` there.
+  int nested_target(Value result, const Type& inside) {
+    const Node& node = *result.node;
+    if (const std::optional<int> buffer = continued_buffer(result)) {
+      const auto is_there = [&](Value operand) {
+        const auto found = places_.find(lifetimes_.owner(operand));
+        return found != places_.end() && found->second == *buffer;
+      };
+      if (busy_until_[*buffer] == node.id && std::ranges::count_if(node.operands, is_there) == 1) {
+        return place(result, *buffer);
+      }
+    }
+    const auto sizes_it = [&](Size symbol) { return inside.bytes().mentions(symbol); };
+    if (std::ranges::none_of(symbols_bound_by(node), sizes_it)) return allocate(result);
+    const int buffer = buffers_.add_resizable(node.device, ++program_.resizables);
+    writable_.insert(buffer);
+    return place(result, buffer);
   }
 
   std::vector<int> operand_buffers(const Node& node) {
@@ -169,6 +190,7 @@ class BodyLowering {
       case Op::kWhile:
       case Op::kFor: return lower_loop(node);
       case Op::kCustom: return lower_custom(node);
+      case Op::kAppend: return lower_append(node);
       case Op::kTransfer:
         return add_copy({operand_buffers(node)[0], allocate(node.value()), node.type().bytes()});
       case Op::kRequire: {
@@ -184,6 +206,23 @@ class BodyLowering {
       }
       default: throw InternalError("{} is outside a fusion", info(node.op).name);
     }
+  }
+
+  // In place, it leaves the first operand as it is for that one's later readers.
+  void lower_append(const Node& node) {
+    const std::vector<int> pieces = operand_buffers(node);
+    const Size kept = node.operands[0].type().bytes();
+    int target = 0;
+    if (const std::optional<int> buffer = continued_buffer(node.value())) {
+      const int busy = busy_until_[*buffer];
+      target = place(node.value(), *buffer);
+      busy_until_[target] = std::max(busy_until_[target], busy);
+      resize(target, node.type().bytes());
+    } else {
+      target = allocate(node.value());
+      add_copy({pieces[0], target, kept});
+    }
+    add_copy({pieces[1], target, node.operands[1].type().bytes(), kept});
   }
 
   // The buffer of a result that updates an operand, which holds that by the time the node runs.
@@ -274,7 +313,7 @@ class BodyLowering {
         return place(result, buffer);
       }
     }
-    return allocate(result);
+    return nested_target(result, result.type());
   }
 
   void lower_if(const Node& node) {
@@ -294,6 +333,7 @@ class BodyLowering {
         lowering.deliver(which, results[which]);
       lowering.lower_nodes();
       lowering.finish();
+      bind_axes(node, branch.results(), steps);
       return steps;
     };
     steps_.push_back({manifest::If{attributes.condition, lower_branch(*attributes.then_branch),
@@ -347,30 +387,39 @@ class BodyLowering {
                          node.get<attr::For>().counter * bytes});
     }
     lowering.finish();
+    bind_axes(node, body->results(), steps);
     return steps;
   }
 
   // The loop's results double as its variables.
   void lower_loop(const Node& node) {
     const auto* counted = std::get_if<attr::For>(&node.attributes);
-    const size_t carried = counted != nullptr ? counted->carried : node.get<attr::While>().carried;
-    const std::vector<int> results = result_buffers(node);
+    const size_t carried = carried_count(node);
+    const FunctionRef body = functions_in(node.attributes)[0];
+    std::vector<int> results;
+    for (size_t which = 0; which < node.types.size(); ++which) {
+      const Type& inside = which < carried ? body->parameters()[which].type() : node.types[which];
+      results.push_back(nested_target(node.value(static_cast<int>(which)), inside));
+    }
     std::vector<int> others = results;
     for (const size_t which : alternating_values(node)) {
+      if (buffers_.is_resizable(results[which])) continue;
       others[which] = buffers_.add_local(node.device, node.types[which].bytes());
     }
     for (size_t which = 0; which < carried; ++which) {
-      if (node.operands[which].is(Op::kEmpty)) continue;
-      const int first = buffer_of(node.operands[which], node.device);
-      const manifest::Copy copy{first, results[which], node.types[which].bytes()};
+      const Value operand = node.operands[which];
+      if (operand.is(Op::kEmpty) && !buffers_.is_resizable(results[which])) continue;
+      const int first = operand.is(Op::kEmpty) ? results[which] : buffer_of(operand, node.device);
+      const manifest::Copy copy{first, results[which], operand.type().bytes()};
       if (others[which] == results[which]) {
-        add_copy(copy);
+        overwrite(copy);
       } else {
         // So that the last turn writes the result.
         const manifest::Copy other{first, others[which], copy.bytes};
         steps_.push_back({manifest::If{mod(counted->count, 2), {{other}}, {{copy}}}});
       }
     }
+    bind_axes(node, node.operands, steps_);
     Steps steps = lower_turn(node, carried, others, results);
     if (others != results) {
       steps = {{manifest::If{mod(counted->count - counted->counter, 2), std::move(steps),
@@ -409,6 +458,7 @@ class BodyLowering {
   std::unordered_map<Value, std::vector<int>> destinations_;
   std::vector<std::pair<Value, int>> deliveries_;
   std::unordered_map<int, int> busy_until_;  // the last node that needs a buffer's contents
+  std::unordered_map<int, Value> latest_;    // the value that was last placed in a buffer
   std::unordered_set<int> writable_;
   std::vector<Size> checked_limits_;
 };
@@ -422,7 +472,7 @@ int position_of_callee(ProgramState& program, const Node& call, const Lifetimes&
   if (!is_new) return position;
   manifest::Function& function = program.functions.emplace_back();
   function.name = callee.name();
-  Buffers buffers(program, function);
+  Buffers buffers(program.module, program.catalog, function);
   BodyLowering lowering(program, buffers, callee, function.steps);
   std::unordered_set<Value> shared(callee.parameters().begin(), callee.parameters().end());
   int index = 0;
@@ -458,7 +508,7 @@ std::vector<manifest::Function> lower_to_steps(const Module& module, Catalog& ca
   manifest::Function& function = program.functions.emplace_back();
   function.name = "main";
   const Function& main = *module.main;
-  Buffers buffers(program, function);
+  Buffers buffers(module, catalog, function);
   BodyLowering lowering(program, buffers, main, function.steps);
   const size_t inputs = module.inputs.size();
   const size_t outputs = module.outputs.size();

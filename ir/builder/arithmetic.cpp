@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/support/error.h"
+#include "ir/builder/shape_error.h"
 #include "ir/builder/state.h"
 #include "ir/casts.h"
 
@@ -153,7 +154,7 @@ Value Builder::scan(Op combiner, Value x, int axis) {
 Value Builder::matmul(Value a, Value b, std::optional<DType> result) {
   require_factors("matmul", a, b, result);
   require_domain(Op::kMatMul, Domain::kNumber, a);
-  if (a.rank() == 0 || b.rank() == 0) throw InputError("matmul does not accept scalars");
+  if (a.rank() == 0 || b.rank() == 0) throw ShapeError("matmul does not accept scalars");
   if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b, result), b.rank() == 1 ? -1 : -2);
   if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, 1), result), -1);
 
@@ -186,7 +187,7 @@ Value Builder::conv(Value x, Value weight, attr::Conv attributes,
   const size_t axes = attributes.strides.size();
   if (x.shape().size() != axes + 2 || weight.rank() != x.rank() || high_pads.size() != axes ||
       attributes.dilations.size() != axes || attributes.low_pads.size() != axes) {
-    throw InputError("the ranks of a convolution's input, weight and attributes disagree");
+    throw ShapeError("the ranks of a convolution's input, weight and attributes disagree");
   }
   const int64_t groups = attributes.groups;
   if (groups < 1) throw InputError("a convolution needs at least one group");

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/support/error.h"
+#include "ir/builder/shape_error.h"
 #include "ir/builder/state.h"
 #include "ir/eval/evaluator.h"
 #include "ir/index_map.h"
@@ -39,7 +40,7 @@ std::optional<Scalar> fold_fills(const Node& node) {
 
 int normalize_axis(int64_t axis, int rank) {
   if (axis < -rank || axis >= rank) {
-    throw InputError("axis {} is out of range for a tensor of rank {}", axis, rank);
+    throw ShapeError("axis {} is out of range for a tensor of rank {}", axis, rank);
   }
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
@@ -115,7 +116,11 @@ std::optional<Value> Builder::fold(const Node& node) {
     }
   }
   SizeBindings none;
-  return constant(evaluate(node, tensors, none)[0], std::move(name));
+  try {
+    return constant(evaluate(node, tensors, none)[0], std::move(name));
+  } catch (const InputError& error) {
+    throw ShapeError("{}", error.what());  // such as an index that is out of range
+  }
 }
 
 std::optional<Tensor> Builder::known_tensor(Value x) const {

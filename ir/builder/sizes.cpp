@@ -6,6 +6,7 @@
 #include "core/size/pool.h"
 #include "core/support/error.h"
 #include "core/support/limits.h"
+#include "ir/builder/shape_error.h"
 #include "ir/builder/state.h"
 #include "ir/index_map.h"
 
@@ -96,7 +97,7 @@ Size is_within(Size size, Range range) {
 }  // namespace
 
 void Builder::require(Size condition, std::string_view message) {
-  if (condition == 0) throw InputError("{}", message);
+  if (condition == 0) throw ShapeError("{}", message);
   if (!condition.range().contains(0)) return;
   for (const Scope* scope : scopes_) {
     if (scope->required.contains(condition)) return;
@@ -145,7 +146,7 @@ Shape Builder::broadcast_shape(const Shape& a, const Shape& b) {
     const Size x = a[skipped + axis];
     const Size y = b[axis];
     if (x.is_constant() && y.is_constant() && x != y && x != 1 && y != 1) {
-      throw InputError("the shapes {} and {} do not broadcast", to_string(a), to_string(b));
+      throw ShapeError("the shapes {} and {} do not broadcast", to_string(a), to_string(b));
     }
     result[skipped + axis] = broadcast_size(x, y);
   }
@@ -158,7 +159,7 @@ Value Builder::broadcast_to(Value x, const Shape& shape) {
     return fmt::format("the shape {} does not broadcast to {}", to_string(x.shape()),
                        to_string(shape));
   };
-  if (x.shape().size() > shape.size()) throw InputError("{}", refusal());
+  if (x.shape().size() > shape.size()) throw ShapeError("{}", refusal());
   const size_t added = shape.size() - x.shape().size();
   return view(x, shape, [&](const std::vector<Size>& at) {
     std::vector<Size> source;
@@ -181,7 +182,18 @@ Size Builder::fresh_symbol(std::string_view stem, Range range) {
   std::string name(stem);
   int& suffix = facts_->next_suffix[name];
   while (!facts_->symbol_names.insert(name).second) name = fmt::format("{}_{}", stem, ++suffix);
-  return Size::symbol(name, range);
+  const Size symbol = Size::symbol(name, range);
+  facts_->symbol_scopes[symbol] = scopes_.back()->function.get();
+  return symbol;
+}
+
+bool Builder::is_in_scope(Size size) const {
+  return std::ranges::all_of(size.symbols(), [&](Size symbol) {
+    const auto found = facts_->symbol_scopes.find(symbol);
+    return found == facts_->symbol_scopes.end() ||
+           std::ranges::any_of(
+               scopes_, [&](const Scope* scope) { return scope->function.get() == found->second; });
+  });
 }
 
 std::optional<std::vector<Size>> Builder::known_sizes(Value x) const {

@@ -25,18 +25,14 @@ struct Builder::Scope {
     return function->append(std::move(node)).value();
   }
 
-  // A copy that takes `operands`. If it `is_measured`, the scope around it binds what it measured.
-  FunctionRef as_branch(const std::vector<Value>& operands, bool is_measured) const;
+  // A copy that takes `operands`.
+  FunctionRef as_branch(const std::vector<Value>& operands) const;
 
   std::shared_ptr<Function> function;
   std::vector<Value> captured;  // values of the enclosing scope, in parameter order
   std::unordered_map<Value, Value> captures;
   std::unordered_set<Size> required;
   std::unordered_map<Value, std::map<int64_t, Size>> read;  // by element position
-  // The `if` nodes that only measure a later one's sizes, and the reads of what they give.
-  std::unordered_set<const Node*> measuring;
-  // The nodes that the measuring `if` has computed already, with the parameters that bring them in.
-  std::unordered_map<const Node*, Value> handed_over;
 };
 
 using SizeSet = std::map<std::string, Size>;  // by text, so that the order is canonical
@@ -50,6 +46,24 @@ struct Builder::Facts {
   std::unordered_map<Size, std::unordered_map<Size, bool>> may_stretch;
   // Traces are keyed by address, so the nodes of an abandoned scope must stay allocated.
   std::vector<FunctionRef> nested;
+  std::unordered_map<Size, const Function*> symbol_scopes;  // where each fresh symbol is visible
+  std::unordered_set<Size> changing;  // the symbols that loops and branches bind
+  GrowthLimit growth_limit;
 };
+
+// Makes a scope the innermost one while it lives.
+class Builder::Entered {
+ public:
+  Entered(Builder& builder, Scope& scope);
+  ~Entered();
+  Entered(const Entered&) = delete;
+  Entered& operator=(const Entered&) = delete;
+
+ private:
+  Builder& builder_;
+  BuildSite site_;
+};
+
+std::vector<Value> results_of(const Node& node);
 
 }  // namespace graphc

@@ -6,6 +6,7 @@
 #include "core/size/rounding.h"
 #include "core/support/error.h"
 #include "core/support/limits.h"
+#include "ir/builder/shape_error.h"
 #include "ir/builder/state.h"
 #include "ir/index_map.h"
 
@@ -113,7 +114,7 @@ Value Builder::transpose(Value x, const std::vector<int>& permutation) {
     shape.push_back(x.size(axis));
   }
   if (shape.size() != inverse.size() || std::count(inverse.begin(), inverse.end(), -1) > 0) {
-    throw InputError("a permutation must name each axis of {} once", x.type().to_string());
+    throw ShapeError("a permutation must name each axis of {} once", x.type().to_string());
   }
   return view(x, std::move(shape), [&](const std::vector<Size>& at) {
     std::vector<Size> source;
@@ -183,7 +184,7 @@ Value Builder::slice(Value x, int axis, Size start, Size end, Size step) {
 Value Builder::pad(Value x, const std::vector<Size>& low, const std::vector<Size>& high,
                    Scalar value) {
   if (low.size() != x.shape().size() || high.size() != low.size()) {
-    throw InputError("padding needs two amounts for each axis of {}", x.type().to_string());
+    throw ShapeError("padding needs two amounts for each axis of {}", x.type().to_string());
   }
   Shape shape = x.shape();
   attr::Pad padding{{}, value.cast(x.dtype())};
@@ -211,7 +212,7 @@ Value Builder::concat(const std::vector<Value>& pieces, int axis) {
   type.shape[axis] = 0;
   for (const Value piece : pieces) {
     if (piece.dtype() != type.dtype || piece.rank() != type.rank()) {
-      throw InputError("cannot concatenate {} and {}", pieces[0].type().to_string(),
+      throw ShapeError("cannot concatenate {} and {}", pieces[0].type().to_string(),
                        piece.type().to_string());
     }
     for (int other = 0; other < type.rank(); ++other) {

@@ -4,6 +4,7 @@
 
 #include "core/size/binding.h"
 #include "core/support/error.h"
+#include "ir/dependencies.h"
 #include "ir/eval/operators.h"
 #include "ir/index_map.h"
 
@@ -77,6 +78,7 @@ void compute(const Node& node, std::span<const Tensor> operands, const SizeBindi
       return eval::pad(operands[0], evaluate(pad.low, sizes), pad.value, result);
     }
     case Op::kConcat: return eval::concat(operands, node.get<attr::Concat>().axis, result);
+    case Op::kAppend: return eval::concat(operands, 0, result);
     case Op::kGather: return eval::gather(operands, node.get<attr::Indexing>(), result);
     case Op::kScatter: return eval::scatter(operands, node.get<attr::Indexing>(), result);
     case Op::kUnpack: return eval::unpack(operands[0], node.get<attr::Unpack>(), result);
@@ -114,29 +116,42 @@ void read_size(const attr::ReadSize& read, const Tensor& x, SizeBindings& sizes)
   bind_symbol(read.symbol, x.at(position).as_int(), what, sizes);
 }
 
-Tensors run_while(const attr::While& loop, std::span<const Tensor> operands,
-                  const SizeBindings& sizes) {
+void bind_axes(const Node& node, const Tensors& values, SizeBindings& sizes) {
+  for (const BoundAxis& bound : bound_axes(node)) {
+    sizes[bound.symbol] = values[bound.value].shape()[bound.axis];
+  }
+}
+
+Tensors run_while(const Node& node, std::span<const Tensor> operands, SizeBindings& sizes,
+                  const NodeObserver& observer) {
+  const auto& loop = node.get<attr::While>();
   Tensors arguments(operands.begin(), operands.end());
+  bind_axes(node, arguments, sizes);
   while (arguments[0].at(0).as_int() != 0) {
-    const Tensors next = evaluate(*loop.body, arguments, sizes);
+    const Tensors next = evaluate(*loop.body, arguments, sizes, observer);
     std::copy(next.begin(), next.end(), arguments.begin());
+    bind_axes(node, arguments, sizes);
   }
   arguments.resize(loop.carried);
   return arguments;
 }
 
-Tensors run_for(const Node& node, std::span<const Tensor> operands, SizeBindings sizes) {
+Tensors run_for(const Node& node, std::span<const Tensor> operands, SizeBindings& sizes,
+                const NodeObserver& observer) {
   const auto& loop = node.get<attr::For>();
   Tensors arguments(operands.begin(), operands.end());
+  bind_axes(node, arguments, sizes);
   Tensors stacks;
   for (size_t i = loop.carried; i < node.types.size(); ++i) {
     stacks.push_back(allocate(node.types[i], sizes));
   }
   const int64_t count = loop.count.evaluate(sizes);
   for (int64_t step = 0; step < count; ++step) {
-    sizes[loop.counter] = step;
-    const Tensors next = evaluate(*loop.body, arguments, sizes);
+    SizeBindings inner = sizes;
+    inner[loop.counter] = step;
+    const Tensors next = evaluate(*loop.body, arguments, std::move(inner), observer);
     std::copy_n(next.begin(), loop.carried, arguments.begin());
+    bind_axes(node, arguments, sizes);
     for (size_t i = 0; i < stacks.size(); ++i) {
       const std::span<const std::byte> slice = next[loop.carried + i].bytes();
       std::copy(slice.begin(), slice.end(), stacks[i].mutable_data() + step * slice.size());
@@ -160,7 +175,8 @@ std::vector<size_t> last_uses(const Function& function) {
 
 }  // namespace
 
-Tensors evaluate(const Node& node, std::span<const Tensor> operands, SizeBindings& sizes) {
+Tensors evaluate(const Node& node, std::span<const Tensor> operands, SizeBindings& sizes,
+                 const NodeObserver& observer) {
   switch (node.op) {
     case Op::kConstant: return {node.get<attr::Constant>().tensor};
     case Op::kView: return {evaluate_view(node, operands[0], sizes)};
@@ -174,12 +190,15 @@ Tensors evaluate(const Node& node, std::span<const Tensor> operands, SizeBinding
     case Op::kIf: {
       const auto& branch = node.get<attr::If>();
       const bool taken = branch.condition.evaluate(sizes) != 0;
-      return evaluate(taken ? *branch.then_branch : *branch.else_branch, operands, sizes);
+      Tensors results =
+          evaluate(taken ? *branch.then_branch : *branch.else_branch, operands, sizes, observer);
+      bind_axes(node, results, sizes);
+      return results;
     }
-    case Op::kWhile: return run_while(node.get<attr::While>(), operands, sizes);
-    case Op::kFor: return run_for(node, operands, sizes);
+    case Op::kWhile: return run_while(node, operands, sizes, observer);
+    case Op::kFor: return run_for(node, operands, sizes, observer);
     case Op::kCall:
-    case Op::kFusion: return evaluate(*node.get<attr::Call>().body, operands, sizes);
+    case Op::kFusion: return evaluate(*node.get<attr::Call>().body, operands, sizes, observer);
     case Op::kCustom:
       throw InputError("the reference evaluator does not know the plugin operator {}",
                        node.get<attr::Custom>().op);
@@ -187,10 +206,20 @@ Tensors evaluate(const Node& node, std::span<const Tensor> operands, SizeBinding
   }
   Tensor result = allocate(node.type(), sizes);
   if (result.element_count() > 0) compute(node, operands, sizes, result);
+  if (observer) observer(node, operands, result, sizes);
   return {std::move(result)};
 }
 
-Tensors evaluate(const Function& function, std::span<const Tensor> arguments, SizeBindings sizes) {
+Tensor cast(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  const Node node{.op = Op::kCast,
+                  .types = {{dtype, {tensor.shape().begin(), tensor.shape().end()}}}};
+  SizeBindings none;
+  return evaluate(node, {&tensor, 1}, none).front();
+}
+
+Tensors evaluate(const Function& function, std::span<const Tensor> arguments, SizeBindings sizes,
+                 const NodeObserver& observer) {
   bind_parameters(function, arguments, sizes);
   const std::vector<size_t> last = last_uses(function);
   std::vector<Tensors> values(function.nodes().size());
@@ -205,7 +234,7 @@ Tensors evaluate(const Function& function, std::span<const Tensor> arguments, Si
     if (node.op == Op::kParameter) {
       values[id] = {arguments[node.get<attr::Parameter>().position]};
     } else {
-      values[id] = evaluate(node, lookup(node.operands), sizes);
+      values[id] = evaluate(node, lookup(node.operands), sizes, observer);
     }
     if (last[id] == id) values[id].clear();
     for (const Value operand : node.operands) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/support/patterns.h"
 #include "core/support/terminal.h"
 
 namespace graphc {
@@ -9,13 +10,17 @@ namespace {
 
 // "add" and "aten.add" both name aten.add.Tensor.
 bool names_operator(const std::string& entry, const std::string& op) {
-  return ("." + op + ".").find("." + entry + ".") != std::string::npos;
+  return ("." + op + ".").find("." + entry + ".") != std::string::npos ||
+         matches_pattern(entry, op);
 }
 
 }  // namespace
 
 HostOps::HostOps(std::vector<std::string> entries) : entries_(std::move(entries)) {
-  for (const std::string& entry : entries_) matched_[entry] = false;
+  for (const std::string& entry : entries_) {
+    matched_[entry] = false;
+    if (is_pattern(entry)) patterns_.push_back(entry);
+  }
 }
 
 bool HostOps::selects(const std::string& name, size_t prefix_length, const std::string& op) {
@@ -30,6 +35,9 @@ bool HostOps::selects(const std::string& name, size_t prefix_length, const std::
   for (const std::string& spelling : {name, name.substr(prefix_length)}) {
     const auto entry = matched_.find(spelling);
     if (entry != matched_.end()) on_host = entry->second = true;
+    for (const std::string& pattern : patterns_) {
+      if (matches_pattern(pattern, spelling)) on_host = matched_[pattern] = true;
+    }
   }
   return on_host;
 }

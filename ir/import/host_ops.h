@@ -1,4 +1,5 @@
-// Which source nodes --host-ops names, by their operator or by their own name.
+// Which source nodes --host-ops names, by their operator or their own name, or a pattern for
+// either.
 #pragma once
 
 #include <string>
@@ -18,6 +19,7 @@ class HostOps {
 
  private:
   std::vector<std::string> entries_;
+  std::vector<std::string> patterns_;                // among those
   std::unordered_map<std::string, bool> matched_;    // by entry
   std::unordered_map<std::string, bool> operators_;  // seen so far, and whether each is selected
 };

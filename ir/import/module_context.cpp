@@ -75,6 +75,7 @@ ModuleContext::ModuleContext(const ImportOptions& options, size_t graph_count)
       plugins_(options.plugins),
       dimensions_(builder_, options.dims),
       host_ops_(options.host_ops) {
+  builder_.limit_growth(options.growth_limit);
   std::set<std::string> described;
   const auto describe = [&](const std::string& input) {
     if (!described.insert(input).second) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/support/error.h"
+#include "ir/builder/shape_error.h"
 #include "ir/index_map.h"
 
 namespace graphc::ops {
@@ -49,7 +50,7 @@ void expect_blocks(Value x, int64_t block) {
 
 void expect_rank(Value x, int rank, std::string_view what) {
   if (x.rank() != rank) {
-    throw InputError("{} must have {} axes, but is {}", what, rank, x.type().to_string());
+    throw ShapeError("{} must have {} axes, but is {}", what, rank, x.type().to_string());
   }
 }
 
@@ -68,7 +69,7 @@ Shape inferred_shape(Shape shape, Size count) {
     *unknown = 1;
     const Size rest = product(shape);
     if (std::count(shape.begin(), shape.end(), Size(-1)) > 0 || rest == Size(0)) {
-      throw InputError("a size of -1 cannot be inferred beside a 0 or another -1");
+      throw ShapeError("a size of -1 cannot be inferred beside a 0 or another -1");
     }
     const std::optional<Size> exact = exact_quotient(count, rest);
     *unknown = exact ? *exact : floor_div(count, rest);

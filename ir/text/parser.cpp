@@ -258,16 +258,18 @@ class Parser {
             in_.accept("low") ? sizes() : Shape(spatial), in_.accept("groups") ? in_.integer() : 1};
   }
 
+  std::vector<Size> binds() { return in_.accept("binds") ? sizes() : Shape(); }
+
   attr::If branch() {
     in_.expect("when");
-    return {bracketed_size(), callee_after("then"), callee_after("else")};
+    return {bracketed_size(), callee_after("then"), callee_after("else"), binds()};
   }
 
   attr::For counted_loop() {
     const int carried = after("carried").small_integer();
     const Size counter = symbol(after("each").word("a symbol"));
     in_.expect("below");
-    return {carried, counter, bracketed_size(), callee_after("do")};
+    return {carried, counter, bracketed_size(), callee_after("do"), binds()};
   }
 
   // Braced initializers run left to right, which is the order of the text.
@@ -312,7 +314,8 @@ class Parser {
       }
       case Op::kRequire: return attr::Require{bracketed_size(), optional_string()};
       case Op::kIf: return branch();
-      case Op::kWhile: return attr::While{after("carried").small_integer(), callee_after("do")};
+      case Op::kWhile:
+        return attr::While{after("carried").small_integer(), callee_after("do"), binds()};
       case Op::kFor: return counted_loop();
       case Op::kCustom:
         return attr::Custom{in_.string(), optional_string(), !in_.accept("unknown")};

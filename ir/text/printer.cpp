@@ -167,17 +167,23 @@ class Printer {
     return fmt::format(" [{}]{}", spell(require.condition, stored_condition_text),
                        optional_string(require.message));
   }
-  std::string suffix(const attr::If& branch) {
-    return fmt::format(" when [{}] then {} else {}", spell(branch.condition, stored_condition_text),
-                       spell(branch.then_branch), spell(branch.else_branch));
+  std::string spell_binds(const std::vector<Size>& binds) {
+    return binds.empty() ? "" : " binds " + spell_list(binds);
   }
-  std::string suffix(const attr::While& loop) const {
-    return fmt::format(" carried {} do {}", loop.carried, spell(loop.body));
+  std::string suffix(const attr::If& branch) {
+    const std::string condition = spell(branch.condition, stored_condition_text);
+    return fmt::format(" when [{}] then {} else {}{}", condition, spell(branch.then_branch),
+                       spell(branch.else_branch), spell_binds(branch.binds));
+  }
+  std::string suffix(const attr::While& loop) {
+    return fmt::format(" carried {} do {}{}", loop.carried, spell(loop.body),
+                       spell_binds(loop.binds));
   }
   std::string suffix(const attr::For& loop) {
     const std::string counter = spell(loop.counter);
-    return fmt::format(" carried {} each {} below [{}] do {}", loop.carried, counter,
-                       spell(loop.count), spell(loop.body));
+    const std::string count = spell(loop.count);
+    return fmt::format(" carried {} each {} below [{}] do {}{}", loop.carried, counter, count,
+                       spell(loop.body), spell_binds(loop.binds));
   }
   static std::string suffix(const attr::Custom& custom) {
     return ' ' + quote(custom.op) + optional_string(custom.attributes) +

@@ -156,7 +156,7 @@ class EpilogueSplitter::Matcher {
       if ((node.id > results_[0]->id && !is_movable) || !visit_operands(node)) return false;
     }
     for (int id = results_[0]->id; id < results_.back()->id; ++id) {
-      if (node_at(id).op == Op::kReadSize || node_at(id).op == Op::kRequire) return false;
+      if (!symbols_bound_by(node_at(id)).empty() || node_at(id).op == Op::kRequire) return false;
     }
     return true;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/dependencies.h"
 #include "ir/index_map.h"
 #include "passes/simplify/refine_sizes.h"
 
@@ -20,6 +21,22 @@ Branches specialized_branches(const Node& node) {
   if ((choice.condition.evaluate({{flag, 0}}) != 0) == (taken != 0)) return branches;
   return {substitute_sizes(*branches[0], {{flag, taken}}),
           substitute_sizes(*branches[1], {{flag, 1 - taken}})};
+}
+
+bool has_bound_size(Value result) {
+  return std::ranges::any_of(symbols_bound_by(*result.node), [&](Size symbol) {
+    return std::ranges::count(result.shape(), symbol) > 0;
+  });
+}
+
+Shape shape_in_branch(const Node& node, const Function& branch, size_t result) {
+  const std::vector<Size>& binds = node.get<attr::If>().binds;
+  Shape shape = node.types[result].shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (std::ranges::count(binds, shape[axis]) == 0) continue;
+    shape[axis] = branch.results()[result].shape()[axis];
+  }
+  return shape;
 }
 
 Value as_shape(Builder& b, Value value, const Shape& shape) {

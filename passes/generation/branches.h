@@ -17,4 +17,9 @@ Branches specialized_branches(const Node& node);
 // The same elements under a shape that is equal when the model runs.
 Value as_shape(Builder& b, Value value, const Shape& shape);
 
+// Whether only the branch that is taken knows a size of this result of an `if`.
+bool has_bound_size(Value result);
+// The shape in which a branch must give a result of the `if`.
+Shape shape_in_branch(const Node& node, const Function& branch, size_t result);
+
 }  // namespace graphc

@@ -7,6 +7,7 @@
 #include "core/support/error.h"
 #include "core/support/names.h"
 #include "ir/carried.h"
+#include "ir/dependencies.h"
 #include "ir/index_map.h"
 #include "ir/nesting.h"
 #include "passes/generation/branches.h"
@@ -140,7 +141,7 @@ class Carrier {
     std::unordered_set<Size> symbols = known_;
     for (const Function* function : callees_first(main_)) {
       for (const auto& node : function->nodes()) {
-        if (node->op == Op::kReadSize) symbols.insert(node->get<attr::ReadSize>().symbol);
+        for (const Size symbol : symbols_bound_by(*node)) symbols.insert(symbol);
         if (node->op == Op::kFor) symbols.insert(node->get<attr::For>().counter);
       }
     }
@@ -159,7 +160,7 @@ class Carrier {
     plan.next = without_idle_reshapes(main_.results()[plan.pair.output]);
     plan.cache = {module_.inputs[plan.pair.input].name, plan.past.shape(), plan.past.type()};
     plan.sides = {plan.next};
-    if (plan.next.is(Op::kIf)) find_sides(plan);
+    if (plan.next.is(Op::kIf) && !has_bound_size(plan.next)) find_sides(plan);
     compare_shapes(plan);
     if (plan_in_place(plan)) return;
     plan.sides = {plan.next};
@@ -318,7 +319,7 @@ class Carrier {
       types[plan->next.result] = plan->cache.buffer;
     }
     const attr::If choice{node.get<attr::If>().condition, rewrite_branch(node, 0, others, chosen),
-                          rewrite_branch(node, 1, others, chosen)};
+                          rewrite_branch(node, 1, others, chosen), node.get<attr::If>().binds};
     const Node& added = writer_.builder().append(Op::kIf, operands, types, choice);
     for (const Plan* plan : chosen) {
       writer_.overwrite(plan->buffered, added.value(plan->next.result), plan->next,
@@ -351,7 +352,7 @@ class Carrier {
     for (size_t result = 0; result < results.size(); ++result) {
       if (results[result]) continue;
       results[result] =
-          as_shape(b, writer.read(branch.results()[result]), node.types[result].shape);
+          as_shape(b, writer.read(branch.results()[result]), shape_in_branch(node, branch, result));
     }
     return b.finish(std::move(results));
   }

@@ -57,10 +57,15 @@ class RowPicker {
       edited.types[output().result] = with_one_position(output().type());
       const Branches branches = specialized_branches(node);
       const auto picked = [&](const FunctionRef& branch) {
-        return RowPicker(*branch, output().result, name_).run(edited.types);
+        std::vector<Type> types = edited.types;
+        for (size_t result = 0; result < types.size(); ++result) {
+          types[result].shape = shape_in_branch(edited, *branch, result);
+        }
+        return RowPicker(*branch, output().result, name_).run(types);
       };
+      const auto& choice = node.get<attr::If>();
       edited.attributes =
-          attr::If{node.get<attr::If>().condition, picked(branches[0]), picked(branches[1])};
+          attr::If{choice.condition, picked(branches[0]), picked(branches[1]), choice.binds};
     }
     copies_.push_back(&b_.append(node.op, edited.operands, edited.types, edited.attributes));
     if (is_row_wise_.contains(&node)) picked_[node.value()] = remake(node);
@@ -110,7 +115,9 @@ class RowPicker {
 
   // Those whose other rows nothing else needs. Stopping at a product leaves the layers alike.
   void find_row_wise_nodes() {
-    if (output().is(Op::kIf) && is_only_returned(output())) choice_ = output().node;
+    if (output().is(Op::kIf) && !has_bound_size(output()) && is_only_returned(output())) {
+      choice_ = output().node;
+    }
     std::vector<int> uses = count_live_uses(function_);
     std::vector<bool> is_reached(uses.size());
     const auto reach = [&](Value value) {

@@ -65,6 +65,7 @@ class Scheduler {
     std::vector<bool> delays(nodes.size());
     for (const auto& node : nodes) {
       delays[node->id] = node->op != Op::kParameter && !node->types.empty() &&
+                         symbols_bound_by(*node).empty() &&
                          std::all_of(node->operands.begin(), node->operands.end(),
                                      [&](Value operand) { return delays[operand.node->id]; });
     }

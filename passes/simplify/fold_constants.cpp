@@ -42,7 +42,7 @@ bool takes_too_long(const Node& node) {
 // `multiplications` counts the matmuls whose right operand the node is.
 Facts study(const Node& node, const std::vector<Facts>& facts, const Rewriter& rewriter,
             int multiplications, int64_t model_bytes) {
-  if (node.op == Op::kParameter || node.kind() == OpKind::kHostStep ||
+  if (node.op == Op::kParameter || node.op == Op::kEmpty || node.kind() == OpKind::kHostStep ||
       node.kind() == OpKind::kNested) {
     return {};
   }

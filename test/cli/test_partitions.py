@@ -130,3 +130,18 @@ def test_a_large_graph_gets_the_fewest_partitions(graphc, tmp_path, make):
     for node in model.graph.node:
         if node.name in place:
             assert all(place.get(name, 0) <= place[node.name] for name in node.input)
+
+
+def test_patterns_choose_the_nodes_for_the_host(graphc, tmp_path):
+    b = ModelBuilder()
+    value = b.input("x", [5])
+    for operator in ("Sin", "Cos", "Tanh", "ReduceMax"):
+        value = b.op(operator, value)
+    model = b.finish({value: [1]})
+    names = ["/layer[3]/a", "/layer[3]/b/c", "/layer3/a", "last"]
+    for node, name in zip(model.graph.node, names, strict=True):
+        node.name = name
+    onnx.save(model, tmp_path / "model.onnx")
+    plan = graphc.inspect(tmp_path / "model.onnx", "--host-ops", "/layer[?]/*,Reduce*")
+    placed = [(each["device"], each["nodes"]) for each in plan["partitions"]]
+    assert placed == [("host", names[:2]), ("cuda", names[2:3]), ("host", names[3:])]

@@ -1,5 +1,7 @@
 """`graphc verify` passes what is right, and finds where a result goes wrong."""
 
+import shlex
+
 import numpy as np
 import onnx
 import pytest
@@ -35,7 +37,28 @@ def test_the_layer_that_overflows_in_fp16_is_named_and_can_be_spared(graphc, tmp
     lines = graphc(*command, status=1).stdout.splitlines()
     assert lines[1].endswith("DIFFERS")
     assert next(line for line in lines if "nodes" in line).split() == ["nodes", huge]
-    graphc(*command, "--keep-fp32", f"{huge},{back}")
+    assert lines[-1].split() == ["--keep-fp32", back]
+    graphc(*command, "--keep-fp32", back)
+
+
+def test_the_advice_covers_every_layer_that_overflows_and_suits_a_shell(graphc, tmp_path):
+    b = ModelBuilder()
+    value = b.input("x", [8, 16])
+    layers = ["/layer.0", "/layer.1", "/layer.12", "it's [a, b]"]
+    for _ in layers:
+        huge = b.op("Abs", b.op("MatMul", value, b.weight(16, 16, deviation=15_000)))
+        value = b.op(
+            "Softsign", b.op("MatMul", b.op("Add", huge, huge), b.weight(16, 16, deviation=5e-4))
+        )
+    model = b.finish({value: [8, 16]})
+    products = [node for node in model.graph.node if node.op_type == "MatMul"]
+    for layer, up, down in zip(layers, products[::2], products[1::2], strict=True):
+        up.name, down.name = f"{layer}/up", f"{layer}/down"
+    onnx.save(model, tmp_path / "model.onnx")
+    command = ["verify", tmp_path / "model.onnx", "--precision", "fp16", "--arch", "compute_80"]
+    advice = shlex.split(graphc(*command, status=1).stdout.splitlines()[-1])
+    assert advice == ["--keep-fp32", "/layer.*/down,it's ?a? b]/down"]
+    graphc(*command, *advice)
 
 
 def test_a_pass_is_named_when_no_kernel_is_at_fault(graphc, tmp_path):

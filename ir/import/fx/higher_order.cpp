@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/support/error.h"
+#include "ir/builder/shape_error.h"
 #include "ir/import/fx/interpreter.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/records.h"
@@ -160,7 +161,14 @@ Object Interpreter::cond(Invocation& invocation) {
   const List operands = with_values(invocation.from(3));
   const auto branch = [&](size_t position) -> Builder::Branch {
     return [&, position] {
-      return call_isolated(invocation.graph(position), operands, invocation.setting);
+      const std::function<void()> rewind = context_.checkpoint();
+      try {
+        return call_isolated(invocation.graph(position), operands, invocation.setting);
+      } catch (const ShapeError&) {
+        rewind();
+        error_is_located_ = false;  // since the model may go on without this branch
+        throw;
+      }
     };
   };
   List results;
@@ -186,13 +194,18 @@ Object Interpreter::while_loop(Invocation& invocation) {
   // Each turn draws other random numbers.
   if (setting.random_state) state.push_back(setting.random_state);
 
+  const std::function<void()> rewind = context_.checkpoint();
+  const size_t carried_values = state.size();
   state = b_.while_loop(state, [&](const std::vector<Value>& current) {
+    rewind();
     if (setting.random_state) setting.random_state = ops::mix_bits(b_, b_.add(current.back(), 1));
     const List carried = restored(b_, std::span(current).subspan(1, initial.size()), initial);
     std::vector<Value> next =
         call_isolated(invocation.graph(1), joined(carried, captured), setting);
     next.insert(next.begin(), goes_on(restored(b_, next, initial)));
     if (setting.random_state) next.push_back(setting.random_state);
+    if (next.size() != carried_values)
+      throw InputError("the body must give the values that it carries");
     return next;
   });
   List results = restored(b_, std::span(state).subspan(1, initial.size()), initial);

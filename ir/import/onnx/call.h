@@ -3,6 +3,7 @@
 // unread, since it may change the result.
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <optional>
@@ -13,16 +14,10 @@
 #include "ir/builder/builder.h"
 #include "ir/import/onnx/element_type.h"
 #include "ir/import/onnx/model.h"
+#include "ir/import/onnx/sequence.h"
 #include "ir/ops/random.h"
 
 namespace graphc::onnx {
-
-// Sequences exist only while importing.
-struct Sequence {
-  std::vector<Value> tensors;
-  Value stacked;  // further tensors, along its first axis, when their number is not a constant
-  bool is_tail = false;  // inside a loop: `tensors` are only those that this turn has appended
-};
 
 // The value behind a name: a tensor, a sequence, or neither for an empty optional.
 struct Item {
@@ -50,13 +45,11 @@ class Walker {
   // If it will build the subgraph several times, `copies` lets too many be refused in advance.
   virtual Items run(const Graph& graph, const Items& arguments, Value turn = {},
                     int64_t copies = 1) = 0;
-  // Whether every symbol in `size` occurs in the shape of a value that is in scope. After run(), a
-  // size for which this is false may have been read inside the subgraph.
-  virtual bool is_in_scope(Size size) const = 0;
   virtual Item constant(const StoredTensor& tensor, std::string_view name) = 0;
   virtual ops::RandomKey random_key(std::optional<double> seed) = 0;
-  // How many unseeded keys were given out. Setting it back replays the same draws.
-  virtual uint64_t& random_draws() = 0;
+  // Gives a function that returns the walk to where it is now, after a subgraph has failed or is to
+  // be built anew.
+  virtual std::function<void()> checkpoint() = 0;
   // Whether the user has asked for caches to stay in the session.
   virtual bool carries_caches() const = 0;
 };

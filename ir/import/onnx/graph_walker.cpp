@@ -132,7 +132,7 @@ Items GraphWalker::run(const Graph& graph, const Items& arguments, Value turn, i
 
 // Where nothing cancels, each layer's sizes mention the last layer's several times, and so grow
 // exponentially. A long one is therefore worked out when the model runs, and goes on as a symbol.
-// A loop's sizes stay as they are, since they must be known outside it.
+// A loop's sizes stay as they are, so that those which do not change can be told.
 Value GraphWalker::with_short_sizes(Value x) {
   const auto is_long = [](Size size) { return operation_count(size) > kLongestSize; };
   if (descent_.is_in_loop || std::ranges::none_of(x.shape(), is_long)) return x;
@@ -158,18 +158,15 @@ const Item& GraphWalker::look_up(std::string_view name) const {
   throw InputError("no node, input or initializer provides '{}'", name);
 }
 
-bool GraphWalker::is_in_scope(Size size) const {
-  std::vector<Size> missing(size.symbols().begin(), size.symbols().end());
-  for (const Scope* scope = frame_.scope; scope; scope = scope->outer) {
-    for (const auto& entry : scope->items) {
-      if (missing.empty()) return true;
-      if (!entry.second.tensor) continue;
-      for (const Size seen : entry.second.tensor.shape()) {
-        std::erase_if(missing, [&](Size symbol) { return seen.mentions(symbol); });
-      }
-    }
-  }
-  return missing.empty();
+std::function<void()> GraphWalker::checkpoint() {
+  return [this, rewind = context_.checkpoint(), frame = frame_, descent = descent_,
+          state = random_state_, draws = random_draws_] {
+    rewind();
+    frame_ = frame;
+    descent_ = descent;
+    random_state_ = state;
+    random_draws_ = draws;
+  };
 }
 
 BoundAttributes GraphWalker::bind_attributes(const NodeRecord& node) const {

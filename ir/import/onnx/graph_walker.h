@@ -24,10 +24,9 @@ class GraphWalker : public Walker {
 
   Items run(const Graph& graph, const Items& arguments, Value turn = {},
             int64_t copies = 1) override;
-  bool is_in_scope(Size size) const override;
   Item constant(const StoredTensor& tensor, std::string_view name) override;
   ops::RandomKey random_key(std::optional<double> seed) override;
-  uint64_t& random_draws() override { return random_draws_; }
+  std::function<void()> checkpoint() override;
   bool carries_caches() const override { return context_.options().carries; }
 
  private:

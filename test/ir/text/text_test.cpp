@@ -64,6 +64,23 @@ TEST_CASE("text reads back as it was printed") {
   CHECK_THAT(print(module, {.all_weights = true}), ContainsSubstring("\"large\" {0, 0, 0"));
 }
 
+TEST_CASE("branches and loops print the symbols that they bind") {
+  const std::string text = print(parse_module(R"(
+    func keep(%v: f32[length]) { return %v }
+    func twice(%v: f32[length]) { %w: f32[2*length] = append %v, %v  return %w }
+    func turn(%v: f32[length]) {
+      %w: f32[u] = if %v when [t] then twice else keep binds [u]
+      return %w
+    }
+    func main(%x: f32[n]) {
+      %y: f32[length] = for %x carried 1 each t below [3] do turn binds [length]
+      return %y
+    })"));
+  CHECK_THAT(text, ContainsSubstring("binds [u]") && ContainsSubstring("binds [length]"));
+  verify(parse_module(text));
+  CHECK(print(parse_module(text)) == text);
+}
+
 TEST_CASE("written text may leave out what is implied") {
   const Module module = parse_module(R"(
     func main(%x: f32[n]) {  # a comment

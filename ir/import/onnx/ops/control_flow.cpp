@@ -1,35 +1,16 @@
 // If and Scan. Loop has a file of its own.
 #include <algorithm>
 
-#include "core/support/error.h"
+#include "ir/builder/shape_error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
+#include "ir/import/onnx/passage.h"
 #include "ir/ops/movement.h"
 
 namespace graphc::onnx {
 namespace {
 
 using Values = std::vector<Value>;
-
-// The places in the items that hold a tensor. Sequences are copied first, so all can be rewritten.
-std::vector<Value*> tensor_slots(Items& items) {
-  std::vector<Value*> slots;
-  for (Item& item : items) {
-    if (item.tensor) slots.push_back(&item.tensor);
-    if (!item.sequence) continue;
-    const auto copy = std::make_shared<Sequence>(*item.sequence);
-    item.sequence = copy;
-    for (Value& tensor : copy->tensors) slots.push_back(&tensor);
-    if (copy->stacked) slots.push_back(&copy->stacked);
-  }
-  return slots;
-}
-
-bool same_structure(const Item& x, const Item& y) {
-  if (!x.sequence || !y.sequence) return !x.sequence == !y.sequence && !x.tensor == !y.tensor;
-  return x.sequence->tensors.size() == y.sequence->tensors.size() &&
-         !x.sequence->stacked == !y.sequence->stacked && x.sequence->is_tail == y.sequence->is_tail;
-}
 
 class Branch {
  public:
@@ -42,16 +23,18 @@ class Branch {
 
   Items lower() {
     if (condition_.is_constant()) return run(condition_ != 0);
-    const uint64_t draws = n_.walker().random_draws();
-    try {
-      const auto then_side = [&] { return build(true); };
-      const Values values = b_.if_else(condition_, then_side, [&] { return build(false); });
-      const std::vector<Value*> slots = tensor_slots(first_);
-      for (size_t i = 0; i < slots.size(); ++i) *slots[i] = values[i];
-      return first_;
-    } catch (const Squeezes&) {
-      n_.walker().random_draws() = draws;
-      return assuming_squeeze();
+    const std::function<void()> rewind = n_.walker().checkpoint();
+    while (true) {
+      try {
+        then_values_.reset();
+        const auto then_side = [&] { return build(true); };
+        return passage_.unpack(b_.if_else(condition_, then_side, [&] { return build(false); }));
+      } catch (const Passage::Widened&) {
+        rewind();
+      } catch (const Squeezes&) {
+        rewind();
+        return assuming_squeeze();
+      }
     }
   }
 
@@ -59,24 +42,25 @@ class Branch {
   // It shows only once the branches are built. Throwing it abandons them.
   struct Squeezes {};
 
-  const Graph& graph(bool side) const { return side ? then_ : else_; }
-  Items run(bool side) const { return n_.walker().run(graph(side), {}); }
+  Items run(bool side) const {
+    const std::function<void()> rewind = n_.walker().checkpoint();
+    try {
+      return n_.walker().run(side ? then_ : else_, {});
+    } catch (const ShapeError&) {
+      rewind();  // since the model may go on without this side
+      throw;
+    }
+  }
 
   Values build(bool side) {
-    Items items = run(side);
-    Values values;
-    for (const Value* slot : tensor_slots(items)) values.push_back(*slot);
-    if (side) {
-      first_ = std::move(items);
-      return values;
-    }
-    if (!std::ranges::equal(items, first_, same_structure)) {
-      throw InputError("the branches must give sequences of one length, and the same optionals");
-    }
-    const bool squeezes = !then_.nodes.empty() && then_.nodes.back().op == "Squeeze";
-    const std::vector<Value*> first = tensor_slots(first_);
+    const Items items = run(side);
+    if (!passage_.admit(b_, items) && then_values_) throw Passage::Widened();
+    Values values = passage_.pack(b_, items);
+    if (side) then_values_ = values;
+    const bool squeezes =
+        then_values_ && !then_.nodes.empty() && then_.nodes.back().op == "Squeeze";
     for (size_t i = 0; squeezes && i < values.size(); ++i) {
-      if (first[i]->rank() < values[i].rank()) throw Squeezes();
+      if ((*then_values_)[i].rank() < values[i].rank()) throw Squeezes();
     }
     return values;
   }
@@ -95,7 +79,8 @@ class Branch {
   Size condition_;
   const Graph& then_;
   const Graph& else_;
-  Items first_;  // the then-branch's results
+  Passage passage_;
+  std::optional<Values> then_values_;
 };
 
 Items branch(Builder& b, const Call& n) {
@@ -160,8 +145,7 @@ Items scan(Builder& b, const Call& n) {
 
 constexpr Operator kOperators[] = {
     {"If", 1, branch, "unless the condition is known, the branches agree in type and rank"},
-    {"Loop", 1, lower_loop,
-     "values keep their shapes or grow at a fixed rate; sequences only grow"},
+    {"Loop", 1, lower_loop, "carried values keep their types and ranks"},
     {"Scan", 8, scan, "no sequence_lens"},
 };
 

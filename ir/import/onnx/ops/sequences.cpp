@@ -1,76 +1,27 @@
-// Sequences and optionals. They exist only while importing: a sequence is a list of tensors, or one
-// tensor with a further first axis when its length is known only at run time.
+// The operators on sequences and optionals, which exist only while importing.
 #include <algorithm>
 
-#include "core/support/error.h"
-#include "core/support/limits.h"
+#include "ir/builder/shape_error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
+#include "ir/import/onnx/passage.h"
 #include "ir/ops/movement.h"
 
 namespace graphc::onnx {
 namespace {
 
-// One of two tensors, whose sizes may differ.
-Value either(Builder& b, Size condition, Value if_true, Value if_false) {
-  if (condition.is_constant()) return condition == 0 ? if_false : if_true;
-  if (if_true.type() == if_false.type()) {
-    return b.select(b.size_scalar(condition, DType::kBool), if_true, if_false);
-  }
-  const auto giving = [](Value value) { return [value] { return std::vector{value}; }; };
-  return b.if_else(condition, giving(if_true), giving(if_false)).front();
-}
-
-const Sequence& any_sequence(const Item& item) {
+const Sequence& sequence_of(const Item& item) {
   if (!item.sequence) throw InputError("a sequence is needed");
   return *item.sequence;
 }
 
-const Sequence& sequence_of(const Item& item) {
-  if (any_sequence(item).is_tail) {
-    throw InputError(
-        "a loop of unknown length can only append to the sequence that it carries; give the loop a "
-        "constant trip count");
-  }
-  return *item.sequence;
-}
-
-Size length_of(const Sequence& sequence) {
-  return std::ssize(sequence.tensors) + (sequence.stacked ? sequence.stacked.size(0) : 0);
-}
-
-// The whole sequence along a new first axis. Its tensors must have one shape.
-Value stacked(Builder& b, const Sequence& sequence) {
-  std::vector<Value> pieces;
-  pieces.reserve(sequence.tensors.size() + 1);
-  for (const Value tensor : sequence.tensors) pieces.push_back(b.unsqueeze(tensor, 0));
-  if (sequence.stacked) pieces.push_back(sequence.stacked);
-  return b.concat(pieces, 0);
-}
-
 // Input i as a position from the front, below `limit`.
 Size position_of(Builder& b, const Call& n, size_t i, Size length, Size limit) {
-  Size position = n.optional(i) ? n.size(i) : limit - 1;
-  position += is_less(position, 0) * length;
+  Size position = limit - 1;
+  if (n.optional(i)) position = n.size(i) + is_less(n.size(i), 0) * length;
   b.require(is_less_equal(0, position) * is_less(position, limit),
             "the position must lie within the sequence");
   return position;
-}
-
-Value element_at(Builder& b, const Sequence& sequence, Size position) {
-  const std::vector<Value>& tensors = sequence.tensors;
-  if (position.is_constant() && position.value() < std::ssize(tensors)) {
-    return tensors[position.value()];
-  }
-  const auto like_first = [&](Value tensor) { return tensor.type() == tensors.front().type(); };
-  if (sequence.stacked || std::all_of(tensors.begin(), tensors.end(), like_first)) {
-    return ops::pick(b, stacked(b, sequence), 0, position);
-  }
-  Value result = tensors.front();
-  for (int64_t i = 1; i < std::ssize(tensors); ++i) {
-    result = either(b, is_equal(position, i), tensors[i], result);
-  }
-  return result;
 }
 
 Items sequence_empty(Builder&, const Call& n) {
@@ -83,127 +34,126 @@ Items sequence_construct(Builder&, const Call& n) {
 }
 
 Value sequence_length(Builder& b, const Call& n) {
-  return b.size_scalar(length_of(sequence_of(n.item(0))));
+  return b.size_scalar(sequence_of(n.item(0)).length());
 }
 
 Value sequence_at(Builder& b, const Call& n) {
   const Sequence& sequence = sequence_of(n.item(0));
-  const Size length = length_of(sequence);
+  const Size length = sequence.length();
   return element_at(b, sequence, position_of(b, n, 1, length, length));
 }
 
-// Replaces `removed` tensors at `position` by `inserted`, unless that is none.
-Sequence spliced(Builder& b, const Sequence& sequence, Size position, int removed, Value inserted) {
-  if (sequence.stacked) {
-    const Value all = stacked(b, sequence);
-    std::vector<Value> pieces = {b.narrow(all, 0, 0, position)};
-    if (inserted) pieces.push_back(b.unsqueeze(inserted, 0));
-    pieces.push_back(b.slice(all, 0, position + removed, all.size(0)));
-    return {{}, b.concat(pieces, 0)};
-  }
-  const std::vector<Value>& old = sequence.tensors;
-  const int64_t growth = inserted ? 1 : -removed;
-  Sequence result;
-  for (int64_t i = 0; i < std::ssize(old) + growth; ++i) {
-    Value tensor = i >= growth ? old[i - growth] : inserted;
-    if (inserted) tensor = either(b, is_equal(i, position), inserted, tensor);
-    if (i < std::ssize(old)) tensor = either(b, is_less(i, position), old[i], tensor);
-    result.tensors.push_back(tensor);
-  }
-  return result;
-}
-
 Items sequence_insert(Builder& b, const Call& n) {
-  if (!n.optional(2) && !any_sequence(n.item(0)).stacked) {
-    Sequence longer = any_sequence(n.item(0));
-    longer.tensors.push_back(n.input(1));
-    return {std::move(longer)};
-  }
   const Sequence& sequence = sequence_of(n.item(0));
-  const Size length = length_of(sequence);
-  return {spliced(b, sequence, position_of(b, n, 2, length, length + 1), 0, n.input(1))};
+  const Size length = sequence.length();
+  const Size position = position_of(b, n, 2, length, length + 1);
+  if (position == length) return {appended(b, sequence, n.input(1))};
+  return {spliced(b, sequence, position, 0, n.input(1))};
 }
 
 Items sequence_erase(Builder& b, const Call& n) {
   const Sequence& sequence = sequence_of(n.item(0));
-  const Size length = length_of(sequence);
+  const Size length = sequence.length();
   return {spliced(b, sequence, position_of(b, n, 1, length, length), 1, {})};
+}
+
+Sequence equal_pieces(Builder& b, Value x, int axis, Size count, std::optional<Size> length) {
+  b.require(is_equal(count * length.value_or(1), x.size(axis)),
+            "the lengths of the pieces must add up to the axis");
+  Shape shape = x.shape();
+  shape[axis] = count;
+  if (length) shape.insert(shape.begin() + axis + 1, *length);
+  return {.packed = b.move_axis(ops::reinterpret(b, x, shape), axis, 0)};
+}
+
+// For a vector of lengths that has no constant size.
+Sequence pieces_of_lengths(Builder& b, Value x, int axis, Value lengths) {
+  ops::expect_rank(lengths, 1, "the lengths");
+  if (lengths.is(Op::kFill)) {
+    const int64_t length = lengths.node->get<attr::Fill>().value.as_int();
+    b.require(length >= 0 ? 1 : 0, "a piece cannot have a negative length");
+    return equal_pieces(b, x, axis, lengths.size(0), length);
+  }
+  lengths = b.cast(lengths, DType::kI64);
+  b.require(is_equal(b.read_sizes(b.reduce(Op::kAdd, lengths, {0})).front(), x.size(axis)),
+            "the lengths of the pieces must add up to the axis");
+  const Value starts = b.sub(b.scan(Op::kAdd, lengths, 0), lengths);
+  return {.packed = x, .table = ops::stack(b, {starts, lengths}, 1), .axis = axis};
 }
 
 Items split_to_sequence(Builder& b, const Call& n) {
   const Value x = n.input(0);
   const int axis = n.axis("axis", 0, x.rank());
   const bool keeps_axis = n.flag("keepdims", true) || n.optional(1);
+  const auto is_short = [](Size count) {
+    return count.is_constant() && count.value() <= kLongestList;
+  };
   if (n.optional(1) && n.input(1).rank() > 0) {
+    if (!n.input(1).size(0).is_constant()) return {pieces_of_lengths(b, x, axis, n.input(1))};
     return {Sequence{ops::split(b, x, axis, n.sizes(1, kNotNegative))}};
   }
+  const Size size = x.size(axis);
   const Size length = n.optional(1) ? n.size(1, {1, kUnbounded}) : 1;
-  const Size count = ceil_div(x.size(axis), length);
-  Sequence sequence;
-  if (count.is_constant()) {
-    limits::kListItems.check(count.value());
+  const Size count = ceil_div(size, length);
+  if (is_short(count)) {
+    Sequence sequence;
     for (int64_t i = 0; i < count.value(); ++i) {
       const Value piece = b.slice(x, axis, i * length, (i + 1) * length);
       sequence.tensors.push_back(keeps_axis ? piece : b.squeeze(piece, axis));
     }
     return {std::move(sequence)};
   }
-  b.require(is_equal(count * length, x.size(axis)), "a dynamic axis must split into equal pieces");
-  Shape shape = x.shape();
-  shape[axis] = count;
-  if (keeps_axis) shape.insert(shape.begin() + axis + 1, length);
-  sequence.stacked = b.move_axis(ops::reinterpret(b, x, shape), axis, 0);
-  return {std::move(sequence)};
+  if (count * length == size) {
+    return {equal_pieces(b, x, axis, count, keeps_axis ? std::optional(length) : std::nullopt)};
+  }
+  // The last piece may be shorter. This table is a formula, so that reading it waits for nothing.
+  const Value table = b.index_tensor({count, 2}, [&](const Shape& at) {
+    const Size start = at[0] * length;
+    return select(at[1], max(min(length, size - start), 0), start);
+  });
+  return {Sequence{.packed = x, .table = table, .axis = axis}};
 }
 
 Value concat_from_sequence(Builder& b, const Call& n) {
   const Sequence& sequence = sequence_of(n.item(0));
-  if (length_of(sequence) == 0) throw InputError("the sequence is empty");
-  const int rank = sequence.stacked ? sequence.stacked.rank() - 1 : sequence.tensors[0].rank();
+  if (!sequence.packed && sequence.tensors.empty()) throw ShapeError("the sequence is empty");
+  const auto rank = sequence.packed ? static_cast<int>(sequence.form()->sizes.size())
+                                    : sequence.tensors[0].rank();
   const bool new_axis = n.flag("new_axis");
-  const int axis = n.axis("axis", 0, rank + new_axis);
-  std::vector<Value> pieces;
-  pieces.reserve(sequence.tensors.size() + 1);
-  for (const Value tensor : sequence.tensors) {
-    pieces.push_back(new_axis ? b.unsqueeze(tensor, axis) : tensor);
-  }
-  if (sequence.stacked) {
-    const Value moved = b.move_axis(sequence.stacked, 0, axis);
-    pieces.push_back(new_axis ? moved : ops::flatten(b, moved, axis, axis + 1));
-  }
-  return b.concat(pieces, axis);
+  return concatenated(b, sequence, n.axis("axis", 0, rank + new_axis), new_axis);
 }
 
 Items sequence_map(Builder& b, const Call& n) {
   const Graph& body = n.graph("body");
   const Items& inputs = n.items();
-  const Size length = length_of(sequence_of(n.item(0)));
-  const auto turn = [&](Size position, const std::vector<Value>&) {
+  const Size length = sequence_of(n.item(0)).length();
+  const auto is_list = [](const Item& item) { return item.sequence && !item.sequence->packed; };
+  const int64_t copies = is_list(n.item(0)) ? length.value() : 1;
+  const auto results_at = [&](Size position) {
     Items arguments = inputs;
     for (Item& argument : arguments) {
       if (!argument.sequence) continue;
-      b.unify(length_of(sequence_of(argument)), length, "the lengths of the sequences");
-      argument = element_at(b, sequence_of(argument), position);
+      b.unify(argument.sequence->length(), length, "the lengths of the sequences");
+      argument = element_at(b, *argument.sequence, position);
     }
-    std::vector<Value> results;
-    const int64_t copies = length.constant().value_or(1);
-    for (const Item& result : n.walker().run(body, arguments, b.size_scalar(position), copies)) {
-      results.push_back(result.as_tensor());
-    }
-    return results;
+    return n.walker().run(body, arguments, b.size_scalar(position), copies);
   };
-  std::vector<Sequence> sequences(body.outputs.size());
-  if (length.is_constant()) {
-    limits::kListItems.check(length.value());
-    for (int64_t position = 0; position < length.value(); ++position) {
-      const std::vector<Value> results = turn(position, {});
-      for (size_t i = 0; i < results.size(); ++i) sequences[i].tensors.push_back(results[i]);
-    }
-  } else {
-    const std::vector<Value> results = b.for_loop(length, {}, turn);
-    for (size_t i = 0; i < results.size(); ++i) sequences[i].stacked = results[i];
+  if (!is_list(n.item(0))) {
+    const Items none(body.outputs.size(), Sequence());
+    return counted_loop(b, n.walker(), length, none, [&](Size position, Items mapped) {
+      const Items results = results_at(position);
+      for (size_t i = 0; i < results.size(); ++i) {
+        mapped[i] = appended(b, *mapped[i].sequence, results[i].as_tensor());
+      }
+      return mapped;
+    });
   }
-  return {sequences.begin(), sequences.end()};
+  std::vector<Sequence> lists(body.outputs.size());
+  for (int64_t position = 0; position < copies; ++position) {
+    const Items results = results_at(position);
+    for (size_t i = 0; i < results.size(); ++i) lists[i].tensors.push_back(results[i].as_tensor());
+  }
+  return {lists.begin(), lists.end()};
 }
 
 // A present optional is its element, so wrapping and unwrapping change nothing.
@@ -238,7 +188,7 @@ constexpr Operator kOperators[] = {
     {"SequenceInsert", 11, sequence_insert},
     {"SequenceLength", 11, sequence_length},
     {"SequenceMap", 17, sequence_map},
-    {"SplitToSequence", 11, split_to_sequence, "a dynamic axis must split into equal pieces"},
+    {"SplitToSequence", 11, split_to_sequence},
 };
 
 }  // namespace

@@ -155,7 +155,7 @@ OVER = {
     "reshape_rank": (lambda: encoded("y = Reshape (x, s)", {"s": ints(4, *[1] * 64)}), RANK),
     "unsqueeze_rank": (lambda: with_huge("y = Unsqueeze (x, h)"), RANK),
     "list_of_sizes": (lambda: with_huge("y = ConstantOfShape (h)"), LIST),
-    "sequence": (lambda: with_huge("s = SplitToSequence (h) y = SequenceLength (s)"), LIST),
+    "sequence": (lambda: with_huge("s = SplitToSequence (x, h) y = SequenceLength (s)"), LIST),
     "size_nesting": (lambda: slices(1000), "in a size"),
     "size_factors": (lambda: squares(40, {"x": ["n"]}), "256 factors"),
     "size_terms": (lambda: concatenated_inputs(2049), "2048 terms"),
