@@ -1,6 +1,9 @@
 // graphc compile: models in, an artifact out.
+#include <algorithm>
+
 #include "cli/commands/command.h"
 #include "cli/commands/compile_flags.h"
+#include "cli/render/golden_summary.h"
 #include "cli/render/step_timer.h"
 #include "cli/render/table.h"
 #include "codegen/artifact/golden.h"
@@ -34,8 +37,10 @@ class Compile : public Command {
     model_.declare(options, "An ONNX file, a .pt2 archive or an FX text dump; several are linked");
     options.flag("--emit-only", &emit_only_, "Write the sources, and build nothing");
     options.value("--threads", &threads_, "N", "Kernels to build at once; by default one per core");
-    options.value("--check", &golden_, "DIR",
-                  "Compare with these golden files, print a diff, and exit with 1 if they differ");
+    options.value(
+        "--check", &golden_, "DIR",
+        "Compare with these golden files, say what has changed, and exit with 1 if they differ");
+    options.flag("--diff", &whole_diff_, "With --check, print the whole diff, however long");
     options.flag("--update", &update_, "With --check, rewrite the golden files");
   }
 
@@ -51,6 +56,7 @@ class Compile : public Command {
       throw InputError("-o,--output is required; see `graphc compile --help`");
     }
     if (update_ && golden_.empty()) throw InputError("--update needs --check DIR");
+    if (whole_diff_ && golden_.empty()) throw InputError("--diff needs --check DIR");
     if (threads_ < 0) throw InputError("--threads cannot be negative");
     const auto place = [](const std::string& folder) {
       return std::filesystem::weakly_canonical(std::filesystem::absolute(folder)) / "";
@@ -95,20 +101,39 @@ class Compile : public Command {
   }
 
   ExitStatus check(const GoldenFiles& committed, const GoldenFiles& current) const {
-    const GoldenDiff diff = compare_golden_files(committed, current, golden_);
-    if (diff.files == 0) {
+    const std::vector<std::string> diffs = compare_golden_files(committed, current, golden_);
+    if (update_) update_golden_files(committed, current, golden_);
+    if (diffs.empty()) {
       notice(fmt::format("the golden files in {} match", golden_));
       return ExitStatus::kSuccess;
     }
-    const std::string changed = count_of(diff.files, "golden file");
+    const std::string changed = count_of(std::ssize(diffs), "golden file");
     if (update_) {
-      update_golden_files(committed, current, golden_);
       notice(fmt::format("updated {} in {}", changed, golden_));
       return ExitStatus::kSuccess;
     }
-    print_exactly(diff.text);
+    print_text(summarize_changes(committed, current) + "\n");
+    print_diffs(diffs);
     notice(fmt::format("{} in {} would change; add --update to accept that", changed, golden_));
     return ExitStatus::kMismatch;
+  }
+
+  // Whole files only, so that what is printed is still a patch.
+  void print_diffs(const std::vector<std::string>& diffs) const {
+    int64_t room = 40;  // lines
+    int64_t left_out = 0;
+    for (const std::string& diff : diffs) {
+      const int64_t lines = std::ranges::count(diff, '\n');
+      if (whole_diff_ || lines <= room) {
+        print_exactly(diff);
+        room -= lines;
+      } else {
+        left_out += lines;
+      }
+    }
+    if (left_out == 0) return;
+    print_text(
+        fmt::format("Add --diff for the other {} lines of the diff.\n", format_count(left_out)));
   }
 
   CompileFlags model_;
@@ -117,6 +142,7 @@ class Compile : public Command {
   int threads_ = 0;
   std::string golden_;
   bool update_ = false;
+  bool whole_diff_ = false;
 };
 
 const Registration<Compile> kCompile(

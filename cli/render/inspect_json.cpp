@@ -140,7 +140,8 @@ Json box_json(const Box& box) {
           {"bodies", box.bodies},
           {"calls", box.calls},
           {"weights", box.weights},
-          {"nodes", box.nodes}};
+          {"nodes", box.nodes},
+          {"ports", box.ports}};
 }
 
 Json diagram_json(const Diagram& diagram) {

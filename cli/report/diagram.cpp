@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <map>
 #include <unordered_map>
 
 #include "core/size/conditions.h"
 #include "core/support/error.h"
+#include "core/support/json_text.h"
+#include "core/support/patterns.h"
 #include "passes/analysis/views.h"
 
 namespace graphc::cli {
@@ -27,7 +30,27 @@ struct Body {
   int partition = 0;
   // For each parameter, the weight that it stands for, or an empty string.
   std::vector<std::string> weights;
+  // By position: the inputs and outputs around it that were folded into its own.
+  std::map<size_t, std::vector<std::string>> inputs;
+  std::map<size_t, std::vector<std::string>> outputs;
 };
+
+// Makes a box stand for several inputs or outputs, under what their names have in common.
+void stand_for(Box& box, const std::vector<std::string>& names) {
+  std::string_view prefix = names.front();
+  std::string_view suffix = prefix;
+  size_t shortest = prefix.size();
+  for (const std::string_view name : names) {
+    while (!name.starts_with(prefix)) prefix.remove_suffix(1);
+    while (!name.ends_with(suffix)) suffix.remove_prefix(1);
+    shortest = std::min(shortest, name.size());
+  }
+  suffix.remove_prefix(std::max(prefix.size() + suffix.size(), shortest) - shortest);
+  const bool are_equal = std::ranges::count(names, names.front()) == std::ssize(names);
+  box.label = are_equal ? names.front() : as_utf8(fmt::format("{}*{}", prefix, suffix));
+  box.calls = static_cast<int>(names.size());
+  box.ports = names;
+}
 
 struct Drawing {
   const Module& module;
@@ -46,13 +69,85 @@ class Drawer {
     const std::vector<Value>& results = body_.function->results();
     for (size_t position = 0; position < results.size(); ++position) {
       Box box = box_for(Kind::kOutput, result_name(position), results[position]);
+      if (body_.outputs.contains(position)) stand_for(box, body_.outputs.at(position));
       connect(box, results[position]);
+      outputs_[under_views(results[position])].push_back(static_cast<int>(boxes_.size()));
       boxes_.push_back(std::move(box));
     }
-    return {body_.name, std::move(boxes_)};
+    readers_.resize(boxes_.size());
+    for (int box = 0; box < std::ssize(boxes_); ++box) {
+      for (const int source : boxes_[box].reads) readers_[source].push_back(box);
+    }
+    is_folded_.resize(boxes_.size());
+    for (const auto& [box, calls] : calls_) fold_ports_into(box, calls);
+    stack_like_ports();
+    return {body_.name, without_folded()};
   }
 
  private:
+  void fold(const std::vector<int>& ports, std::vector<std::string>& names) {
+    for (const int port : ports) {
+      is_folded_[port] = true;
+      names.push_back(boxes_[port].label);
+    }
+  }
+
+  void fold_ports_into(int block, const std::vector<const Node*>& calls) {
+    Body& inside = drawing_.bodies[boxes_[block].bodies[0]];
+    for (size_t position = 0; position < calls[0]->operands.size(); ++position) {
+      std::vector<int> ports;
+      for (const Node* call : calls) {
+        const int box = box_of_[under_views(call->operands[position]).node->id];
+        if (box >= 0 && boxes_[box].kind == Kind::kInput && readers_[box].size() == 1) {
+          add_once(ports, box);
+        }
+      }
+      if (ports.size() > 1) fold(ports, inside.inputs[position]);
+    }
+    for (int result = 0; result < std::ssize(calls[0]->types); ++result) {
+      std::vector<int> ports;
+      for (const Node* call : calls) {
+        std::ranges::copy(outputs_[call->value(result)], std::back_inserter(ports));
+      }
+      if (ports.size() > 1) fold(ports, inside.outputs[result]);
+    }
+  }
+
+  // Those that differ only in a number in their names, such as the caches around a branch.
+  void stack_like_ports() {
+    constexpr size_t kFewest = 4;
+    using Likeness = std::tuple<Kind, std::string, std::string, std::vector<int>, std::vector<int>>;
+    std::map<Likeness, std::vector<int>> families;
+    for (int port = 0; port < std::ssize(boxes_); ++port) {
+      const Box& box = boxes_[port];
+      if ((box.kind != Kind::kInput && box.kind != Kind::kOutput) || is_folded_[port] ||
+          box.calls > 1)
+        continue;
+      families[{box.kind, with_any_numbers(box.label), box.type, box.reads, readers_[port]}]
+          .push_back(port);
+    }
+    for (const auto& [likeness, ports] : families) {
+      if (ports.size() < kFewest) continue;
+      std::vector<std::string> names;
+      fold(ports, names);
+      stand_for(boxes_[ports[0]], names);
+      is_folded_[ports[0]] = false;
+    }
+  }
+
+  std::vector<Box> without_folded() {
+    std::vector<Box> kept;
+    std::vector<int> positions;
+    for (Box& box : boxes_) {
+      positions.push_back(static_cast<int>(kept.size()));
+      if (is_folded_[positions.size() - 1]) continue;
+      std::erase_if(box.reads, [&](int source) { return is_folded_[source]; });
+      for (int& source : box.reads) source = positions[source];
+      kept.push_back(std::move(box));
+    }
+    return kept;
+  }
+
   const Module& module() const { return drawing_.module; }
 
   std::string parameter_name(size_t position) const {
@@ -102,6 +197,7 @@ class Drawer {
       case Op::kTransfer:
         add(node, Kind::kCopy, node.device == Device::kHost ? "to the host" : "to the GPU");
         return;
+      case Op::kAppend: add(node, Kind::kCopy, "append"); return;
       case Op::kReadSize:
         add(node, Kind::kRead, "read " + node.get<attr::ReadSize>().symbol.name());
         return;
@@ -113,8 +209,9 @@ class Drawer {
   void add_parameter(const Node& node) {
     if (!weight_of(node.value()).empty()) return;
     box_of_[node.id] = static_cast<int>(boxes_.size());
-    boxes_.push_back(
-        box_for(Kind::kInput, parameter_name(node.get<attr::Parameter>().position), node.value()));
+    const size_t position = node.get<attr::Parameter>().position;
+    Box& box = boxes_.emplace_back(box_for(Kind::kInput, parameter_name(position), node.value()));
+    if (body_.inputs.contains(position)) stand_for(box, body_.inputs.at(position));
   }
 
   Box& add(const Node& node, Kind kind, std::string label) {
@@ -157,6 +254,7 @@ class Drawer {
     } else {
       add_body(add(node, Kind::kBlock, callee.name()), node, callee, callee.name());
     }
+    calls_[box_of_[node.id]].push_back(&node);
   }
 
   void add_control(const Node& node, std::string label, const std::vector<std::string>& names) {
@@ -178,6 +276,10 @@ class Drawer {
   const Body& body_;
   std::vector<int> box_of_;  // by node
   std::vector<Box> boxes_;
+  std::map<int, std::vector<const Node*>> calls_;        // by the box of a block
+  std::unordered_map<Value, std::vector<int>> outputs_;  // the boxes that show a value as a result
+  std::vector<std::vector<int>> readers_;
+  std::vector<bool> is_folded_;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 // A compiled model as boxes and arrows, for the HTML page and for Graphviz. Reshapes vanish into
 // the arrows, weights into the boxes that read them, and a run of calls of one block is one box.
+// Inputs and outputs that each belong to one of those calls, as a decoder's caches do, are inside
+// it.
 #pragma once
 
 #include <string>
@@ -22,9 +24,10 @@ struct Box {
   int partition = -1;       // -1 for an input or an output
   std::vector<int> reads;   // earlier boxes
   std::vector<int> bodies;  // the diagrams inside it
-  int calls = 1;            // of a block
+  int calls = 1;            // of a block; or the inputs or outputs that one box stands for
   std::vector<std::string> weights;
   std::vector<std::string> nodes;  // of the model
+  std::vector<std::string> ports;  // the names of those inputs or outputs
 };
 
 std::string_view to_string(Box::Kind kind);

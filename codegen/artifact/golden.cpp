@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "codegen/artifact/recorded_options.h"
 #include "codegen/artifact/unified_diff.h"
 #include "codegen/toolchain/cache.h"
 #include "codegen/toolchain/templates.h"
@@ -16,8 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kKernelsFolder = "kernels/";
-constexpr std::string_view kPartitionsFile = "partitions.txt";
-constexpr std::string_view kHashesFile = "hashes.txt";
 // Marks a folder as golden, and so as one that --update may rewrite.
 constexpr std::string_view kHashesHeading = "# Golden files of graphc: what is compared by hash.\n";
 
@@ -78,6 +77,7 @@ GoldenFiles golden_files(const Artifact& artifact) {
   files.emplace(kHashesFile, list_hashes(artifact));
   for (const SourceFile& file : artifact.files) {
     if (file.path.starts_with(kKernelsFolder)) files.emplace(file.path, file.text);
+    if (file.path == record_options({}).path) files.emplace(kGoldenOptionsFile, file.text);
   }
   return files;
 }
@@ -88,7 +88,8 @@ GoldenFiles read_golden_files(const fs::path& folder) try {
   if (!fs::is_directory(folder)) {
     throw InputError("{} is a file, and golden files are a folder", folder.string());
   }
-  for (const std::string_view name : {manifest::kManifestFile, kPartitionsFile, kHashesFile}) {
+  for (const std::string_view name :
+       {manifest::kManifestFile, kPartitionsFile, kHashesFile, kGoldenOptionsFile}) {
     if (fs::exists(folder / name)) files.emplace(name, read_text(folder / name));
   }
   if (fs::is_directory(folder / kKernelsFolder)) {
@@ -108,34 +109,45 @@ GoldenFiles read_golden_files(const fs::path& folder) try {
   throw_file_error("read", folder, error.code().value());
 }
 
-GoldenDiff compare_golden_files(const GoldenFiles& committed, const GoldenFiles& current,
-                                const fs::path& folder) {
-  // The decisions come first, and the kernels, which follow from them, last.
-  std::set<std::pair<bool, std::string>> paths;
+std::vector<std::string> compare_golden_files(const GoldenFiles& committed,
+                                              const GoldenFiles& current, const fs::path& folder) {
+  const auto rank = [](const std::string& path) {
+    if (path.starts_with(kKernelsFolder)) return 3;
+    if (path == manifest::kManifestFile) return 2;
+    return path == kHashesFile ? 1 : 0;
+  };
+  std::set<std::pair<int, std::string>> paths;
   for (const GoldenFiles* files : {&committed, &current}) {
-    for (const auto& [path, text] : *files) paths.emplace(path.starts_with(kKernelsFolder), path);
+    for (const auto& [path, text] : *files) paths.emplace(rank(path), path);
   }
   const auto side = [&](const GoldenFiles& files, const std::string& path) {
     const auto found = files.find(path);
     return found == files.end() ? DiffSide{"/dev/null"} : DiffSide{folder / path, found->second};
   };
-  GoldenDiff diff;
-  for (const auto& [is_kernel, path] : paths) {
-    const std::string text = unified_diff(side(committed, path), side(current, path));
-    diff.files += text.empty() ? 0 : 1;
-    diff.text += text;
+  std::vector<std::string> diffs;
+  bool differs = false;
+  for (const auto& [order, path] : paths) {
+    std::string text = unified_diff(side(committed, path), side(current, path));
+    if (text.empty()) continue;
+    differs |= path != kGoldenOptionsFile;
+    diffs.push_back(std::move(text));
   }
-  return diff;
+  if (!differs) diffs.clear();
+  return diffs;
 }
 
 void update_golden_files(const GoldenFiles& committed, const GoldenFiles& current,
                          const fs::path& folder) try {
-  // The hashes sort first, so even an interrupted update leaves a folder that is marked as golden.
-  for (const auto& [path, text] : current) {
+  const auto write = [&](const std::string& path) {
     const auto found = committed.find(path);
-    if (found != committed.end() && found->second == text) continue;
+    if (found != committed.end() && found->second == current.at(path)) return;
     fs::create_directories((folder / path).parent_path());
-    write_file_atomically(folder / path, text);
+    write_file_atomically(folder / path, current.at(path));
+  };
+  // First, so that even an interrupted update leaves a folder that is marked as golden.
+  write(std::string(kHashesFile));
+  for (const auto& [path, text] : current) {
+    if (path != kHashesFile) write(path);
   }
   for (const auto& [path, text] : committed) {
     if (!current.contains(path)) fs::remove(folder / path);

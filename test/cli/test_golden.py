@@ -55,22 +55,41 @@ def test_building_an_artifact_beside_it_changes_nothing(check, tmp_path):
 
 
 def test_a_changed_weight_shows_as_one_hash(check):
-    lines = check(model(seed=1), status=1).stdout.splitlines()
+    summary, diff = check(model(seed=1), status=1).stdout.split("\n\n", 1)
+    assert "1 changed: w0" in summary
+    lines = diff.splitlines()
     assert lines[:2] == ["--- golden/hashes.txt", "+++ golden/hashes.txt"]
     changed = [line for line in lines[2:] if line[0] in "+-"]
     assert [line.split()[1:3] for line in changed] == [["weight", "w0"]] * 2
 
 
 def test_a_node_that_moves_to_the_host_shows_in_the_partitions(check):
-    diff = check(model(), "--host-ops", HOST_OPERATOR, status=1).stdout
+    diff = check(model(), "--host-ops", HOST_OPERATOR, "--diff", status=1).stdout
     assert "\n+partition 1 on host\n" in diff
     assert "--- /dev/null\n+++ golden/kernels/host_0.cpp\n" in diff
+
+
+def test_a_failed_check_starts_with_a_summary_and_stays_short(check, tmp_path):
+    lines = check(model(), "--host-ops", HOST_OPERATOR, status=1).stdout.splitlines()
+    summary = [" ".join(line.split()) for line in lines[: lines.index("")]]
+    assert summary[1:3] == [
+        f'options host_ops: default -> ["{HOST_OPERATOR}"]',
+        "partitions 1 (0 on the host) -> 3 (1 on the host)",
+    ]
+    assert summary[3].startswith("1 moved to the host: ")
+    assert {"kernels 1 -> 3", "launches 1 -> 3", "weights 1, as before"} <= set(summary)
+    assert len(lines) < 60
+    assert "--diff" in lines[-1]
+
+    (tmp_path / "golden/compiled_with.json").unlink()  # as an earlier release left the folder
+    check(model())
+    assert '"fp32" -> "fp16"' in check(model(), "--precision", "fp16", status=1).stdout
 
 
 def test_update_does_what_the_diff_says_and_keeps_other_files(check, tmp_path):
     (tmp_path / "golden/expected.npz").write_text("mine")
     changed = (model(last="Tanh"), "--host-ops", HOST_OPERATOR)
-    diff = check(*changed, status=1).stdout
+    diff = check(*changed, "--diff", status=1).stdout
     assert "+++ /dev/null" in diff
     shutil.copytree("golden", "patched/golden")
     subprocess.run(["patch", "-sp0", "-F0", "-d", "patched"], input=diff, text=True, check=True)
@@ -90,7 +109,7 @@ def test_a_diff_undoes_any_edits_with_the_fewest_lines(check, tmp_path, edits):
         at = chance.randrange(len(lines))
         lines[at : at + chance.randrange(3)] = chance.choices(lines, k=chance.randrange(5))
     path.write_text("".join(lines)[: -1 if edits % 2 else None])
-    ours = check(model(), status=1).stdout
+    ours = check(model(), "--diff", status=1).stdout.split("\n\n", 1)[1]
     least = subprocess.run(
         ["diff", "--minimal", "-u", path, "-"], input=original, text=True, capture_output=True
     ).stdout

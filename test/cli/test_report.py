@@ -10,6 +10,7 @@ import onnx
 import pytest
 
 from support.browser import CHROMIUM, evaluate
+from support.decoders import decoder
 from support.fx_cases import CASES
 from support.models import HOST_OPERATOR, ModelBuilder, deep_chain, llama, tangled_graph
 
@@ -109,6 +110,27 @@ def test_a_repeated_block_is_folded_and_opens_to_its_kernels(graphc, write, tmp_
     assert len(seen["inside"]) == block["launches"]
     assert f" {seen['inside'][0]}(" in seen["source"]
     assert seen["refolded"]
+
+
+@pytest.mark.parametrize("options", [[], ["--carry", "auto"]])
+def test_the_caches_of_a_decoder_are_inside_its_repeated_block(write, options):
+    page = write(decoder(grouped=True, layers=8), "--html", *options)
+    top, *inner = (diagram["boxes"] for diagram in data_of(page)["diagrams"])
+    shown = [box["label"] for box in top if re.search("past|present", box["label"])]
+    folded = [name for boxes in inner for box in boxes for name in box["ports"]]
+    assert len(shown) <= 8
+    assert len({*shown, *folded}) == 32
+    assert any(box["label"].endswith("past*_key") for boxes in inner for box in boxes)
+    assert "com_microsoft" not in page.read_text()
+
+
+@in_chromium
+def test_a_folded_cache_is_found_by_its_name(write):
+    seen = evaluate(
+        write(decoder(grouped=True, layers=8), "--html"),
+        FAULTS + 'search("past5_value"); return texts(".frame .card.selected .label");',
+    )
+    assert seen == ["past*_value"]
 
 
 @in_chromium

@@ -48,7 +48,7 @@ GROUPED_MASK = """
 """
 
 
-def decoder(grouped: bool) -> onnx.ModelProto:
+def decoder(grouped: bool, layers: int = LAYERS) -> onnx.ModelProto:
     """Its caches are made by GroupQueryAttention, or else by Concat."""
     random = np.random.default_rng(0)
 
@@ -68,7 +68,7 @@ def decoder(grouped: bool) -> onnx.ModelProto:
     inputs = {"tokens": ints(0), "mask": ints(0)}
     shapes: dict[str, list[int | str]] = {"tokens": ["batch", "new"], "mask": ["batch", "total"]}
     outputs = ["logits"]
-    for layer in range(LAYERS):
+    for layer in range(layers):
         for part, heads in (("q", HEADS), ("k", key_heads), ("v", key_heads)):
             weights[f"w{part}{layer}"] = weight(WIDTH, heads * HEAD) / (2 if part == "q" else 1)
             nodes += f" p{part}{layer} = MatMul (x{layer}, w{part}{layer})"
@@ -78,7 +78,7 @@ def decoder(grouped: bool) -> onnx.ModelProto:
             inputs[f"past{layer}_{part}"] = np.zeros(1, np.float32)
             shapes[f"past{layer}_{part}"] = ["batch", key_heads, "past", HEAD]
             outputs.append(f"present{layer}_{part}")
-    nodes += f" logits = MatMul (x{LAYERS}, head)"
+    nodes += f" logits = MatMul (x{layers}, head)"
     return model_from(nodes, inputs, weights, ", ".join(outputs), dynamic=shapes)
 
 

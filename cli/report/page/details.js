@@ -81,6 +81,8 @@ function blockFacts(box) {
   ];
 }
 
+const isStackOfPorts = (box) => box.ports.some((name) => name !== box.label);
+
 function showDetails(box, goTo) {
   const kernel = box.kind === "kernel" && kernelsByName.get(box.label);
   const partition = partitions[box.partition];
@@ -97,6 +99,8 @@ function showDetails(box, goTo) {
       ["Why", partition?.reason],
       ["Copied in", partition?.bytes_in && `${formatBytes(partition.bytes_in)} for the whole partition`],
     ),
+    section("Stands for", isStackOfPorts(box) ? box.ports : []),
+    section("Inputs and outputs inside", box.bodies.flatMap((body) => body.boxes.filter(isStackOfPorts)), link),
     section("Reads", box.reads, link),
     section("Read by", box.readers, link),
     section(`Weights${first}`, box.weights),
@@ -109,7 +113,8 @@ function showDetails(box, goTo) {
 
 function showOverview(goTo) {
   const link = (box) => button(".link", () => goTo(box), `${box.label}: ${box.type}`);
-  const ofKind = (kind) => model.boxes.filter((box) => box.kind === kind);
+  const shown = allBoxes.filter((box) => !box.holder || isStackOfPorts(box));
+  const ofKind = (kind) => shown.filter((box) => box.kind === kind);
   const panel = element(
     "div",
     element("h2", "The model"),

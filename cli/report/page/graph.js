@@ -173,7 +173,7 @@ class Graph {
     const card = button(`.card.${box.kind}`, activate, heading, element("span.type", subtitle));
     if (box.bodies.length > 0) card.setAttribute("aria-expanded", unfolded);
     this.#cards.set(box, colour(card, box));
-    const extra = box.bodies.length > 0 ? 64 : 0;
+    const extra = box.bodies.length > 0 ? 64 : box.calls > 1 ? 40 : 0;
     const width = Math.round(Math.min(270, 30 + Math.max(7.3 * title.length + extra, 6.7 * subtitle.length)));
     return unfolded ? this.#drawFrame(box, card, width) : { drawn: card, width, height: 42 };
   }

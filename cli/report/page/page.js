@@ -60,7 +60,9 @@ function showLists(goTo) {
 /** Enter goes to the next match, and Shift+Enter to the one before. Exact matches come first. */
 function enableSearch(goTo) {
   const input = byId("search");
-  const names = allBoxes.map((box) => [box.label, ...box.nodes, ...box.weights].map((name) => name.toLowerCase()));
+  const names = allBoxes.map((box) =>
+    [box.label, ...box.ports, ...box.nodes, ...box.weights].map((name) => name.toLowerCase()),
+  );
   let matches = [];
   let current = 0;
   const visit = (step) => {
