@@ -34,7 +34,8 @@ Stage last_stage(const CompileRequest& request) {
 
 PassOptions pass_options(const CompileOptions& options, const CompileRequest& request) {
   std::vector<std::string> disabled = options.disabled_passes;
-  if (request.probes_kernels) disabled.emplace_back("prologues");  // whose results are not stored
+  // What these compute on the way is not stored.
+  if (request.probes_kernels) disabled.insert(disabled.end(), {"prologues", "chains"});
   return {.precision = options.precision,
           .keep_fp32 = options.keep_fp32,
           .disabled = std::move(disabled),

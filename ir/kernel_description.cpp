@@ -94,6 +94,10 @@ Value stored_value(Value result) {
 }
 
 Value updated_value(Value result) {
+  if (result.is(Op::kFusion)) {  // a stage of a chain
+    const Value data = updated_value(result.node->get<attr::Call>().body->results()[result.result]);
+    return data ? result.node->operands[data.node->get<attr::Parameter>().position] : Value{};
+  }
   if (result.is(Op::kPlace)) return result.node->operands[1];
   return result.is(Op::kScatter) ? result.node->operands[0] : Value{};
 }

@@ -14,6 +14,7 @@
 #include "passes/generation/last_position.h"
 #include "passes/lower/depthwise.h"
 #include "passes/lower/legalize.h"
+#include "passes/lower/line_totals.h"
 #include "passes/lower/lower_precision.h"
 #include "passes/lower/winograd.h"
 #include "passes/partition/order.h"
@@ -79,7 +80,8 @@ class Pipeline {
       fold();
     }
     if (narrows) lower_to_16_bits(std::move(spared));
-    if (has_any({Op::kConv})) {
+    const bool has_images = has_any({Op::kConv});
+    if (has_images) {
       on_functions("winograd", prepare_winograd);
       on_functions("depthwise", prepare_depthwise);
     }
@@ -91,6 +93,7 @@ class Pipeline {
     if (has_any({Op::kConstant})) {
       fold();
       on_functions("cse", merge_common_subexpressions);
+      if (has_images && has_any({Op::kReduce})) on_functions("lines", total_by_lines);
       if (has_any({Op::kMatMul})) on_functions("pairs", pair_columns);
       on_functions("pack", pack_weights);
     }
@@ -99,8 +102,8 @@ class Pipeline {
     if (options_.stage == Stage::kPartitioned) return;
     on_module("kernels", [&] {
       if (!is_disabled("fuse")) module_.main = place_merged_heads(module_.main);
-      form_kernels(module_,
-                   {!is_disabled("fuse"), !is_disabled("attention"), !is_disabled("prologues")});
+      form_kernels(module_, {!is_disabled("fuse"), !is_disabled("attention"),
+                             !is_disabled("prologues"), !is_disabled("chains")});
     });
     if (options_.stage == Stage::kFused) return;
     on_module("reuse", [&] { reuse_blocks(module_); });
@@ -190,10 +193,10 @@ std::optional<Precision> parse_precision(std::string_view name) {
 }
 
 std::vector<std::string_view> optional_passes() {
-  return {"sizes", "simplify",  "cse",       "appends",   "experts", "layout",
-          "fold",  "levels",    "ranges",    "encode",    "norms",   "scales",
-          "gates", "siblings",  "winograd",  "depthwise", "pairs",   "pack",
-          "fuse",  "attention", "prologues", "reuse"};
+  return {"sizes", "simplify", "cse",       "appends",   "experts", "layout",
+          "fold",  "levels",   "ranges",    "encode",    "norms",   "scales",
+          "gates", "siblings", "winograd",  "depthwise", "lines",   "pairs",
+          "pack",  "fuse",     "attention", "prologues", "chains",  "reuse"};
 }
 
 void run_passes(Module& module, const PassOptions& options) {

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 
+#include "codegen/host/emit_chain.h"
 #include "codegen/kernel/attention_form.h"
 #include "codegen/kernel/host_weights.h"
 #include "codegen/kernel/problem.h"
 #include "codegen/routines/routine.h"
 #include "core/support/error.h"
+#include "ir/lines.h"
 
 namespace graphc {
 namespace {
@@ -16,6 +18,7 @@ namespace {
 using kernel::Printer;
 
 constexpr int64_t kLongestKeptRow = 1024;
+constexpr int64_t kFewGroups = 16;  // to share among threads
 
 const kernel::Block& stores_of(const kernel::MapForm& form) {
   return form.block;
@@ -45,16 +48,19 @@ bool is_linear_in(const kernel::Program& program, const kernel::Block& block,
 }
 
 // Picks the number of last axes that make the inner loop. The widest vectors win, and then the
-// longest run in which addresses only step, or else the shortest run.
+// longest run in which addresses only step, or else the shortest run. Each of `lines` is whole
+// runs.
 template <typename Lower>
-auto with_best_sweep(const Shape& shape, int most_lanes, std::string_view index,
+auto with_best_sweep(const Shape& shape, Size lines, int most_lanes, std::string_view index,
                      const Lower& lower) {
   const auto merit = [&](const auto& form) {
     return std::pair(form.program.lanes, is_linear_in(form.program, stores_of(form), index));
   };
   const int rank = static_cast<int>(shape.size());
-  auto best = lower(kernel::kAllAxes);
-  for (int axes = rank - 1; axes >= 1 && merit(best) != std::pair(most_lanes, true); --axes) {
+  int most = rank;
+  while (most > 0 && !exact_quotient(product(std::span(shape).first(rank - most)), lines)) --most;
+  auto best = lower(most);
+  for (int axes = most - 1; axes >= 1 && merit(best) != std::pair(most_lanes, true); --axes) {
     if (shape[rank - 1 - axes] == 1) continue;  // the same runs as before
     auto form = lower(axes);
     const bool gains =
@@ -66,8 +72,12 @@ auto with_best_sweep(const Shape& shape, int most_lanes, std::string_view index,
 
 class HostEmitter {
  public:
-  HostEmitter(const Function& body, const Target& cpu)
-      : body_(body), vectors_{cpu.lanes, false}, signature_(body, Device::kHost, true) {
+  HostEmitter(const Function& body, const Target& cpu, bool is_stage)
+      : body_(body),
+        cpu_(cpu),
+        is_stage_(is_stage),
+        vectors_{cpu.lanes, false},
+        signature_(body, Device::kHost, true) {
     emitted_.includes = {"graphc/scalar.h", "graphc/narrow.h"};
   }
 
@@ -86,7 +96,9 @@ class HostEmitter {
       case KernelKind::kScatter: emit_scatter(description.anchor()); break;
       case KernelKind::kScan: emit_scan(); break;
       case KernelKind::kRoutine: emit_routine(description.anchor()); break;
-      case KernelKind::kChain: throw InternalError("a chain is no single kernel");
+      case KernelKind::kChain:
+        variant_.schedule = print_chain(body_, cpu_, signature_, preamble_, out_, emitted_);
+        break;
     }
     signature_.describe(emitted_.kernel);
     emitted_.kernel.variants = {variant_};
@@ -95,7 +107,12 @@ class HostEmitter {
     return std::move(emitted_);
   }
 
+  int64_t granule() const { return granule_; }
+
  private:
+  Size banded_lines() const { return is_stage_ ? lines_of(body_).total() : 1; }
+  std::string_view band_argument() const { return is_stage_ ? ", band" : ""; }
+
   void open_loop(std::string_view name, Size count) {
     out_.open("for (i64 {0} = 0; {0} < {1}; ++{0})", name, signature_.index(count));
   }
@@ -107,7 +124,7 @@ class HostEmitter {
               signature_.index(count), signature_.index(work));
   }
 
-  void close_shared() { out_.close(");"); }
+  void close_shared() { out_.close(fmt::format("{});", band_argument())); }
 
   void open_parallel_loop(std::string_view name, Size count, Size work_each) {
     open_shared(count, count * work_each);
@@ -119,13 +136,23 @@ class HostEmitter {
     close_shared();
   }
 
+  // `first` and `end` count vectors.
+  void open_run(const kernel::Sweep& sweep, std::string_view name, std::string_view first,
+                std::string_view end) {
+    out_.open("for (i64 {0} = {1}; {0} < {2}; ++{0})", sweep.overlaps() ? "next" : name, first,
+              end);
+    if (sweep.overlaps()) {
+      out_.line("const i64 {} = op::min<i64>({} * next, {});", name, sweep.lanes,
+                signature_.index(sweep.run - sweep.lanes));
+    }
+  }
+
   // Defines `group` and `name` for what `print` writes.
   void print_sweep(const kernel::Sweep& sweep, std::string_view name, Size work_each,
                    const std::function<void()>& print) {
-    constexpr int64_t kFewGroups = 16;
     const bool nests = sweep.groups != 1;
     const bool has_few =
-        nests && sweep.groups.range().min < kFewGroups &&
+        nests && !is_stage_ && sweep.groups.range().min < kFewGroups &&
         typical_value(sweep.run) > typical_value(sweep.groups) * kFewGroups * kFewGroups;
     const Size vectors = ceil_div(sweep.run, sweep.lanes);
     const Size work = sweep.groups * sweep.run * work_each;
@@ -143,21 +170,35 @@ class HostEmitter {
     } else {
       open_shared(vectors, work);
     }
-    out_.open("for (i64 {0} = {1}; {0} < {2}; ++{0})", sweep.overlaps() ? "next" : name, first,
-              end);
-    if (sweep.overlaps()) {
-      out_.line("const i64 {} = op::min<i64>({} * next, {});", name, sweep.lanes,
-                signature_.index(sweep.run - sweep.lanes));
-    }
+    open_run(sweep, name, first, end);
     print();
     if (nests) out_.close();
     close_parallel_loop();
   }
 
+  void emit_pieces(const std::vector<kernel::MapForm>& pieces) {
+    variant_.schedule = fmt::format("elementwise, in {} pieces", pieces.size());
+    Size run;
+    for (const kernel::MapForm& piece : pieces) run += piece.sweep.run;
+    open_parallel_loop("group", pieces[0].sweep.groups, run);
+    for (const kernel::MapForm& piece : pieces) {
+      const kernel::Sweep& sweep = piece.sweep;
+      open_run(sweep, "item", "0", signature_.index(ceil_div(sweep.run, sweep.lanes)));
+      Printer(piece.program, signature_, out_).print_with_stores(piece.block);
+      out_.close();
+    }
+    close_parallel_loop();
+  }
+
   void emit_map() {
+    const std::vector<kernel::MapForm> pieces = kernel::lower_map_by_pieces(body_, vectors_);
+    if (pieces.size() > 1 && typical_value(pieces[0].sweep.groups) >= kFewGroups &&
+        exact_quotient(pieces[0].sweep.groups, banded_lines())) {
+      return emit_pieces(pieces);
+    }
     const kernel::MapForm form =
-        with_best_sweep(stored_value(body_.results()[0]).shape(), vectors_.lanes, "item",
-                        [&](int axes) { return kernel::lower_map(body_, vectors_, axes); });
+        with_best_sweep(stored_value(body_.results()[0]).shape(), banded_lines(), vectors_.lanes,
+                        "item", [&](int axes) { return kernel::lower_map(body_, vectors_, axes); });
     variant_.schedule = fmt::format("elementwise, {} at a time", form.program.lanes);
     print_sweep(form.sweep, "item", 1,
                 [&] { Printer(form.program, signature_, out_).print_with_stores(form.block); });
@@ -214,7 +255,7 @@ class HostEmitter {
 
   void emit_side_by_side_rows(const Node& anchor) {
     const kernel::RowForm form = with_best_sweep(
-        anchor.type().shape, vectors_.lanes, "row",
+        anchor.type().shape, banded_lines(), vectors_.lanes, "row",
         [&](int axes) { return kernel::lower_side_by_side_rows(body_, vectors_, axes); });
     variant_.schedule = fmt::format("rows, {} side by side", form.program.lanes);
     Printer printer(form.program, signature_, out_);
@@ -329,36 +370,43 @@ class HostEmitter {
 
   void emit_convolution(const Node& conv) {
     const auto& attributes = conv.get<attr::Conv>();
-    const Shape& x = conv.operands[0].shape();
-    const Shape& y = conv.type().shape;
-    const std::vector<std::pair<std::string_view, Size>> fields = {{"images", x[0]},
-                                                                   {"height", x[1]},
-                                                                   {"width", x[2]},
-                                                                   {"channels", x[3]},
-                                                                   {"top", attributes.low_pads[0]},
-                                                                   {"left", attributes.low_pads[1]},
-                                                                   {"out_height", y[1]},
-                                                                   {"out_width", y[2]}};
+    const Value x = conv.operands[0], y = conv.value(), taps = conv.operands[1];
+    const bool is_flat = x.rank() == 3;
+    const auto height = [&](Value image) { return is_flat ? 1 : image.size(1); };
+    const std::vector<std::pair<std::string_view, Size>> fields = {
+        {"images", x.size(0)},
+        {"height", height(x)},
+        {"width", x.size(-2)},
+        {"channels", x.size(-1)},
+        {"top", is_flat ? 0 : attributes.low_pads[0]},
+        {"left", attributes.low_pads.back()},
+        {"out_height", height(y)},
+        {"out_width", y.size(-2)}};
     std::vector<std::string> named;
     named.reserve(fields.size());
     for (const auto& [name, size] : fields) {
       named.push_back(fmt::format(".{} = {}", name, signature_.index(size)));
     }
-    const std::string sizes = fmt::format("{}", fmt::join(named, ", "));
+    const std::string sizes = fmt::format("{{{}}}", fmt::join(named, ", "));
     const kernel::ConvolutionForm form = kernel::lower_convolution(body_, {vectors_, vectors_});
-    const Value taps = conv.operands[2];
+    const int64_t row_dilation = is_flat ? 1 : attributes.dilations[0];
+    const std::string window = fmt::format(
+        "Window{{{}, {}, {}, {}, {}, {}, {}}}", height(taps).value(), taps.size(-2).value(),
+        is_flat ? 1 : attributes.strides[0], attributes.strides.back(), row_dilation,
+        attributes.dilations.back(), taps.size(-1).value());
     if (attributes.groups > 1) {
-      variant_.schedule = "depthwise convolution";
-      const std::string function =
-          fmt::format("convolve_depthwise<Window{{{}, {}, {}, {}}}>", taps.size(0).value(),
-                      taps.size(1).value(), fmt::join(attributes.strides, ", "),
-                      fmt::join(attributes.dilations, ", "));
-      return call_template("depthwise", function, form, fmt::format("{{{}}}", sizes));
+      variant_.schedule = taps.size(-1) == 1 ? "depthwise convolution" : "narrow groups";
+      return call_template("depthwise", fmt::format("convolve_depthwise<{}>", window), form, sizes);
     }
     // An input tile has a transformed matrix for each of its positions.
-    const int tile = taps.size(0) == 4 * 4 ? 2 : 4;
-    variant_.schedule = fmt::format("Winograd convolution, {0}x{0} tiles", tile);
-    call_template("winograd", "convolve", form, fmt::format("{{.tile = {}, {}}}", tile, sizes));
+    const int64_t positions = conv.operands[2].size(0).value();
+    const int across = positions == 4 * 4 ? 2 : 4;
+    const int down = positions == 6 ? 1 : across;
+    granule_ = is_flat ? across * attributes.dilations[0] : down == 1 ? 1 : down * row_dilation;
+    variant_.schedule = fmt::format("Winograd convolution, {}x{} tiles", down, across);
+    call_template("winograd",
+                  fmt::format("convolve<{}, Tile{{{}, {}, {}}}>", window, down, across, granule_),
+                  form, sizes);
   }
 
   // `sizes` is printed first, since the Problem holds every size that has been.
@@ -366,17 +414,18 @@ class HostEmitter {
   void call_template(std::string_view header, std::string_view function, const Form& form,
                      const std::string& sizes) {
     emitted_.includes.insert(fmt::format("graphc/{}.h", header));
-    out_.line("{}({}, {});", function,
-              kernel::print_problem(form, body_.name() + "_Problem", signature_, preamble_), sizes);
+    out_.line("{}({}, {}{});", function,
+              kernel::print_problem(form, body_.name() + "_Problem", signature_, preamble_), sizes,
+              band_argument());
   }
 
   std::string assemble(const std::vector<std::string>& source_nodes) const {
     kernel::SourceWriter file;
     file.append(preamble_);
     file.line("// Schedule: {}", variant_.schedule);
-    file.list_comment("Source nodes:", source_nodes);
-    file.open("extern \"C\" void {}(void* const* buffers, const int64_t* sizes, int* fault)",
-              body_.name());
+    if (!is_stage_) file.list_comment("Source nodes:", source_nodes);
+    file.open("{} void {}(void* const* buffers, const int64_t* sizes, int* fault{})",
+              is_stage_ ? "static" : "extern \"C\"", body_.name(), is_stage_ ? ", Band band" : "");
     const size_t buffers = emitted_.kernel.parameters.size();
     const std::vector<kernel::Parameter> parameters = signature_.parameters();
     for (size_t position = 0; position < buffers + emitted_.kernel.sizes.size(); ++position) {
@@ -396,6 +445,8 @@ class HostEmitter {
   }
 
   const Function& body_;
+  const Target& cpu_;
+  bool is_stage_;
   kernel::Vectors vectors_;
   kernel::Signature signature_;
   kernel::Emitted emitted_;
@@ -403,13 +454,19 @@ class HostEmitter {
   kernel::SourceWriter preamble_;
   kernel::SourceWriter out_{1};
   bool keeps_values_ = false;
+  int64_t granule_ = 1;
 };
 
 }  // namespace
 
 kernel::Emitted emit_host(const Function& body, const std::vector<std::string>& source_nodes,
                           const Target& cpu) {
-  return HostEmitter(body, cpu).run(source_nodes);
+  return HostEmitter(body, cpu, false).run(source_nodes);
+}
+
+HostStage emit_host_stage(const Function& body, const Target& cpu) {
+  HostEmitter emitter(body, cpu, true);
+  return {emitter.run({}), emitter.granule()};
 }
 
 }  // namespace graphc

@@ -49,15 +49,13 @@ void add_pass(RowForm& form, Lowering& lowering, const Node& node, Size position
   form.passes.push_back({std::move(block), combiner, lowering.give(node, total)});
 }
 
-}  // namespace
-
-MapForm lower_map(const Function& body, Vectors widest, int axes) {
-  Sweep sweep = sweep_of(stored_value(body.results()[0]).shape(), axes);
+// The sweep's runs are `stride` apart, from `start` on.
+MapForm lower_runs(const Function& body, Vectors widest, Sweep sweep, Size start, Size stride) {
   return with_widest_vectors(
       widest, sweep.run, true, [&](Vectors vectors) -> std::optional<MapForm> {
         Lowering lowering(vectors);
         sweep.lanes = vectors.lanes;
-        const Size position = lowering.loop_index("group", sweep.groups) * sweep.run +
+        const Size position = lowering.loop_index("group", sweep.groups) * stride + start +
                               lowering.vector_index("item", sweep.run);
         for (int result = 0; result < std::ssize(body.results()); ++result) {
           lowering.store(body, result, position);
@@ -66,6 +64,31 @@ MapForm lower_map(const Function& body, Vectors widest, int axes) {
         if (!lowering.is_regular()) return std::nullopt;
         return MapForm{lowering.program(), std::move(block), sweep};
       });
+}
+
+}  // namespace
+
+MapForm lower_map(const Function& body, Vectors widest, int axes) {
+  const Sweep sweep = sweep_of(stored_value(body.results()[0]).shape(), axes);
+  return lower_runs(body, widest, sweep, 0, sweep.run);
+}
+
+std::vector<MapForm> lower_map_by_pieces(const Function& body, Vectors widest) {
+  const Shape& shape = stored_value(body.results()[0]).shape();
+  const auto concat = std::ranges::find_if(body.nodes(), [&](const auto& node) {
+    return node->op == Op::kConcat && node->type().shape == shape;
+  });
+  if (concat == body.nodes().end()) return {};
+  const int axes = static_cast<int>(shape.size()) - (*concat)->get<attr::Concat>().axis;
+  const Size stride = sweep_of(shape, axes).run;
+  std::vector<MapForm> forms;
+  Size start;
+  for (const Value piece : (*concat)->operands) {
+    const Sweep sweep = sweep_of(piece.shape(), axes);
+    if (sweep.run != 0) forms.push_back(lower_runs(body, widest, sweep, start, stride));
+    start += sweep.run;
+  }
+  return forms;
 }
 
 ScatterForm lower_scatter(const Node& scatter) {

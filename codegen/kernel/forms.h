@@ -33,6 +33,9 @@ struct MapForm {
 };
 // The runs are the last `axes` axes of the first result.
 MapForm lower_map(const Function& body, Vectors widest, int axes);
+// The same with a form for each piece of the runs that a concatenation makes, so that none tests
+// which piece it is in. Gives none unless the result is in the shape of one.
+std::vector<MapForm> lower_map_by_pieces(const Function& body, Vectors widest);
 
 // `item` counts updates.
 struct ScatterForm {

@@ -95,6 +95,8 @@ void print_host_weights(const MatmulForm& form, Signature& signature, SourceWrit
     constants.line("static constexpr int kLeastRows = {};",
                    form.choice ? 1 : bounded(form.sizes.rows.range().min));
     constants.line("static constexpr int kMostRows = {};", bounded(form.sizes.rows.range().max));
+    constants.line("static constexpr i64 kDepth = {}, kColumns = {};", form.sizes.depth.value(),
+                   form.sizes.columns.value());
   }
   functions.line("host::Weights b_weights(Index batch) const {{ return {{{}}}; }}",
                  fmt::join(fields, ", "));

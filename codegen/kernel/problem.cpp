@@ -28,6 +28,9 @@ std::string print_problem(const MatmulForm& form, std::string_view name, Signatu
   }
   if (form.factors && signature.device() == Device::kCuda) printer.add_factors(form);
   printer.add_epilogue(form.epilogue);
+  if (signature.device() == Device::kHost && is_float(form.dtype)) {
+    printer.add_prefetch(form.epilogue);
+  }
   return printer.finish(name, out);
 }
 

@@ -116,6 +116,35 @@ class ProblemPrinter {
     out_.close();
   }
 
+  // The vectors that `finish` reads or writes for one row alone, and so are seldom in the cache.
+  void add_prefetch(const EpilogueForm& epilogue) {
+    const auto is_own = [](Size offset) {
+      bool has_row = false;
+      for (const Size symbol : offset.symbols()) {
+        const std::string& name = symbol.name();
+        has_row = has_row || name == "m";
+        const bool is_known = name == "m" || name == "n" || name == "vector" || name == "batch";
+        if (symbol.index_extent() && !is_known) return false;
+      }
+      return has_row;
+    };
+    std::vector<std::pair<std::string, Size>> places;
+    for (const Variable& variable : epilogue.program.variables) {
+      const auto* load = std::get_if<Load>(&variable.definition);
+      if (load == nullptr || !variable.is_vector || !is_own(load->offset)) continue;
+      places.emplace_back(signature_.input(load->buffer), load->offset);
+    }
+    for (const Store& store : epilogue.block.stores) {
+      if (is_own(store.offset)) places.emplace_back(Signature::output(store.result), store.offset);
+    }
+    if (places.empty() || epilogue.program.lanes == 1) return;
+    open_function("void prefetch", "mn", "", epilogue.program, 'n', epilogue.step);
+    for (const auto& [buffer, offset] : places) {
+      out_.line("__builtin_prefetch({} + {});", buffer, signature_.index_operand(offset));
+    }
+    out_.close();
+  }
+
   std::string finish(std::string_view name, SourceWriter& file) const {
     file.open("struct {}", name);
     file.append(constants_);

@@ -197,7 +197,9 @@ std::optional<MatmulForm> lower_byte_floats(const Function& body, ProductVectors
 
 ConvolutionForm lower_convolution(const Function& body, ProductVectors widest) {
   const Node& conv = description_of(body).anchor();
-  const auto pixels = [](Value image) { return product(std::span(image.shape()).first(3)); };
+  const auto pixels = [](Value image) {
+    return product(std::span(image.shape()).first(image.rank() - 1));
+  };
   const bool is_depthwise = conv.get<attr::Conv>().groups > 1;
   Value x = conv.operands[0];
   // That template widens bytes itself.

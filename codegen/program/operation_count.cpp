@@ -14,6 +14,8 @@ Size operations_of(const Node& node) {
              product(std::span(node.operands[1].shape()).subspan(1));
     case Op::kReduce:
     case Op::kScan: return node.operands[0].type().element_count();
+    case Op::kFusion:
+      return node.device == Device::kHost ? count_operations(*node.get<attr::Call>().body) : 0;
     case Op::kCast:
     case Op::kBitcast: return 0;
     default: return node.kind() == OpKind::kElementwise ? node.type().element_count() : 0;

@@ -284,7 +284,10 @@ class AxisResizer {
 
 Value resize(Builder& b, Value x, const std::vector<ResizedAxis>& axes, const ResizeMode& mode) {
   const DType dtype = x.dtype();
-  for (const ResizedAxis& axis : axes) x = AxisResizer(b, x, axis, mode).run();
+  // The last step has the most results, and along an outer axis it takes whole vectors.
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    x = AxisResizer(b, x, *axis, mode).run();
+  }
   if (is_integer(dtype) && x.dtype() != dtype) {
     const double lowest = Scalar::lowest(dtype).as_double();
     x = clip(b, b.unary(Op::kRound, x), lowest, Scalar::highest(dtype).as_double());

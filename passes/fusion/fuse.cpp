@@ -7,6 +7,7 @@
 #include "ir/dependencies.h"
 #include "ir/index_map.h"
 #include "ir/rewrite.h"
+#include "passes/fusion/chains.h"
 #include "passes/fusion/describe.h"
 #include "passes/fusion/kernel_bodies.h"
 #include "passes/fusion/lift_scalars.h"
@@ -201,6 +202,7 @@ void form_kernels(Module& module, const FusionOptions& options) {
   });
   module.main = lift_scalars(module.main);
   if (options.fuse && options.prologues) module.main = add_prologues(module.main);
+  if (options.fuse && options.chains) module.main = chain_kernels(module.main);
   report_kernels(module);
 }
 

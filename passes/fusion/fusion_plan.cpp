@@ -305,12 +305,25 @@ class Planner {
     }
     if (worst == Pattern::kRepeated || once_a_row) {
       const bool wasteful = info(node.op).expensive || ancestry.anchored || ancestry.turns ||
+                            is_enlarged_resampling(node, group) ||
                             accesses.size() > kMostRecomputations;
       if (wasteful) return FusionStop::kReadRepeatedly;
     }
     // A producer's own kernel writes the value in order and at no extra cost.
     if (worst == Pattern::kOnce && ancestry.anchored) return FusionStop::kReadOutOfOrder;
     return FusionStop::kNone;
+  }
+
+  // The first step of a resize. Gathered elements cost the host more than a trip to its cache.
+  static bool is_enlarged_resampling(const Node& node, const Group& group) {
+    constexpr int64_t kLeastElements = 1 << 14;
+    const auto weighs_gathered = [](Value term) {
+      return term.is(Op::kMul) && term.node->operands[0].is(Op::kGather);
+    };
+    const int64_t elements = typical_value(node.type().element_count());
+    return node.device == Device::kHost && std::ranges::any_of(node.operands, weighs_gathered) &&
+           elements >= kLeastElements &&
+           typical_value(group.root->type().element_count()) >= 2 * elements;
   }
 
   // Such as an input, or a cache of keys that is also an output.

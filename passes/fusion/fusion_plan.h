@@ -48,6 +48,7 @@ struct FusionOptions {
   bool fuse = true;  // otherwise only free nodes are fused
   bool attention = true;
   bool prologues = true;
+  bool chains = true;
 };
 
 struct FusionPlan {

@@ -1,5 +1,8 @@
 #include "passes/lower/depthwise.h"
 
+#include <algorithm>
+#include <bit>
+
 #include "ir/rewrite.h"
 #include "passes/weights/recipe.h"
 
@@ -7,25 +10,46 @@ namespace graphc {
 namespace {
 
 constexpr int64_t kFewestChannels = 16;  // the widest vector
-constexpr int64_t kLargestSide = 7;      // a row of taps stays in registers
-// Beyond these, the results of a strip share few inputs, or most of a strip is idle.
-constexpr int64_t kLargestStep = 2;
-constexpr int64_t kNarrowestResult = 4;
+constexpr int64_t kLargestGroup = 32;    // a wider one fills a matmul's tiles
+// These bound the template's unrolled code, and its table of inputs.
+constexpr int64_t kMostInputsInRow = 256;
+constexpr int64_t kMostInputs = 1280;
+constexpr int64_t kLongestStep = 1 << 16;
+constexpr int64_t kStrip = 7;
+constexpr int64_t kNarrowestResult = 4;  // or most of a strip is idle
+
+bool has_fitting_window(const attr::Conv& conv, Value taps) {
+  const auto is_short = [](int64_t step) { return step <= kLongestStep; };
+  if (!std::ranges::all_of(conv.strides, is_short) ||
+      !std::ranges::all_of(conv.dilations, is_short)) {
+    return false;
+  }
+  const int64_t height = taps.rank() == 4 ? taps.size(1).value() : 1;
+  const int64_t width = taps.size(-2).value();
+  const int64_t of_tap = (kStrip - 1) * conv.strides.back() + 1;
+  const int64_t in_row = of_tap + (width - 1) * std::min(conv.dilations.back(), of_tap);
+  return height * width * taps.size(-1).value() > 1 && in_row <= kMostInputsInRow &&
+         height * in_row <= kMostInputs;
+}
 
 bool is_eligible(const Node& node) {
   if (node.op != Op::kConv || node.device != Device::kHost || node.operands.size() != 2 ||
-      node.type().rank() != 4) {
+      node.type().rank() > 4) {
     return false;
   }
   const auto& conv = node.get<attr::Conv>();
   const Value taps = node.operands[1];
-  return (taps.dtype() == DType::kF32 || is_half(taps.dtype())) && is_made_of_constants(taps) &&
-         conv.groups >= kFewestChannels && taps.size(0) == conv.groups && taps.size(3) == 1 &&
-         taps.size(1).value() <= kLargestSide && taps.size(2).value() <= kLargestSide &&
-         taps.size(1).value() * taps.size(2).value() > 1 && conv.strides[1] <= kLargestStep &&
-         conv.dilations[1] <= kLargestStep && conv.strides[0] <= kLargestSide &&
-         conv.dilations[0] <= kLargestSide &&
-         typical_value(node.value().size(2)) >= kNarrowestResult;
+  if ((taps.dtype() != DType::kF32 && !is_half(taps.dtype())) || !is_made_of_constants(taps)) {
+    return false;
+  }
+  const int64_t channels = taps.size(0).value();
+  const int64_t group = taps.size(-1).value();
+  // A vector of any width then holds whole groups, or lies in one.
+  const bool groups_fit = group == 1 || (std::has_single_bit(static_cast<uint64_t>(group)) &&
+                                         group <= kLargestGroup && channels % kFewestChannels == 0);
+  return conv.groups > 1 && channels >= kFewestChannels && channels == conv.groups * group &&
+         groups_fit && has_fitting_window(conv, taps) &&
+         typical_value(node.value().size(-2)) >= kNarrowestResult;
 }
 
 }  // namespace
@@ -36,7 +60,7 @@ FunctionRef prepare_depthwise(const Function& function) {
   return rewriter.run([&](const Node& node) -> std::optional<Value> {
     if (!is_eligible(node)) return std::nullopt;
     const Value taps = stored(builder, rewriter[node.operands[1]]);
-    const Value by_tap = builder.move_axis(builder.squeeze(taps, 3), 0, 2);
+    const Value by_tap = builder.move_axis(taps, 0, -1);
     const std::vector<Value> operands = {rewriter[node.operands[0]], taps,
                                          stored(builder, builder.cast(by_tap, DType::kF32))};
     return builder.append(Op::kConv, operands, node.types, node.attributes).value();

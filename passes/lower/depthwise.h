@@ -1,7 +1,7 @@
-// Prepares the host's depthwise convolutions of images for their template.
+// Prepares the host's depthwise convolutions, and those of narrow groups, for their template.
 //
 // Such a convolution is not legalized. It gets a third operand: its weights as f32, in the order
-// [height, width, channels]. Those that the template does not suit become direct sums.
+// [height, width, group, channels]. Those that the template does not suit are legalized.
 #pragma once
 
 #include "ir/graph.h"

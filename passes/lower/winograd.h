@@ -1,8 +1,9 @@
-// Prepares the host's 3x3 convolutions for Winograd's algorithm, which makes a tile of 4x4 results
-// with a quarter of the multiplications, or one of 2x2 with 4/9 of them.
+// Prepares the host's convolutions of stride 1 for Winograd's algorithm. With 3x3 taps, that makes
+// a tile of 4x4 results with a quarter of the multiplications, or one of 2x2 with 4/9 of them. With
+// one row of taps, a tile of 1x4 takes half.
 //
 // Such a convolution is not legalized. It gets a third operand: its weights, transformed, as one
-// [channels, columns] matrix in panels of 16 columns for each position of an input tile.
+// [depth, columns] matrix in panels of 16 columns for each position of an input tile.
 #pragma once
 
 #include "ir/graph.h"

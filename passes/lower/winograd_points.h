@@ -10,6 +10,16 @@ inline constexpr float kNear = 0.625f;
 inline constexpr float kFar = 1.5f;
 
 inline constexpr int kFewestChannels = 16;
-inline constexpr int kMostChannels = 1024;
+inline constexpr int kMostDepth = 1024;  // the channels, times the pieces of the window
+
+// A side of one result is not transformed.
+constexpr int side_of(int tile) {
+  return tile == 1 ? 1 : tile + 2;
+}
+
+// Each has three taps, or one along a side that is not transformed.
+constexpr int pieces_of(int taps, int tile) {
+  return tile == 1 ? taps : (taps + 2) / 3;
+}
 
 }  // namespace graphc::winograd

@@ -78,12 +78,31 @@ std::optional<Value> compute_before_shuffle(Rewriter& rewriter, const Node& node
   return rewriter.remake(*shuffle, {computed});
 }
 
+// Whether each node only goes on to the results, through gathers and elementwise work. An image
+// that is enlarged on that way had better be turned while it is small.
+std::vector<bool> find_way_out(const Function& function) {
+  std::vector<bool> leads_out(function.nodes().size(), true);
+  for (auto node = function.nodes().rbegin(); node != function.nodes().rend(); ++node) {
+    const bool passes_on = (*node)->kind() == OpKind::kElementwise || (*node)->op == Op::kGather;
+    for (const Value operand : (*node)->operands) {
+      if (!passes_on || !leads_out[(*node)->id]) leads_out[operand.node->id] = false;
+    }
+  }
+  return leads_out;
+}
+
+bool enlarges(const Node& node) {
+  return node.op == Op::kGather && typical_value(node.type().element_count()) >
+                                       typical_value(node.operands[0].type().element_count());
+}
+
 }  // namespace
 
 FunctionRef sink_views(const Function& function) {
   Rewriter rewriter(function);
   std::vector<bool> is_image(function.nodes().size());  // comes from a convolution
   ReshapedImages reshaped(function, rewriter);
+  const std::vector<bool> leads_out = find_way_out(function);
   return rewriter.run([&](const Node& node) -> std::optional<Value> {
     bool reads_channels_last = false;
     for (const Value operand : node.operands) {
@@ -96,6 +115,7 @@ FunctionRef sink_views(const Function& function) {
     const bool elementwise = node.kind() == OpKind::kElementwise;
     const bool movable = elementwise || unpacks_in_place(node) ||
                          (node.kind() == OpKind::kMovement && node.op != Op::kView);
+    if (node.device == Device::kHost && leads_out[node.id] && enlarges(node)) return std::nullopt;
     if (movable && reads_channels_last && node.type().rank() >= 3) {
       return compute_channels_last(rewriter.builder(), node, rewriter.operands(node));
     }

@@ -115,6 +115,49 @@ def test_winograd_keeps_a_large_value_to_its_windows(graphc, tmp_path, cpu, side
     np.testing.assert_allclose(y[untouched], wanted[untouched], atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("image", "window", "attributes", "tile"),
+    [
+        ((29, 30), (5, 5), "pads = [2, 1, 2, 3]", "4x4"),
+        ((30, 47), (3, 3), "pads = [2, 3, 2, 3], dilations = [2, 3]", "4x4"),
+        ((30, 30), (2, 2), "pads = [1, 1, 0, 0]", "4x4"),
+        ((5, 61), (1, 7), "pads = [0, 3, 0, 3]", "1x4"),
+        ((333,), (11,), "pads = [25, 25], dilations = [5]", "1x4"),
+    ],
+)
+def test_winograd_takes_other_windows(graphc, tmp_path, image, window, attributes, tile):
+    reseed()
+    x, w = normal(2, 131, *image), normal(144, 131, *window) / 16
+    nodes = f"y = Conv<{attributes}>(x, w)"
+    model, artifact = build(graphc, tmp_path, "native", nodes, {"x": x}, {"w": w})
+    assert f"Winograd convolution, {tile} tiles" in schedules(artifact)
+    check(graphc, model, artifact, {"x": x})
+    x[0, 5, ..., 9], x[1, 7, ..., 20] = np.nan, 1e9
+    (wanted,), (y,) = reference_outputs(model, {"x": x}), graphc.run(artifact, {"x": x}).outputs
+    ordinary = np.abs(wanted) < 20
+    np.testing.assert_array_equal(np.isnan(y), np.isnan(wanted))
+    np.testing.assert_allclose(y[ordinary], wanted[ordinary], atol=2e-4)
+
+
+def test_a_concatenation_is_read_piece_by_piece(graphc, tmp_path, cpu):
+    reseed()
+    inputs = {name: normal(2, 9, n) for name, n in zip("abcd", (16, 3, 0, 29), strict=True)}
+    nodes = "all = Concat<axis = 2>(a, b, c, d, a)  scaled = Mul(all, w)  y = Relu(scaled)"
+    model, artifact = build(graphc, tmp_path, cpu, nodes, inputs, {"w": normal(64)})
+    assert schedules(artifact) == {"elementwise, in 4 pieces"}
+    check(graphc, model, artifact, inputs)
+
+
+def test_an_enlarged_result_is_written_in_vectors(graphc, tmp_path):
+    reseed()
+    x = normal(1, 8, 30, 33)
+    weights = {"w": normal(21, 8, 1, 1), "scales": np.array([1, 1, 4, 4], np.float32)}
+    nodes = 'c = Conv(x, w)  y = Resize<mode = "linear">(c, , scales)'
+    model, artifact = build(graphc, tmp_path, "portable", nodes, {"x": x}, weights)
+    assert graphc.inspect(artifact)["kernels"][-1]["schedule"] == "elementwise, 4 at a time"
+    check(graphc, model, artifact, {"x": x})
+
+
 def test_winograd_takes_16_bit_floats(graphc, tmp_path):
     reseed()
     x, w = normal(1, 64, 30, 30, dtype=np.float16), normal(64, 64, 3, 3, dtype=np.float16)
@@ -155,9 +198,13 @@ def test_vector_math_is_accurate_everywhere(graphc, tmp_path, cpu):
     every_float = np.arange(0, 1 << 32, 8191, dtype=np.uint64).astype(np.uint32).view(np.float32)
     edges = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, 88.72, 88.73, -103.9, -87.4], np.float32)
     x = np.concatenate([edges, every_float, np.linspace(-10, 10, 100_001, dtype=np.float32)])
-    nodes = "a = Exp(x)  b = Erf(x)  c = Tanh(x)"
-    _, artifact = build(graphc, tmp_path, cpu, nodes, {"x": x}, outputs="a, b, c")
-    outputs = graphc.run(artifact, {"x": x}).outputs
+    nodes = "a = Exp(x)  b = Erf(x)  c = Tanh(x)  d = Sigmoid(x)"
+    _, artifact = build(graphc, tmp_path, cpu, nodes, {"x": x}, outputs="a, b, c, d")
+    *outputs, sigmoid = graphc.run(artifact, {"x": x}).outputs
+    with np.errstate(over="ignore", invalid="ignore"):
+        exact = 1 / (1 + np.exp(-x.astype(np.float64)))
+    np.testing.assert_allclose(sigmoid, exact, rtol=5e-7, atol=5e-39)
+    np.testing.assert_array_equal(sigmoid[2:4], [1, 0])
     for got, function in zip(outputs, (np.exp, np.vectorize(math.erf), np.tanh), strict=True):
         with np.errstate(over="ignore", invalid="ignore"):
             wanted = function(x.astype(np.float64)).astype(np.float32)

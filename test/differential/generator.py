@@ -87,6 +87,7 @@ MOST_STEPS = 9
 OPTIONAL_PASSES = ["sizes", "simplify", "cse", "layout", "fold", "norms", "scales", "gates"]
 OPTIONAL_PASSES += ["siblings", "winograd", "pack", "fuse", "attention", "reuse"]
 OPTIONAL_PASSES += ["levels", "ranges", "encode", "depthwise", "experts", "pairs", "prologues"]
+OPTIONAL_PASSES += ["lines", "chains"]
 # Each has its own vector width.
 CPUS = ("portable", "avx2" if platform.machine() == "x86_64" else "native")
 

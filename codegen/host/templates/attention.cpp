@@ -13,7 +13,7 @@ namespace {
 
 constexpr i64 kLargestHead = 256;
 constexpr i64 kGroupQueries = 24;  // whose scores stay in the level 1 cache
-constexpr i64 kMostGroups = 10;
+constexpr i64 kMostGroups = 16;
 constexpr i64 kMostQueries = kMostGroups * kGroupQueries;
 constexpr i64 kMostKeys = 256;
 constexpr i64 kScoresStride = kMostKeys + 2 * kPanel;
@@ -45,9 +45,9 @@ struct Workspace {
 // exp(x) for x <= 0. Weights too small to be normal floats are 0, since subnormals are slow.
 GRAPHC_INLINE Floats weight_of(Floats x) {
   const Ints vanishes = x < -87.f;
-  Ints power;
-  const Floats fraction = exp_fraction(vanishes ? Floats{} : x, power);
-  return vanishes ? Floats{} : fraction * __builtin_bit_cast(Floats, (power + 127) << 23);
+  Ints biased;
+  const Floats fraction = exp_fraction(vanishes ? Floats{} : x, biased);
+  return fraction * (vanishes ? Floats{} : __builtin_bit_cast(Floats, biased << 23));
 }
 
 float larger(float a, float b) {

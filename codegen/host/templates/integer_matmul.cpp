@@ -210,13 +210,14 @@ class Region {
 
 }  // namespace
 
-void solve(const IntegerMatmul& matmul) {
+void solve(const IntegerMatmul& matmul, Band band) {
   const auto solve_region = [](const void* job, void* workspace, i64 batch, Span rows,
                                Span columns) {
     Region(*static_cast<const IntegerMatmul*>(job), workspace, batch).solve(rows, columns);
   };
   share_out({&matmul, matmul.batches, matmul.rows, matmul.columns, matmul.depth, smallest_piece,
-             solve_region});
+             solve_region},
+            band);
 }
 
 }  // namespace graphc::host

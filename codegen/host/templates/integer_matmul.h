@@ -19,12 +19,12 @@ struct IntegerMatmul {
   bool b_along_depth = false;
 };
 
-void solve(const IntegerMatmul& matmul);
+void solve(const IntegerMatmul& matmul, Band band);
 
 }  // namespace host
 
 template <typename Problem>
-void integer_matmul(const Problem& problem, i64 batches) {
+void integer_matmul(const Problem& problem, i64 batches, Band band = {}) {
   static_assert(Problem::kAAlongK, "the rows of A are read in place");
   host::IntegerMatmul job = {&problem,
                              batches,
@@ -39,7 +39,7 @@ void integer_matmul(const Problem& problem, i64 batches) {
     job.b = host::operand<host::ReadB, Problem, false, u8>();
     job.b_along_depth = Problem::kBAlongK;
   }
-  host::solve(job);
+  host::solve(job, band);
 }
 
 }  // namespace graphc

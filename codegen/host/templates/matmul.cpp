@@ -177,7 +177,8 @@ class Region {
     const bool is_whole = depth.count == job_.depth;
     for (Span group = {columns.first, 0}; group.end() < columns.end();) {
       group = groups_at(group.end(), kGroup, columns.end());
-      const Destination destination = {job_.finish, job_.problem, batch_, rows.first, group.first};
+      const Destination destination = {job_.finish, job_.prefetch, job_.fuse_tiles, job_.problem,
+                                       batch_,      rows.first,    group.first};
       multiply({.a = space_.a_lines,
                 .rows = rows.count,
                 .run = job_.a.run != 0 ? job_.a.run : depth.count,
@@ -250,7 +251,7 @@ class Region {
 
 }  // namespace
 
-void solve(const Matmul& matmul) {
+void solve(const Matmul& matmul, Band band) {
   const auto solve_region = [](const void* erased, void* workspace, i64 batch, Span rows,
                                Span columns) {
     const auto& job = *static_cast<const Matmul*>(erased);
@@ -258,7 +259,8 @@ void solve(const Matmul& matmul) {
     Region(job, workspace, batch, rows, columns).solve();
   };
   share_out({&matmul, matmul.batches, matmul.rows, matmul.columns, matmul.depth, smallest_piece,
-             solve_region});
+             solve_region},
+            band);
 }
 
 }  // namespace graphc::host

@@ -47,6 +47,44 @@ Unpacking unpacking(i64 depth) {
   return way;
 }
 
+template <typename Problem>
+GRAPHC_INLINE void prefetch(const void* erased, i64 batch, Span rows, Span columns) {
+  if constexpr (requires { &Problem::prefetch; }) {
+    for (i64 m = rows.first; m < rows.end(); ++m) {
+      for (i64 n = columns.first; n < columns.end(); n += kPanel) {
+        static_cast<const Problem*>(erased)->prefetch(batch, m, n);
+      }
+    }
+  }
+}
+
+// Beside a deeper product, the way through memory costs less than compiling a tile of its own.
+template <typename Problem>
+inline constexpr bool kFusesTiles = Problem::kDepth <= 192 && Problem::kMostRows >= 48 &&
+                                    Problem::kColumns >= kGroup&& Problem::kOutVector == kLanes;
+
+template <typename Problem>
+[[gnu::noinline]] void fuse_tiles_of(const Problem problem, const Product& product,
+                                     const Destination& to, Span rows, Lookahead ahead) {
+  constexpr int kRows = tile_rows(kTileVectors);
+  const i64 batch = to.batch, column = to.column / kGroup * kGroup;
+  for (i64 row = rows.first, m = to.row + row; row < rows.end(); row += kRows, m += kRows) {
+    prefetch<Problem>(&problem, batch, {m, kRows}, {column, kGroup});
+    Floats tile[kRows][kTileVectors] = {};
+    add_products(product, product.a + row, ahead, tile);
+#pragma GCC unroll 32
+    for (int at = 0; at < kRows * kTileVectors; ++at) {
+      problem.finish(batch, m + at / kTileVectors, column + at % kTileVectors * kLanes,
+                     {tile[at / kTileVectors][at % kTileVectors]});
+    }
+  }
+}
+
+template <typename Problem>
+void fuse_tiles(const Product& product, const Destination& to, Span rows, Lookahead ahead) {
+  fuse_tiles_of(*static_cast<const Problem*>(to.problem), product, to, rows, ahead);
+}
+
 struct Matmul {
   const void* problem;
   i64 batches;
@@ -55,18 +93,20 @@ struct Matmul {
   i64 depth;
   Operand a;
   Finish finish;
+  decltype(Destination::prefetch) prefetch;
+  decltype(Destination::fuse_tiles) fuse_tiles = nullptr;
   FindWeights weights = nullptr;  // if B was packed at compile time
   Unpacking unpacking = {};
   Operand b = {};
   bool b_along_depth = false;
 };
 
-void solve(const Matmul& matmul);
+void solve(const Matmul& matmul, Band band);
 
 }  // namespace host
 
 template <typename Problem>
-void matmul(const Problem& problem, i64 batches) {
+void matmul(const Problem& problem, i64 batches, Band band = {}) {
   static_assert(Problem::kAAlongK, "the rows of A are read in place");
   host::Matmul job = {&problem,
                       batches,
@@ -74,10 +114,12 @@ void matmul(const Problem& problem, i64 batches) {
                       problem.columns(),
                       problem.depth(),
                       host::operand<host::ReadA, Problem, true>(),
-                      host::finish<Problem>};
+                      host::finish<Problem>,
+                      host::prefetch<Problem>};
   if constexpr (requires { typename Problem::Encoding; }) {
     job.weights = host::find_weights<Problem>;
     job.unpacking = host::unpacking<Problem>(job.depth);
+    if constexpr (host::kFusesTiles<Problem>) job.fuse_tiles = host::fuse_tiles<Problem>;
   } else {
     job.b = host::operand<host::ReadB, Problem>();
     job.b_along_depth = Problem::kBAlongK;
@@ -88,7 +130,7 @@ void matmul(const Problem& problem, i64 batches) {
       job.a = host::operand<host::ReadA, Problem>();
     }
   }
-  host::solve(job);
+  host::solve(job, band);
 }
 
 }  // namespace graphc

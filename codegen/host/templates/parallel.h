@@ -16,6 +16,20 @@ namespace graphc {
 // Less work than this is done before other threads would wake.
 constexpr i64 kSmallestParallelWork = 1 << 14;
 
+// Some of a kernel's lines, which the calling thread computes alone (see chain.h). Without a
+// workspace it stands for all of them, on all the threads.
+struct Band {
+  i64 first = 0, end = 0;
+  i64 lines = 0;
+  void* workspace = nullptr;
+
+  explicit operator bool() const { return workspace != nullptr; }
+  // The same band, where the kernel counts to `count`.
+  Band among(i64 count) const {
+    return {first * (count / lines), end * (count / lines), count, workspace};
+  }
+};
+
 // Calls `work(thread, threads)` on each of them.
 template <typename Work>
 void on_threads(int threads, const Work& work) {
@@ -35,8 +49,9 @@ template <typename Loop>
 
 // Calls `loop(first, end)` for parts of 0 to `count`, none of them empty.
 template <typename Loop>
-void share_among_threads(i64 count, i64 work, const Loop& loop) {
+void share_among_threads(i64 count, i64 work, const Loop& loop, Band band = {}) {
   if (count <= 0) return;
+  if (band) return run_part(loop, band.among(count).first, band.among(count).end);
   const i64 threads = work < kSmallestParallelWork ? 1 : graphc_host_threads->count();
   on_threads(op::min(threads, count), [&](int part, int parts) {
     run_part(loop, count * part / parts, count * (part + 1) / parts);

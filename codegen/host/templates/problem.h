@@ -7,6 +7,7 @@
 #pragma once
 
 #include "graphc/narrow.h"
+#include "graphc/parallel.h"
 
 namespace graphc::host {
 
@@ -64,8 +65,8 @@ GRAPHC_READER(V, v, line, along)
 
 // Each of these copies the Problem, so that no store can seem to change its pointers and sizes.
 template <typename Reader, typename T>
-void point_at_runs(const void* problem, i64 batch, Span lines, Span along, const T** to,
-                   T* /*spare*/) {
+GRAPHC_INLINE void point_at_runs(const void* problem, i64 batch, Span lines, Span along,
+                                 const T** to, T* /*spare*/) {
   const Reader read = *static_cast<const Reader*>(problem);
   const i64 runs = Reader::kRun == 0 ? 1 : along.count / Reader::kRun;
   for (i64 line = 0; line < lines.count; ++line) {
@@ -143,12 +144,12 @@ void copy_row(const OperandOf<T>& operand, const void* problem, i64 batch, i64 r
 }
 
 // A copy in a parameter is what lets the compiler trust the Problem's __restrict pointers.
-template <typename Problem, typename Sum>
+template <typename Problem, typename Sum, int kApart>
 [[gnu::noinline]] void finish_copy(const Problem problem, i64 batch, Span rows, Span columns,
                                    const Sum* sums, i64 stride) {
   constexpr int kStep = Problem::kOutVector;
   const bool is_ragged = problem.columns() % kStep != 0;
-  for (i64 m = rows.first; m < rows.end(); ++m, sums += stride) {
+  for (i64 m = rows.first; m < rows.first + rows.count * kApart; m += kApart, sums += stride) {
     for (i64 next = 0; next < columns.count; next += kStep) {
       const i64 n = is_ragged ? op::min(next, columns.count - kStep) : next;
       problem.finish(batch, m, columns.first + n, load<kStep>(sums + n));
@@ -156,9 +157,11 @@ template <typename Problem, typename Sum>
   }
 }
 
-template <typename Problem, typename Sum = float>
+// The rows are `kApart` apart among the results.
+template <typename Problem, typename Sum = float, int kApart = 1>
 void finish(const void* erased, i64 batch, Span rows, Span columns, const Sum* sums, i64 stride) {
-  finish_copy(*static_cast<const Problem*>(erased), batch, rows, columns, sums, stride);
+  finish_copy<Problem, Sum, kApart>(*static_cast<const Problem*>(erased), batch, rows, columns,
+                                    sums, stride);
 }
 
 }  // namespace graphc::host

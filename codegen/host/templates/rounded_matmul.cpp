@@ -105,13 +105,14 @@ Extent smallest_piece(const void* erased, Extent region) {
 
 }  // namespace
 
-void solve(const RoundedMatmul& matmul) {
+void solve(const RoundedMatmul& matmul, Band band) {
   const auto solve_region = [](const void* job, void* workspace, i64 batch, Span rows,
                                Span columns) {
     Region(*static_cast<const RoundedMatmul*>(job), workspace, batch).solve(rows, columns);
   };
   share_out({&matmul, matmul.batches, matmul.rows, matmul.columns, matmul.depth, smallest_piece,
-             solve_region});
+             solve_region},
+            band);
 }
 
 }  // namespace graphc::host

@@ -25,7 +25,7 @@ struct RoundedMatmul {
   StreamKernel kernels[kRoundedHeights];  // null where the rows are never as many
 };
 
-void solve(const RoundedMatmul& matmul);
+void solve(const RoundedMatmul& matmul, Band band);
 
 template <typename Encoding, int Rows>
 void stream_rounded(const Streams& given) {
@@ -67,23 +67,25 @@ constexpr StreamKernel rounded_kernel() {
 }  // namespace host
 
 template <typename Problem>
-void rounded_matmul(const Problem& problem, i64 batches) {
+void rounded_matmul(const Problem& problem, i64 batches, Band band = {}) {
   using Encoding = typename Problem::Encoding;
   constexpr int kTall = host::kSumsInPairs<Encoding> || host::kHasDotProducts ? 6 : 4;
-  host::solve(host::RoundedMatmul{
-      &problem,
-      batches,
-      problem.rows(),
-      problem.columns(),
-      problem.depth(),
-      host::operand<host::ReadA, Problem, true>(),
-      host::finish<Problem>,
-      host::find_weights<Problem>,
-      Encoding::panel_bytes(problem.depth()),
-      host::kZeroFactor<Encoding>,
-      {kTall, 3, 2, 1},
-      {host::rounded_kernel<Problem, kTall>(), host::rounded_kernel<Problem, 3>(),
-       host::rounded_kernel<Problem, 2>(), host::rounded_kernel<Problem, 1>()}});
+  host::solve(
+      host::RoundedMatmul{
+          &problem,
+          batches,
+          problem.rows(),
+          problem.columns(),
+          problem.depth(),
+          host::operand<host::ReadA, Problem, true>(),
+          host::finish<Problem>,
+          host::find_weights<Problem>,
+          Encoding::panel_bytes(problem.depth()),
+          host::kZeroFactor<Encoding>,
+          {kTall, 3, 2, 1},
+          {host::rounded_kernel<Problem, kTall>(), host::rounded_kernel<Problem, 3>(),
+           host::rounded_kernel<Problem, 2>(), host::rounded_kernel<Problem, 1>()}},
+      band);
 }
 
 }  // namespace graphc

@@ -21,11 +21,13 @@ class Grid {
     double least = op::infinity();
     for (i64 down = 1; down <= op::min<i64>(threads, work.rows); ++down) {
       for (i64 across = 1; across <= op::min(threads / down, groups_); ++across) {
-        // For each step of the depth: two vectors of products a cycle, and a cycle for each
-        // operand.
+        // For each step of the depth: two vectors of products a cycle, and the operands. Kernels
+        // agree on which thread has which rows, so a share of the columns moves data between cores.
         const auto [rows, columns] = region_of(down, across);
-        const double cycles = divide_up(work.batches * down * across, threads) *
-                              (1.0 * rows * columns / (2 * kLanes) + rows + columns);
+        const double moved = (1 - 1.0 / across) * rows * (1 + 1.0 * columns / (work.depth + 1));
+        const double cycles =
+            divide_up(work.batches * down * across, threads) *
+            (1.0 * rows * columns / (2 * kLanes) + rows + 0.5 * columns + 2 * moved);
         if (cycles < least) least = cycles, regions_ = {down, across};
       }
     }
@@ -39,12 +41,13 @@ class Grid {
   i64 pieces() const { return pieces_.rows * pieces_.columns; }
 
   void solve(void* workspace, i64 region, i64 piece) const {
-    const i64 down =
-        region / regions_.columns % regions_.rows * pieces_.rows + piece / pieces_.columns;
     const i64 across = region % regions_.columns * pieces_.columns + piece % pieces_.columns;
-    const Span rows = part_of(work_.rows, regions_.rows * pieces_.rows, down);
+    constexpr i64 kTile = tile_rows(kTileVectors);
+    const Span own = part_of(work_.rows, regions_.rows, region / regions_.columns % regions_.rows);
+    const Span tiles = part_of(divide_up(own.count, kTile), pieces_.rows, piece / pieces_.columns);
+    const Span rows = span_at(own.first + tiles.first * kTile, tiles.count * kTile, own.end());
     const Span groups = part_of(groups_, regions_.columns * pieces_.columns, across);
-    if (rows.count == 0 || groups.count == 0) return;
+    if (rows.count <= 0 || groups.count == 0) return;
     work_.solve(work_.job, workspace, region / regions_.columns / regions_.rows, rows,
                 groups_at(groups.first * kGroup, groups.count * kGroup, work_.columns));
   }
@@ -69,8 +72,13 @@ int threads_for(double products) {
       op::min<double>(graphc_host_threads->count(), 1 + products / kProductsWorthAThread));
 }
 
-void share_out(const Work& work) {
+void share_out(const Work& work, Band band) {
   if (work.batches == 0 || work.rows == 0 || work.columns == 0) return;
+  if (band) {
+    band = band.among(work.rows);
+    return work.solve(work.job, band.workspace, 0, {band.first, band.end - band.first},
+                      {0, work.columns});
+  }
   // Few rows wait for B as long as several would.
   const int threads =
       threads_for(1.0 * work.batches * op::max<i64>(work.rows, 8) * work.columns * work.depth);

@@ -56,8 +56,8 @@ struct Work {
 };
 
 // Gives each thread a region of the results, or several equal ones. A thread that finishes early
-// takes pieces of its neighbours', since cores are seldom equally fast.
-void share_out(const Work& work);
+// takes pieces of its neighbours', since cores are seldom equally fast. A band is of the rows.
+void share_out(const Work& work, Band band = {});
 
 // The threads that this many multiplications are worth.
 int threads_for(double products);

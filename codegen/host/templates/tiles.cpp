@@ -7,16 +7,6 @@
 namespace graphc::host {
 namespace {
 
-constexpr int tile_rows(int vectors) {
-  return op::min(kTallestTile, kTileRegisters / vectors);
-}
-
-// Each step of the depth prefetches `address`, and moves it on by `step` bytes.
-struct Lookahead {
-  const char* address;
-  i64 step;
-};
-
 template <int Rows, int Vectors>
 void multiply_tile(const Product& product, const float* const* rows, float* sums, Lookahead ahead) {
   Floats tile[Rows][Vectors] = {};
@@ -28,30 +18,7 @@ void multiply_tile(const Product& product, const float* const* rows, float* sums
       if (at % Vectors == Vectors - 1) row += product.stride;
     }
   }
-  const i64 run = product.run;
-  const i64 panel_stride = product.b.stride;
-  const float* b = product.b.first;
-  for (const float* end = b + product.b.depth * kPanel; b < end; rows += product.rows) {
-    const float* a[Rows];
-#pragma GCC unroll 8
-    for (int i = 0; i < Rows; ++i) a[i] = rows[i];
-    i64 k = 0;
-    do {
-      Floats line[Vectors];
-#pragma GCC unroll 8
-      for (int j = 0; j < Vectors; ++j) {
-        line[j] = load_floats(b + j * kLanes / kPanel * panel_stride + j * kLanes % kPanel);
-      }
-      __builtin_prefetch(ahead.address, 0, 2);
-      ahead.address += ahead.step;
-#pragma GCC unroll 32
-      for (int at = 0; at < Rows * Vectors; ++at) {
-        Floats& sum = tile[at / Vectors][at % Vectors];
-        sum = multiply_add(a[at / Vectors][k], line[at % Vectors], sum);
-      }
-      b += kPanel;
-    } while (++k != run);
-  }
+  add_products(product, rows, ahead, tile);
   // Hidden from the compiler, which would keep the address of every vector through the loop.
   i64 stride = product.stride;
   asm("" : "+r"(sums), "+r"(stride));
@@ -105,9 +72,14 @@ void multiply(const Product& product, const Destination* destination) {
   constexpr auto kShapes = std::make_integer_sequence<int, (kTileVectors + 1) * kTallestTile>();
   const int vectors = static_cast<int>(divide_up(product.b.columns, kLanes));
   const int rows = static_cast<int>(product.rows);
-  const int tiles = (rows - 1) / tile_rows(vectors) + 1;
-  const int shortest = rows / tiles;
-  const int taller = rows % tiles;
+  const int tallest = tile_rows(vectors);
+  const int tiles = (rows - 1) / tallest + 1;
+  // Tiles are of even heights, unless whole ones have a faster way.
+  const bool fuses = destination != nullptr && destination->fuse_tiles != nullptr &&
+                     !product.resumes && product.b.columns == kGroup;
+  const int fused = fuses ? rows / tallest : 0;
+  const int shortest = fuses || tiles * tallest == rows ? tallest : rows / tiles;
+  const int taller = rows - tiles * shortest;
 
   // The tiles take turns at the next panels, each of which is fetched at an even pace.
   const Panels& next = product.next;
@@ -118,18 +90,30 @@ void multiply(const Product& product, const Destination* destination) {
   const bool reuses_sums = destination != nullptr && !product.resumes;
   for (int tile = 0, row = 0, panel = 0, turn = 0; tile < tiles; ++tile) {
     Lookahead ahead = {reinterpret_cast<const char*>(product.b.first), 0};
+    if (panel == panels && tile < fused) {
+      destination->fuse_tiles(product, *destination, {row, (fused - tile) * tallest}, ahead);
+      row = fused * tallest;
+      tile = fused - 1;
+      continue;
+    }
     if (panel < panels) {
       const auto* start = reinterpret_cast<const char*>(next.first + panel * next.stride);
       ahead = {start + turn * step * product.b.depth, step};
       if (++turn == turns) turn = 0, ++panel;
     }
-    const int height = shortest + (tile < taller);
+    const int height = op::min(shortest + (tile < taller), rows - row);
     float* sums = product.sums + (reuses_sums ? 0 : row * product.stride);
-    tile_kernel(height, vectors, kShapes)(product, product.a + row, sums, ahead);
-    if (destination != nullptr) {
-      destination->finish(destination->problem, destination->batch,
-                          {destination->row + row, height},
-                          {destination->column, product.b.columns}, sums, product.stride);
+    if (destination == nullptr) {
+      tile_kernel(height, vectors, kShapes)(product, product.a + row, sums, ahead);
+    } else if (tile < fused) {
+      destination->fuse_tiles(product, *destination, {row, height}, ahead);
+    } else {
+      const Span own = {destination->row + row, height};
+      const Span columns = {destination->column, product.b.columns};
+      destination->prefetch(destination->problem, destination->batch, own, columns);
+      tile_kernel(height, vectors, kShapes)(product, product.a + row, sums, ahead);
+      destination->finish(destination->problem, destination->batch, own, columns, sums,
+                          product.stride);
     }
     row += height;
   }

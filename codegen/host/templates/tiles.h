@@ -77,9 +77,53 @@ struct Product {
   Panels next = {};      // is fetched from memory meanwhile
 };
 
+constexpr int tile_rows(int vectors) {
+  return op::min(kTallestTile, kTileRegisters / vectors);
+}
+
+// Each step of the depth prefetches `address`, and moves it on by `step` bytes.
+struct Lookahead {
+  const char* address;
+  i64 step;
+};
+
+template <int Rows, int Vectors>
+GRAPHC_INLINE void add_products(const Product& product, const float* const* rows, Lookahead ahead,
+                                Floats (&tile)[Rows][Vectors]) {
+  const i64 run = product.run;
+  const i64 panel_stride = product.b.stride;
+  const float* b = product.b.first;
+  for (const float* end = b + product.b.depth * kPanel; b < end; rows += product.rows) {
+    const float* a[Rows];
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) a[i] = rows[i];
+    i64 k = 0;
+    do {
+      Floats line[Vectors];
+#pragma GCC unroll 8
+      for (int j = 0; j < Vectors; ++j) {
+        line[j] = load_floats(b + j * kLanes / kPanel * panel_stride + j * kLanes % kPanel);
+      }
+      __builtin_prefetch(ahead.address, 0, 2);
+      ahead.address += ahead.step;
+#pragma GCC unroll 32
+      for (int at = 0; at < Rows * Vectors; ++at) {
+        Floats& sum = tile[at / Vectors][at % Vectors];
+        sum = multiply_add(a[at / Vectors][k], line[at % Vectors], sum);
+      }
+      b += kPanel;
+    } while (++k != run);
+  }
+}
+
 // Where a product's results go, each tile as soon as it is done.
 struct Destination {
   Finish finish;
+  // Fetches what `finish` will read and write, while the tile is multiplied.
+  void (*prefetch)(const void* problem, i64 batch, Span rows, Span columns);
+  // For a shallow product: multiplies whole tiles, and finishes them from the registers.
+  void (*fuse_tiles)(const Product& product, const Destination& destination, Span rows,
+                     Lookahead ahead);
   const void* problem;
   i64 batch;
   i64 row;

@@ -1,12 +1,13 @@
 // A block of tiles is transformed, multiplied at each position of a tile, and transformed back,
-// without leaving the cache.
+// without leaving the cache. A window of more than three taps along a side is cut into pieces of
+// three, whose inputs count as further channels. The pixels of a tile are the dilation apart.
 //
 // The transforms spread the rounding error of a large pixel over its whole tile, and an infinity or
 // a NaN too. So a result that is small beside its tile's products is computed again directly.
 #include "graphc/winograd.h"
 
 #include "graphc/threads.h"
-#include "graphc/winograd_points.h"
+#include "graphc/winograd_transforms.h"
 
 namespace graphc::host {
 namespace {
@@ -17,9 +18,7 @@ constexpr i64 kInputFloats = 400 << 10;
 constexpr float kMostLoss =
     32;  // a result's error may grow by this factor for its neighbours' sake
 
-using winograd::kFar;
-using winograd::kNear;
-static_assert(kLanes <= winograd::kFewestChannels && winograd::kMostChannels <= kLongestLine);
+static_assert(kLanes <= winograd::kFewestChannels && winograd::kMostDepth <= kLongestLine);
 
 struct Workspace {
   float inputs[kInputFloats];
@@ -29,74 +28,41 @@ struct Workspace {
   float copies[36 * kLongestLine];
 };
 
-GRAPHC_INLINE void transform_input(const Floats (&d)[4], Floats (&to)[4]) {
-  to[0] = d[2] - d[0];
-  to[1] = d[2] + d[1];
-  to[2] = d[2] - d[1];
-  to[3] = d[3] - d[1];
-}
+// How tiles cover one axis. Those of a run interleave, one for each step of the dilation.
+struct Axis {
+  Axis(int tile, int taps, int dilation, i64 results)
+      : taps(taps),
+        dilation(dilation),
+        pieces(winograd::pieces_of(taps, tile)),
+        interleaved(tile == 1 ? 1 : dilation),
+        run(tile * interleaved),
+        tiles(divide_up(results, run) * interleaved) {}
 
-GRAPHC_INLINE void transform_input(const Floats (&d)[6], Floats (&to)[6]) {
-  constexpr float kNear2 = kNear * kNear, kFar2 = kFar * kFar;
-  const Floats near_even = multiply_add(-kFar2, d[2], d[4]);
-  const Floats near_odd = multiply_add(-kFar2, d[1], d[3]);
-  const Floats far_even = multiply_add(-kNear2, d[2], d[4]);
-  const Floats far_odd = multiply_add(-kNear2, d[1], d[3]);
-  to[0] = multiply_add(kNear2 * kFar2, d[0], multiply_add(-(kNear2 + kFar2), d[2], d[4]));
-  to[1] = multiply_add(kNear, near_odd, near_even);
-  to[2] = multiply_add(-kNear, near_odd, near_even);
-  to[3] = multiply_add(kFar, far_odd, far_even);
-  to[4] = multiply_add(-kFar, far_odd, far_even);
-  to[5] = multiply_add(kNear2 * kFar2, d[1], multiply_add(-(kNear2 + kFar2), d[3], d[5]));
-}
-
-GRAPHC_INLINE void transform_output(const Floats (&m)[4], Floats (&to)[2]) {
-  to[0] = m[0] + m[1] + m[2];
-  to[1] = m[1] - m[2] + m[3];
-}
-
-GRAPHC_INLINE void transform_output(const Floats (&m)[6], Floats (&to)[4]) {
-  const Floats near_even = m[1] + m[2], near_odd = m[1] - m[2];
-  const Floats far_even = m[3] + m[4], far_odd = m[3] - m[4];
-  to[0] = m[0] + near_even + far_even;
-  to[1] = multiply_add(kNear, near_odd, kFar * far_odd);
-  to[2] = multiply_add(kNear * kNear, near_even, kFar * kFar * far_even);
-  to[3] = multiply_add(kFar * kFar * kFar, far_odd,
-                       multiply_add(kNear * kNear * kNear, near_odd, m[5]));
-}
-
-// Applies a transform along both sides of a square.
-template <int In, int Out, typename Read, typename Write>
-GRAPHC_INLINE void transform_square(const Read& read, const Write& write) {
-  const auto transform = [](const Floats(&from)[In], Floats(&to)[Out]) {
-    if constexpr (In == Out) {
-      transform_input(from, to);
-    } else {
-      transform_output(from, to);
-    }
-  };
-  Floats rows[In][Out];
-#pragma GCC unroll 6
-  for (int i = 0; i < In; ++i) {
-    Floats row[In];
-#pragma GCC unroll 6
-    for (int j = 0; j < In; ++j) row[j] = read(i * In + j);
-    transform(row, rows[i]);
+  // How many steps from `first` stay below `end`.
+  i64 steps_below(i64 first, i64 end) const {
+    const i64 length = op::max<i64>(end - first, 0);
+    return dilation == 1 ? length : divide_up(length, dilation);
   }
-#pragma GCC unroll 6
-  for (int j = 0; j < Out; ++j) {
-    Floats column[In], result[Out];
-#pragma GCC unroll 6
-    for (int i = 0; i < In; ++i) column[i] = rows[i][j];
-    transform(column, result);
-#pragma GCC unroll 6
-    for (int i = 0; i < Out; ++i) write(i * Out + j, result[i]);
-  }
+
+  int taps, dilation, pieces, interleaved, run;
+  i64 tiles;
+};
+
+Axis axis_down(const Winograd& job) {
+  return {job.tile.height, job.window.height, job.window.row_dilation, job.out_height};
+}
+
+Axis axis_across(const Winograd& job) {
+  return {job.tile.width, job.window.width, job.window.dilation, job.out_width};
+}
+
+i64 taps_of_column(const Winograd& job) {
+  return winograd::side_of(job.tile.height) * winograd::side_of(job.tile.width) * job.channels *
+         axis_down(job).pieces * axis_across(job).pieces;
 }
 
 bool stays_cached(const Winograd& job, i64 columns) {
-  return (job.tile + 2) * (job.tile + 2) * job.channels * columns * 2 * i64{sizeof(float)} <=
-         level2_cache_bytes();
+  return taps_of_column(job) * columns * 2 * i64{sizeof(float)} <= level2_cache_bytes();
 }
 
 // A piece of the columns would transform its tiles again.
@@ -105,7 +71,7 @@ Extent smallest_piece(const void* job, Extent region) {
   return {taps_stay ? kStreamedTiles : kMostTiles, region.columns};
 }
 
-template <int Tile>
+template <int Height, int Width>
 class Region {
  public:
   Region(const Winograd& job, void* workspace)
@@ -113,8 +79,9 @@ class Region {
 
   void solve(Span tiles, Span columns) const {
     const bool taps_stay = stays_cached(job_, columns.count);
-    const i64 most = op::min(taps_stay ? kStreamedTiles : kMostTiles, kInputFloats / input_stride_);
-    const i64 length = even_length(tiles.count, most);
+    const i64 streamed = kStreamedTiles * (Height == 1 ? 2 : 1);
+    const i64 most = op::min(taps_stay ? streamed : kMostTiles, kInputFloats / input_stride_);
+    const i64 length = op::min(round_up(even_length(tiles.count, most), 6), most);
     for (i64 first = tiles.first; first < tiles.end(); first += length) {
       const i64 count = op::min(length, tiles.end() - first);
       Corner corners[kMostTiles];
@@ -133,61 +100,92 @@ class Region {
   }
 
  private:
-  static constexpr int kSide = Tile + 2;
-  static constexpr int kPositions = kSide * kSide;
+  static constexpr int kRows = winograd::side_of(Height), kColumns = winograd::side_of(Width);
+  static constexpr int kPositions = kRows * kColumns;
+  static constexpr int kTapsDown = kRows - Height + 1, kTapsAcross = kColumns - Width + 1;
   // With random data, the squares of a tile's products add up to this many squares of a result.
-  static constexpr float kUsualEnergy = Tile == 4 ? 123 : 5.4f;
+  static constexpr float kUsualEnergy = Height == 4 ? 123 : Height == 2 ? 5.4f : 11.1f;
   static constexpr float kTrustedShare = 1 / (kUsualEnergy * kMostLoss * kMostLoss);
 
-  // A tile's first result.
+  // A tile's first result, and its place among those that it interleaves with.
   struct Corner {
     i64 image, y, x;
+    int y_phase, x_phase;
+  };
+
+  // The first tap of a piece of the window.
+  struct Piece {
+    int y, x;
   };
 
   Corner corner_of(i64 tile) const {
-    const i64 across = divide_up(job_.out_width, Tile);
-    const i64 down = divide_up(job_.out_height, Tile);
-    return {tile / across / down, tile / across % down * Tile, tile % across * Tile};
+    const i64 row = tile / across_.tiles % down_.tiles, column = tile % across_.tiles;
+    const int y_phase = row % down_.interleaved, x_phase = column % across_.interleaved;
+    return {tile / across_.tiles / down_.tiles, row / down_.interleaved * down_.run + y_phase,
+            column / across_.interleaved * across_.run + x_phase, y_phase, x_phase};
+  }
+
+  // Gives false where the axis starts over.
+  static bool advance(const Axis& axis, i64 results, i64& at, int& phase) {
+    if (++phase < axis.interleaved) return ++at, true;
+    phase = 0;
+    at += axis.run - axis.interleaved + 1;
+    return at < results || (at = 0);
   }
 
   Corner after(Corner at) const {
-    if (at.x + Tile < job_.out_width) return {at.image, at.y, at.x + Tile};
-    if (at.y + Tile < job_.out_height) return {at.image, at.y + Tile, 0};
-    return {at.image + 1, 0, 0};
+    if (!advance(across_, job_.out_width, at.x, at.x_phase) &&
+        !advance(down_, job_.out_height, at.y, at.y_phase)) {
+      ++at.image;
+    }
+    return at;
   }
 
-  void locate(Corner at, const float* (&pixels)[kPositions]) const {
+  template <typename Use>
+  GRAPHC_INLINE void for_each_piece(const Use& use) const {
+    for (int y = 0; y < down_.taps; y += kTapsDown) {
+      for (int x = 0; x < across_.taps; x += kTapsAcross) use(Piece{y, x});
+    }
+  }
+
+  // What only a short piece's missing taps would meet is left out, as padding is.
+  void locate(Corner at, Piece piece, const float* (&pixels)[kPositions]) const {
     for (const float*& pixel : pixels) pixel = kZeros;
-    const i64 left = at.x - job_.left;
-    const i64 first = op::max<i64>(left, 0);
-    const i64 count = op::min(left + kSide, job_.width) - first;
-    for (int i = 0; i < kSide && count > 0; ++i) {
-      const i64 y = at.y - job_.top + i;
+    const i64 left = at.x + piece.x * across_.dilation - job_.left;
+    const i64 first = across_.steps_below(left, 0);
+    const i64 columns = op::min(kColumns, across_.taps - piece.x + Width - 1);
+    const bool is_whole = left + (columns - 1) * across_.dilation < job_.width;
+    const i64 count = (is_whole ? columns : across_.steps_below(left, job_.width)) - first;
+    const int rows = op::min(kRows, down_.taps - piece.y + Height - 1);
+    for (int i = 0; i < rows && count > 0; ++i) {
+      const i64 y = at.y + (piece.y + i) * down_.dilation - job_.top;
       if (y < 0 || y >= job_.height) continue;
-      job_.pixels.locate(job_.problem, 0,
-                         {(at.image * job_.height + y) * job_.width + first, count},
-                         {0, job_.channels}, pixels + i * kSide + (first - left),
-                         space_.copies + i * kSide * job_.channels);
+      const i64 start = (at.image * job_.height + y) * job_.width + left + first * across_.dilation;
+      job_.locate(job_.problem, {start, count}, job_.channels, pixels + i * kColumns + first,
+                  space_.copies + i * kColumns * job_.channels);
     }
   }
 
   void take_in(Corner at, float* to) const {
-    const float* pixels[kPositions];
-    locate(at, pixels);
     const i64 channels = job_.channels;
     const i64 line = line_;
-    for (i64 next = 0; next < channels; next += kLanes) {
-      const i64 c = op::min(next, channels - kLanes);
-      transform_square<kSide, kSide>(
-          [&](int position) { return load_floats(pixels[position] + c); },
-          [&](int position, Floats value) { store_floats(to + position * line + c, value); });
-    }
+    for_each_piece([&](Piece piece) GRAPHC_LOOP {
+      const float* pixels[kPositions];
+      locate(at, piece, pixels);
+      for (i64 next = 0; next < channels; next += kLanes) {
+        const i64 c = op::min(next, channels - kLanes);
+        transform_tile<kRows, kColumns, kRows, kColumns>(
+            [&](int position) { return load_floats(pixels[position] + c); },
+            [&](int position, Floats value) { store_floats(to + position * line + c, value); });
+      }
+      to += channels;
+    });
   }
 
   Panels taps_at(int position, Span group) const {
     const i64 panel = position * divide_up(job_.columns, kPanel) + group.first / kPanel;
-    const i64 stride = job_.channels * kPanel;
-    return {job_.panels + panel * stride, stride, group.count, job_.channels};
+    const i64 stride = depth_ * kPanel;
+    return {job_.panels + panel * stride, stride, group.count, depth_};
   }
 
   void multiply_positions(i64 tiles, Span group, Span columns, i64 stride, bool fetches) const {
@@ -201,9 +199,17 @@ class Region {
                    ? taps_at(position + 1, group)
                    : taps_at(0, groups_at(group.end(), kGroup, columns.end()));
       }
-      multiply({rows, tiles, job_.channels, taps_at(position, group),
+      multiply({rows, tiles, depth_, taps_at(position, group),
                 space_.products + position * round_up(group.count, kLanes), stride, false, next});
     }
+  }
+
+  Extent results_at(Corner at) const {
+    const auto along = [](const Axis& axis, int tile, i64 first, i64 end) {
+      return first + (tile - 1) * axis.dilation < end ? tile : axis.steps_below(first, end);
+    };
+    return {along(down_, Height, at.y, job_.out_height),
+            along(across_, Width, at.x, job_.out_width)};
   }
 
   void give_out(Corner at, Span group, const float* products) const {
@@ -212,7 +218,7 @@ class Region {
     Floats floor = {};
     for (i64 n = 0; n < width; n += kLanes) {
       Floats energy[2] = {};
-      transform_square<kSide, Tile>(
+      transform_tile<kRows, kColumns, Height, Width>(
           [&](int position) {
             const Floats product = load_floats(products + position * width + n);
             energy[position % 2] = multiply_add(product, product, energy[position % 2]);
@@ -227,13 +233,12 @@ class Region {
       store_floats(space_.floors + n, own);
       floor += own;
     }
-    const i64 down = op::min<i64>(Tile, job_.out_height - at.y);
-    const i64 across = op::min<i64>(Tile, job_.out_width - at.x);
-    if (is_doubtful(floor, {down, across}, group.count)) recompute(at, {down, across}, group);
-    for (i64 i = 0; i < down; ++i) {
-      const i64 row = (at.image * job_.out_height + at.y + i) * job_.out_width + at.x;
-      job_.finish(job_.problem, 0, {row, across}, group, results + i * Tile * kWidestGroup,
-                  kWidestGroup);
+    const Extent extent = results_at(at);
+    if (is_doubtful(floor, extent, group.count)) recompute(at, extent, group);
+    for (i64 i = 0; i < extent.rows; ++i) {
+      const i64 y = at.image * job_.out_height + at.y + i * down_.dilation;
+      job_.finish(job_.problem, 0, {y * job_.out_width + at.x, extent.columns}, group,
+                  results + i * Width * kWidestGroup, kWidestGroup);
     }
   }
 
@@ -243,7 +248,7 @@ class Region {
     Ints doubts = (floor != floor) & kLanes;
     for (i64 i = 0; i < pixels.rows; ++i) {
       for (i64 j = 0; j < pixels.columns; ++j) {
-        const float* pixel = space_.results + (i * Tile + j) * kWidestGroup;
+        const float* pixel = space_.results + (i * Width + j) * kWidestGroup;
         Floats energy = {};
         for (i64 n = 0; n < columns; n += kLanes) {
           energy = multiply_add(load_floats(pixel + n), load_floats(pixel + n), energy);
@@ -257,61 +262,80 @@ class Region {
   }
 
   [[gnu::noinline]] void recompute(Corner at, Extent extent, Span group) const {
-    const float* pixels[kPositions];
-    locate(at, pixels);
-    for (i64 n = 0; n < group.count; ++n) {
-      for (i64 i = 0; i < extent.rows; ++i) {
-        for (i64 j = 0; j < extent.columns; ++j) {
-          float& result = space_.results[(i * Tile + j) * kWidestGroup + n];
-          if (result * result >= space_.floors[n]) continue;
-          result =
-              window_sum(pixels + i * kSide + j, job_.taps + (group.first + n) * 9 * job_.channels);
+    bool is_trusted[Height * Width * kWidestGroup];
+    for (int slot = 0; slot < Height * Width * kWidestGroup; ++slot) {
+      float& result = space_.results[slot];
+      is_trusted[slot] = result * result >= space_.floors[slot % kWidestGroup];
+      if (!is_trusted[slot]) result = 0;
+    }
+    for_each_piece([&](Piece piece) {
+      const float* pixels[kPositions];
+      locate(at, piece, pixels);
+      for (i64 n = 0; n < group.count; ++n) {
+        for (i64 i = 0; i < extent.rows; ++i) {
+          for (i64 j = 0; j < extent.columns; ++j) {
+            const i64 slot = (i * Width + j) * kWidestGroup + n;
+            if (is_trusted[slot]) continue;
+            space_.results[slot] += piece_sum(pixels + i * kColumns + j, piece, group.first + n);
+          }
         }
       }
-    }
+    });
   }
 
-  float window_sum(const float* const* corner, const float* taps) const {
+  float piece_sum(const float* const* corner, Piece piece, i64 column) const {
     const i64 channels = job_.channels;
     const i64 whole = channels / kLanes * kLanes;
-    Floats sums[9] = {};
-    for (i64 c = 0; c < whole; c += kLanes) {
-#pragma GCC unroll 9
-      for (int tap = 0; tap < 9; ++tap) {
-        sums[tap] = multiply_add(load_floats(corner[tap / 3 * kSide + tap % 3] + c),
-                                 load_floats(taps + tap * channels + c), sums[tap]);
-      }
-    }
     Floats total = {};
     float rest = 0;
-#pragma GCC unroll 9
-    for (int tap = 0; tap < 9; ++tap) {
-      total += sums[tap];
-      for (i64 c = whole; c < channels; ++c) {
-        rest = multiply_add(corner[tap / 3 * kSide + tap % 3][c], taps[tap * channels + c], rest);
+    for (int y = piece.y; y < op::min(piece.y + kTapsDown, down_.taps); ++y) {
+      for (int x = piece.x; x < op::min(piece.x + kTapsAcross, across_.taps); ++x) {
+        const float* pixel = corner[(y - piece.y) * kColumns + x - piece.x];
+        const float* taps = job_.taps + ((column * down_.taps + y) * across_.taps + x) * channels;
+        Floats sum = {};
+        for (i64 c = 0; c < whole; c += kLanes) {
+          sum = multiply_add(load_floats(pixel + c), load_floats(taps + c), sum);
+        }
+        for (i64 c = whole; c < channels; ++c) rest = multiply_add(pixel[c], taps[c], rest);
+        total += sum;
       }
     }
     return reduce_lanes<op::add<float>>(Vec<float, kLanes>{total}) + rest;
   }
 
   const Winograd job_;
-  const i64 line_ = round_up(job_.channels, kLanes);
+  const Axis down_ = axis_down(job_), across_ = axis_across(job_);
+  const i64 depth_ = job_.channels * down_.pieces * across_.pieces;
+  const i64 line_ = round_up(depth_, kLanes);
   const i64 input_stride_ = kPositions * line_ + kPanel;  // no power of two, for the cache's sake
   Workspace& space_;
 };
 
-template <int Tile>
+template <int Height, int Width>
 void solve_region(const void* job, void* workspace, i64 /*batch*/, Span tiles, Span columns) {
-  Region<Tile>(*static_cast<const Winograd*>(job), workspace).solve(tiles, columns);
+  Region<Height, Width>(*static_cast<const Winograd*>(job), workspace).solve(tiles, columns);
+}
+
+// A band lies in one image, and is whole rows of tiles but for the image's end.
+Band in_tiles(const Winograd& job, Band band, i64 tiles_in_image) {
+  const i64 lines = band.lines / job.images;
+  const i64 image = band.first / lines;
+  const auto tile_at = [&](i64 line) {
+    return image * tiles_in_image + divide_up(line - image * lines, job.tile.lines) *
+                                        (tiles_in_image / divide_up(lines, job.tile.lines));
+  };
+  return {tile_at(band.first), tile_at(band.end), job.images * tiles_in_image, band.workspace};
 }
 
 }  // namespace
 
-void solve(const Winograd& job) {
-  const i64 tiles =
-      job.images * divide_up(job.out_height, job.tile) * divide_up(job.out_width, job.tile);
-  share_out({&job, 1, tiles, job.columns, job.channels * (job.tile + 2) * (job.tile + 2),
-             smallest_piece, job.tile == 2 ? solve_region<2> : solve_region<4>});
+void solve(const Winograd& job, Band band) {
+  const i64 tiles = axis_down(job).tiles * axis_across(job).tiles;
+  share_out({&job, 1, job.images * tiles, job.columns, taps_of_column(job), smallest_piece,
+             job.tile.height == 1   ? solve_region<1, 4>
+             : job.tile.height == 2 ? solve_region<2, 2>
+                                    : solve_region<4, 4>},
+            band ? in_tiles(job, band, tiles) : band);
 }
 
 }  // namespace graphc::host
