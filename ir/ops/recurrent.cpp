@@ -45,14 +45,17 @@ class Recurrence {
   // Gives each gate's share of a state's recurrent projection. The weight's rows are interleaved
   // first, so that a unit's gates meet in the product's epilogue, and a step is one kernel.
   std::function<State(Value)> recurrent_gates(int gates) const {
-    constexpr int kGroup = 4;
-    const Size width = layer_.recurrent_weight.size(1);
-    const Value stacked = b_.reshape(layer_.recurrent_weight, {gates, hidden_, width});
-    const Value padded = b_.pad(b_.move_axis(stacked, 0, 1), {0, 0, 0}, {0, kGroup - gates, 0},
-                                Scalar::from_int(stacked.dtype(), 0));
-    const Value weight = flatten(b_, padded, 0, 1);
+    // It is made inside the loop, where the passes then see a constant that they can pack.
     return [=, this](Value x) {
-      const Value all = layer_.multiply ? layer_.multiply(x, true) : product(x, weight);
+      constexpr int kGroup = 4;
+      const auto interleaved = [&] {
+        const Size width = layer_.recurrent_weight.size(1);
+        const Value stacked = b_.reshape(layer_.recurrent_weight, {gates, hidden_, width});
+        const Value padded = b_.pad(b_.move_axis(stacked, 0, 1), {0, 0, 0}, {0, kGroup - gates, 0},
+                                    Scalar::from_int(stacked.dtype(), 0));
+        return flatten(b_, padded, 0, 1);
+      };
+      const Value all = layer_.multiply ? layer_.multiply(x, true) : product(x, interleaved());
       State shares;
       for (int i = 0; i < gates; ++i) {
         shares.push_back(layer_.multiply ? gate(all, i) : b_.narrow(all, 1, i, hidden_, kGroup));

@@ -91,8 +91,9 @@ void study(const Node& node, std::vector<Ancestry>& ancestry) {
   const bool pads_many_channels =
       node.op == Op::kPad && !provably_less_equal(node.value().size(-1), kFewChannels);
   own.turns = pads_many_channels && node.type().rank() >= 3 && lies_across_memory(node.operands[0]);
-  const bool pads =
-      pads_many_channels && !own.turns && free_depth(node, ancestry) < kLargestFreeFormula;
+  // A pad that adds nothing is there to have a view written out.
+  const bool pads = pads_many_channels && !own.turns && node.type() != node.operands[0].type() &&
+                    free_depth(node, ancestry) < kLargestFreeFormula;
   own.steps_from_levels = steps_from_levels(node, ancestry);
   own.free = own.formula_cost > 0 || node.op == Op::kView || pads || widens || widens_rounded ||
              decodes || own.steps_from_levels > 1;

@@ -127,11 +127,40 @@ bool merges_groups(const Node& conv, Value weight) {
          (channels == 2 || channels == 4 || channels == 8);
 }
 
+// Whether the host had better write a view of an image out once than work it out for every tap.
+bool is_slow_to_read(const Node& conv, Value x, Value weight) {
+  constexpr int64_t kLeastElements = 16384;  // that are worth a launch
+  constexpr int64_t kFewChannels = 4;
+  constexpr int64_t kFewProducts = 4096;  // of a tap, beside which its address costs much
+  bool overlaps = false;
+  for (int axis = 1; axis + 1 < x.rank(); ++axis) {
+    overlaps |= provably_less(conv.get<attr::Conv>().strides[axis - 1], weight.size(axis));
+  }
+  if (conv.device != Device::kHost || !overlaps || !x.is(Op::kView) || is_reshape(*x.node) ||
+      typical_value(x.type().element_count()) < kLeastElements) {
+    return false;
+  }
+  if (provably_less_equal(x.size(-1), kFewChannels)) return true;
+  const Size position = x.node->get<attr::IndexMap>().expression;
+  const auto along = linear_in(position, coordinates(x.shape()).back());
+  return !along || along->coefficient != 1 ||
+         (!as_strided(position, x.shape()) &&
+          provably_less_equal(weight.size(0) * x.size(-1), kFewProducts));
+}
+
 Value legalize_convolution(Builder& builder, const Node& conv, Value x, Value weight) {
   const int64_t groups = conv.get<attr::Conv>().groups;
+  if (groups == 1 && is_slow_to_read(conv, x, weight)) {
+    const attr::Pad nothing{Shape(x.rank()), Scalar::from_int(x.dtype(), 0)};
+    x = builder.append(Op::kPad, {x}, {x.type()}, nothing).value();
+  }
   Value windows = sliding_windows(builder, conv, x, weight.shape());
   const Size columns = floor_div(weight.size(0), groups);
-  const int64_t narrowest = groups > 1 && conv.device == Device::kCuda ? kNarrowestGroup : 2;
+  int64_t narrowest = groups > 1 && conv.device == Device::kCuda ? kNarrowestGroup : 2;
+  // The host's matmul can take its vectors along the channels.
+  if (groups == 1 && conv.device == Device::kHost && x.dtype() == DType::kF32 &&
+      exact_quotient(x.size(-1), 16))
+    narrowest = 1;
   const bool merges = merges_groups(conv, weight);
   if (!merges && (!has_matmul(conv) || provably_less(columns, narrowest))) {
     // Padded as bytes, the windows are guarded loads and no more.

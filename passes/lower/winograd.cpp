@@ -139,6 +139,26 @@ bool is_eligible(const Node& node) {
          std::min(taps.size(0).value(), taps.size(-1).value()) >= winograd::kFewestChannels;
 }
 
+// Of the taps, about. The direct method skips those that meet only padding.
+double share_inside(const Node& conv) {
+  const auto& attributes = conv.get<attr::Conv>();
+  double share = 1;
+  for (int axis = 1; axis + 1 < conv.type().rank(); ++axis) {
+    const int64_t taps = conv.operands[1].size(axis).value();
+    const int64_t results = std::max<int64_t>(typical_value(conv.value().size(axis)), 1);
+    const int64_t dilation = attributes.dilations[axis - 1];
+    if (dilation == 1) continue;
+    int64_t inside = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t first = tap * dilation - typical_value(attributes.low_pads[axis - 1]);
+      const int64_t end = std::min(first + results, typical_value(conv.operands[0].size(axis)));
+      inside += std::max<int64_t>(end - std::max<int64_t>(first, 0), 0);
+    }
+    share *= static_cast<double>(inside) / static_cast<double>(taps * results);
+  }
+  return share;
+}
+
 // In multiplications for each pair of channels. A tile of 1x1 stands for the direct method.
 double estimated_cost(const Node& conv, const Taps& taps, Tile tile) {
   // Fetching a weight from memory takes about as long as multiplying by it this many times.
@@ -156,7 +176,7 @@ double estimated_cost(const Node& conv, const Taps& taps, Tile tile) {
   const auto positions = static_cast<double>(tile.positions());
   const auto pieces = static_cast<double>(taps.pieces(tile));
   const double products = positions * pieces * std::max(tiles, kFetch);
-  if (tile.width == 1) return products;
+  if (tile.width == 1) return products * share_inside(conv);
   return products +
          kTransform * positions * tiles *
              (pieces / static_cast<double>(taps.columns) + 1 / static_cast<double>(taps.channels));

@@ -139,6 +139,43 @@ def test_winograd_takes_other_windows(graphc, tmp_path, image, window, attribute
     np.testing.assert_allclose(y[ordinary], wanted[ordinary], atol=2e-4)
 
 
+def test_convolutions_to_a_few_colours(graphc, tmp_path, cpu):
+    reseed()
+    nodes = """image = Transpose<perm = [0, 3, 1, 2]>(x)
+        mirrored = Pad<mode = "reflect">(image, pads)  colours = Conv(mirrored, wide)
+        mask = Conv<pads = [1, 1, 1, 1]>(image, one)  four = Conv<strides = [2, 2]>(image, some)"""
+    weights = {"wide": normal(3, 112, 9, 9), "one": normal(1, 112, 3, 3)}
+    weights |= {"some": normal(4, 112, 2, 2), "pads": np.array([0, 0, 4, 4] * 2)}
+    x = normal(1, 13, 23, 112)
+    outputs = "colours, mask, four"
+    model, artifact = build(graphc, tmp_path, cpu, nodes, {"x": x}, weights, outputs)
+    assert not any(each.startswith("rows") for each in schedules(artifact))
+    check(graphc, model, artifact, {"x": x})
+
+
+def test_taps_that_meet_only_padding(graphc, tmp_path):
+    reseed()
+    nodes = """image = Transpose<perm = [0, 3, 1, 2]>(x)
+        y = Conv<pads = [6, 12, 6, 12], dilations = [6, 12]>(image, w)"""
+    x, w = normal(2, 9, 20, 40), normal(40, 40, 3, 3)
+    model, artifact = build(graphc, tmp_path, "native", nodes, {"x": x}, {"w": w})
+    assert "matmul, packed weights" in schedules(artifact)
+    check(graphc, model, artifact, {"x": x})
+
+
+@pytest.mark.parametrize(("layer", "gates"), [("GRU", 3), ("LSTM", 4)])
+@pytest.mark.parametrize("hidden", [24, 600])
+def test_recurrent_weights_are_packed(graphc, tmp_path, layer, gates, hidden):
+    reseed()
+    reset = ", linear_before_reset = 1" * (layer == "GRU")
+    nodes = f"y = {layer}<hidden_size = {hidden}{reset}>(x, w, r)"
+    weights = {"w": normal(1, gates * hidden, 8) / 4, "r": normal(1, gates * hidden, hidden) / 32}
+    x = normal(4, 7, 8)
+    model, artifact = build(graphc, tmp_path, "native", nodes, {"x": x}, weights)
+    assert {each for each in schedules(artifact) if "matmul" in each} == {"matmul, packed weights"}
+    check(graphc, model, artifact, {"x": x})
+
+
 def test_a_concatenation_is_read_piece_by_piece(graphc, tmp_path, cpu):
     reseed()
     inputs = {name: normal(2, 9, n) for name, n in zip("abcd", (16, 3, 0, 29), strict=True)}

@@ -41,6 +41,11 @@ bool stays_cached(const Matmul& job) {
          job.depth * job.columns * 2 * i64{sizeof(float)} <= level2_cache_bytes();
 }
 
+// Such as the colours of a generated image.
+bool has_few_columns(const Matmul& job) {
+  return job.columns <= kFewColumns && job.a.run != 0 && job.a.run % kLanes == 0;
+}
+
 Extent smallest_piece(const void* erased, Extent region) {
   const auto& job = *static_cast<const Matmul*>(erased);
   if (streams_weights(job)) {
@@ -125,11 +130,15 @@ class Region {
         batch_(batch),
         rows_(rows),
         columns_(columns),
-        b_stays_(stays_cached(job)) {
+        b_stays_(stays_cached(job) && !has_few_columns(job)) {
     if (job.weights != nullptr) weights_ = job.weights(job.problem, batch);
     const i64 cached = level2_cache_bytes() / sizeof(float);
     height_ = even_length(rows.count, b_stays_ ? kShortRows : kMostRows, b_stays_ ? 6 : 1);
-    const i64 fitting = op::max<i64>(cached * 5 / 8 / (height_ + 2 * kGroup), 128);
+    // A sum along the lanes depends on where the depth is cut, which the region must then not
+    // decide.
+    const i64 fitting = has_few_columns(job)
+                            ? kLongestLine
+                            : op::max<i64>(cached * 5 / 8 / (height_ + 2 * kGroup), 128);
     stretch_ = stretch_of(job);
     length_ = even_length(stretch_, op::min<i64>(fitting, kLongestLine), granule_of(job));
   }
@@ -174,6 +183,7 @@ class Region {
     if (depth.count > 0) {
       job_.a.locate(job_.problem, batch_, rows, depth, space_.a_lines, space_.a_copy);
     }
+    if (has_few_columns(job_)) return multiply_few(rows, depth);
     const bool is_whole = depth.count == job_.depth;
     for (Span group = {columns.first, 0}; group.end() < columns.end();) {
       group = groups_at(group.end(), kGroup, columns.end());
@@ -189,6 +199,14 @@ class Region {
                 .next = after(rows, group, columns, depth)},
                depth.end() == job_.depth && !is_long() ? &destination : nullptr);
     }
+  }
+
+  void multiply_few(Span rows, Span depth) const {
+    multiply_few_columns({space_.a_lines, rows.count, job_.a.run, panels_of(columns_, depth),
+                          space_.sums, is_long() ? kSumsStride : kPanel, depth.first > 0},
+                         space_.a_copy);
+    if (depth.end() < job_.depth || is_long()) return;
+    job_.finish(job_.problem, batch_, rows, columns_, space_.sums, kPanel);
   }
 
   Panels panels_of(Span group, Span depth) const {

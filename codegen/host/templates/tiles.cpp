@@ -29,6 +29,36 @@ void multiply_tile(const Product& product, const float* const* rows, float* sums
   }
 }
 
+// `b` has each column's vector for one step of the depth, and then those for the next.
+template <int Columns>
+void multiply_along_depth(const Product& product, const float* b) {
+  constexpr int kRows = op::min(kTileRegisters / Columns, 4);
+  for (i64 first = 0; first < product.rows; first += kRows) {
+    Floats tile[kRows][Columns] = {};
+    const float* const* runs = product.a;
+    for (const float* line = b; line < b + product.b.depth * Columns; runs += product.rows) {
+      const float* a[kRows];
+#pragma GCC unroll 4
+      for (int i = 0; i < kRows; ++i) a[i] = runs[op::min(first + i, product.rows - 1)];
+      for (i64 k = 0; k < product.run; k += kLanes, line += Columns * kLanes) {
+#pragma GCC unroll 16
+        for (int at = 0; at < kRows * Columns; ++at) {
+          Floats& sum = tile[at / Columns][at % Columns];
+          sum = multiply_add(load_floats(a[at / Columns] + k),
+                             load_floats(line + at % Columns * kLanes), sum);
+        }
+      }
+    }
+#pragma GCC unroll 16
+    for (int at = 0; at < kRows * Columns; ++at) {
+      if (first + at / Columns == product.rows) break;
+      float& sum = product.sums[(first + at / Columns) * product.stride + at % Columns];
+      sum = (product.resumes ? sum : 0) +
+            reduce_lanes<op::add<float>>(Vec<float, kLanes>{tile[at / Columns][at % Columns]});
+    }
+  }
+}
+
 using TileKernel = void (*)(const Product&, const float* const*, float*, Lookahead);
 
 template <int... Shape>
@@ -117,6 +147,19 @@ void multiply(const Product& product, const Destination* destination) {
     }
     row += height;
   }
+}
+
+void multiply_few_columns(const Product& product, float* spare) {
+  static constexpr decltype(&multiply_along_depth<1>) kKernels[kFewColumns] = {
+      multiply_along_depth<1>, multiply_along_depth<2>, multiply_along_depth<3>,
+      multiply_along_depth<4>};
+  const Panels& b = product.b;
+  for (i64 k = 0; k < b.depth; ++k) {
+    for (i64 n = 0; n < b.columns; ++n) {
+      spare[(k / kLanes * b.columns + n) * kLanes + k % kLanes] = b.first[k * kPanel + n];
+    }
+  }
+  kKernels[b.columns - 1](product, spare);
 }
 
 void bank_line(float* sums, float* banked, i64 count, bool is_first) {

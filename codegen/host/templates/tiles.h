@@ -87,6 +87,15 @@ struct Lookahead {
   i64 step;
 };
 
+// As under most taps of a widely dilated window.
+template <int Rows>
+GRAPHC_INLINE bool are_all_padding(const float* const (&runs)[Rows]) {
+  bool all = true;
+#pragma GCC unroll 8
+  for (int i = 1; i < Rows; ++i) all &= runs[i] == kZeros;
+  return all;
+}
+
 template <int Rows, int Vectors>
 GRAPHC_INLINE void add_products(const Product& product, const float* const* rows, Lookahead ahead,
                                 Floats (&tile)[Rows][Vectors]) {
@@ -97,6 +106,10 @@ GRAPHC_INLINE void add_products(const Product& product, const float* const* rows
     const float* a[Rows];
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) a[i] = rows[i];
+    if (a[0] == kZeros && are_all_padding(a)) {
+      b += run * kPanel;
+      continue;
+    }
     i64 k = 0;
     do {
       Floats line[Vectors];
@@ -132,6 +145,11 @@ struct Destination {
 
 // With a destination and nothing to resume, `sums` needs room for one tile only.
 void multiply(const Product& product, const Destination* destination = nullptr);
+
+// The same for a convolution with up to kFewColumns columns, whose runs are whole vectors. Its
+// vectors go along the depth. `spare` has room for the columns.
+inline constexpr int kFewColumns = 4;
+void multiply_few_columns(const Product& product, float* spare);
 
 // op::bank for a line of sums. The first time, `banked` holds nothing yet.
 void bank_line(float* sums, float* banked, i64 count, bool is_first);
