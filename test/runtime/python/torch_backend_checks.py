@@ -295,6 +295,14 @@ class Packing(Compared):
                 change()
                 self.assertEqual([self.call() for _ in range(4)], [9, 9, 1, 1])
 
+    def test_the_same_bytes_in_another_layout_are_a_change(self):
+        self.assertEqual(self.call(), 1)
+        weight = self.net.head.weight
+        weight.data = weight.data.view(256, 300).t()
+        self.call(times=4)
+        weight.data = torch.randn(1, 256).expand(300, 256)
+        self.call(times=4)
+
     def test_instances_that_share_a_graph_each_have_their_own(self):
         other = Network()
         other.head.weight.share_memory_()

@@ -4,7 +4,7 @@ import functools
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,8 +51,8 @@ class _Instance:
         self.packed, self.digests = None, {}
 
 
-def _digests(arguments: Sequence[Any], positions: Mapping[int, object]) -> dict[int, int]:
-    return dict(zip(positions, digests_of([arguments[each] for each in positions]), strict=True))
+def _layout(tensor: torch.Tensor) -> tuple[object, ...]:
+    return tensor.is_cpu, tensor.dtype, tensor.shape, tensor.stride()
 
 
 class PackingRegion(torch.nn.Module):
@@ -61,12 +61,14 @@ class PackingRegion(torch.nn.Module):
     Any other call takes the plain model, whose weights are inputs. All else only decides the speed.
     """
 
-    def __init__(self, compile: Compile, weight_bytes: Mapping[int, int]) -> None:
+    def __init__(self, compile: Compile, weights: Mapping[int, torch.Tensor]) -> None:
+        """`weights` are the inputs that it may pack, as they were traced."""
         super().__init__()
         self._compile = compile
         self._plain = functools.cache(lambda: compile({}))
-        self._weight_bytes = weight_bytes
-        self._largest = max(weight_bytes, key=weight_bytes.__getitem__)
+        self._layouts = {position: _layout(weight) for position, weight in weights.items()}
+        self._weight_bytes = {position: weight.nbytes for position, weight in weights.items()}
+        self._largest = max(weights, key=self._weight_bytes.__getitem__)
         self._instances: dict[tuple[int, int], _Instance] = {}
         self._patience_at_first = _LEAST_PATIENCE
         self._is_first_call = True
@@ -82,7 +84,7 @@ class PackingRegion(torch.nn.Module):
         instance = self._instance_with(arguments[self._largest])
         instance.calls += 1
         if instance.packed is not None:
-            if _digests(arguments, instance.digests) == instance.digests:
+            if self._digests(arguments, instance.digests) == instance.digests:
                 return instance.packed
             instance.unpack()
         if self._can_pack and (not instance.digests or instance.calls >= instance.patience):
@@ -98,7 +100,7 @@ class PackingRegion(torch.nn.Module):
         all_bytes = sum(self._weight_bytes.values())
         if _COPIES_WHILE_PACKING * all_bytes > spare_memory():
             raise graphc.MachineError("there is too little memory for a copy of them")
-        now = _digests(arguments, self._weight_bytes)
+        now = self._digests(arguments, self._weight_bytes)
         before = now if self._is_first_call else instance.digests
         self._is_first_call = False
         instance.calls, instance.digests = 0, now
@@ -108,6 +110,11 @@ class PackingRegion(torch.nn.Module):
             instance.packed, instance.digests = self._compile(constants), steady
         elif before:
             instance.wait_longer()
+
+    def _digests(self, arguments: Sequence[Any], positions: Iterable[int]) -> dict[int, int]:
+        """Leaves out a weight whose layout has changed, which Dynamo misses if `.data` is set."""
+        fit = [each for each in positions if _layout(arguments[each]) == self._layouts[each]]
+        return dict(zip(fit, digests_of([arguments[each] for each in fit]), strict=True))
 
     def _instance_with(self, weight: torch.Tensor) -> _Instance:
         storage = weight.untyped_storage()

@@ -170,17 +170,13 @@ def compile_region(
         _models[key] = model
         return CompiledRegion(region, dump, model, device)
 
-    weight_bytes = {
-        position: value_of(node).nbytes
-        for position, node in enumerate(region.inputs)
-        if node in weights
-    }
+    own = {at: value_of(node) for at, node in enumerate(region.inputs) if node in weights}
     try:
-        if sum(weight_bytes.values()) < _FEWEST_BYTES_PACKED:
+        if sum(weight.nbytes for weight in own.values()) < _FEWEST_BYTES_PACKED:
             return with_constants({})
         # Nothing is built before the weights are there, and a refusal must come now.
         with tempfile.TemporaryDirectory(prefix="graphc-") as folder:
             _compile(Path(folder), dump.text, device, settings, options=["--emit-only"])
     except graphc.InputError as error:
         raise _refusal(error, region, dump) from None
-    return PackingRegion(with_constants, weight_bytes)
+    return PackingRegion(with_constants, own)
