@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 
-from fuzz.seeds import LARGEST, SEEDS, write_seeds
+from fuzz.seeds import LARGEST, SEEDS, WORDS, write_dictionary, write_seeds
 from support.tool import ROOT
 
 FOLDER = ROOT / "build/fuzz"
@@ -17,7 +17,7 @@ def fuzz(target: str, seconds: int) -> bool:
     """The corpus is kept, so each run goes on from the last."""
     corpus, log = FOLDER / target, FOLDER / f"{target}.log"
     write_seeds(target, corpus)
-    options = {
+    options: dict[str, object] = {
         "max_total_time": seconds,
         "max_len": LARGEST,
         "timeout": 60,
@@ -26,6 +26,9 @@ def fuzz(target: str, seconds: int) -> bool:
         "detect_leaks": 0,  # only at exit: interned sizes would start a search after every input
         "print_final_stats": 1,
     }
+    if target in WORDS:
+        options["dict"] = dictionary = FOLDER / f"{target}.dict"
+        write_dictionary(target, dictionary)
     with log.open("w") as output:
         result = subprocess.run(
             [FUZZER, corpus, *(f"-{name}={value}" for name, value in options.items())],

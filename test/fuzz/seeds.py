@@ -38,7 +38,36 @@ def pickles() -> Iterator[bytes]:
 
 
 def dumps() -> Iterator[bytes]:
-    return (path.read_bytes() for path in sorted(FX_CASES.glob("*/*.txt")))
+    yield from (path.read_bytes() for path in sorted(FX_CASES.glob("*/*.txt")))
+    # Mutating a short graph reaches a call more often. The last ones are spellings that FX lacks.
+    header = 'def forward(self, s0: "Sym(s0)", x: "f32[s0, 4, 6]", i: "i64[]", L_p: "f64[]"):'
+    for body in (
+        "y = x[(Ellipsis, None, slice(1, s0, 2), [0, 1])]",
+        'x[(i, x > 0)] = 1;  y: "f32[s0, 4, 6]" = x',
+        "x //= -2 ** i;  y = x",
+        'p: "Sym(0.5)" = L_p.item()\n y = torch.nn.functional.interpolate(x, None, p, "area")',
+        "y = torch.tensor([[s0, 1], [i, True]]).to(device(type='cpu'), torch.half).view(1, -1)",
+        "y = einops_einops_reduce(x, '... (a 2) b -> (b a) 1 ...', 'max', b = 6)",
+        "y = x[:, 1:, ...].T.max(dim = 0).values + (x.shape[::-1] * 2)[0]",
+    ):
+        yield f"{header}\n {body}\n return (y,)\n".encode()
+
+
+def dump_words() -> Iterator[str]:
+    """Mutation would seldom spell a function or a keyword."""
+    yield from ("slice(None, 1, None)", "Ellipsis", "...", "None", "True", "torch.Size([2, -1])")
+    yield from (
+        f" {operator}= "
+        for operator in ["+", "-", "*", "/", "//", "%", "**", "@", "&", "|", "^", "<<", ">>"]
+    )
+    yield from ("out = ", "[__graph_code] ", "call_method[target=", "_modules_", "_parameters_")
+    for path in sorted((ROOT / "ir/import/fx/python").glob("*.cpp")):
+        source = path.read_text()
+        for module, name in re.findall(r"^def (F|torch|Tensor)(\.[\w.]+)", source, re.MULTILINE):
+            yield {"F": "torch.nn.functional", "torch": "torch", "Tensor": ""}[module] + name + "("
+        yield from re.findall(r"(?:torch|higher_order)\.[\w.]*_[\w.]*", source)
+        if path.stem.endswith("_source"):
+            yield from (f", {keyword} = " for keyword in re.findall(r"(\w+)=[^=]", source))
 
 
 @cache
@@ -84,6 +113,13 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "manifest": lambda: iter(compiled("manifest.json")),
     "tensors": tensor_files,
 }
+
+
+WORDS: dict[str, Callable[[], Iterator[str]]] = {"fx_text": dump_words}
+
+
+def write_dictionary(target: str, path: Path) -> None:
+    path.write_text("".join(f'"{word}"\n' for word in sorted(set(WORDS[target]()))))
 
 
 def write_seeds(target: str, folder: Path) -> None:

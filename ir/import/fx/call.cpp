@@ -155,6 +155,13 @@ std::vector<int> Call::axes(Key key, int rank) const {
 
 double Call::number(Key key) const {
   const std::optional<double> constant = (*this)[key].constant();
+  if ((*this)[key].is<SymbolicFloat>()) {
+    throw InputError(
+        "argument '{}' is a float that is not known when compiling; make it a constant, or give "
+        "the "
+        "input that it comes from in --weights",
+        key);
+  }
   if (!constant) refuse(key, "a number that is known when compiling");
   return *constant;
 }

@@ -40,7 +40,7 @@ class ProgramImporter {
     const Value random_state =
         facts.random_node.empty() ? Value{} : advancing_random_state(context_, facts.random_node);
     Interpreter interpreter(context_, memory_, symbols_, random_state);
-    return_results(interpreter.run(program_.main, inputs_.values));
+    return_results(interpreter.run(program_, inputs_.values));
     keep_writes();
   }
 

@@ -65,9 +65,14 @@ std::vector<std::pair<std::string, int64_t>> appended_inputs(const Graph& graph)
       empty.insert(node.name);
     }
     if (node.arguments.empty()) continue;
-    if (node.target.starts_with("aten.clone."))
+    const auto is_any_of = [&](std::initializer_list<std::string_view> names) {
+      return std::ranges::any_of(
+          names, [&](std::string_view name) { return (node.target + ".").starts_with(name); });
+    };
+    if (is_any_of({"aten.clone.", "torch.Tensor.clone.", "identity."})) {
       sources[node.name] = source_of(node.arguments[0].value);
-    if (!node.target.starts_with("aten.cat.") && !node.target.starts_with("aten.concat")) continue;
+    }
+    if (!is_any_of({"aten.cat.", "aten.concat", "torch.cat.", "torch.concat"})) continue;
     std::vector<std::string> pieces;
     for (const Object& item : flatten(node.arguments[0].value)) pieces.push_back(source_of(item));
     std::erase(pieces, "");
@@ -98,7 +103,7 @@ class InputDeclarer {
       if (input.role == Role::kConstant) {
         result_.values[input.record.name] = input.value;
       } else if (!input.stored) {
-        data.push_back(&input);
+        if (!is_idle_symbol(input)) data.push_back(&input);
       } else if (survey_.used_inputs.contains(input.record.name) || is_written(input)) {
         weights.push_back(&input);
       }
@@ -122,6 +127,13 @@ class InputDeclarer {
     return survey_.written_inputs.contains(input.record.name) ||
            std::ranges::any_of(program_.mutations,
                                [&](const auto& entry) { return entry.second == input.target; });
+  }
+
+  // Dynamo passes each symbol under its own name, even one that only a stride has.
+  bool is_idle_symbol(const ProgramInput& input) const {
+    const Record& record = input.record;
+    return record.kind == Kind::kNumber && record.name == record.sizes.front() &&
+           !survey_.used_inputs.contains(record.name) && !context_.is_described(record.name);
   }
 
   void declare_weight(const ProgramInput& input) {
@@ -301,8 +313,12 @@ class InputDeclarer {
     const bool is_typed = record.kind == Kind::kTensor;
     const DType dtype = is_typed ? *record.dtype.get<DType>()
                                  : context_.described_dtype(name).value_or(DType::kF32);
+    std::optional<Tensor> usual;
+    if (const auto* number = input.value.get<double>()) {
+      usual = Tensor::filled(Scalar::from_double(dtype, *number));
+    }
     tensors_[&input] = context_.input(
-        name, dtype, is_typed ? std::optional(declared_shape(record)) : std::nullopt);
+        name, dtype, is_typed ? std::optional(declared_shape(record)) : std::nullopt, usual);
   }
 
   void bind_symbols(const std::vector<const ProgramInput*>& data) {

@@ -1,5 +1,6 @@
 #include "ir/import/fx/interpreter.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -8,6 +9,9 @@
 #include "core/support/limits.h"
 #include "ir/import/fx/complex/complex.h"
 #include "ir/import/fx/numbers.h"
+#include "ir/import/fx/python/callee.h"
+#include "ir/import/fx/python/subscripts.h"
+#include "ir/import/fx/python/weight_names.h"
 #include "ir/import/fx/records.h"
 #include "ir/ops/math.h"
 
@@ -29,33 +33,6 @@ int64_t count_items(const Object& object, int depth = 0) {
   int64_t count = std::ssize(*items);
   for (const Object& item : *items) count += count_items(item, depth + 1);
   return count;
-}
-
-bool contradicts_records(const List& results, const Node& node) {
-  for (size_t i = 0; i < results.size(); ++i) {
-    const Record& record = record_at(node, i);
-    const auto* result = results[i].get<Value>();
-    const auto* dtype = record.dtype.get<DType>();
-    if (!result || !dtype) continue;
-    const bool other_integers = is_integer(*dtype) && *dtype != result->dtype();
-    if (other_integers || result->rank() != std::ssize(record.sizes)) return true;
-  }
-  return false;
-}
-
-Object item_of(const List& arguments) {
-  const auto* items = arguments.size() == 2 ? arguments[0].get<List>() : nullptr;
-  const auto index = items ? arguments[1].constant() : std::nullopt;
-  if (!index) {
-    throw InputError(
-        "only a tuple or a list can be indexed, by a constant; graphc reads graphs of ATen "
-        "operators, as torch.export.export and TORCH_LOGS=aot_graphs give them");
-  }
-  const auto count = static_cast<double>(items->size());
-  if (!(*index >= -count && *index < count)) {
-    throw InputError("there is no item {} among {}", *index, count);
-  }
-  return (*items)[static_cast<size_t>(*index < 0 ? *index + count : *index)];
 }
 
 // Autocast leaves no nodes. Only the recorded type of a result shows what it did to the operands.
@@ -129,10 +106,11 @@ Interpreter::Interpreter(ImportContext& context, Memory& memory, Symbols& symbol
       symbols_(symbols),
       random_state_(random_state) {}
 
-Object Interpreter::run(const Graph& graph, Bindings inputs) {
+Object Interpreter::run(const Program& program, Bindings inputs) {
   Frame frame{{.random_state = random_state_}, std::move(inputs)};
+  program_ = &program;
   attributes_ = &frame.values;
-  return run_nodes(graph, frame);
+  return run_nodes(program.main, frame);
 }
 
 Object Interpreter::run_nodes(const Graph& graph, Frame& frame) {
@@ -194,7 +172,9 @@ Object Interpreter::run_node(const Node& node, Frame& frame) {
     arguments.push_back({argument.keyword, values.back()});
   }
   if (node.target == kIdentity) return values.at(0);
-  if (node.target == kGetItem) return item_of(values);
+  if (node.target == kGetItem && values.size() == 2 && values[0].is<List>()) {
+    return python::item_of_list(*values[0].get<List>(), values[1]);
+  }
 
   if (const Handler handler = find_handler(node.target)) {
     Invocation invocation{node, std::move(values), frame.setting};
@@ -205,17 +185,38 @@ Object Interpreter::run_node(const Node& node, Frame& frame) {
   if (const auto entry = OperatorTable::instance().find(node.target)) {
     return run_operator(node, frame.setting, *entry, arguments);
   }
-  if (is_number_function(node.target)) return run_number_function(node, values);
+  if (is_number_function(node.target)) {
+    if (std::optional<Object> number = run_number_function(node, values)) return *number;
+  }
+  if (python::find_callee(node.target).is_known())
+    return run_python(node, frame.setting, arguments);
   return run_custom(node, arguments);
 }
 
-Object Interpreter::run_number_function(const Node& node, const List& arguments) {
+std::optional<Object> Interpreter::run_number_function(const Node& node, const List& arguments) {
   // Where a dump has no types, --shape gives a SymInt input as a 0-d tensor.
+  const auto is_number = [&](const Object& operand) {
+    const auto* tensor = operand.get<TensorId>();
+    if (!tensor || memory_.type(*tensor).rank() > 0) return operand.is_number();
+    return std::ranges::any_of(program_->inputs, [&](const ProgramInput& input) {
+      const Record& record = input.record;
+      if (record.kind != Record::Kind::kUnknown || python::is_dynamo_name(record.name))
+        return false;
+      const auto found = attributes_->find(record.name);
+      const auto* given = found == attributes_->end() ? nullptr : found->second.get<TensorId>();
+      return given && given->index == tensor->index;
+    });
+  };
   List numbers = flatten(arguments);
+  const bool is_of_lists =
+      node.target.starts_with("operator.") && std::ranges::any_of(arguments, &Object::is<List>);
+  if ((is_of_lists || !std::ranges::all_of(numbers, is_number)) &&
+      python::find_builtin(node.target)) {
+    return std::nullopt;
+  }
   for (Object& number : numbers) {
     const auto* tensor = number.get<TensorId>();
-    if (tensor && memory_.type(*tensor).rank() == 0 &&
-        record_at(node, 0).kind != Record::Kind::kTensor) {
+    if (tensor && memory_.type(*tensor).rank() == 0) {
       number = tensor_as_number(b_, memory_.read(*tensor));
     }
   }

@@ -21,8 +21,8 @@ class Interpreter {
   // `random_state` is a u64 scalar that differs in each run; none if no node draws.
   Interpreter(ImportContext& context, Memory& memory, Symbols& symbols, Value random_state);
 
-  // `inputs` holds the graph's parameters, and the attributes that any subgraph may read.
-  Object run(const Graph& graph, Bindings inputs);
+  // `inputs` holds the main graph's parameters, and the attributes that any subgraph may read.
+  Object run(const Program& program, Bindings inputs);
 
   static bool is_higher_order(std::string_view target) { return find_handler(target) != nullptr; }
 
@@ -56,9 +56,12 @@ class Interpreter {
   Object run_node(const Node& node, Frame& frame);
   // `items` counts what has been copied.
   Object resolve(const Object& object, const Frame& frame, int64_t& items) const;
-  Object run_number_function(const Node& node, const List& arguments);
+  // Nothing if an operand is no number.
+  std::optional<Object> run_number_function(const Node& node, const List& arguments);
   Object run_operator(const Node& node, const Setting& setting, OperatorTable::Entry entry,
                       const std::vector<Argument>& arguments);
+  // python/run_python.cpp. A call may switch the autocast of `setting`.
+  Object run_python(const Node& node, Setting& setting, const std::vector<Argument>& arguments);
   Object run_custom(const Node& node, const std::vector<Argument>& arguments);
   Object adopt(const Object& result, const Record& record, const Call* call, int traits);
 
@@ -89,6 +92,7 @@ class Interpreter {
   Vmap vmap_{b_};
   uint64_t random_streams_ = 0;
   int64_t bound_items_ = 0;
+  const Program* program_ = nullptr;
   const Bindings* attributes_ = nullptr;
   bool records_went_stale_ = false;
   bool error_is_located_ = false;

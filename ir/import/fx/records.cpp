@@ -1,5 +1,7 @@
 #include "ir/import/fx/records.h"
 
+#include <algorithm>
+
 #include "core/support/error.h"
 
 namespace graphc::fx {
@@ -76,6 +78,18 @@ Shape agreed_shape(Builder& b, Symbols& symbols, const Record& record, const Sha
     }
   }
   return agreed;
+}
+
+bool contradicts_records(const List& results, const Node& node) {
+  for (size_t i = 0; i < std::min(results.size(), node.results.size()); ++i) {
+    const Record& record = node.results[i];
+    const auto* result = results[i].get<Value>();
+    const auto* dtype = record.dtype.get<DType>();
+    if (!result || !dtype) continue;
+    const bool other_integers = is_integer(*dtype) && *dtype != result->dtype();
+    if (other_integers || result->rank() != std::ssize(record.sizes)) return true;
+  }
+  return false;
 }
 
 void bind_number(Symbols& symbols, const Record& record, const Object& number) {

@@ -20,6 +20,8 @@ std::optional<Strides> recorded_strides(Symbols& symbols, const Record& record, 
 // Binds the record's new symbols, and requires that `shape` equals the recorded one. Gives the
 // simpler spelling of each size.
 Shape agreed_shape(Builder& b, Symbols& symbols, const Record& record, const Shape& shape);
+// Whether some Value among the results has another rank or integer type than its record.
+bool contradicts_records(const List& results, const Node& node);
 // Binds the symbol that a number is recorded as, if it is new.
 void bind_number(Symbols& symbols, const Record& record, const Object& number);
 

@@ -8,6 +8,7 @@
 #include "ir/import/fx/interpreter.h"
 #include "ir/import/fx/numbers.h"
 #include "ir/import/fx/operators.h"
+#include "ir/import/fx/python/callee.h"
 
 namespace graphc::fx {
 namespace {
@@ -113,10 +114,7 @@ class Surveyor {
     }
     if (Interpreter::is_higher_order(node.target)) return visit_call(scope, node);
     const auto entry = OperatorTable::instance().find(node.target);
-    if (!entry) {
-      if (!is_number_function(node.target)) survey_.unknown_operators.push_back(node.target);
-      return {};
-    }
+    if (!entry) return visit_python(scope, node);
     const Operator& op = *entry->op;
     const bool in_place = entry->form == OperatorTable::Form::kInPlace;
     if (in_place && !op.is(kView)) scope.summary.written.merge(roots_of(scope, first));
@@ -124,6 +122,24 @@ class Surveyor {
       visit_training_operator(scope, node, op, in_place);
     const bool aliases = in_place || (op.is(kView) && entry->form != OperatorTable::Form::kCopy);
     return aliases ? roots_of(scope, first) : Roots();
+  }
+
+  Roots visit_python(Scope& scope, const Node& node) {
+    const std::optional<python::Effects> effects = python::effects_of(node);
+    if (!effects) {
+      if (!is_number_function(node.target)) survey_.unknown_operators.push_back(node.target);
+      return {};
+    }
+    const bool writes = !std::ranges::all_of(effects->written, &Object::is_none);
+    if (effects->draws) note_draw(scope, node, writes);
+    scope.summary.written.merge(roots_of(scope, effects->written));
+    return roots_of(scope, effects->aliased);
+  }
+
+  void note_draw(const Scope& scope, const Node& node, bool in_place) {
+    if (survey_.random_node.empty() && (in_place || is_read(*scope.graph, node))) {
+      survey_.random_node = fmt::format("'{}' ({})", node.name, node.target);
+    }
   }
 
   void visit_training_operator(Scope& scope, const Node& node, const Operator& op, bool in_place) {
@@ -134,10 +150,7 @@ class Surveyor {
       return;  // building the node reports it, with the node's name
     }
     if (op.is_inference(bound)) return;
-    if (op.is(kRandom) && survey_.random_node.empty() &&
-        (in_place || is_read(*scope.graph, node))) {
-      survey_.random_node = fmt::format("'{}' ({})", node.name, node.target);
-    }
+    if (op.is(kRandom)) note_draw(scope, node, in_place);
     for (size_t i = 0; i < bound.size(); ++i) {
       if (op.parameters[i].name.starts_with("running_")) {
         scope.summary.written.merge(roots_of(scope, bound[i]));

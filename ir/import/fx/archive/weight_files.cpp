@@ -4,8 +4,10 @@
 #include <cctype>
 
 #include "core/support/error.h"
+#include "core/support/limits.h"
 #include "core/support/terminal.h"
 #include "core/tensor/tensor_files.h"
+#include "ir/import/fx/python/weight_names.h"
 #include "ir/import/fx/survey.h"
 #include "ir/import/option_syntax.h"
 
@@ -101,6 +103,87 @@ bool seems_meant_for(const Entry& given, const std::string& name,
   return !family_of(key).empty() && family_of(key) == family_of(name);
 }
 
+bool has_shape(const StoredTensor& tensor, const Record& record) {
+  const auto agree = [](int64_t size, const std::string& text) {
+    return parse_count(text).value_or(size) == size;
+  };
+  return record.kind != Record::Kind::kTensor || record.dtype.is<ComplexType>() ||
+         std::ranges::equal(tensor.sizes, record.sizes, agree);
+}
+
+// By input, the tensors that have its name in the module.
+using Members = std::map<size_t, std::vector<const Entry*>>;
+
+// Dynamo's `self` may be a submodule, and a checkpoint may come from a wrapper, as its "module."
+// or "_orig_mod." shows. So this tries each start of each name as the module's own.
+std::map<std::string, Members> members_by_owner(const Program& program, const StateDict& tensors) {
+  std::map<std::string, Members> owners;
+  const python::ModuleMembers members(program);
+  if (members.empty()) return owners;
+  for (const Entry& entry : tensors) {
+    const std::string& key = entry.first;
+    if (!limits::kNesting.allows(std::ranges::count(key, '.'))) continue;
+    for (size_t start = 0, dot = 0; dot != std::string::npos; start = dot + 1) {
+      for (const size_t input : members.named(std::string_view(key).substr(start))) {
+        owners[key.substr(0, start)][input].push_back(&entry);
+      }
+      dot = key.find('.', start);
+    }
+  }
+  return owners;
+}
+
+// The one module that has every parameter that the graph reads, if any does.
+std::optional<std::string> sole_owner(const Program& program,
+                                      const std::map<std::string, Members>& owners,
+                                      const std::string& prefix) {
+  std::vector<std::string> complete;
+  for (const auto& [owner, members] : owners) {
+    // Plain attributes alone are too little to go by.
+    bool has_all = owner.empty() || std::ranges::any_of(members, [&](const auto& member) {
+                     return program.inputs[member.first].role == ProgramInput::Role::kWeight;
+                   });
+    for (size_t i = 0; i < program.inputs.size() && has_all; ++i) {
+      const Record& record = program.inputs[i].record;
+      const auto found = members.find(i);
+      const auto fits = [&](const Entry* entry) { return has_shape(entry->second, record); };
+      has_all = found != members.end() ? std::ranges::any_of(found->second, fits)
+                                       : record.name.find("_parameters_") == std::string::npos;
+    }
+    if (has_all) complete.push_back(owner);
+  }
+  if (complete.size() > 1 && !complete.front().empty()) {
+    throw InputError(
+        "--weights: the graph may be that of several modules ({}); give the tensors of one, under "
+        "their names in it{}",
+        list_names(complete), prefix.empty() ? "" : fmt::format(" with '{}' in front", prefix));
+  }
+  if (!complete.empty() && !complete.front().empty()) {
+    notice(fmt::format("the graph's weights are those under '{}' in --weights", complete.front()));
+  }
+  return complete.empty() ? std::nullopt : std::optional(complete.front());
+}
+
+// Names such as `_w` and `w` are spelled alike.
+const Entry* sole_member(std::vector<const Entry*> candidates, const Record& record) {
+  const Entry* first = candidates.front();
+  std::erase_if(candidates, [&](const Entry* entry) { return !has_shape(entry->second, record); });
+  if (candidates.size() > 1) {
+    throw InputError("--weights: both '{}' and '{}' may be the graph's {}; give it under that name",
+                     candidates[0]->first, candidates[1]->first, record.name);
+  }
+  return candidates.empty() ? first : candidates.front();
+}
+
+// Batch norm's counter, and the other name of a tied weight.
+bool is_expected_spare(const Entry& entry, const std::vector<const Entry*>& used) {
+  if (entry.first.ends_with("num_batches_tracked")) return true;
+  return entry.second.problem.empty() && std::ranges::any_of(used, [&](const Entry* other) {
+           return other->second.sizes == entry.second.sizes && other->second.problem.empty() &&
+                  other->second.load() == entry.second.load();
+         });
+}
+
 }  // namespace
 
 std::string placeholder_name(std::string_view name) {
@@ -125,6 +208,8 @@ WeightFiles::WeightFiles(const std::vector<std::filesystem::path>& paths) : give
 const Entry* WeightFiles::find(const ProgramInput& input, const std::string& prefix) const {
   const std::string& name = input.record.name;
   std::vector<std::string> keys = {prefix + input.target, input.target, prefix + name};
+  // That target is a guess, and find_members() does better.
+  if (python::likely_weight_name(name)) keys = {prefix + name};
   if (!is_numbered(name)) keys.push_back(name);
   // Without a signature, p_fc_weight is still the state dict's fc.weight.
   if (input.target.empty() && name.size() > 2 && name[1] == '_' &&
@@ -139,6 +224,81 @@ const Entry* WeightFiles::find(const ProgramInput& input, const std::string& pre
   return nullptr;
 }
 
+void WeightFiles::find_members(Program& program, const std::string& prefix, Entries& entries) {
+  std::map<std::string, Members> owners = members_by_owner(program, tensors_);
+  if (owners.empty()) return;
+  const bool is_addressed = !prefix.empty() && owners.contains(prefix);
+  const std::string owner =
+      is_addressed ? prefix : sole_owner(program, owners, prefix).value_or("");
+  for (const auto& [position, candidates] : owners[owner]) {
+    if (entries[position] != nullptr) continue;
+    ProgramInput& input = program.inputs[position];
+    entries[position] = sole_member(candidates, input.record);
+    input.target = entries[position]->first.substr(is_addressed ? prefix.size() : 0);
+    if (!prefix.empty() && owner.empty()) assumed_.insert(input.target);
+  }
+}
+
+// A dump does not say what is tied, and a checkpoint may hold an embedding under another name only.
+void WeightFiles::find_tied_tables(const Program& program, Entries& entries) const {
+  const std::set<std::string> tables = python::embedding_tables(program.main);
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const ProgramInput& input = program.inputs[i];
+    if (entries[i] != nullptr || input.role != ProgramInput::Role::kWeight ||
+        input.record.kind != Record::Kind::kTensor || !tables.contains(input.record.name)) {
+      continue;
+    }
+    Entries alike;
+    for (const Entry& entry : tensors_) {
+      if (has_shape(entry.second, input.record)) alike.push_back(&entry);
+    }
+    if (alike.size() != 1 || !alike[0]->first.ends_with("weight")) continue;
+    // A graph that reads both names has two tensors.
+    const auto reader = std::ranges::find(entries, alike[0]) - entries.begin();
+    if (reader < std::ssize(entries)) continue;
+    entries[i] = alike[0];
+    notice(
+        fmt::format("'{}' is not in --weights; taking it to be tied to '{}', the one tensor of "
+                    "its shape",
+                    input.target, alike[0]->first));
+  }
+}
+
+// Each graph would get a state of its own.
+void WeightFiles::check_shared_writes(const Program& program, const Entries& entries,
+                                      const std::set<std::string>& written) {
+  std::map<std::string, bool> own;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const std::string& name = program.inputs[i].record.name;
+    if (entries[i] != nullptr && python::is_dynamo_name(name)) {
+      own[entries[i]->first] |= written.contains(name);
+    }
+  }
+  for (const auto& [key, is_written] : own) {
+    const auto [earlier, is_new] = members_.emplace(key, is_written);
+    if (is_new || (!is_written && !earlier->second)) continue;
+    throw InputError(
+        "--weights: several graphs use '{}', and one writes to it; export the whole model, or "
+        "remove the graph break between them",
+        key);
+  }
+}
+
+// After a graph break, `self` may be a submodule whose members have the names of the model's own.
+void WeightFiles::check_owners(const std::vector<const Entry*>& strays) const {
+  for (const Entry* stray : strays) {
+    const std::string& key = stray->first;
+    for (size_t dot = key.find('.'); dot != std::string::npos; dot = key.find('.', dot + 1)) {
+      const std::string name = key.substr(dot + 1);
+      if (!assumed_.contains(name) || tensors_.at(name).sizes != stray->second.sizes) continue;
+      throw InputError(
+          "--weights: a graph's '{0}' may be the model's '{0}' or its '{1}', which no graph would "
+          "use; remove the latter, or start each graph's names with its number, as in '1.{0}'",
+          name, key);
+    }
+  }
+}
+
 void WeightFiles::attach(Program& program, const std::string& prefix) {
   using Role = ProgramInput::Role;
   if (!given_) return;
@@ -150,16 +310,23 @@ void WeightFiles::attach(Program& program, const std::string& prefix) {
     if (input.record.kind == Record::Kind::kNumber) continue;
     wanted_.push_back(input.target.empty() ? prefix + input.record.name : input.target);
     entries[i] = find(input, prefix);
-    if (entries[i] != nullptr) used_keys_.insert(entries[i]->first);
+  }
+  find_members(program, prefix, entries);
+  find_tied_tables(program, entries);
+  for (const Entry* entry : entries) {
+    if (entry != nullptr) used_keys_.insert(entry->first);
   }
   extend_to_ties(inputs, entries);
 
-  const std::set<std::string> read = survey(program).used_inputs;
+  const Survey facts = survey(program);
+  const std::set<std::string>& read = facts.used_inputs;
+  check_shared_writes(program, entries, facts.written_inputs);
   for (size_t i = 0; i < inputs.size(); ++i) {
     const ProgramInput& input = inputs[i];
     if (entries[i] != nullptr || input.role != Role::kWeight) continue;
     if (!input.stored) {
-      missing_.push_back(input.target);
+      const bool is_dynamos = python::is_dynamo_name(input.record.name);
+      missing_.push_back(is_dynamos ? prefix + input.record.name : input.target);
     } else if (read.contains(input.record.name)) {
       refuse_stale_view(input, inputs, entries);
       if (input.is_persistent) kept_.push_back({input.target, input.stored->sizes});
@@ -176,10 +343,14 @@ void WeightFiles::check_used() const {
   if (!given_) return;
   std::vector<std::string> unused;
   std::vector<const Entry*> strays;
+  std::vector<const Entry*> members;
+  members.reserve(members_.size());
+  for (const auto& member : members_) members.push_back(&*tensors_.find(member.first));
   for (const Entry& entry : tensors_) {
     // A checkpoint also holds other things, such as the number of its epoch.
     if (used_keys_.contains(entry.first) || (!used_keys_.empty() && !entry.second.problem.empty()))
       continue;
+    if (!members.empty() && is_expected_spare(entry, members)) continue;
     unused.push_back(entry.first);
     strays.push_back(&entry);
   }
@@ -188,6 +359,7 @@ void WeightFiles::check_used() const {
         "--weights: no tensor is named as a weight of an FX graph\n  given: {}\n  wanted: {}",
         list_names(unused), list_names(wanted_));
   }
+  check_owners(strays);
   std::vector<std::string> kept;
   kept.reserve(kept_.size());
   for (const Kept& weight : kept_) kept.push_back(weight.name);

@@ -31,7 +31,14 @@ class WeightFiles {
     std::vector<int64_t> sizes;
   };
 
+  using Entries = std::vector<const StateDict::value_type*>;  // one for each input
+
   const StateDict::value_type* find(const ProgramInput& input, const std::string& prefix) const;
+  void find_members(Program& program, const std::string& prefix, Entries& entries);
+  void find_tied_tables(const Program& program, Entries& entries) const;
+  void check_shared_writes(const Program& program, const Entries& entries,
+                           const std::set<std::string>& written);
+  void check_owners(const std::vector<const StateDict::value_type*>& strays) const;
 
   bool given_ = false;
   StateDict tensors_;
@@ -40,6 +47,10 @@ class WeightFiles {
   std::vector<std::string> wanted_;
   std::vector<std::string> missing_;
   std::vector<Kept> kept_;
+  // Of Dynamo's graphs: the members that any reads, with whether any writes to them, and the names
+  // that were taken for the whole model's in one of several graphs.
+  std::map<std::string, bool> members_;
+  std::set<std::string> assumed_;
 };
 
 // The identifier that torch.export makes of a name: "Layers.0.weight" gives layers_0_weight.

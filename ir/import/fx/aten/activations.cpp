@@ -36,6 +36,34 @@ Object prelu(Call& c) {
   return ops::leaky_relu(c.b, x, slope);
 }
 
+// Dynamo leaves a module's floats symbolic, so these three also take factors from the run.
+Object leaky_relu(Call& c) {
+  if (const auto slope = c["negative_slope"].constant())
+    return ops::leaky_relu(c.b, c.self(), *slope);
+  const Value x = ops::widen(c.b, c.self());
+  return c.b.cast(ops::leaky_relu(c.b, x, c.operand("negative_slope", x.dtype())),
+                  c.self().dtype());
+}
+
+Object elu(Call& c) {
+  const std::optional<double> alpha = c["alpha"].constant();
+  const Value y =
+      ops::elu(c.b, c.self(), alpha.value_or(1), c.number("scale"), c.number("input_scale"));
+  if (alpha) return y;
+  return c.b.select(c.b.less(0, c.self()), y, c.b.mul(y, c.operand("alpha", y.dtype())));
+}
+
+Object softplus(Call& c) {
+  if (c["beta"].constant() && c["threshold"].constant()) {
+    return ops::softplus(c.b, c.self(), c.number("beta"), c.number("threshold"));
+  }
+  const Value x = ops::widen(c.b, c.self());
+  const Value beta = c.operand("beta", x.dtype());
+  const Value is_linear = c.b.less(c.operand("threshold", x.dtype()), c.b.mul(x, beta));
+  const Value curve = c.b.div(ops::softplus(c.b, c.b.mul(x, beta)), beta);
+  return c.b.cast(c.b.select(is_linear, x, curve), c.self().dtype());
+}
+
 Object randomized_relu(Call& c) {
   refuse_training_if(c.flag("training"));
   return ops::leaky_relu(c.b, c.self(), (c.number("lower") + c.number("upper")) / 2);
@@ -74,8 +102,7 @@ void add_activations(OperatorTable& t) {
     const DType dtype = c.self().dtype();
     return ops::clip(c.b, c.self(), c.operand("min_val", dtype), c.operand("max_val", dtype));
   });
-  add("leaky_relu", "self, negative_slope=0.01",
-      [](Call& c) { return ops::leaky_relu(c.b, c.self(), c.number("negative_slope")); });
+  add("leaky_relu", "self, negative_slope=0.01", leaky_relu);
   add("prelu", "self, weight", prelu);
   add("_prelu_kernel", "self, weight",
       [](Call& c) { return ops::leaky_relu(c.b, c.self(), c.tensor("weight")); });
@@ -86,9 +113,7 @@ void add_activations(OperatorTable& t) {
   add("rrelu_with_noise_functional", "self, noise, " + slopes, [](Call& c) {
     return List{randomized_relu(c), c.tensor("noise")};
   });
-  add("elu", "self, alpha=1, scale=1, input_scale=1", [](Call& c) {
-    return ops::elu(c.b, c.self(), c.number("alpha"), c.number("scale"), c.number("input_scale"));
-  });
+  add("elu", "self, alpha=1, scale=1, input_scale=1", elu);
   add("selu", "self",
       [](Call& c) { return ops::elu(c.b, c.self(), 1.6732632423543772, 1.0507009873554805); });
   add("celu", "self, alpha=1.0",
@@ -98,9 +123,7 @@ void add_activations(OperatorTable& t) {
   add("mish", "self", [](Call& c) { return ops::mish(c.b, c.self()); });
   add("hardsigmoid", "self", [](Call& c) { return ops::hard_sigmoid(c.b, c.self()); });
   add("hardswish", "self", [](Call& c) { return ops::hard_swish(c.b, c.self()); });
-  add("softplus", "self, beta=1, threshold=20", [](Call& c) {
-    return ops::softplus(c.b, c.self(), c.number("beta"), c.number("threshold"));
-  });
+  add("softplus", "self, beta=1, threshold=20", softplus);
   add("log_sigmoid", "self", [](Call& c) { return ops::log_sigmoid(c.b, c.self()); });
   add("log_sigmoid_forward", "self", [](Call& c) {
     return List{ops::log_sigmoid(c.b, c.self()), only_for_training()};

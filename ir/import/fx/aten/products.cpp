@@ -23,6 +23,13 @@ Object matmul(Call& c) {
 
 // beta * self + alpha * (left @ right)
 Value add_product(Call& c, Value left, Value right) {
+  if (!c["alpha"].constant() || !c["beta"].constant()) {
+    const DType wide = ops::widened(left.dtype());
+    const Value beta = c.operand("beta", wide);
+    const Value term = c.b.select(c.b.equal(beta, 0), 0, c.b.mul(c.operand("self", wide), beta));
+    const Value product = c.b.mul(c.b.matmul(left, right, wide), c.operand("alpha", wide));
+    return c.b.cast(c.b.add(product, term), left.dtype());
+  }
   const auto factor = [&](Call::Key key) {
     return is_float(left.dtype()) ? c.number(key) : std::trunc(c.number(key));
   };

@@ -1,5 +1,5 @@
 // Finds the FX graphs in a text: print_readable(), print(ep), fx_graph_readable.py, a
-// TORCH_LOGS=aot_graphs log or str(gm.graph).
+// TORCH_LOGS=aot_graphs or graph_code log, or str(gm.graph).
 #pragma once
 
 #include <string_view>

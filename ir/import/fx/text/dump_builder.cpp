@@ -4,8 +4,18 @@
 
 #include "core/support/error.h"
 #include "core/support/limits.h"
+#include "ir/import/fx/python/float_inputs.h"
+#include "ir/import/fx/python/weight_names.h"
 
 namespace graphc::fx {
+namespace {
+
+// A subscript of a tensor is no item of a tuple.
+bool is_tensor(const Node& node) {
+  return !node.is_indexed && !node.results.empty();
+}
+
+}  // namespace
 
 void DumpBuilder::begin_graph(const std::string& path) {
   std::unique_ptr<Graph>& graph = graphs_[path];
@@ -27,7 +37,12 @@ void DumpBuilder::set_parameters(std::vector<Record> parameters) {
 void DumpBuilder::add_parameter(Record record) {
   graph_->parameters.push_back(record.name);
   producers_[record.name] = std::nullopt;
-  if (path_.empty()) inputs_.push_back({.record = std::move(record)});
+  if (!path_.empty()) return;
+  ProgramInput& input = inputs_.emplace_back(ProgramInput{.record = std::move(record)});
+  if (auto name = python::likely_weight_name(input.record.name)) {
+    input.role = ProgramInput::Role::kWeight;
+    input.target = std::move(*name);
+  }
 }
 
 // Inside transformers' masks, x[i, j] is flat_apply(function, structure, "...ModIndex", x, i, j).
@@ -56,6 +71,7 @@ void DumpBuilder::add_node(Node node) {
     const auto* index = node.arguments[1].value.get<Size>();
     const auto producer = tuple ? producers_.find(tuple->text) : producers_.end();
     if (producer != producers_.end() && producer->second && index &&
+        !is_tensor(graph_->nodes[*producer->second]) &&
         Range{0, limits::kListItems.most}.contains(index->value())) {
       graph_->nodes[*producer->second].is_indexed = true;
       std::vector<Record>& items = graph_->nodes[*producer->second].results;
@@ -106,7 +122,8 @@ Program DumpBuilder::finish() {
       attribute = graph->second.get();
     } else if (node.target == kCallModule) {
       attribute = Unusable{fmt::format("the dump lacks the code of module '{}'", use.path),
-                           "dump the graph of torch.export.export"};
+                           "give graphc.compile the module and example inputs, in Python, or dump "
+                           "the graph of torch.compile or torch.export.export"};
     } else {
       ProgramInput input{.record = node.results.front(),
                          .role = ProgramInput::Role::kWeight,
@@ -124,6 +141,7 @@ Program DumpBuilder::finish() {
       program.subgraphs.push_back(std::move(graph));
     }
   }
+  python::settle_float_inputs(program);
   return program;
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/support/error.h"
+#include "ir/import/fx/python/plain_calls.h"
 #include "ir/import/fx/text/dump_parsers.h"
 #include "ir/import/fx/text/python_syntax.h"
 #include "ir/import/option_syntax.h"
@@ -10,6 +11,11 @@ namespace {
 
 using Kind = Expression::Kind;
 constexpr size_t npos = std::string_view::npos;
+
+constexpr std::pair<std::string_view, std::string_view> kAugmentedAssignments[] = {
+    {"+=", "iadd"}, {"-=", "isub"},     {"*=", "imul"},    {"/=", "itruediv"}, {"//=", "ifloordiv"},
+    {"%=", "imod"}, {"**=", "ipow"},    {"@=", "imatmul"}, {"&=", "iand"},     {"|=", "ior"},
+    {"^=", "ixor"}, {"<<=", "ilshift"}, {">>=", "irshift"}};
 
 // Takes "[a, b]" off the front of `text`.
 std::optional<std::vector<std::string>> take_extents(std::string_view& text) {
@@ -63,6 +69,17 @@ std::optional<std::string> attribute_path(const Expression& expression) {
   path.insert(0, owner->text);
   if (owner->kind != Kind::kName || !path.starts_with("self.")) return std::nullopt;
   return path.substr(5);
+}
+
+// Likewise for the callee of self.a(x) or getattr(self, "0")(x). Takes it off the arguments.
+std::optional<std::string> take_module_path(Expression& call) {
+  if (call.kind == Kind::kCall && call.text.starts_with("self.")) return call.text.substr(5);
+  if (!call.calls("call_method") || call.parts.size() < 2) return std::nullopt;
+  const auto arguments = call.parts.begin() + 2;
+  std::optional<std::string> path = attribute_path(
+      {.kind = Kind::kCall, .text = "getattr", .parts = {call.parts.begin(), arguments}});
+  if (path) call.parts.erase(call.parts.begin(), arguments);
+  return path;
 }
 
 class ForwardParser {
@@ -128,7 +145,9 @@ class ForwardParser {
   }
 
   void parse_statement() {
+    const PythonParser start = parser_;
     std::vector<Record> targets = {annotated_name()};
+    if (targets.front().kind == Record::Kind::kUnknown && parse_write(start)) return;
     // ep.module() declares the types of its flattened inputs ahead of them: `x: "f32[2]"; y: ...`
     while (parser_.accept(";") || (parser_.at_line_end() && !targets.back().sizes.empty())) {
       declared_[targets.back().name] = targets.back();
@@ -137,60 +156,114 @@ class ForwardParser {
     }
     while (parser_.accept(",") && !parser_.next_is("=")) targets.push_back(annotated_name());
     parser_.expect("=");
-    const Expression value = parser_.expression();
-    // What follows a semicolon only releases names.
-    if (!parser_.next_is(";") && !parser_.at_line_end()) {
-      parser_.fail(parser_.offset(), "expected the end of the statement");
-    }
+    Expression value = parser_.expression();
+    expect_statement_end();
     if (value.calls("fx_pytree.tree_flatten_spec")) {
       for (Record& target : targets) {
         if (declared_.contains(target.name)) target = declared_[target.name];
       }
       builder_.set_parameters(std::move(targets));
     } else if (targets.size() == 1) {
-      assign(std::move(targets.front()), value);
+      assign(std::move(targets.front()), std::move(value));
     } else {
       parser_.fail(value.offset, "FX assigns one name at a time");
     }
   }
 
-  void assign(Record record, const Expression& value) {
-    const int line = static_cast<int>(line_) + 1;
-    if (const auto path = attribute_path(value)) {
-      builder_.add_attribute(std::move(record), *path, line);
-      return;
+  // What follows a semicolon only releases names.
+  void expect_statement_end() {
+    if (!parser_.next_is(";") && !parser_.at_line_end()) {
+      parser_.fail(parser_.offset(), "expected the end of the statement");
     }
-    Node node{.name = record.name, .target = std::string(kIdentity), .line = line};
+  }
+
+  // `x += y;  z = x` and `x[i] = y;  z = x` are how FX prints the node z. The first name is read.
+  bool parse_write(PythonParser start) {
+    Expression write;
+    if (parser_.next_is("[")) {
+      parser_ = std::move(start);
+      write = parser_.expression();
+      if (!write.calls(kGetItem)) parser_.fail(write.offset, "expected a subscript to assign to");
+      parser_.expect("=");
+      write.text = python::kSetItem;
+    } else {
+      const auto* infix = std::ranges::find_if(
+          kAugmentedAssignments, [&](const auto& each) { return parser_.accept(each.first); });
+      if (infix == std::end(kAugmentedAssignments)) return false;
+      write = {.kind = Kind::kCall, .text = fmt::format("operator.{}", infix->second)};
+      write.offset = start.offset();
+      write.is_operator = true;
+      write.parts.push_back({.kind = Kind::kName, .text = start.name(), .offset = write.offset});
+    }
+    write.parts.push_back(parser_.expression());
+    expect_statement_end();
+    const Expression& written = write.parts.front();
+    Record result{.name = written.kind == Kind::kName ? written.text : "setitem"};
+    if (parser_.accept(";") && !parser_.at_line_end()) {
+      Record named = annotated_name();
+      parser_.expect("=");
+      if (parser_.expression().text == written.text && !parser_.next_is("=")) {
+        result = std::move(named);
+      }
+    }
+    assign(std::move(result), std::move(write));
+    return true;
+  }
+
+  void assign(Record record, Expression value) {
+    if (const auto path = attribute_path(value)) {
+      builder_.add_attribute(std::move(record), *path, line_number());
+    } else if (const auto module = take_module_path(value)) {
+      builder_.add_module_call(node_for(std::move(record), plain(std::move(value))), *module);
+    } else {
+      add_node(std::move(record), plain(std::move(value)));
+    }
+  }
+
+  int line_number() const { return static_cast<int>(line_) + 1; }
+
+  Expression plain(Expression value) const {
+    python::to_plain_calls(value, [&](const std::string& name) { return builder_.defines(name); });
+    // FX puts no brackets around the base of (-2) ** x.
+    if (value.calls("operator.neg") && value.is_operator && value.parts[0].calls("operator.pow") &&
+        value.parts[0].is_operator && dump_.text()[value.offset - 1] == '-') {
+      Expression power = value.parts[0];
+      Object& base = power.parts[0].literal;
+      if (!base.is_number()) return value;
+      base = base.is<Size>() ? Object(-*base.get<Size>()) : Object(-base.constant().value_or(0));
+      return power;
+    }
+    return value;
+  }
+
+  Node node_for(Record record, const Expression& value) {
+    Node node{.name = record.name, .target = std::string(kIdentity), .line = line_number()};
     if (record.kind != Record::Kind::kUnknown) node.results.push_back(std::move(record));
     if (value.kind != Kind::kCall) {
-      node.arguments.push_back({"", argument(value)});
-      builder_.add_node(std::move(node));
-      return;
+      node.arguments.push_back({"", argument(value, node.name)});
+      return node;
     }
-    refuse_python_level(value);
-    node.target = canonical_target(value.text);
+    node.target = python::target_of(value.text);
     for (const Expression& part : value.parts) {
-      node.arguments.push_back({part.keyword, argument(part)});
+      node.arguments.push_back({part.keyword, argument(part, node.name)});
     }
-    if (value.text.starts_with("self.")) {
-      builder_.add_module_call(std::move(node), value.text.substr(5));
-    } else {
+    return node;
+  }
+
+  void add_node(Record record, const Expression& value) {
+    Node node = node_for(std::move(record), value);
+    if (const std::optional<int> position = python::unwrap_subgraph_call(node)) {
+      Node item{.name = node.name, .target = std::string(kGetItem), .line = node.line};
+      item.results = std::exchange(node.results, {});
+      item.arguments = {{"", Name{node.name}}, {"", Size(*position)}};
       builder_.add_node(std::move(node));
+      node = std::move(item);
     }
+    builder_.add_node(std::move(node));
   }
 
-  void refuse_python_level(const Expression& call) const {
-    const size_t dot = call.text.find('.');
-    const bool is_method = dot != npos && builder_.defines(call.text.substr(0, dot));
-    if (is_method || call.text.starts_with("torch.nn.") || call.text.starts_with("torch._C._nn.")) {
-      parser_.fail(call.offset,
-                   fmt::format("{} is Python, and graphc reads graphs of ATen operators; dump the "
-                               "graph of torch.export.export, or run with TORCH_LOGS=aot_graphs",
-                               call.text));
-    }
-  }
-
-  Object argument(const Expression& expression) const {
+  // An operator or a method inside the arguments of `reader` becomes a node ahead of it.
+  Object argument(const Expression& expression, const std::string& reader) {
     if (expression.kind == Kind::kLiteral) return expression.literal;
     if (expression.kind == Kind::kName) {
       if (builder_.defines(expression.text)) return Name{expression.text};
@@ -199,22 +272,25 @@ class ForwardParser {
       }
       parser_.fail(expression.offset, fmt::format("'{}' is not defined", expression.text));
     }
-    if (expression.calls("device") || expression.calls("torch.device")) {
-      if (!expression.parts.empty()) return expression.parts.front().literal;
-    }
     if (expression.kind == Kind::kCall) {
-      return Unusable{fmt::format("graphc cannot read {}(...) as an argument", expression.text)};
+      if (!expression.is_operator && expression.text != "getattr" &&
+          !expression.text.starts_with("torch.")) {
+        return Unusable{fmt::format("graphc cannot read {}(...) as an argument", expression.text)};
+      }
+      const std::string name = fmt::format("{}.{}", reader.substr(0, reader.find('.')), ++inner_);
+      add_node({.name = name}, expression);
+      return Name{name};
     }
     List items;
-    for (const Expression& part : expression.parts) items.push_back(argument(part));
+    for (const Expression& part : expression.parts) items.push_back(argument(part, reader));
     return items;
   }
 
   void parse_return() {
-    const Expression value = parser_.expression();
+    const Expression value = plain(parser_.expression());
     if (!parser_.at_line_end()) parser_.fail(parser_.offset(), "expected the end of the statement");
     const bool is_wrapped = value.calls("pytree.tree_unflatten") && !value.parts.empty();
-    builder_.end_graph(argument(is_wrapped ? value.parts.front() : value));
+    builder_.end_graph(argument(is_wrapped ? value.parts.front() : value, "output"));
   }
 
   const DumpText& dump_;
@@ -222,6 +298,7 @@ class ForwardParser {
   DumpBuilder& builder_;
   PythonParser parser_;
   std::map<std::string, Record> declared_;
+  int inner_ = 0;  // nodes that have no name in the text
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "core/support/error.h"
 #include "core/support/limits.h"
+#include "ir/import/fx/python/plain_calls.h"
+#include "ir/import/fx/python/weight_names.h"
 #include "ir/import/fx/text/dump_parsers.h"
 #include "ir/import/fx/text/python_syntax.h"
 
@@ -27,6 +29,10 @@ std::vector<std::string_view> split_items(std::string_view text) {
 bool is_bracketed(std::string_view text) {
   return (text.starts_with('(') && text.ends_with(')')) ||
          (text.starts_with('[') && text.ends_with(']'));
+}
+
+bool is_tuple(std::string_view text) {
+  return text.starts_with('(') && text.ends_with(')');
 }
 
 // An equation or a message may hold ", " itself, so it arrives in pieces.
@@ -82,17 +88,23 @@ class NodeListParser {
     const std::string_view kind = take_until(rest, "[target=");
     const std::string target(take_until(rest, "]"));
     if (kind == "placeholder") {
-      builder_.add_parameter({.name = name});
+      // Dynamo's node has the name of its parameter in other letters.
+      const bool is_renamed = target != name && python::is_dynamo_name(target);
+      builder_.add_parameter({.name = is_renamed ? target : name});
+      if (!is_renamed) return;
+      builder_.add_node({name, std::string(kIdentity), {{"", Name{target}}}, {}, false, line});
       return;
     }
     if (kind == "get_attr") {
       builder_.add_attribute({.name = name}, target, line);
       return;
     }
-    if (kind != "call_function" && kind != "call_module") {
-      fail(kind, "graphc reads graphs of ATen operators; print the graph of torch.export.export");
+    if (kind != "call_function" && kind != "call_method" && kind != "call_module") {
+      fail(kind, "expected a kind of node, such as call_function");
     }
-    Node node{.name = name, .target = canonical_target(target), .line = line};
+    const std::string_view owner = kind == "call_method" ? python::kMethod : "";
+    Node node{.name = name, .target = python::target_of(std::string(owner) + target), .line = line};
+    if (node.target.starts_with("builtins.")) node.target.erase(0, node.target.find('.') + 1);
     if (node.target.starts_with("higher_order.")) {
       fail(kind, "str(gm.graph) omits the bodies of subgraphs; use gm.print_readable() or a .pt2");
     }
@@ -106,10 +118,15 @@ class NodeListParser {
 
   void parse_arguments(std::string_view rest, Node& node) const {
     take_until(rest, "(args = (");
+    const bool is_subscript = node.target == kGetItem || node.target == python::kSetItem;
     for (const std::string_view item : split_items(take_until(rest, "), kwargs = {", true))) {
-      node.arguments.push_back({"", value(item)});
+      const Object given = value(item);
+      const bool is_spread = is_subscript && node.arguments.size() == 1 && is_tuple(item);
+      for (const Object& each : is_spread ? *given.get<List>() : List{given}) {
+        node.arguments.push_back({"", each});
+      }
     }
-    if (node.target.starts_with("aten.einsum.")) {
+    if (node.target.starts_with("aten.einsum.") || node.target.ends_with(".einsum")) {
       join_strings(node.arguments, 0, node.arguments.size());
     } else if (node.target.starts_with("aten._assert_scalar.") ||
                node.target.starts_with("aten._assert_async.")) {
@@ -129,6 +146,12 @@ class NodeListParser {
         items.push_back(value(item, bare_names, depth + 1));
       }
       return items;
+    }
+    if (text == "Ellipsis") return std::string(python::kEllipsis);
+    if (text.starts_with("slice(") && text.ends_with(')')) {
+      List slice = *value(text.substr(5), /*bare_names=*/true, depth + 1).get<List>();
+      slice.insert(slice.begin(), std::string(python::kSlice));
+      return slice;
     }
     if (!text.starts_with('%')) {
       try {

@@ -13,7 +13,8 @@ namespace graphc::fx {
 namespace {
 
 constexpr size_t npos = std::string_view::npos;
-constexpr std::string_view kAotTag = "[__aot_graphs]";
+// A log with both shows each graph twice, and the first form counts.
+constexpr std::string_view kGraphTags[] = {"] [__aot_graphs]", "] [__graph_code]"};
 
 // PowerShell redirects output as UTF-16, with a mark that gives the byte order.
 std::string from_utf16(std::string_view raw) {
@@ -79,13 +80,14 @@ DumpText::DumpText(std::string_view raw) {
   const bool is_utf16 = raw.starts_with("\xff\xfe") || raw.starts_with("\xfe\xff");
   const std::string plain =
       is_utf16 ? without_decoration(from_utf16(raw)) : without_decoration(raw);
-  const bool is_aot_log = plain.find("] " + std::string(kAotTag)) != npos;
+  const auto* tag = std::ranges::find_if(
+      kGraphTags, [&](std::string_view each) { return plain.find(each) != npos; });
   for (size_t start = 0; start <= plain.size();) {
     const size_t end = std::min(plain.find('\n', start), plain.size());
     std::string_view content = std::string_view(plain).substr(start, end - start);
     const std::string_view prefix = content.substr(0, log_prefix_width(content));
     content.remove_prefix(prefix.size());
-    if (is_aot_log && prefix.find(kAotTag) == npos) content = "";
+    if (tag != std::end(kGraphTags) && prefix.find(*tag) == npos) content = "";
     lines_.push_back({text_.size(), content.size(), prefix.size(), compile_id_in(prefix)});
     text_.append(content).append("\n");
     start = end + 1;

@@ -20,9 +20,10 @@ struct Infix {
   std::string_view callee;
 };
 
-constexpr Infix kComparisons[] = {{"==", "operator.eq"}, {"!=", "operator.ne"},
-                                  {"<=", "operator.le"}, {">=", "operator.ge"},
-                                  {"<", "operator.lt"},  {">", "operator.gt"}};
+constexpr Infix kComparisons[] = {{"==", "operator.eq"},         {"!=", "operator.ne"},
+                                  {"<=", "operator.le"},         {">=", "operator.ge"},
+                                  {"<", "operator.lt"},          {">", "operator.gt"},
+                                  {"is not", "operator.is_not"}, {"is", "operator.is_"}};
 constexpr Infix kOr[] = {{"|", "operator.or_"}};
 constexpr Infix kXor[] = {{"^", "operator.xor"}};
 constexpr Infix kAnd[] = {{"&", "operator.and_"}};
@@ -178,7 +179,9 @@ Expression PythonParser::call(std::string_view callee, Expression first,
   std::vector<Expression> parts;
   parts.push_back(std::move(first));
   if (second) parts.push_back(std::move(*second));
-  return combine(Kind::kCall, callee, std::move(parts), start);
+  Expression result = combine(Kind::kCall, callee, std::move(parts), start);
+  result.is_operator = true;
+  return result;
 }
 
 // A bracket passes through both expression() and unary().
@@ -291,9 +294,34 @@ Expression PythonParser::postfix() {
 
 Expression PythonParser::subscript() {
   open_bracket("[");
-  Expression index = expression();
-  if (!close_bracket("]")) fail(offset(), "expected ']'");
-  return index;
+  const size_t start = offset();
+  std::vector<Expression> parts;
+  bool is_tuple = false;
+  do {
+    parts.push_back(slice());
+    if (!limits::kListItems.allows(parts.size())) fail(offset(), limits::kListItems.refusal());
+    if (accept(",")) {
+      is_tuple = true;
+    } else if (!next_is("]")) {
+      fail(offset(), "expected ']'");
+    }
+  } while (!close_bracket("]"));
+  if (!is_tuple) return std::move(parts.front());
+  Expression tuple = combine(Kind::kList, "", std::move(parts), start);
+  tuple.is_tuple = true;
+  return tuple;
+}
+
+Expression PythonParser::slice() {
+  const size_t start = offset();
+  if (accept("...")) return {.kind = Kind::kName, .text = "Ellipsis", .offset = start};
+  std::vector<Expression> bounds;
+  do {
+    const bool is_open = next_is(":") || (!bounds.empty() && (next_is(",") || next_is("]")));
+    bounds.push_back(is_open ? literal({}, start) : expression());
+  } while (bounds.size() < 3 && accept(":"));
+  if (bounds.size() == 1) return std::move(bounds.front());
+  return combine(Kind::kCall, "slice", std::move(bounds), start);
 }
 
 Expression PythonParser::atom() {
@@ -306,7 +334,9 @@ Expression PythonParser::atom() {
     bool had_comma = false;
     std::vector<Expression> parts = items(std::string_view(")]}").substr(bracket, 1), &had_comma);
     if (c == '(' && parts.size() == 1 && !had_comma) return std::move(parts.front());
-    return combine(Kind::kList, "", std::move(parts), start);
+    Expression list = combine(Kind::kList, "", std::move(parts), start);
+    list.is_tuple = c == '(';
+    return list;
   }
   if (!is_word_character(c)) {
     fail(start, start == text_.size() ? "the text ends too early" : "expected a value");

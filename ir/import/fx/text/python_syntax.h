@@ -12,7 +12,8 @@
 namespace graphc::fx {
 
 // Operators, subscripts and attributes are calls: `a + b` calls operator.add, `a[i]`
-// operator.getitem, `f().x` getattr(f(), "x"), and `f().g(y)` call_method(f(), "g", y).
+// operator.getitem, `f().x` getattr(f(), "x"), and `f().g(y)` call_method(f(), "g", y). In a
+// subscript, `i:j` is slice(i, j).
 struct Expression {
   enum class Kind : uint8_t { kLiteral, kName, kList, kCall };
 
@@ -24,6 +25,8 @@ struct Expression {
   size_t offset = 0;
   int height = 0;
   int64_t count = 1;  // of the expressions in this tree
+  bool is_tuple = false;
+  bool is_operator = false;  // a call whose callee the text does not spell
 
   bool calls(std::string_view callee) const { return kind == Kind::kCall && text == callee; }
 };
@@ -59,6 +62,7 @@ class PythonParser {
   Expression atom();
   Expression number();
   Expression subscript();
+  Expression slice();
   std::vector<Expression> items(std::string_view closer, bool* had_comma = nullptr);
   Expression combine(Expression::Kind kind, std::string_view callee, std::vector<Expression> parts,
                      size_t offset) const;

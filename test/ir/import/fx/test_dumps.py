@@ -52,7 +52,6 @@ def refusal(graphc, tmp_path, *arguments):
         ("y = aten.relu.default(z)", "line 3, column 41: 'z' is not defined"),
         ('y: "f32[4" = aten.relu.default(x)', 'line 3, column 12: "f32[4" is no type'),
         ("y = aten.gelu.default(x, approximate = 'tanh)", "column 58: the string is not closed"),
-        ("y = x.relu()", "line 3, column 13: x.relu is Python"),
         ("y = " + "[" * 5000, "100 levels of nested"),
         ("y = aten.select.int(x, 0, 4)", "line 3: node 'y' (aten.select.int): index 4 is outside"),
         ("y = aten.softmax.int(x)", "argument 'dim' is missing"),

@@ -12,14 +12,18 @@ from pathlib import Path
 
 import torch
 
-from . import algorithms, architectures, dumps, operators, programs
+from . import algorithms, architectures, dumps, dynamo, operators, programs
 
 
 def main() -> int:
-    kept = dict([*operators.makers(), *algorithms.makers(), *programs.makers(), *dumps.makers()])
+    kinds = (operators, algorithms, programs, dumps, dynamo)
+    kept = dict(maker for kind in kinds for maker in kind.makers())
+    known = kept | dict(dynamo.operator_makers())
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", help="cases, or hf.TYPE, timm.NAME, torchvision.NAME")
+    parser.add_argument(
+        "names", nargs="*", help="cases, or [dynamo.]hf.TYPE, timm.NAME or torchvision.NAME"
+    )
     options = parser.parse_args()
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
@@ -27,7 +31,7 @@ def main() -> int:
     for name in options.names or kept:
         torch.manual_seed(zlib.crc32(name.encode()))
         try:
-            (kept.get(name) or architectures.maker(name))(options.folder / name)
+            (known.get(name) or architectures.maker(name))(options.folder / name)
         except Exception as error:  # PyTorch raises all kinds, and the other cases are still of use
             failures += 1
             print(f"{name}: {traceback.format_exception_only(error)[-1][:300]}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Architectures from model libraries, shrunk, with random weights, exported by default."""
+"""Architectures from model libraries, shrunk, with random weights, exported or traced by Dynamo."""
 
 import inspect
 from pathlib import Path
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
+from .dynamo import dynamo_case
 from .recording import Function, Maker, archive_case
 
 VOCABULARY = 96
@@ -100,12 +101,13 @@ def maker(name: str) -> Maker:
         return [x for x in pytree.tree_leaves(self.model(**inputs)) if isinstance(x, Tensor)]
 
     def make(folder: Path) -> None:
-        library, _, architecture = name.partition(".")
+        library, _, architecture = name.removeprefix("dynamo.").partition(".")
         model, inputs = LIBRARIES[library](architecture)
         calibrate(randomize(model), inputs)
         # The second call shows that the result depends on the input.
         first = next(iter(inputs))
         calls = [(inputs,), (inputs | {first: inputs[first].flip(-1)},)]
-        archive_case(folder, Function(forward, model=model).eval(), calls)
+        case = dynamo_case if name.startswith("dynamo.") else archive_case
+        case(folder, Function(forward, model=model).eval(), calls)
 
     return make
