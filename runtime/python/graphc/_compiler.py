@@ -8,7 +8,7 @@ import tempfile
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from graphc import _installation
 from graphc._errors import Diagnostic, Error, InputError, error_for
@@ -46,6 +46,36 @@ def run_command(command: str, *arguments: StrPath) -> str:
     return result.stdout
 
 
+def _exported(model: object, example_inputs: object, dynamic_shapes: object) -> object:
+    """Exports a `torch.nn.Module`, and leaves any other model as it is."""
+    torch: Any = sys.modules.get("torch")
+    if torch is None or not isinstance(model, torch.nn.Module):
+        if example_inputs is not None or dynamic_shapes is not None:
+            raise InputError("example_inputs and dynamic_shapes go with one torch.nn.Module")
+        return model
+    if example_inputs is None:
+        raise InputError("a torch.nn.Module is traced with inputs; pass example_inputs=(x, ...)")
+    args, kwargs = [example_inputs], {}
+    if isinstance(example_inputs, Mapping):
+        args, kwargs = [], dict(example_inputs)
+    elif isinstance(example_inputs, list | tuple):
+        args = list(example_inputs)
+    # A torch.compile backend is given sizes as symbols. Reading one makes Dynamo guard on it.
+    args = [int(each) if isinstance(each, torch.SymInt) else each for each in args]
+    try:
+        # Inside a backend, export must not take Dynamo's tracing for its own.
+        with torch._guards.tracing(None):
+            return torch.export.export(
+                getattr(model, "_orig_mod", model),
+                tuple(args),
+                kwargs,
+                dynamic_shapes=dynamic_shapes,
+            )
+    except Exception as error:  # The model's own code runs, so this can be anything.
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"torch.export.export cannot trace the module: {cause}") from error
+
+
 def _as_file(model: object, spare: Path) -> str:
     """Whoever holds a model in memory has imported its library, so graphc need not."""
     if isinstance(model, str | os.PathLike):
@@ -57,8 +87,8 @@ def _as_file(model: object, spare: Path) -> str:
             torch.export.save(model, file)
     else:
         raise InputError(
-            "a model is a path, an onnx.ModelProto or what torch.export.export returns, "
-            f"not a {type(model).__name__}"
+            "a model is a path, an onnx.ModelProto, what torch.export.export returns or a single "
+            f"torch.nn.Module, not a {type(model).__name__}"
         )
     return str(spare)
 
@@ -76,6 +106,8 @@ def compile(
     model: object,
     output: StrPath,
     *,
+    example_inputs: object = None,
+    dynamic_shapes: object = None,
     target: Literal["cuda", "cpu"] = "cuda",
     precision: Precision = "fp32",
     arch: Sequence[str] = (),
@@ -91,10 +123,14 @@ def compile(
     """Compiles `model` to the artifact `output`, and returns that folder. It needs no GPU.
 
     `model` is a path, an `onnx.ModelProto`, a `torch.export.ExportedProgram`, or a list of those
-    to link. The keywords are the options of `graphc compile`: `shapes={"x": (1, 128)}` fixes an
+    to link. It can also be a `torch.nn.Module`, such as a `GraphModule`, which is exported with
+    `example_inputs` (a tensor, a tuple of arguments or a dict of keywords) and `dynamic_shapes`.
+
+    The other keywords are the options of `graphc compile`: `shapes={"x": (1, 128)}` fixes an
     input's shape, and `dims={"seq": (1, 512)}` bounds a dimension. `carry="auto"` keeps a
     decoder's cache as states. `options` takes any others, as in `["--disable", "fuse"]`.
     """
+    model = _exported(model, example_inputs, dynamic_shapes)
     shape_texts = (f"{name}=[{','.join(map(str, each))}]" for name, each in (shapes or {}).items())
     arguments = [
         *_each("--output", output),
