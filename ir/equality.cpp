@@ -34,6 +34,11 @@ bool same_function(const Function& a, const Function& b) {
   const auto same_node = [](const auto& x, const auto& y) {
     return same_operation(*x, *y) && same_wiring(x->operands, y->operands);
   };
+  // A leaf belongs to no device, but a kernel that only fills does.
+  const auto same_device = [](Value x, Value y) { return x.node->device == y.node->device; };
+  if (a.description() != nullptr && !std::ranges::equal(a.results(), b.results(), same_device)) {
+    return false;
+  }
   return same_wiring(a.results(), b.results()) &&
          same_description(a.description(), b.description()) &&
          std::equal(a.nodes().begin(), a.nodes().end(), b.nodes().begin(), b.nodes().end(),

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "core/support/error.h"
+#include "ir/builder/shape_error.h"
 #include "ir/index_map.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/window.h"
@@ -17,7 +18,7 @@ void complete(std::vector<T>& list, int count, T fallback, std::string_view what
 }
 
 int spatial_axes_of(Value x, Value weight, int64_t groups) {
-  if (x.rank() < 3) throw InputError("the input {} has no spatial axis", x.type().to_string());
+  if (x.rank() < 3) throw ShapeError("the input {} has no spatial axis", x.type().to_string());
   if (groups < 1) throw InputError("the group count must be positive, but is {}", groups);
   expect_rank(weight, x.rank(), "the weight");
   return x.rank() - 2;

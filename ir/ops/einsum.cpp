@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/support/error.h"
+#include "ir/builder/shape_error.h"
 #include "ir/ops/linear.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
@@ -67,7 +68,7 @@ std::vector<Term> parse_terms(std::string_view text, const std::vector<Value>& o
     text.remove_prefix(std::min(text.size(), term.size() + 1));
     Labels labels = parse_labels(term, operand.rank() - static_cast<int>(term.size()) + 3);
     if (std::ssize(labels) != operand.rank()) {
-      throw InputError("the einsum term '{}' does not fit {}", term, operand.type().to_string());
+      throw ShapeError("the einsum term '{}' does not fit {}", term, operand.type().to_string());
     }
     terms.push_back({operand, std::move(labels)});
   }

@@ -196,7 +196,7 @@ Value pad_constant(Builder& b, Value x, const std::vector<Size>& low, const std:
 }
 
 Value triangle(Builder& b, Value x, bool upper, Size diagonal) {
-  if (x.rank() < 2) throw InputError("{} holds no matrix", x.type().to_string());
+  if (x.rank() < 2) throw ShapeError("{} holds no matrix", x.type().to_string());
   const Value offset =
       b.index_tensor({x.size(-2), x.size(-1)}, [](const Shape& at) { return at[1] - at[0]; });
   return b.select(upper ? b.less_equal(diagonal, offset) : b.less_equal(offset, diagonal), x, 0);

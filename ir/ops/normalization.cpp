@@ -1,6 +1,7 @@
 #include "ir/ops/normalization.h"
 
 #include "core/support/error.h"
+#include "ir/builder/shape_error.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/reductions.h"
@@ -39,7 +40,7 @@ Value affine_by_channel(Builder& b, Value x, Value scale, Value bias, DType resu
 
 void expect_channels(Value x) {
   if (x.rank() < 2) {
-    throw InputError("the input needs a batch and a channel axis, but is {}", x.type().to_string());
+    throw ShapeError("the input needs a batch and a channel axis, but is {}", x.type().to_string());
   }
 }
 

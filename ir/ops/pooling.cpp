@@ -1,5 +1,6 @@
 // Pooling is a reduction over a view of the padded input that gives each window axes of its own.
 #include "core/support/error.h"
+#include "ir/builder/shape_error.h"
 #include "ir/index_map.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
@@ -16,7 +17,7 @@ class Sliding {
   Sliding(Builder& b, const Shape& image, const Pooling& pooling)
       : b_(b), image_(image), kernel_(pooling.kernel), window_(pooling.window.completed(axes())) {
     if (kernel_.size() != image.size()) {
-      throw InputError("a kernel of {} does not fit an image of {}", to_string(kernel_),
+      throw ShapeError("a kernel of {} does not fit an image of {}", to_string(kernel_),
                        to_string(image));
     }
     for (int i = 0; i < axes(); ++i) {
@@ -86,7 +87,7 @@ class Sliding {
 };
 
 Shape image_of(Value x) {
-  if (x.rank() < 3) throw InputError("the input {} has no spatial axis", x.type().to_string());
+  if (x.rank() < 3) throw ShapeError("the input {} has no spatial axis", x.type().to_string());
   return {x.shape().begin() + 2, x.shape().end()};
 }
 
@@ -114,7 +115,7 @@ Value adaptive_pool_axis(Builder& b, Op combiner, Value x, int axis, Size count)
 
 Value adaptive_pool(Builder& b, Op combiner, Value x, const Shape& output) {
   const int first = x.rank() - static_cast<int>(output.size());
-  if (first < 0) throw InputError("{} has too few axes to pool", x.type().to_string());
+  if (first < 0) throw ShapeError("{} has too few axes to pool", x.type().to_string());
   // Axes that divide evenly are reduced together.
   Shape split(x.shape().begin(), x.shape().begin() + first);
   std::vector<int> window_axes;

@@ -1,4 +1,5 @@
 #include "core/support/error.h"
+#include "ir/builder/shape_error.h"
 #include "ir/ops/math.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/resize.h"
@@ -106,7 +107,7 @@ std::vector<Value> weighted_taps(Builder& b, Value x, Value images,
 
 Value grid_sample(Builder& b, Value x, Value grid, Interpolation interpolation, GridPadding padding,
                   bool align_corners) {
-  if (x.rank() < 3) throw InputError("the input {} has no spatial axis", x.type().to_string());
+  if (x.rank() < 3) throw ShapeError("the input {} has no spatial axis", x.type().to_string());
   expect_rank(grid, x.rank(), "the grid");
   b.unify(grid.size(-1), x.rank() - 2, "the grid's last axis and the number of spatial axes");
   const Value points = widen(b, flatten(b, grid, 1, -2));

@@ -96,3 +96,12 @@ def test_taking_a_branch_that_cannot_run_names_its_node(graphc, build, refusal, 
     for other in ("MatMul (x, x)", "Neg <unknown = 1> (x)"):
         onnx.save(model_from(nodes.replace("Neg (x)", other), inputs), tmp_path / "model.onnx")
         graphc("inspect", tmp_path / "model.onnx", status=2)
+
+
+def test_a_loop_on_the_host_and_a_branch_on_the_gpu_each_make_their_own_constant(graphc, build):
+    nodes = """y = Loop (forever, yes, x) <body = b (int64 i, bool c, v) => (go, w) {
+        early = Less (i, last_turn)  w = Concat <axis = 1> (v, x)
+        go = If (early) <then_branch = on () => (t) { t = Identity (yes) },
+                         else_branch = off () => (e) { e = Not (yes) }> }>"""
+    artifact = build(nodes, decoding(0), "--host-ops", "Loop", target="cuda")
+    assert graphc.run(artifact, decoding(2)).outputs[0].tolist() == [[1] * 4, [2] * 4]

@@ -2,7 +2,7 @@
 // sequences.
 #include <algorithm>
 
-#include "core/support/error.h"
+#include "ir/builder/shape_error.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/import/onnx/passage.h"
 #include "ir/ops/movement.h"
@@ -33,6 +33,7 @@ class Loop {
     const auto is_sequence = [](const Item& item) { return item.sequence != nullptr; };
     const int64_t limit = std::ranges::any_of(initial_, is_sequence) ? kLongestList : kShortLoop;
     const int64_t turns = count.constant().value_or(0);
+    if (count == 0) return without_turns();
     return turns > 0 && turns <= limit ? unrolled(turns) : counted(count);
   }
 
@@ -105,6 +106,18 @@ class Loop {
       const Items results = run_body(b_.size_scalar(counter), carried);
       return Items(results.begin() + 1, results.end());
     });
+  }
+
+  // Its body need not fit these shapes, unless that is to give the shape of a scan output.
+  Items without_turns() {
+    const std::function<void()> rewind = n_.walker().checkpoint();
+    try {
+      return counted(0);
+    } catch (const ShapeError&) {
+      if (body_.outputs.size() > initial_.size() + 1) throw;
+      rewind();
+      return initial_;
+    }
   }
 
   Builder& b_;

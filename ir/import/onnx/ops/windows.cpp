@@ -1,5 +1,6 @@
 // Convolution and pooling.
 #include "core/support/error.h"
+#include "ir/builder/shape_error.h"
 #include "ir/import/onnx/operators.h"
 #include "ir/import/onnx/ops/shared.h"
 #include "ir/ops/detection.h"
@@ -30,7 +31,7 @@ Size low_share(Size total, AutoPad mode) {
 
 ops::Window explicit_window(const Call& n, const Shape& image, const Shape& kernel) {
   if (kernel.size() != image.size()) {
-    throw InputError("a kernel of {} does not fit an image of {}", to_string(kernel),
+    throw ShapeError("a kernel of {} does not fit an image of {}", to_string(kernel),
                      to_string(image));
   }
   n.ignore({"kernel_shape"});  // a weight has it too, and pooling has read it
@@ -203,7 +204,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Shape spatial_shape(Value x) {
-  if (x.rank() < 3) throw InputError("{} has no spatial axis", x.type().to_string());
+  if (x.rank() < 3) throw ShapeError("{} has no spatial axis", x.type().to_string());
   return {x.shape().begin() + 2, x.shape().end()};
 }
 

@@ -196,6 +196,7 @@ def test_branches_give_sequences_of_different_lengths(matches_runtime):
         "Gather (x, nine)",
         "Gather (three, past)",
         "Concat <axis = 1> (x, x)",
+        "Conv (x, three)",
     ],
 )
 def test_a_branch_that_cannot_run_is_not_taken(gives_for_each, impossible, taken):
@@ -206,3 +207,10 @@ def test_a_branch_that_cannot_run_is_not_taken(gives_for_each, impossible, taken
     x = normal(5)
     weights = {"two": ints(2), "three": normal(3), "nine": ints(9), "past": ints(0, 9)}
     gives_for_each(nodes, [({"x": x, "c": np.array(taken)}, [-x])], weights=weights)
+
+
+def test_a_loop_without_turns_need_not_fit_its_shapes(gives_for_each):
+    nodes = """y = Loop (zero, yes, x) <body = b (int64 i, bool c, v) => (go, w) {
+        go = Identity (c)  w = Reshape (v, two) }>"""
+    x = normal(5)
+    gives_for_each(nodes, [({"x": x}, [x])], weights=SCALARS)
