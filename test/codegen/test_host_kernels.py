@@ -158,9 +158,11 @@ def test_taps_that_meet_only_padding(graphc, tmp_path):
     nodes = """image = Transpose<perm = [0, 3, 1, 2]>(x)
         y = Conv<pads = [6, 12, 6, 12], dilations = [6, 12]>(image, w)"""
     x, w = normal(2, 9, 20, 40), normal(40, 40, 3, 3)
+    w[33, 7, 0, 1] = np.inf  # times the zeros above the image
     model, artifact = build(graphc, tmp_path, "native", nodes, {"x": x}, {"w": w})
     assert "matmul, packed weights" in schedules(artifact)
     check(graphc, model, artifact, {"x": x})
+    assert np.isnan(graphc.run(artifact, {"x": x}).outputs[0][:, 33, :6]).all()
 
 
 @pytest.mark.parametrize(("layer", "gates"), [("GRU", 3), ("LSTM", 4)])

@@ -76,6 +76,14 @@ bool has_huge_values(const float* values, i64 count) {
   return peak >= op::bitcast<i32>(0x1p80f);
 }
 
+// Otherwise a product with padding is not zero.
+bool are_finite(const Panels& b) {
+  for (i64 panel = 0; panel * kPanel < b.columns; ++panel) {
+    if (has_huge_values(b.first + panel * b.stride, b.depth * kPanel)) return false;
+  }
+  return true;
+}
+
 // Gives false, with nothing done, if the rows do not suit the kernels.
 bool stream_region(const Matmul& job, void* workspace, i64 batch, Span rows, Span columns) {
   using Plain = Encoding<Format::f32>;
@@ -185,20 +193,33 @@ class Region {
     }
     if (has_few_columns(job_)) return multiply_few(rows, depth);
     const bool is_whole = depth.count == job_.depth;
+    const bool is_sparse = meets_much_padding(rows, depth);
     for (Span group = {columns.first, 0}; group.end() < columns.end();) {
       group = groups_at(group.end(), kGroup, columns.end());
       const Destination destination = {job_.finish, job_.prefetch, job_.fuse_tiles, job_.problem,
                                        batch_,      rows.first,    group.first};
+      const Panels b = panels_of(group, depth);
       multiply({.a = space_.a_lines,
                 .rows = rows.count,
                 .run = job_.a.run != 0 ? job_.a.run : depth.count,
-                .b = panels_of(group, depth),
+                .b = b,
                 .sums = space_.sums + (is_whole ? 0 : group.first - columns.first),
                 .stride = is_whole ? kWidestGroup : kSumsStride,
                 .resumes = depth.first > 0,
-                .next = after(rows, group, columns, depth)},
+                .next = after(rows, group, columns, depth),
+                .skips_padding = is_sparse && are_finite(b)},
                depth.end() == job_.depth && !is_long() ? &destination : nullptr);
     }
+  }
+
+  // As a widely dilated window does.
+  bool meets_much_padding(Span rows, Span depth) const {
+    constexpr int kShortestRun = 32;
+    if (job_.a.run < kShortestRun) return false;
+    const i64 runs = rows.count * (depth.count / job_.a.run);
+    i64 padding = 0;
+    for (i64 i = 0; i < runs; ++i) padding += space_.a_lines[i] == kZeros;
+    return 5 * padding > runs;
   }
 
   void multiply_few(Span rows, Span depth) const {

@@ -73,8 +73,9 @@ struct Product {
   Panels b;
   float* sums;  // each row has room for whole vectors
   i64 stride;
-  bool resumes = false;  // adds to the sums
-  Panels next = {};      // is fetched from memory meanwhile
+  bool resumes = false;        // adds to the sums
+  Panels next = {};            // is fetched from memory meanwhile
+  bool skips_padding = false;  // leaves out a run where all of a tile's rows are kZeros
 };
 
 constexpr int tile_rows(int vectors) {
@@ -87,12 +88,11 @@ struct Lookahead {
   i64 step;
 };
 
-// As under most taps of a widely dilated window.
 template <int Rows>
 GRAPHC_INLINE bool are_all_padding(const float* const (&runs)[Rows]) {
   bool all = true;
 #pragma GCC unroll 8
-  for (int i = 1; i < Rows; ++i) all &= runs[i] == kZeros;
+  for (int i = 0; i < Rows; ++i) all &= runs[i] == kZeros;
   return all;
 }
 
@@ -106,7 +106,7 @@ GRAPHC_INLINE void add_products(const Product& product, const float* const* rows
     const float* a[Rows];
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) a[i] = rows[i];
-    if (a[0] == kZeros && are_all_padding(a)) {
+    if (product.skips_padding && are_all_padding(a)) {
       b += run * kPanel;
       continue;
     }
