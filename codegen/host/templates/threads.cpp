@@ -68,6 +68,8 @@ class Grid {
 
 int threads_for(double products) {
   constexpr double kProductsWorthAThread = 1 << 16;
+  // The first helper costs most: some microseconds, where cores share no cache.
+  if (products < 10 * kProductsWorthAThread) return 1;
   return static_cast<int>(
       op::min<double>(graphc_host_threads->count(), 1 + products / kProductsWorthAThread));
 }
