@@ -83,6 +83,7 @@ Results by_rule(Builder& b, const Node& node, const Operands& operands, Size cou
 // The same loop on stacks, if each node of its body has a rule.
 Results batched_loop(Builder& b, const Node& node, Operands operands, Size count) {
   attr::For loop = node.get<attr::For>();
+  if (!loop.binds.empty()) return std::nullopt;
   for (int i = 0; i < loop.carried; ++i) operands[i] = {stack_of(b, operands[i], count), true};
 
   Builder inner(loop.body->name());

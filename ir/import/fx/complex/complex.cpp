@@ -85,6 +85,12 @@ Object random_parts(std::string_view name, const Operator& op, Call& c) {
   return joined(c, each_part(z, [&](Value x) { return ops::scaled(c.b, x, deviation); }));
 }
 
+// The variances of the two parts add up.
+Value spread(std::string_view name, const Operator& op, Call& c) {
+  const Parts z = parts_of(c, on_each_part(name, op, c));
+  return name == "var" ? c.b.add(z.real, z.imaginary) : magnitude(c.b, z);
+}
+
 // Multiplies out: a term that takes k imaginary parts has the factor i^k.
 Complex expand_product(const Operator& op, Call& c) {
   constexpr int kMostFactors = 6;
@@ -247,6 +253,11 @@ Object lower_on_complex(std::string_view target, const Operator& op, Call& c) {
   if (op.is(kView) && name != "resize") return lower_view(name, op, c);
   if (is_among(name, kLinear) || is_among(name, kJoining)) return on_each_part(name, op, c);
   if (is_among(name, kProducts)) return expand_product(op, c);
+  if (name == "vdot") {
+    Call inner = c.with("self", conjugate(c, complex_self(c)));
+    return expand_product(op, inner);
+  }
+  if (name == "var" || name == "std") return spread(name, op, c);
   if (is_among(name, kRandomFactories)) return random_parts(name, op, c);
 
   Call inner = on_part(c, 0);

@@ -72,6 +72,17 @@ Parts hyperbolic_tangent(Builder& b, const Parts& z) {
   return divide(b, top, {b.fill(z.real.dtype(), 1), b.mul(top.real, top.imaginary)});
 }
 
+// -i tanh(iz)
+Parts tangent(Builder& b, const Parts& z) {
+  const Parts t = hyperbolic_tangent(b, {b.unary(kNeg, z.imaginary), z.real});
+  return {t.imaginary, b.unary(kNeg, t.real)};
+}
+
+template <int kBase>
+Parts logarithm_to(Builder& b, const Parts& z) {
+  return each_part(logarithm(b, z), [&](Value x) { return b.div(x, std::log(kBase)); });
+}
+
 Parts logistic(Builder& b, const Parts& z) {
   const Parts t = hyperbolic_tangent(b, each_part(z, [&](Value x) { return b.mul(x, 0.5); }));
   return {b.mul(b.add(t.real, 1), 0.5), b.mul(t.imaginary, 0.5)};
@@ -84,6 +95,8 @@ constexpr std::pair<std::string_view, Parts (*)(Builder&, const Parts&)> kFuncti
     {"cosh", wave<kCosh, kCos, kSinh, kSin>},
     {"exp", exponential},
     {"log", logarithm},
+    {"log10", logarithm_to<10>},
+    {"log2", logarithm_to<2>},
     {"reciprocal", reciprocal},
     {"rsqrt", reciprocal_root},
     {"sgn", direction},
@@ -92,6 +105,7 @@ constexpr std::pair<std::string_view, Parts (*)(Builder&, const Parts&)> kFuncti
     {"sinh", wave<kSinh, kCos, kCosh, kSin>},
     {"sqrt", root},
     {"square", square},
+    {"tan", tangent},
     {"tanh", hyperbolic_tangent},
 };
 

@@ -1,5 +1,6 @@
 """Exports real architectures afresh, and compares the compiled models with eager PyTorch."""
 
+import json
 import subprocess
 
 import pytest
@@ -32,3 +33,19 @@ def test_matches_eager_pytorch(graphc, tmp_path, name):
     assert worst_error(other[0], expected[0]) > 2e-3, "the input hardly reaches the result"
     artifact = graphc.compile(case / "model.pt2", tmp_path / "out", *options)
     assert_close(graphc.run(artifact, arrays(case / "in0.npz")).outputs, expected, 1e-4)
+
+
+@needs_pytorch
+def test_a_detector_and_an_audio_front_end_match_by_each_route(graphc, tmp_path):
+    names = [f"routes.stft.{route}" for route in ("export", "dynamo", "torchscript")]
+    names += [f"routes.mask_rcnn.{route}" for route in ("export", "torchscript")]
+    command = [TORCH_PYTHON, "-m", "make_cases", tmp_path, *names]
+    subprocess.run(command, cwd=CASES.parent, check=True)
+    for case in (tmp_path / name for name in names):
+        model = case / json.loads((case / "case.json").read_text())["model"]
+        artifact = graphc.compile(model, case / "out", "--target", "cpu")
+        for call in (0, 1):
+            expected = list(arrays(case / f"out{call}.npz").values())
+            assert_close(
+                graphc.run(artifact, arrays(case / f"in{call}.npz")).outputs, expected, 1e-4
+            )

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import torch
 
-from . import algorithms, architectures, dumps, dynamo, operators, programs
+from . import algorithms, architectures, dumps, dynamo, operators, programs, routes
 
 
 def main() -> int:
     kinds = (operators, algorithms, programs, dumps, dynamo)
     kept = dict(maker for kind in kinds for maker in kind.makers())
-    known = kept | dict(dynamo.operator_makers())
+    known = kept | dict(dynamo.operator_makers()) | dict(routes.makers())
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument(

@@ -105,6 +105,8 @@ COMPLEX_TENSORS: Operators = [
     lambda x, y: (torch.cat([x, pair(x, y)]), F.pad(pair(x, y), (1, 0)), pair(x, y).cumsum(0)),
     lambda x, y, rows: (pair(x, y).split(3, 1), pair(x, y).T.reshape(-1), pair(x, y)[rows, 1:]),
     lambda x, y: (pair(x, y).mH @ pair(y, x), pair(x, y).norm(dim=1), pair(x, y).mean(0)),
+    lambda x, y: (pair(x, y).var(0), pair(x, y).std(), pair(x, y)[0].vdot(pair(y, x)[1])),
+    lambda v: (pair(v, v - 1).tan(), pair(v, -v).log10()),
     lambda x, y, v: F.linear(pair(x, y), pair(y, x), pair(v, -v)[:3]),
     lambda cube, x, y: torch.einsum("bix,ix->bx", cube * (1 + 1j), pair(x, y)),
     lambda x, y: (x.view(torch.cfloat), pair(x, y).view(torch.float32)),
