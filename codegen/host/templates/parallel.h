@@ -16,6 +16,12 @@ namespace graphc {
 // Less work than this is done before other threads would wake.
 constexpr i64 kSmallestParallelWork = 1 << 14;
 
+// On many cores, a small kernel leaves most of them out.
+inline i64 threads_worth(i64 work) {
+  if (work < kSmallestParallelWork) return 1;
+  return op::min<i64>(graphc_host_threads->count(), work / (kSmallestParallelWork / 2));
+}
+
 // Some of a kernel's lines, which the calling thread computes alone (see chain.h). Without a
 // workspace it stands for all of them, on all the threads.
 struct Band {
@@ -52,8 +58,7 @@ template <typename Loop>
 void share_among_threads(i64 count, i64 work, const Loop& loop, Band band = {}) {
   if (count <= 0) return;
   if (band) return run_part(loop, band.among(count).first, band.among(count).end);
-  const i64 threads = work < kSmallestParallelWork ? 1 : graphc_host_threads->count();
-  on_threads(op::min(threads, count), [&](int part, int parts) {
+  on_threads(op::min(threads_worth(work), count), [&](int part, int parts) {
     run_part(loop, count * part / parts, count * (part + 1) / parts);
   });
 }

@@ -26,7 +26,7 @@ class Spare {
   template <typename Loop>
   void share(i64 count, i64 work, i64 each, const Loop& loop) const {
     each = op::max<i64>((each + 15) / 16 * 16, 16);
-    const i64 threads = work < kSmallestParallelWork ? 1 : graphc_host_threads->count();
+    const i64 threads = threads_worth(work);
     on_threads(op::max<i64>(op::min(op::min(threads, count), bytes_ / each), 1),
                [&](int part, int parts) {
                  Spare own = *this;
