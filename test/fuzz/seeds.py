@@ -43,7 +43,7 @@ def dumps() -> Iterator[bytes]:
     header = 'def forward(self, s0: "Sym(s0)", x: "f32[s0, 4, 6]", i: "i64[]", L_p: "f64[]"):'
     for body in (
         "y = x[(Ellipsis, None, slice(1, s0, 2), [0, 1])]",
-        'x[(i, x > 0)] = 1;  y: "f32[s0, 4, 6]" = x',
+        'x[(i, x[0] > 0)] = 1;  y: "f32[s0, 4, 6]" = x',
         "x //= -2 ** i;  y = x",
         'p: "Sym(0.5)" = L_p.item()\n y = torch.nn.functional.interpolate(x, None, p, "area")',
         "y = torch.tensor([[s0, 1], [i, True]]).to(device(type='cpu'), torch.half).view(1, -1)",

@@ -156,7 +156,7 @@ Object get_attribute(Caller& py, const List& arguments) {
 Object enter_autocast(Caller& py, const List& given) {
   List arguments = given;
   arguments.resize(3);
-  const Object before = py.autocast ? Object(*py.autocast) : Object();
+  Object before = py.autocast ? Object(*py.autocast) : Object();
   const auto* device = arguments[0].get<std::string>();
   const auto* dtype = arguments[1].get<DType>();
   const DType usual = device && *device == "cpu" ? DType::kBF16 : DType::kF16;

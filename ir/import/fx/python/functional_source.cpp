@@ -239,8 +239,9 @@ def F.upsample_nearest(input, size=None, scale_factor=None):
 def F.upsample_bilinear(input, size=None, scale_factor=None):
     return F.interpolate(input, size, scale_factor, "bilinear", True)
 def F.grid_sample(input, grid, mode="bilinear", padding_mode="zeros", align_corners=None):
-    return aten.grid_sampler(input, grid, _position(mode, "bilinear", "nearest", "bicubic"),
-                             _position(padding_mode, "zeros", "border", "reflection"), align_corners)
+    mode = _position(mode, "bilinear", "nearest", "bicubic")
+    padding = _position(padding_mode, "zeros", "border", "reflection")
+    return aten.grid_sampler(input, grid, mode, padding, align_corners)
 def F.affine_grid(theta, size, align_corners=None):
     return aten.affine_grid_generator(theta, size, align_corners)
 

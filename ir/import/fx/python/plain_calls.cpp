@@ -13,15 +13,21 @@ Expression text_literal(std::string_view text, size_t offset) {
   return {.literal = std::string(text), .offset = offset};
 }
 
-// "x.data.T" is getattr(getattr(x, "data"), "T").
-Expression attribute_chain(std::string_view path, size_t offset) {
-  size_t dot = path.find('.');
-  Expression owner{.kind = Kind::kName, .text = std::string(path.substr(0, dot)), .offset = offset};
-  if (dot == std::string_view::npos) return owner;
-  Expression attribute{.kind = Kind::kCall, .text = "getattr", .offset = offset};
+// The path may have several steps, as in "data.T".
+Expression attribute_of(Expression owner, std::string_view path) {
+  Expression attribute{.kind = Kind::kCall, .text = "getattr", .offset = owner.offset};
   attribute.parts.push_back(std::move(owner));
-  attribute.parts.push_back(text_literal(path.substr(dot + 1), offset));
+  attribute.parts.push_back(text_literal(path, attribute.offset));
   return attribute;
+}
+
+// Calls what `path`, such as "data.mul_", leads to from the first argument.
+void make_method_call(Expression& call, const std::string& path) {
+  const size_t dot = path.rfind('.');
+  if (dot != std::string::npos) {
+    call.parts[0] = attribute_of(std::move(call.parts[0]), path.substr(0, dot));
+  }
+  call.text = std::string(kMethod) + path.substr(dot + 1);
 }
 
 void replace_by_first_part(Expression& expression) {
@@ -33,8 +39,9 @@ void replace_by_first_part(Expression& expression) {
 void rewrite_call(Expression& call) {
   std::vector<Expression>& parts = call.parts;
   if (call.text == "call_method" && parts.size() > 1 && parts[1].literal.is<std::string>()) {
-    call.text = std::string(kMethod) + *parts[1].literal.get<std::string>();
+    const std::string path = *parts[1].literal.get<std::string>();
     parts.erase(parts.begin() + 1);
+    make_method_call(call, path);
   }
   if (call.text == "torch.Tensor.__getitem__") call.text = kGetItem;
   if (call.text == "torch.Tensor.__setitem__") call.text = kSetItem;
@@ -61,16 +68,18 @@ void to_plain_calls(Expression& expression,
   const size_t dot = text.find('.');
   const bool starts_at_variable =
       dot != std::string::npos && !expression.is_operator && is_variable(text.substr(0, dot));
+  const auto variable = [&] {
+    return Expression{
+        .kind = Kind::kName, .text = text.substr(0, dot), .offset = expression.offset};
+  };
   if (expression.kind == Kind::kName && (starts_at_variable || text == "Ellipsis")) {
-    Expression value = starts_at_variable ? attribute_chain(text, expression.offset)
+    Expression value = starts_at_variable ? attribute_of(variable(), text.substr(dot + 1))
                                           : text_literal(kEllipsis, expression.offset);
     value.keyword = std::move(expression.keyword);
     expression = std::move(value);
   } else if (expression.kind == Kind::kCall && starts_at_variable) {
-    const size_t last = text.rfind('.');
-    expression.parts.insert(expression.parts.begin(),
-                            attribute_chain(text.substr(0, last), expression.offset));
-    expression.text = std::string(kMethod) + text.substr(last + 1);
+    expression.parts.insert(expression.parts.begin(), variable());
+    make_method_call(expression, text.substr(dot + 1));
   }
   if (expression.kind == Kind::kCall) rewrite_call(expression);
 }

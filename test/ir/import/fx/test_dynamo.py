@@ -110,7 +110,7 @@ def test_spellings_that_only_people_and_einops_write(graphc, tmp_path):
     statements = [
         "row = x[i]",
         "row *= -1",
-        "a = x[:, 1:, None].relu().sum(-1) + x.T[0].sum()",
+        "a = x[:, 1:, None].relu().sum(-1) + x.T[0].T.sum()",
         "b = einops_einops_rearrange(x, '... (h d) -> h 1 (d ...)', d = 2)",
         "c = einops_einops_reduce(x, 'a b (c 2) -> c a', 'max')",
         "d = einops_einops_repeat([x, x], 'n a b c -> (a k) n (c b) 2', k = 3)",
