@@ -1,15 +1,14 @@
 #include "codegen/host/emit_host.h"
 
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 
 #include "codegen/host/emit_chain.h"
-#include "codegen/kernel/attention_form.h"
-#include "codegen/kernel/host_weights.h"
-#include "codegen/kernel/problem.h"
+#include "codegen/host/emit_product.h"
+#include "codegen/kernel/forms.h"
+#include "codegen/kernel/printer.h"
 #include "codegen/routines/routine.h"
-#include "core/support/error.h"
 #include "ir/lines.h"
 
 namespace graphc {
@@ -90,9 +89,9 @@ class HostEmitter {
     switch (description.kind) {
       case KernelKind::kMap: emit_map(); break;
       case KernelKind::kRows: emit_rows(description.anchor()); break;
-      case KernelKind::kMatMul: emit_matmul(); break;
-      case KernelKind::kAttention: emit_attention(); break;
-      case KernelKind::kConvolution: emit_convolution(description.anchor()); break;
+      case KernelKind::kMatMul:
+      case KernelKind::kAttention:
+      case KernelKind::kConvolution: emit_product(); break;
       case KernelKind::kScatter: emit_scatter(description.anchor()); break;
       case KernelKind::kScan: emit_scan(); break;
       case KernelKind::kRoutine: emit_routine(description.anchor()); break;
@@ -343,80 +342,12 @@ class HostEmitter {
     out_.line("{}", kernel::print_routine(body_, plan, signature_, preamble_, emitted_));
   }
 
-  void emit_attention() {
-    const kernel::AttentionForm form = kernel::lower_attention(body_, {vectors_, vectors_});
-    variant_.schedule = "blocked attention";
-    call_template("attention", "attention", form, signature_.index(form.scores.batch));
-  }
-
-  void emit_matmul() {
-    const kernel::MatmulForm form = kernel::lower_matmul(body_, {vectors_, vectors_});
-    std::string_view name = "matmul";
-    variant_.schedule = "matmul";
-    if (!is_float(form.dtype)) {
-      name = "integer_matmul";
-      variant_.schedule = "integer matmul";
-    } else if (kernel::rounds_activations(form)) {
-      name = "rounded_matmul";
-      variant_.schedule = "matmul of 8-bit blocks";
-    }
-    if (kernel::has_host_weights(form)) variant_.schedule += ", packed weights";
-    if (!form.choice) return call_template(name, name, form, signature_.index(form.sizes.batch));
-    variant_.schedule += ", runs of rows";
-    emitted_.includes.insert(fmt::format("graphc/{}.h", name));
-    call_template("chosen_runs", "for_each_run", form,
-                  fmt::format("[](const auto& run) {{ {}(run, 1); }}", name));
-  }
-
-  void emit_convolution(const Node& conv) {
-    const auto& attributes = conv.get<attr::Conv>();
-    const Value x = conv.operands[0], y = conv.value(), taps = conv.operands[1];
-    const bool is_flat = x.rank() == 3;
-    const auto height = [&](Value image) { return is_flat ? 1 : image.size(1); };
-    const std::vector<std::pair<std::string_view, Size>> fields = {
-        {"images", x.size(0)},
-        {"height", height(x)},
-        {"width", x.size(-2)},
-        {"channels", x.size(-1)},
-        {"top", is_flat ? 0 : attributes.low_pads[0]},
-        {"left", attributes.low_pads.back()},
-        {"out_height", height(y)},
-        {"out_width", y.size(-2)}};
-    std::vector<std::string> named;
-    named.reserve(fields.size());
-    for (const auto& [name, size] : fields) {
-      named.push_back(fmt::format(".{} = {}", name, signature_.index(size)));
-    }
-    const std::string sizes = fmt::format("{{{}}}", fmt::join(named, ", "));
-    const kernel::ConvolutionForm form = kernel::lower_convolution(body_, {vectors_, vectors_});
-    const int64_t row_dilation = is_flat ? 1 : attributes.dilations[0];
-    const std::string window = fmt::format(
-        "Window{{{}, {}, {}, {}, {}, {}, {}}}", height(taps).value(), taps.size(-2).value(),
-        is_flat ? 1 : attributes.strides[0], attributes.strides.back(), row_dilation,
-        attributes.dilations.back(), taps.size(-1).value());
-    if (attributes.groups > 1) {
-      variant_.schedule = taps.size(-1) == 1 ? "depthwise convolution" : "narrow groups";
-      return call_template("depthwise", fmt::format("convolve_depthwise<{}>", window), form, sizes);
-    }
-    // An input tile has a transformed matrix for each of its positions.
-    const int64_t positions = conv.operands[2].size(0).value();
-    const int across = positions == 4 * 4 ? 2 : 4;
-    const int down = positions == 6 ? 1 : across;
-    granule_ = is_flat ? across * attributes.dilations[0] : down == 1 ? 1 : down * row_dilation;
-    variant_.schedule = fmt::format("Winograd convolution, {}x{} tiles", down, across);
-    call_template("winograd",
-                  fmt::format("convolve<{}, Tile{{{}, {}, {}}}>", window, down, across, granule_),
-                  form, sizes);
-  }
-
-  // `sizes` is printed first, since the Problem holds every size that has been.
-  template <typename Form>
-  void call_template(std::string_view header, std::string_view function, const Form& form,
-                     const std::string& sizes) {
-    emitted_.includes.insert(fmt::format("graphc/{}.h", header));
-    out_.line("{}({}, {}{});", function,
-              kernel::print_problem(form, body_.name() + "_Problem", signature_, preamble_), sizes,
-              band_argument());
+  void emit_product() {
+    ProductCall call = print_product(body_, vectors_, signature_, preamble_);
+    variant_.schedule = call.schedule;
+    emitted_.includes.merge(call.includes);
+    granule_ = call.granule;
+    out_.line("{}({}{});", call.function, call.arguments, band_argument());
   }
 
   std::string assemble(const std::vector<std::string>& source_nodes) const {

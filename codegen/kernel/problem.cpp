@@ -4,6 +4,28 @@
 
 namespace graphc::kernel {
 
+std::string print_struct(std::string_view name, const Signature& signature,
+                         const SourceWriter& constants, const SourceWriter& functions,
+                         SourceWriter& file, const StructExtras& extras) {
+  file.open("struct {}", name);
+  file.append(constants);
+  file.blank();
+  std::vector<std::string> members;
+  std::vector<Parameter> data = signature.parameters();
+  for (Parameter& offset : signature.offsets()) data.push_back(std::move(offset));
+  for (const Parameter& parameter : data) {
+    const bool restricts = extras.restricts && parameter.type.ends_with('*');
+    file.line("{}{} {};", parameter.type, restricts ? " __restrict" : "", parameter.name);
+    members.push_back(parameter.name);
+  }
+  if (!extras.members.empty()) file.line("{}", extras.members);
+  file.blank();
+  file.append(functions);
+  file.close(";");
+  file.blank();
+  return fmt::format("{}{{{}}}", name, fmt::join(members, ", "));
+}
+
 std::string print_problem(const MatmulForm& form, std::string_view name, Signature& signature,
                           SourceWriter& out) {
   ProblemPrinter printer(form.dtype, signature);

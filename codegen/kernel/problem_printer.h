@@ -9,6 +9,7 @@
 #include "codegen/kernel/cuda_weights.h"
 #include "codegen/kernel/host_weights.h"
 #include "codegen/kernel/printer.h"
+#include "codegen/kernel/problem.h"
 #include "codegen/kernel/product_forms.h"
 
 namespace graphc::kernel {
@@ -146,24 +147,10 @@ class ProblemPrinter {
   }
 
   std::string finish(std::string_view name, SourceWriter& file) const {
-    file.open("struct {}", name);
-    file.append(constants_);
-    file.blank();
-    std::vector<std::string> members;
-    std::vector<Parameter> data = signature_.parameters();
-    for (Parameter& offset : signature_.offsets()) data.push_back(std::move(offset));
-    for (const Parameter& parameter : data) {
-      // A store of bytes could otherwise change anything that an epilogue reads.
-      const bool restricts = signature_.device() == Device::kHost && parameter.type.ends_with('*');
-      file.line("{}{} {};", parameter.type, restricts ? " __restrict" : "", parameter.name);
-      members.push_back(parameter.name);
-    }
-    if (takes_runs_) file.line("Index matrix, first_row, run_rows;");
-    file.blank();
-    file.append(out_);
-    file.close(";");
-    file.blank();
-    return fmt::format("{}{{{}}}", name, fmt::join(members, ", "));
+    // On the host, a store of bytes could change anything that is not restricted.
+    return print_struct(name, signature_, constants_, out_, file,
+                        {signature_.device() == Device::kHost,
+                         takes_runs_ ? "Index matrix, first_row, run_rows;" : ""});
   }
 
   SourceWriter& constants() { return constants_; }

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "codegen/kernel/printer.h"
+#include "codegen/kernel/problem.h"
 #include "core/support/error.h"
 #include "ir/kernel_description.h"
 
@@ -64,21 +65,7 @@ class ProblemPrinter {
   }
 
   std::string finish(std::string_view name, SourceWriter& file) const {
-    file.open("struct {}", name);
-    file.append(constants_);
-    file.blank();
-    std::vector<std::string> members;
-    std::vector<Parameter> data = signature_.parameters();
-    for (Parameter& offset : signature_.offsets()) data.push_back(std::move(offset));
-    for (const Parameter& parameter : data) {
-      file.line("{} {};", parameter.type, parameter.name);
-      members.push_back(parameter.name);
-    }
-    file.blank();
-    file.append(functions_);
-    file.close(";");
-    file.blank();
-    return fmt::format("{}{{{}}}", name, fmt::join(members, ", "));
+    return print_struct(name, signature_, constants_, functions_, file);
   }
 
  private:

@@ -1,7 +1,6 @@
 #include "runtime/digest/digests.h"
 
 #define XXH_INLINE_ALL
-#include <pthread.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -13,6 +12,7 @@
 
 #include "core/support/parallel.h"
 #include "runtime/digest/write_watch.h"
+#include "runtime/model/process_wide.h"
 
 namespace graphc {
 namespace {
@@ -119,23 +119,9 @@ class Memo {
   size_t watched_ = 0;
 };
 
-// Never destroyed, since a caller's thread may outlive main().
-struct Shared {
-  static Shared& instance() {
-    static Shared* const shared = [] {
-      auto* made = new Shared;
-      pthread_atfork([] { instance().mutex.lock(); }, [] { instance().mutex.unlock(); },
-                     [] { instance().start_child(); });
-      return made;
-    }();
-    return *shared;
-  }
-
+struct SharedMemo {
   // Its watch would tell of the parent's pages.
-  void start_child() {
-    memo.reset();
-    mutex.unlock();
-  }
+  void start_child() { memo.reset(); }
 
   std::mutex mutex;
   std::unique_ptr<Memo> memo;
@@ -151,7 +137,7 @@ size_t end_bytes(Block block) {
 
 std::vector<uint64_t> digests_of(std::span<const Block> blocks, DigestOptions options) {
   const bool may_watch = !options.reads_everything && !has_pinned_pages();
-  Shared& shared = Shared::instance();
+  SharedMemo& shared = process_wide<SharedMemo>();
   std::unique_lock lock(shared.mutex);
   if (!shared.memo || shared.memo->is_full()) shared.memo = std::make_unique<Memo>();
   Memo& memo = *shared.memo;

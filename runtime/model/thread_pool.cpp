@@ -1,7 +1,6 @@
 #include "runtime/model/thread_pool.h"
 
 #include <linux/futex.h>
-#include <pthread.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -19,6 +18,7 @@
 
 #include "core/support/parallel.h"
 #include "core/target/target.h"
+#include "runtime/model/process_wide.h"
 
 namespace graphc {
 namespace {
@@ -160,23 +160,11 @@ namespace {
 
 using Teams = std::list<ThreadPool::Team>;
 
-// Never destroyed: callers may still free models from their own static destructors.
-struct Shared {
-  static Shared& instance() {
-    static Shared* const shared = [] {
-      auto* made = new Shared;
-      pthread_atfork([] { instance().mutex.lock(); }, [] { instance().mutex.unlock(); },
-                     [] { instance().start_child(); });
-      return made;
-    }();
-    return *shared;
-  }
-
+struct SharedTeams {
   // Their threads did not come along, so they can be neither used nor joined.
   void start_child() {
     abandoned.splice(abandoned.end(), idle);
     sharing_runs = 0;
-    mutex.unlock();
   }
 
   std::mutex mutex;
@@ -196,12 +184,12 @@ const HostThreads ThreadPool::kFunctions = {
     [](int threads) { return borrowed->workspaces(threads); }};
 
 ThreadPool::ThreadPool() {
-  const std::lock_guard lock(Shared::instance().mutex);
-  ++Shared::instance().users;
+  const std::lock_guard lock(process_wide<SharedTeams>().mutex);
+  ++process_wide<SharedTeams>().users;
 }
 
 ThreadPool::~ThreadPool() {
-  Shared& shared = Shared::instance();
+  SharedTeams& shared = process_wide<SharedTeams>();
   Teams unneeded;
   const std::lock_guard lock(shared.mutex);
   if (--shared.users == 0) unneeded.swap(shared.idle);
@@ -209,7 +197,7 @@ ThreadPool::~ThreadPool() {
 
 ThreadPool::Loan::Loan(const ThreadPool& /*pool*/, int threads)
     : outer_(borrowed), shares_cores_(threads == 0 && outer_ == nullptr) {
-  Shared& shared = Shared::instance();
+  SharedTeams& shared = process_wide<SharedTeams>();
   const std::lock_guard lock(shared.mutex);
   if (shared.idle.empty()) shared.idle.emplace_back();
   team_.splice(team_.end(), shared.idle, shared.idle.begin());
@@ -220,7 +208,7 @@ ThreadPool::Loan::Loan(const ThreadPool& /*pool*/, int threads)
 
 ThreadPool::Loan::~Loan() {
   borrowed = outer_;
-  Shared& shared = Shared::instance();
+  SharedTeams& shared = process_wide<SharedTeams>();
   const std::lock_guard lock(shared.mutex);
   if (shares_cores_ && shared.sharing_runs > 0) --shared.sharing_runs;
   shared.idle.splice(shared.idle.begin(), team_);

@@ -6,14 +6,7 @@
 namespace graphc {
 namespace host {
 
-struct IntegerMatmul {
-  const void* problem;
-  i64 batches;
-  i64 rows;
-  i64 columns;
-  i64 depth;
-  OperandOf<u8> a;
-  FinishOf<i32> finish;
+struct IntegerMatmul : MatmulOf<u8, i32> {
   FindWeights weights = nullptr;  // if B was packed at compile time
   OperandOf<u8> b = {};
   bool b_along_depth = false;
@@ -25,14 +18,7 @@ void solve(const IntegerMatmul& matmul, Band band);
 
 template <typename Problem>
 void integer_matmul(const Problem& problem, i64 batches, Band band = {}) {
-  static_assert(Problem::kAAlongK, "the rows of A are read in place");
-  host::IntegerMatmul job = {&problem,
-                             batches,
-                             problem.rows(),
-                             problem.columns(),
-                             problem.depth(),
-                             host::operand<host::ReadA, Problem, true, u8>(),
-                             host::finish<Problem, i32>};
+  host::IntegerMatmul job = {{problem, batches}};
   if constexpr (requires { typename Problem::Encoding; }) {
     job.weights = host::find_weights<Problem>;
   } else {

@@ -85,14 +85,7 @@ void fuse_tiles(const Product& product, const Destination& to, Span rows, Lookah
   fuse_tiles_of(*static_cast<const Problem*>(to.problem), product, to, rows, ahead);
 }
 
-struct Matmul {
-  const void* problem;
-  i64 batches;
-  i64 rows;
-  i64 columns;
-  i64 depth;
-  Operand a;
-  Finish finish;
+struct Matmul : MatmulOf<float, float> {
   decltype(Destination::prefetch) prefetch;
   decltype(Destination::fuse_tiles) fuse_tiles = nullptr;
   FindWeights weights = nullptr;  // if B was packed at compile time
@@ -107,15 +100,7 @@ void solve(const Matmul& matmul, Band band);
 
 template <typename Problem>
 void matmul(const Problem& problem, i64 batches, Band band = {}) {
-  static_assert(Problem::kAAlongK, "the rows of A are read in place");
-  host::Matmul job = {&problem,
-                      batches,
-                      problem.rows(),
-                      problem.columns(),
-                      problem.depth(),
-                      host::operand<host::ReadA, Problem, true>(),
-                      host::finish<Problem>,
-                      host::prefetch<Problem>};
+  host::Matmul job = {{problem, batches}, host::prefetch<Problem>};
   if constexpr (requires { typename Problem::Encoding; }) {
     job.weights = host::find_weights<Problem>;
     job.unpacking = host::unpacking<Problem>(job.depth);

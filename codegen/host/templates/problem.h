@@ -164,4 +164,28 @@ void finish(const void* erased, i64 batch, Span rows, Span columns, const Sum* s
                                     sums, stride);
 }
 
+// What every kind of matmul has. A is made of `T`.
+template <typename T, typename Sum>
+struct MatmulOf {
+  template <typename Problem>
+  MatmulOf(const Problem& problem, i64 batches)
+      : problem(&problem),
+        batches(batches),
+        rows(problem.rows()),
+        columns(problem.columns()),
+        depth(problem.depth()),
+        a(operand<ReadA, Problem, true, T>()),
+        finish(host::finish<Problem, Sum>) {
+    static_assert(Problem::kAAlongK, "the rows of A are read in place");
+  }
+
+  const void* problem;
+  i64 batches;
+  i64 rows;
+  i64 columns;
+  i64 depth;
+  OperandOf<T> a;
+  FinishOf<Sum> finish;
+};
+
 }  // namespace graphc::host

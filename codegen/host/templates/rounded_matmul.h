@@ -10,14 +10,7 @@ namespace host {
 // Tiles come in four heights, the tallest first.
 inline constexpr int kRoundedHeights = 4;
 
-struct RoundedMatmul {
-  const void* problem;
-  i64 batches;
-  i64 rows;
-  i64 columns;
-  i64 depth;
-  Operand a;
-  Finish finish;
+struct RoundedMatmul : MatmulOf<float, float> {
   FindWeights weights;
   i64 panel_bytes;
   int zero;
@@ -72,13 +65,7 @@ void rounded_matmul(const Problem& problem, i64 batches, Band band = {}) {
   constexpr int kTall = host::kSumsInPairs<Encoding> || host::kHasDotProducts ? 6 : 4;
   host::solve(
       host::RoundedMatmul{
-          &problem,
-          batches,
-          problem.rows(),
-          problem.columns(),
-          problem.depth(),
-          host::operand<host::ReadA, Problem, true>(),
-          host::finish<Problem>,
+          {problem, batches},
           host::find_weights<Problem>,
           Encoding::panel_bytes(problem.depth()),
           host::kZeroFactor<Encoding>,
