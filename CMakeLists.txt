@@ -18,6 +18,7 @@ option(GRAPHC_TESTS "Build the tests" ON)
 option(GRAPHC_WERROR "Treat warnings as errors" ON)
 option(GRAPHC_FUZZER "Build the fuzzer, which needs Clang" OFF)
 option(GRAPHC_RUNTIME_ONLY "Build only the runtime library, which links no other" ${CMAKE_CROSSCOMPILING})
+set(GRAPHC_BATCH_SIZE 8 CACHE STRING "How many files of a folder are compiled as one")
 
 include(cmake/layers.cmake)
 include(cmake/cuda_toolkit.cmake)

@@ -27,7 +27,7 @@ CLANG_TIDY = ["clang-tidy", "--quiet", "--extra-arg=-Wno-unknown-warning-option"
 class Unit:
     source: Path
     folder: str
-    command: list[str]  # without its output file
+    command: list[str]  # without its output file; it ends in -c and the source
 
 
 def read_units(build: Path) -> list[Unit]:
@@ -37,8 +37,11 @@ def read_units(build: Path) -> list[Unit]:
         command = shlex.split(entry["command"])
         output = command.index("-o")
         del command[output : output + 2]
-        if build not in source.parents:
-            units.setdefault(source, Unit(source, entry["directory"], command))
+        own = [] if build in source.parents else [source]
+        if source.parent == build / "batches":
+            own = [ROOT / name for name in re.findall(r'#include "(.*)"', source.read_text())]
+        for file in own:
+            units.setdefault(file, Unit(file, entry["directory"], [*command[:-1], str(file)]))
     return list(units.values())
 
 
@@ -71,12 +74,16 @@ def cache_entry(unit: Unit) -> Path | None:
     return CACHE / key.hexdigest()
 
 
-def check(build: Path, unit: Unit) -> str:
+def check(unit: Unit) -> str:
     entry = cache_entry(unit)
     if entry and entry.exists():
         return "unchanged"
     result = subprocess.run(
-        [*CLANG_TIDY, "-p", build, unit.source], capture_output=True, text=True, check=False
+        [*CLANG_TIDY, unit.source, "--", *unit.command[1:-2]],
+        cwd=unit.folder,
+        capture_output=True,
+        text=True,
+        check=False,
     )
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
@@ -100,7 +107,7 @@ def main() -> int:
     ]
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(options.jobs) as pool:
-        outcomes = list(pool.map(functools.partial(check, build), units))
+        outcomes = list(pool.map(check, units))
     counts = (f"{outcomes.count(name)} {name}" for name in ("clean", "unchanged", "failed"))
     print("clang-tidy:", ", ".join(counts))
     return 1 if "failed" in outcomes else 0

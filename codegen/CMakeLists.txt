@@ -27,3 +27,4 @@ set_source_files_properties(toolchain/nvrtc.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAPHC_CUDA_TOOLKIT="${GRAPHC_CUDA_TOOLKIT}")
 # It reads and writes a few lines, and optimizing the JSON library would double its build time.
 set_source_files_properties(artifact/recorded_options.cpp PROPERTIES COMPILE_OPTIONS -Og)
+graphc_compile_in_batches(graphc_codegen)

@@ -2,6 +2,7 @@ graphc_library(graphc_runtime LAYER runtime
   SOURCES cuda/*.cpp digest/*.cpp execute/*.cpp model/*.cpp session/*.cpp
   USES graphc_core graphc_cuda_headers)
 target_include_directories(graphc_runtime SYSTEM PRIVATE ${GRAPHC_XXHASH_INCLUDE})
+graphc_compile_in_batches(graphc_runtime)
 
 # What applications link: libgraphc_runtime.so, which exports the C API and nothing else.
 add_library(graphc_runtime_shared SHARED

@@ -14,7 +14,6 @@
 namespace graphc::cli {
 namespace {
 
-using Json = nlohmann::json;
 using Names = std::vector<std::string>;
 // What there is to compare of each thing, by its name.
 using Things = std::map<std::string, std::string>;
@@ -78,21 +77,21 @@ std::string source_of(const std::string& name, const std::string& path, const Go
   return text.substr(start, text.find("\n}\n", start) - start);
 }
 
-Json parse(const std::string& text) {
+nlohmann::json parse(const std::string& text) {
   check_json_limits(text);
-  return Json::parse(text);
+  return nlohmann::json::parse(text);
 }
 
 void read_manifest(const GoldenFiles& files, Facts& facts) {
-  const Json manifest = parse(text_of(files, manifest::kManifestFile));
+  const nlohmann::json manifest = parse(text_of(files, manifest::kManifestFile));
   for (const char* key : {"target", "precision"}) facts.settings[key] = manifest.at(key).dump();
   for (const char* key : {"inputs", "outputs", "states"}) {
-    for (const Json& port : manifest.value(key, Json::array()))
+    for (const nlohmann::json& port : manifest.value(key, nlohmann::json::array()))
       facts.ports[port.at("name")] = port.dump();
   }
-  for (const Json& kernel : manifest.at("kernels")) {
+  for (const nlohmann::json& kernel : manifest.at("kernels")) {
     const std::string name = kernel.at("name");
-    facts.kernels[name] = kernel.value("variants", Json()).dump() +
+    facts.kernels[name] = kernel.value("variants", nlohmann::json()).dump() +
                           source_of(name, kernel.value("source", ""), files);
   }
   facts.weights_bytes = manifest.at("weights_bytes");
@@ -100,7 +99,7 @@ void read_manifest(const GoldenFiles& files, Facts& facts) {
 }
 
 void read_options(const GoldenFiles& files, Facts& facts) {
-  const Json options = parse(text_of(files, kGoldenOptionsFile));
+  const nlohmann::json options = parse(text_of(files, kGoldenOptionsFile));
   facts.options.emplace();
   for (const auto& option : options.items()) (*facts.options)[option.key()] = option.value().dump();
 }
@@ -112,7 +111,7 @@ Facts facts_of(const GoldenFiles& files) {
   for (const auto read : {read_manifest, read_options}) {
     try {
       read(files, facts);
-    } catch (const Json::exception&) {
+    } catch (const nlohmann::json::exception&) {
       continue;  // the diff shows what is wrong with the file
     } catch (const InputError&) {
       continue;

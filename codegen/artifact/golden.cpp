@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kKernelsFolder = "kernels/";
+constexpr std::string_view kKernelsPrefix = "kernels/";
 // Marks a folder as golden, and so as one that --update may rewrite.
 constexpr std::string_view kHashesHeading = "# Golden files of graphc: what is compared by hash.\n";
 
@@ -76,7 +76,7 @@ GoldenFiles golden_files(const Artifact& artifact) {
   files.emplace(manifest::kManifestFile, manifest::to_json(manifest));
   files.emplace(kHashesFile, list_hashes(artifact));
   for (const SourceFile& file : artifact.files) {
-    if (file.path.starts_with(kKernelsFolder)) files.emplace(file.path, file.text);
+    if (file.path.starts_with(kKernelsPrefix)) files.emplace(file.path, file.text);
     if (file.path == record_options({}).path) files.emplace(kGoldenOptionsFile, file.text);
   }
   return files;
@@ -92,10 +92,10 @@ GoldenFiles read_golden_files(const fs::path& folder) try {
        {manifest::kManifestFile, kPartitionsFile, kHashesFile, kGoldenOptionsFile}) {
     if (fs::exists(folder / name)) files.emplace(name, read_text(folder / name));
   }
-  if (fs::is_directory(folder / kKernelsFolder)) {
-    for (const fs::path& path : fs::directory_iterator(folder / kKernelsFolder)) {
+  if (fs::is_directory(folder / kKernelsPrefix)) {
+    for (const fs::path& path : fs::directory_iterator(folder / kKernelsPrefix)) {
       if (path.extension() != ".cu" && path.extension() != ".cpp") continue;
-      files.emplace(kKernelsFolder / path.filename(), read_text(path));
+      files.emplace(kKernelsPrefix / path.filename(), read_text(path));
     }
   }
   const auto hashes = files.find(std::string(kHashesFile));
@@ -112,7 +112,7 @@ GoldenFiles read_golden_files(const fs::path& folder) try {
 std::vector<std::string> compare_golden_files(const GoldenFiles& committed,
                                               const GoldenFiles& current, const fs::path& folder) {
   const auto rank = [](const std::string& path) {
-    if (path.starts_with(kKernelsFolder)) return 3;
+    if (path.starts_with(kKernelsPrefix)) return 3;
     if (path == manifest::kManifestFile) return 2;
     return path == kHashesFile ? 1 : 0;
   };

@@ -38,7 +38,7 @@ void for_each_field(auto& options, const auto& visit) {
   visit("last", options.last);
 }
 
-[[noreturn]] void refuse(std::string_view option) {
+[[noreturn]] void refuse_option(std::string_view option) {
   throw InputError("this graphc has no option `{}`; compile the model again", option);
 }
 
@@ -78,12 +78,12 @@ void decode(const Json& json, int64_t& number) {
 
 void decode(const Json& json, Device& target) {
   target = json == encode(Device::kCuda) ? Device::kCuda : Device::kHost;
-  if (json != encode(target)) refuse("target " + json.get<std::string>());
+  if (json != encode(target)) refuse_option("target " + json.get<std::string>());
 }
 
 void decode(const Json& json, Precision& precision) {
   const std::optional<Precision> known = parse_precision(json.get<std::string>());
-  if (!known) refuse("precision " + json.get<std::string>());
+  if (!known) refuse_option("precision " + json.get<std::string>());
   precision = *known;
 }
 
@@ -129,7 +129,7 @@ Json migrate_format_1(const std::string& text) {
     } else if (flag == "--wide-index") {
       record["wide_index"] = true;
     } else {
-      refuse(line);
+      refuse_option(line);
     }
   }
   return record;
@@ -145,7 +145,7 @@ CompileOptions parse(const SourceFile& file) try {
     if (record.contains(key)) decode(record[key], field);
     record.erase(key);
   });
-  if (!record.empty()) refuse(record.begin().key());
+  if (!record.empty()) refuse_option(record.begin().key());
   return options;
 } catch (const Json::exception& error) {
   throw InputError("{} is damaged ({}); compile the model again", file.path, error.what());

@@ -10,7 +10,7 @@ namespace graphc {
 namespace {
 
 // The parameters of the templates' AttentionTile.
-struct Tile {
+struct AttentionTile {
   int rows;
   int keys;  // the most; long heads and short sequences get fewer
   int warps_down;
@@ -19,11 +19,12 @@ struct Tile {
 };
 
 // Tallest first. A thread has at most 32 scores, since each is a copy of the Problem's score().
-constexpr Tile kTensorCoreTiles[] = {
+constexpr AttentionTile kTensorCoreAttentionTiles[] = {
     {128, 32, 4, 1}, {64, 64, 4, 1}, {32, 64, 2, 2}, {16, 64, 1, 4}};
-constexpr Tile kTallWarpgroupTile = {128, 64, 8, 1, true};
-constexpr Tile kWarpgroupTile = {64, 64, 4, 1, true};
-constexpr Tile kFmaTiles[] = {{64, 32, 4, 1}, {32, 64, 2, 2}, {16, 64, 1, 4}, {4, 64, 1, 4}};
+constexpr AttentionTile kTallWarpgroupTile = {128, 64, 8, 1, true};
+constexpr AttentionTile kWarpgroupTile = {64, 64, 4, 1, true};
+constexpr AttentionTile kFmaAttentionTiles[] = {
+    {64, 32, 4, 1}, {32, 64, 2, 2}, {16, 64, 1, 4}, {4, 64, 1, 4}};
 
 // Where the number of queries varies, these heights serve many and few of them.
 constexpr int kPrefillRows = 64;
@@ -46,11 +47,13 @@ class SharedMemory {
         key_line_(padded(shape.depth)),
         value_line_(padded(shape.value_depth)) {}
 
-  int queries_bytes(const Tile& tile) const { return tile.rows * key_line_ * element_bytes_; }
-  int stages_bytes(const Tile& tile) const {
+  int queries_bytes(const AttentionTile& tile) const {
+    return tile.rows * key_line_ * element_bytes_;
+  }
+  int stages_bytes(const AttentionTile& tile) const {
     return 2 * tile.keys * (key_line_ + value_line_) * element_bytes_;
   }
-  int total_bytes(const Tile& tile) const {
+  int total_bytes(const AttentionTile& tile) const {
     const int bytes_per_column = tile.slices * tile.rows * int{sizeof(float)};
     const int totals = 2 * bytes_per_column;
     const int barrier = tile.in_warpgroups ? 8 : 0;
@@ -58,7 +61,7 @@ class SharedMemory {
            totals + barrier;
   }
   // As AttentionPart in templates/attention_pipeline.cuh.
-  int part_bytes(const Tile& tile) const {
+  int part_bytes(const AttentionTile& tile) const {
     return tile.rows * (value_line_ + 2) * int{sizeof(float)};
   }
 
@@ -73,7 +76,7 @@ class SharedMemory {
 };
 
 // The tiles that suit the head size and the longest keys, tallest first.
-std::vector<Tile> fitting_tiles(const AttentionShape& shape) {
+std::vector<AttentionTile> fitting_tiles(const AttentionShape& shape) {
   GRAPHC_CHECK(shape.dtype == DType::kF32 || is_half(shape.dtype), "no attention template takes {}",
                to_string(shape.dtype));
   for (const int depth : {shape.depth, shape.value_depth}) {
@@ -83,8 +86,9 @@ std::vector<Tile> fitting_tiles(const AttentionShape& shape) {
   const SharedMemory memory(shape);
   const int fewest_warp_keys = is_half(shape.dtype) ? 16 : 8;
   const int64_t keys = shape.keys.range().max;
-  std::vector<Tile> tiles;
-  for (Tile tile : is_half(shape.dtype) ? std::span(kTensorCoreTiles) : std::span(kFmaTiles)) {
+  std::vector<AttentionTile> tiles;
+  for (AttentionTile tile : is_half(shape.dtype) ? std::span(kTensorCoreAttentionTiles)
+                                                 : std::span(kFmaAttentionTiles)) {
     if (memory.queries_bytes(tile) > kMaxQueriesBytes) continue;
     if (tile.rows / tile.warps_down > 16 && shape.value_depth > kMaxValueDepthOfTallWarps) continue;
     if (shape.value_depth > kLongValueDepth) tile.keys = std::min(tile.keys, 16 * tile.slices);
@@ -96,11 +100,12 @@ std::vector<Tile> fitting_tiles(const AttentionShape& shape) {
   return tiles;
 }
 
-Size count_tiles(const AttentionShape& shape, const Tile& tile) {
+Size count_tiles(const AttentionShape& shape, const AttentionTile& tile) {
   return shape.batch * ceil_div(shape.queries, tile.rows);
 }
 
-Schedule schedule_of(const Tile& tile, const AttentionShape& shape, Splitting splitting = {}) {
+Schedule schedule_of(const AttentionTile& tile, const AttentionShape& shape,
+                     Splitting splitting = {}) {
   const SharedMemory memory(shape);
   const char* name = tile.in_warpgroups     ? "attention_warpgroups"
                      : is_half(shape.dtype) ? "attention_tensor_core"
@@ -130,16 +135,17 @@ Splitting split_keys(const Target& gpu) {
 
 // Tall tiles read the keys fewer times. This holds where the queries fill more than half of one,
 // and it gives at least `blocks`.
-Size is_worthwhile(const Tile& tile, const AttentionShape& shape, int64_t blocks) {
+Size is_worthwhile(const AttentionTile& tile, const AttentionShape& shape, int64_t blocks) {
   return is_less(tile.rows / 2, shape.queries) * is_less_equal(blocks, count_tiles(shape, tile));
 }
 
 std::vector<Schedule> choose_for_warps(const AttentionShape& shape, const Target& gpu) {
-  const std::vector<Tile> tiles = fitting_tiles(shape);
+  const std::vector<AttentionTile> tiles = fitting_tiles(shape);
   const auto at_most = [&](int rows) {
-    return *std::ranges::find_if(tiles, [&](const Tile& tile) { return tile.rows <= rows; });
+    return *std::ranges::find_if(tiles,
+                                 [&](const AttentionTile& tile) { return tile.rows <= rows; });
   };
-  for (const Tile& tile : tiles) {
+  for (const AttentionTile& tile : tiles) {
     const Size worthwhile = is_worthwhile(tile, shape, gpu.blocks_to_fill());
     if (worthwhile == 1) return {schedule_of(tile, shape)};
     if (worthwhile == 0 || tile.rows > kPrefillRows || tile.rows <= kDecodeRows) continue;
@@ -151,7 +157,7 @@ std::vector<Schedule> choose_for_warps(const AttentionShape& shape, const Target
   }
   const bool few =
       shape.queries.range().max <= kDecodeRows / 2 || (shape.batch * shape.queries).is_constant();
-  const Tile shortest = few ? tiles.back() : at_most(kDecodeRows);
+  const AttentionTile shortest = few ? tiles.back() : at_most(kDecodeRows);
   return {schedule_of(shortest, shape, split_keys(gpu))};
 }
 
@@ -184,7 +190,7 @@ std::vector<Schedule> choose_attention_schedules(const AttentionShape& shape, co
 
 std::vector<Schedule> all_attention_schedules(const AttentionShape& shape, const Target& gpu) {
   std::vector<Schedule> schedules = warpgroup_schedules(shape, gpu);
-  for (const Tile& tile : fitting_tiles(shape)) {
+  for (const AttentionTile& tile : fitting_tiles(shape)) {
     schedules.push_back(schedule_of(tile, shape));
     if (tile.rows > kPrefillRows) continue;
     Schedule split = schedule_of(tile, shape, split_keys(gpu));

@@ -14,7 +14,6 @@
 namespace graphc {
 
 inline constexpr int kWarp = 32;
-inline constexpr int kVectorBytes = 16;
 
 class CudaKernel {
  public:

@@ -8,7 +8,6 @@ namespace graphc {
 namespace {
 
 // Of one multiprocessor.
-constexpr double kPortBytesPerClock = 64;
 constexpr double kCacheBytesPerClock = 36;   // its share of the L2 cache, when all of them read
 constexpr double kMemoryBytesPerClock = 12;  // and of the memory
 constexpr double kSharedBytesPerClock = 128;
@@ -23,10 +22,6 @@ constexpr double kArrival = 1200;  // two fences around an atomic
 
 // Idle multiprocessors also leave too few loads in flight to keep the memory busy.
 constexpr double kUnderfillFactor = 1.5;
-
-double value_of(Size size) {
-  return static_cast<double>(size.value());
-}
 
 // In memory, where quantized weights are narrower.
 double stored_b_bytes(const MatmulShape& shape) {

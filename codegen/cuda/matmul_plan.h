@@ -31,6 +31,12 @@ struct MatmulPlan {
   }
 };
 
+inline constexpr double kPortBytesPerClock = 64;  // of one multiprocessor
+
+inline double value_of(Size size) {
+  return static_cast<double>(size.value());
+}
+
 // Two things at once take a little longer than the longer one.
 double overlapped(double a, double b, double exposed = 0.25);
 // What no plan avoids, for a shape of fixed sizes.

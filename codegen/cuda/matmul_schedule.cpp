@@ -39,7 +39,6 @@ constexpr Tile kFmaTiles[] = {
     {64, 16, 128, 2, 1, 2}, {128, 8, 64, 4, 1, 1},  {32, 8, 256, 1, 1, 4},
 };
 
-constexpr int kVectorBytes = 16;
 constexpr int64_t kFewestStreamedWeights = 1 << 16;
 constexpr int kMostStreamedVectors = 24;  // in one thread's registers
 constexpr int kMostSplitResults = 64 * 64;

@@ -12,7 +12,6 @@
 namespace graphc {
 namespace {
 
-constexpr int kVectorBytes = 16;
 constexpr int kWidestRunBytes = 64;
 constexpr kernel::Vectors kResultVectors{4};
 

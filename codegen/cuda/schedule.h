@@ -9,6 +9,8 @@
 
 namespace graphc {
 
+inline constexpr int kVectorBytes = 16;  // of a thread's widest load
+
 // The kernel includes `header` and calls `function(problem)`, or `function(problem, Split(parts,
 // scratch))` if it takes scratch memory. Declare it `__launch_bounds__(threads, 1)`: without the 1,
 // ptxas spills to fit more blocks on a multiprocessor. It is right at any sizes.

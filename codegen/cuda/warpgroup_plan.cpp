@@ -15,8 +15,7 @@ namespace {
 constexpr int kLineBytes = 128;
 
 // Of one multiprocessor.
-constexpr double kPortBytesPerClock = 64;
-constexpr double kCacheBytesPerClock = 44;  // its share of the L2 cache, when all of them read
+constexpr double kCopiedBytesPerClock = 44;  // its share of the L2 cache, when all of them read
 constexpr double kInstructionsPerClockOfGroup = 1.6;
 constexpr double kInstructionsOfPatches = 4;  // for each result
 
@@ -24,7 +23,7 @@ constexpr double kInstructionsOfPanelStep = 55;  // for each warp, beside wideni
 
 // In clocks.
 constexpr double kStart = 2000;
-constexpr double kLoad = 900;
+constexpr double kCopy = 900;
 constexpr double kTileChange = 300;
 constexpr double kGatherClocksPerLine = 3;
 constexpr double kRoundingClocksPerLine = 8;  // which waits for its loads
@@ -58,10 +57,6 @@ WarpgroupPlan with_stages_in(int bytes, WarpgroupPlan plan, const MatmulShape& s
   plan.stages = kMostStages;
   while (plan.shared_bytes(shape) > bytes) --plan.stages;
   return plan;
-}
-
-double value_of(Size size) {
-  return static_cast<double>(size.value());
 }
 
 }  // namespace
@@ -142,14 +137,14 @@ double estimated_clocks(const WarpgroupPlan& plan, const MatmulShape& shape, con
   // A group waits for its products of 8-bit floats, and then adds them up.
   if (shape.byte_floats) products *= plan.groups > 1 ? 1.1 : 1.5;
   const double rate =
-      std::min(kPortBytesPerClock, kCacheBytesPerClock * gpu.multiprocessors * each / tiles);
+      std::min(kPortBytesPerClock, kCopiedBytesPerClock * gpu.multiprocessors * each / tiles);
   const double loading = (rows * kLineBytes + columns * column_bytes) / rate;
   const auto for_line = [](bool rounds) {
     return rounds ? kRoundingClocksPerLine : kGatherClocksPerLine;
   };
   const double gathering = for_line(shape.rounds_a) * (shape.a_is_matrix ? 0 : plan.rows) +
                            for_line(shape.rounds_b) * gathered_lines;
-  const double step = std::max({products, loading, gathering, kLoad / plan.stages});
+  const double step = std::max({products, loading, gathering, kCopy / plan.stages});
   const double loop = value_of(ceil_div(shape.depth, depth_of(shape))) * step;
 
   const double instructions =

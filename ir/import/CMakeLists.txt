@@ -11,3 +11,4 @@ target_link_libraries(graphc_import
 # The lowerings only call the builder, so optimizing them costs build time and gains nothing.
 file(GLOB lowerings CONFIGURE_DEPENDS fx/aten/*.cpp fx/complex/*.cpp onnx/ops/*.cpp onnx/microsoft/*.cpp)
 set_source_files_properties(${lowerings} PROPERTIES COMPILE_OPTIONS -Og)
+graphc_compile_in_batches(graphc_import)

@@ -17,7 +17,7 @@ namespace graphc::ops {
 namespace {
 
 constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kFloatInfinity = std::numeric_limits<float>::infinity();
 
 // The codes of f32 numbers that an 8-bit format with two zeros holds exactly.
 Value codes_of(Builder& b, Value x, const FloatFields& fields) {
@@ -134,7 +134,7 @@ Value round_to_small_float(Builder& b, Value x, Format format, bool saturate) {
   const Value spacing = b.mul(binade, std::ldexp(1.0, -fields.mantissa_bits));
   Value rounded = b.mul(b.unary(Op::kRound, b.div(x, spacing)), spacing);
   if (!saturate) {
-    const Value overflow = b.mul(rounded, double{format == Format::kE5M2 ? kInfinity : kNaN});
+    const Value overflow = b.mul(rounded, double{format == Format::kE5M2 ? kFloatInfinity : kNaN});
     rounded = b.select(b.less(largest, b.unary(Op::kAbs, rounded)), overflow, rounded);
   }
   // Tensor cores multiply these two, so they go to memory as bytes.

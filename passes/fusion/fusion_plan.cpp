@@ -19,7 +19,6 @@ namespace {
 // Bounds a kernel's registers, arguments and compile time.
 constexpr int kLargestKernel = 96;
 constexpr size_t kMostRecomputations = 4;
-constexpr int kMostResults = 4;
 // A kernel over fewer rows than this leaves most of a device idle, unless the rows are short.
 constexpr int64_t kManyRows = 64;
 constexpr int64_t kShortRow = 1024;

@@ -14,15 +14,16 @@
 namespace graphc {
 namespace {
 
-const FunctionRef& body_of(const Node& fusion) {
+const FunctionRef& shared_body_of(const Node& fusion) {
   return fusion.get<attr::Call>().body;
 }
 
 // The condition under which the kernel has few enough rows. 0 if it is no such kernel.
 Size has_few_rows(const Node& node) {
   if (node.op != Op::kFusion || node.device != Device::kCuda || node.types.size() != 1) return 0;
-  const KernelDescription& description = description_of(*body_of(node));
-  if (description.kind != KernelKind::kRows || updated_value(body_of(node)->results()[0])) return 0;
+  const KernelDescription& description = description_of(*shared_body_of(node));
+  if (description.kind != KernelKind::kRows || updated_value(shared_body_of(node)->results()[0]))
+    return 0;
   const Size rows = description.anchor().type().element_count();
   const int64_t width = reduced_width(description.anchor()).constant().value_or(0);
   if (width < 2 || node.type().element_count() != rows * width) return 0;
@@ -33,13 +34,13 @@ Size has_few_rows(const Node& node) {
 // The operand that a matmul's kernel takes as its whole left matrix.
 std::optional<int> left_operand(const Node& node) {
   if (node.op != Op::kFusion) return std::nullopt;
-  const KernelDescription& description = description_of(*body_of(node));
+  const KernelDescription& description = description_of(*shared_body_of(node));
   if (description.kind != KernelKind::kMatMul) return std::nullopt;
   const Value left = description.anchor().operands[0];
   const Value source = under_view(left);
   if (left.rank() != 2 || !source.is(Op::kParameter) ||
       source.type().element_count() != left.type().element_count() ||
-      count_uses(*body_of(node))[source.node->id] != 1) {
+      count_uses(*shared_body_of(node))[source.node->id] != 1) {
     return std::nullopt;
   }
   return source.node->get<attr::Parameter>().position;
@@ -69,11 +70,12 @@ class PrologueAdder {
     for (const auto& node : function.nodes()) {
       Node copy = *node;
       if (const auto idle = idle_if.find(node.get()); idle != idle_if.end()) {
-        std::get<attr::Call>(copy.attributes).body = resting(body_of(*node), idle->second);
+        std::get<attr::Call>(copy.attributes).body = resting(shared_body_of(*node), idle->second);
       } else if (const auto found = prologues.find(node.get()); found != prologues.end()) {
         const Node& rows = *found->second;
-        std::get<attr::Call>(copy.attributes).body = with_prologue(
-            body_of(*node), resting(body_of(rows), idle_if.at(&rows)), *left_operand(*node));
+        std::get<attr::Call>(copy.attributes).body =
+            with_prologue(shared_body_of(*node), resting(shared_body_of(rows), idle_if.at(&rows)),
+                          *left_operand(*node));
         copy.operands.insert(copy.operands.end(), rows.operands.begin(), rows.operands.end());
       }
       copier.copy(std::move(copy));

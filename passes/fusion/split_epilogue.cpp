@@ -18,7 +18,6 @@ namespace {
 
 constexpr size_t kLargestInterior = 64;
 constexpr size_t kMostSideWork = 256;
-constexpr size_t kMostResults = 4;
 constexpr int kMostTracedReads = 256;
 constexpr int64_t kLongestPosition = 96;  // that a kernel keeps as one expression
 constexpr int64_t kSampleSize = 3;        // stands in for a symbol while a guess is made
@@ -130,7 +129,7 @@ class EpilogueSplitter::Matcher {
       const auto is_inside = [&](Value operand) { return inside_.contains(operand.node->id); };
       if (uses_inside(id) > 0 || std::ranges::count_if(node.operands, is_inside) != 1) return false;
     }
-    return !results_.empty() && results_.size() <= kMostResults;
+    return !results_.empty() && std::ssize(results_) <= kMostResults;
   }
 
   // It must be free to run before the first result, so it may depend on none.

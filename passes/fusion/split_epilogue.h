@@ -10,6 +10,8 @@
 
 namespace graphc {
 
+inline constexpr int kMostResults = 4;  // of any kernel
+
 // How the epilogue makes one result from a range of the columns. Each of the range's `groups` holds
 // `each` neighbouring sums, and gives as many elements.
 struct ColumnSweep {

@@ -32,7 +32,7 @@ bool has_fitting_window(const attr::Conv& conv, Value taps) {
          height * in_row <= kMostInputs;
 }
 
-bool is_eligible(const Node& node) {
+bool suits_strips(const Node& node) {
   if (node.op != Op::kConv || node.device != Device::kHost || node.operands.size() != 2 ||
       node.type().rank() > 4) {
     return false;
@@ -58,7 +58,7 @@ FunctionRef prepare_depthwise(const Function& function) {
   Rewriter rewriter(function);
   Builder& builder = rewriter.builder();
   return rewriter.run([&](const Node& node) -> std::optional<Value> {
-    if (!is_eligible(node)) return std::nullopt;
+    if (!suits_strips(node)) return std::nullopt;
     const Value taps = stored(builder, rewriter[node.operands[1]]);
     const Value by_tap = builder.move_axis(taps, 0, -1);
     const std::vector<Value> operands = {rewriter[node.operands[0]], taps,

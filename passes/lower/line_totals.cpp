@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kLeastElements = 1 << 16;  // of an image that is worth a second kernel
 constexpr int64_t kLeastSide = 8;
-constexpr int64_t kFewestChannels = 8;
+constexpr int64_t kLeastChannels = 8;
 
 // The channels in each row of the reduction, if `rows` shows it all the pixels of neighbouring
 // channels of an [images, height, width, channels].
@@ -21,7 +21,7 @@ std::optional<Size> channels_in_row(Value rows, Size width) {
   if (image.rank() != 4 || image.type().element_count() != rows.type().element_count() ||
       typical_value(image.size(1) * image.size(2) * image.size(3)) < kLeastElements ||
       std::min(typical_value(image.size(1)), typical_value(image.size(2))) < kLeastSide ||
-      image.size(3).constant().value_or(0) < kFewestChannels) {
+      image.size(3).constant().value_or(0) < kLeastChannels) {
     return std::nullopt;
   }
   const Size pixels = image.size(1) * image.size(2);

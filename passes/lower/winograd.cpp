@@ -125,7 +125,7 @@ bool are_plain_floats(Value taps) {
   return taps.is(Op::kConstant) && is_float(taps.dtype());
 }
 
-bool is_eligible(const Node& node) {
+bool suits_tiles(const Node& node) {
   if (node.op != Op::kConv || node.device != Device::kHost || node.operands.size() != 2) {
     return false;
   }
@@ -205,7 +205,7 @@ FunctionRef prepare_winograd(const Function& function) {
   Rewriter rewriter(function);
   Builder& builder = rewriter.builder();
   return rewriter.run([&](const Node& node) -> std::optional<Value> {
-    if (!is_eligible(node)) return std::nullopt;
+    if (!suits_tiles(node)) return std::nullopt;
     const Tile tile = best_tile(node);
     if (tile.width == 1) return std::nullopt;
     // It computes in f32, whatever is stored.

@@ -3,7 +3,7 @@ graphc_expose_layer(runtime_test_host core)
 
 set(rooms c_api digest execute model session)
 list(TRANSFORM rooms REPLACE .+ ${CMAKE_CURRENT_LIST_DIR}/\\0/*_test.cpp)
-graphc_test(runtime SOURCES ${rooms}
+graphc_test(runtime APART SOURCES ${rooms}
   USES graphc_runtime graphc_runtime_shared)
 add_dependencies(runtime_test runtime_test_host graphc_sim)
 

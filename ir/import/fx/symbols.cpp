@@ -10,7 +10,7 @@
 namespace graphc::fx {
 namespace {
 
-using Kind = Expression::Kind;
+using Syntax = Expression::Kind;
 
 // u0, zuf0 and the like come from data; the others come from the inputs' shapes.
 bool is_data_dependent(const std::string& name) {
@@ -22,8 +22,8 @@ bool is_data_dependent(const std::string& name) {
 Object evaluate(Builder& b, const Expression& expression, const Resolver& resolve,
                 bool may_read_back) {
   if (std::optional<Object> resolved = resolve(expression)) return std::move(*resolved);
-  if (expression.kind == Kind::kLiteral) return expression.literal;
-  if (expression.kind == Kind::kName) {
+  if (expression.kind == Syntax::kLiteral) return expression.literal;
+  if (expression.kind == Syntax::kName) {
     if (expression.text == "true") return Condition{1};
     if (expression.text == "false") return Condition{0};
     throw InputError("'{}' is not defined", expression.text);
@@ -32,7 +32,7 @@ Object evaluate(Builder& b, const Expression& expression, const Resolver& resolv
   for (const Expression& part : expression.parts) {
     if (part.keyword.empty()) operands.push_back(evaluate(b, part, resolve, may_read_back));
   }
-  if (expression.kind == Kind::kList) return operands;
+  if (expression.kind == Syntax::kList) return operands;
   // SymPy writes Float('0.5', precision=53).
   if (expression.calls("Float") && operands.size() == 1 && operands[0].is<std::string>()) {
     return evaluate(b, parse_expression(*operands[0].get<std::string>()), resolve);
@@ -41,7 +41,7 @@ Object evaluate(Builder& b, const Expression& expression, const Resolver& resolv
 }
 
 std::optional<std::string> symbol_name(const Expression& expression) {
-  if (expression.kind == Kind::kName && expression.text != "true" && expression.text != "false") {
+  if (expression.kind == Syntax::kName && expression.text != "true" && expression.text != "false") {
     return expression.text;
   }
   if (!expression.calls("Symbol") || expression.parts.empty()) return std::nullopt;

@@ -2,7 +2,7 @@ set(GRAPHC_CUTLASS_INCLUDE "" CACHE PATH "The folder that holds cutlass/ and cut
 find_library(GRAPHC_TEST_NVRTC NAMES nvrtc libnvrtc.so.13
   HINTS ${GRAPHC_CUDA_TOOLKIT}/lib64 ${GRAPHC_CUDA_TOOLKIT}/lib REQUIRED)
 
-graphc_test(sim
+graphc_test(sim APART
   SOURCES ${CMAKE_CURRENT_LIST_DIR}/*.cpp
   USES graphc_sim ${GRAPHC_TEST_NVRTC} Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(sim_test PRIVATE

@@ -110,7 +110,7 @@ Object trilinear(Call& c) {
   return ops::einsum(c.b, equation, {c.self(), second(c), c.tensor("i3")});
 }
 
-Value difference(Call& c, Call::Key x, Call::Key y) {
+Value difference_between(Call& c, Call::Key x, Call::Key y) {
   const DType dtype = float_type_for(c.common_type({x, y}));
   return c.b.sub(c.operand(x, dtype), c.operand(y, dtype));
 }
@@ -219,11 +219,11 @@ void add_products(OperatorTable& t) {
         [](Call& c) { return distances(c, c.self(), second(c)); });
   t.add("pdist _pdist_forward", "self, p=2.0", kPlain, pairwise_distances);
   t.add("pairwise_distance", "x1, x2, p=2.0, eps=1e-06, keepdim=False", kPlain, [](Call& c) {
-    const Value gaps = c.b.add(difference(c, "x1", "x2"), c.number("eps"));
+    const Value gaps = c.b.add(difference_between(c, "x1", "x2"), c.number("eps"));
     return ops::norm(c.b, gaps, c.number("p"), {-1}, c.flag("keepdim"));
   });
   t.add("dist", "self, other, p=2", kPlain, [](Call& c) {
-    const Value gaps = difference(c, "self", "other");
+    const Value gaps = difference_between(c, "self", "other");
     return ops::norm(c.b, gaps, c.number("p"), ops::axes_from(0, gaps.rank()), false);
   });
   t.add("cosine_similarity", "x1, x2, dim=1, eps=1e-08", kPlain, cosine_similarity);

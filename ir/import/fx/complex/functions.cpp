@@ -58,12 +58,12 @@ Value separable(Builder& b, const Parts& z, Op f, Op g) {
 }
 
 template <Op kF, Op kG, Op kImaginaryF, Op kImaginaryG>
-Parts wave(Builder& b, const Parts& z) {
+Parts unit_wave(Builder& b, const Parts& z) {
   return {separable(b, z, kF, kG), separable(b, z, kImaginaryF, kImaginaryG)};
 }
 
 Parts cosine(Builder& b, const Parts& z) {
-  return conjugate(b, wave<kCos, kCosh, kSin, kSinh>(b, z));
+  return conjugate(b, unit_wave<kCos, kCosh, kSin, kSinh>(b, z));
 }
 
 // (tanh x + i tan y) / (1 + i tanh x tan y), which cannot overflow.
@@ -92,7 +92,7 @@ constexpr std::pair<std::string_view, Parts (*)(Builder&, const Parts&)> kFuncti
     {"_conj_physical", conjugate},
     {"conj_physical", conjugate},
     {"cos", cosine},
-    {"cosh", wave<kCosh, kCos, kSinh, kSin>},
+    {"cosh", unit_wave<kCosh, kCos, kSinh, kSin>},
     {"exp", exponential},
     {"log", logarithm},
     {"log10", logarithm_to<10>},
@@ -101,8 +101,8 @@ constexpr std::pair<std::string_view, Parts (*)(Builder&, const Parts&)> kFuncti
     {"rsqrt", reciprocal_root},
     {"sgn", direction},
     {"sigmoid", logistic},
-    {"sin", wave<kSin, kCosh, kCos, kSinh>},
-    {"sinh", wave<kSinh, kCos, kCosh, kSin>},
+    {"sin", unit_wave<kSin, kCosh, kCos, kSinh>},
+    {"sinh", unit_wave<kSinh, kCos, kCosh, kSin>},
     {"sqrt", root},
     {"square", square},
     {"tan", tangent},

@@ -9,13 +9,13 @@ namespace graphc::fx::python {
 namespace {
 
 constexpr size_t npos = std::string_view::npos;
-constexpr std::string_view kModules = "_modules_";
+constexpr std::string_view kModulesMark = "_modules_";
 constexpr std::string_view kParameters = "_parameters_";
 constexpr std::string_view kBuffers = "_buffers_";
 
 // Where the variable that holds the module ends.
 size_t first_marker(std::string_view name) {
-  return std::min({name.find(kModules, 2), name.find(kParameters, 2), name.find(kBuffers, 2)});
+  return std::min({name.find(kModulesMark, 2), name.find(kParameters, 2), name.find(kBuffers, 2)});
 }
 
 // Each run of other characters is one underscore, and none is last.
@@ -97,7 +97,7 @@ std::vector<size_t> ModuleMembers::named(std::string_view name) const {
         look_up(fmt::format("{}{}{}", modules, marker, name));
       }
     }
-    modules.append(kModules).append(name.substr(0, dot));
+    modules.append(kModulesMark).append(name.substr(0, dot));
   }
   return found;
 }

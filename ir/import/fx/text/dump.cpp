@@ -10,8 +10,6 @@
 namespace graphc::fx {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-
 size_t indentation(std::string_view line) {
   constexpr size_t kTabWidth = 4;
   size_t width = 0;

@@ -10,8 +10,6 @@ namespace graphc::fx {
 namespace {
 
 using Kind = Expression::Kind;
-constexpr size_t npos = std::string_view::npos;
-
 constexpr std::pair<std::string_view, std::string_view> kAugmentedAssignments[] = {
     {"+=", "iadd"}, {"-=", "isub"},     {"*=", "imul"},    {"/=", "itruediv"}, {"//=", "ifloordiv"},
     {"%=", "imod"}, {"**=", "ipow"},    {"@=", "imatmul"}, {"&=", "iand"},     {"|=", "ior"},

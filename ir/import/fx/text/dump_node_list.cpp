@@ -8,8 +8,6 @@
 namespace graphc::fx {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-
 // This form quotes no strings, so it cannot be read as Python. Items are parted by ", ".
 std::vector<std::string_view> split_items(std::string_view text) {
   std::vector<std::string_view> items;

@@ -7,8 +7,6 @@
 namespace graphc::fx {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-
 // The text between `opener` and the next `closer`, or nothing.
 std::string_view between(std::string_view text, std::string_view opener, char closer) {
   const size_t at = text.find(opener);

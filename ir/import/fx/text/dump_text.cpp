@@ -12,7 +12,6 @@
 namespace graphc::fx {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
 // A log with both shows each graph twice, and the first form counts.
 constexpr std::string_view kGraphTags[] = {"] [__aot_graphs]", "] [__graph_code]"};
 

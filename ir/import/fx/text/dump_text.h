@@ -7,6 +7,8 @@
 
 namespace graphc::fx {
 
+inline constexpr size_t npos = std::string_view::npos;
+
 class DumpText {
  public:
   struct Line {

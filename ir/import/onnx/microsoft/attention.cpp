@@ -135,7 +135,7 @@ Value rotary_embedding(Builder& b, const Call& n) {
   return n.input(0).rank() == 3 ? ops::merge_heads(b, x) : x;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kAttentionOperators[] = {
     {"com.microsoft.Attention", 1, attention, "no do_rotary, shared buffer or 4-D mask"},
     {"com.microsoft.MultiHeadAttention", 1, multi_head_attention,
      "no shared buffer, beam indirection or score output"},
@@ -157,7 +157,7 @@ Value rotated(Builder& b, Value x, Value positions, Value cos, Value sin, bool i
 }
 
 Operators microsoft_attention_operators() {
-  return kOperators;
+  return kAttentionOperators;
 }
 
 }  // namespace graphc::onnx

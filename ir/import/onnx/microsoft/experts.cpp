@@ -188,7 +188,7 @@ Value mixture_of_experts(Builder& b, const Call& n) {
   return Mixture(b, n, kQuantized).lower();
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kExpertsOperators[] = {
     {"com.microsoft.MoE", 1, mixture_of_experts<false>},
     {"com.microsoft.QMoE", 1, mixture_of_experts<true>, "integers of 2, 4 or 8 bits"},
 };
@@ -196,7 +196,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Operators microsoft_expert_operators() {
-  return kOperators;
+  return kExpertsOperators;
 }
 
 }  // namespace graphc::onnx

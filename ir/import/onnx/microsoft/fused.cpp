@@ -112,7 +112,7 @@ Value fused_conv(Builder& b, const Call& n) {
   return activated(b, n, sum, parameters, std::span(parameters).subspan(!parameters.empty()));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kFusedOperators[] = {
     {"com.microsoft.BiasAdd", 1, bias_add},
     {"com.microsoft.BiasGelu", 1, biased_gelu<false>},
     {"com.microsoft.BiasSplitGelu", 1, bias_split_gelu},
@@ -131,7 +131,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Operators microsoft_fused_operators() {
-  return kOperators;
+  return kFusedOperators;
 }
 
 }  // namespace graphc::onnx

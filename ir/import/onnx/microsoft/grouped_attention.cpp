@@ -286,7 +286,7 @@ Items group_query_attention(Builder& b, const Call& n) {
   return GroupedAttention(b, n).lower();
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kGroupedAttentionOperators[] = {
     {"com.microsoft.GroupQueryAttention", 1, group_query_attention,
      "no quantized cache, and no score output from a sliding one"},
 };
@@ -294,7 +294,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Operators microsoft_grouped_attention_operators() {
-  return kOperators;
+  return kGroupedAttentionOperators;
 }
 
 }  // namespace graphc::onnx

@@ -161,7 +161,7 @@ Value gather_block_quantized(Builder& b, const Call& n) {
   return ops::dequantize(b, rows, scale, parameter(zero));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kQuantizedOperators[] = {
     {"com.microsoft.DequantizeLinear", 1, lower_dequantize},
     {"com.microsoft.DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
     {"com.microsoft.GatherBlockQuantized", 1, gather_block_quantized},
@@ -182,7 +182,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Operators microsoft_quantized_operators() {
-  return kOperators;
+  return kQuantizedOperators;
 }
 
 }  // namespace graphc::onnx

@@ -142,7 +142,7 @@ Items linear_attention(Builder& b, const Call& n) {
   return results;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kAttentionOperators[] = {
     {"Attention", 23, attention},
     {"LinearAttention", 27, linear_attention, "a loop over the tokens"},
     {"RotaryEmbedding", 23, rotary_embedding},
@@ -165,7 +165,7 @@ Value after_past(Builder& b, Value past, Value current) {
 }
 
 Operators attention_operators() {
-  return kOperators;
+  return kAttentionOperators;
 }
 
 }  // namespace graphc::onnx

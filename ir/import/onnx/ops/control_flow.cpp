@@ -143,7 +143,7 @@ Items scan(Builder& b, const Call& n) {
   return {results.begin(), results.end()};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kControlFlowOperators[] = {
     {"If", 1, branch, "unless the condition is known, the branches agree in type and rank"},
     {"Loop", 1, lower_loop, "carried values keep their types and ranks"},
     {"Scan", 8, scan, "no sequence_lens"},
@@ -152,7 +152,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Operators control_flow_operators() {
-  return kOperators;
+  return kControlFlowOperators;
 }
 
 }  // namespace graphc::onnx

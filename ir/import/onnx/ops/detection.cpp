@@ -50,7 +50,7 @@ Value non_max_suppression(Builder& b, const Call& n) {
   return ops::non_max_suppression(b, corners_of(b, n, boxes), scores, candidates, scalar(3), limit);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kDetectionOperators[] = {
     {"MaxRoiPool", 1, max_roi_pool},
     {"NonMaxSuppression", 10, non_max_suppression},
     {"RoiAlign", 10, roi_align},
@@ -59,7 +59,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Operators detection_operators() {
-  return kOperators;
+  return kDetectionOperators;
 }
 
 }  // namespace graphc::onnx

@@ -239,7 +239,7 @@ Value where(Builder& b, const Call& n) {
   return b.select(n.input(0), n.input(1), n.input(2));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kElementwiseOperators[] = {
     {"Abs", 1, unary<Op::kAbs>},
     {"Acos", 7, unary<Op::kAcos>},
     {"Acosh", 9, unary<Op::kAcosh>},
@@ -334,7 +334,7 @@ std::function<Value(Value)> named_activation(Builder& b, std::string_view name,
 }
 
 Operators elementwise_operators() {
-  return kOperators;
+  return kElementwiseOperators;
 }
 
 }  // namespace graphc::onnx

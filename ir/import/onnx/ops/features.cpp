@@ -79,7 +79,7 @@ Value scaler(Builder& b, const Call& n) {
   return n.has("scale") ? b.mul(x, float_vector(b, n.reals("scale"))) : x;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kFeaturesOperators[] = {
     {"TfIdfVectorizer", 9, tf_idf_vectorizer, "integer tokens only"},
     {"ai.onnx.ml.ArrayFeatureExtractor", 1, array_feature_extractor},
     {"ai.onnx.ml.Binarizer", 1, binarizer},
@@ -89,7 +89,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Operators feature_operators() {
-  return kOperators;
+  return kFeaturesOperators;
 }
 
 }  // namespace graphc::onnx

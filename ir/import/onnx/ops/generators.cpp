@@ -122,7 +122,7 @@ Items dropout(Builder& b, const Call& n) {
   return {b.cast(b.select(kept, b.div(wide, b.sub(1, ratio)), 0), x.dtype()), kept};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kGeneratorsOperators[] = {
     {"Bernoulli", 15, bernoulli},
     {"Constant", 1, constant, "no strings"},
     {"ConstantOfShape", 9, constant_of_shape},
@@ -139,7 +139,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Operators generator_operators() {
-  return kOperators;
+  return kGeneratorsOperators;
 }
 
 }  // namespace graphc::onnx

@@ -123,7 +123,7 @@ Items unique(Builder& b, const Call& n) {
   return {result.values, result.first_positions, result.inverse, result.counts};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kIndexingOperators[] = {
     {"Compress", 9, compress},
     {"Gather", 1, gather},
     {"GatherElements", 11, gather_elements},
@@ -142,7 +142,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Operators indexing_operators() {
-  return kOperators;
+  return kIndexingOperators;
 }
 
 }  // namespace graphc::onnx

@@ -30,7 +30,7 @@ Value determinant(Builder& b, const Call& n) {
   return ops::determinant(b, n.input(0));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kLinearOperators[] = {
     {"Det", 11, determinant}, {"Einsum", 12, einsum},
     {"Gemm", 1, lower_gemm},  {"GroupedMatMul", 29, grouped_matmul},
     {"MatMul", 1, matmul},
@@ -50,7 +50,7 @@ Value lower_gemm(Builder& b, const Call& n) {
 }
 
 Operators linear_operators() {
-  return kOperators;
+  return kLinearOperators;
 }
 
 }  // namespace graphc::onnx

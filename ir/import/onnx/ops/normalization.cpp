@@ -110,7 +110,7 @@ Value local_response_normalization(Builder& b, const Call& n) {
 }
 
 // ONNX Runtime's optimizer writes both layer normalizations into the default domain at any opset.
-constexpr Operator kOperators[] = {
+constexpr Operator kNormalizationOperators[] = {
     {"BatchNormalization", 1, batch_normalization, "training outputs only from opset 14"},
     {"GroupNormalization", 18, group_normalization},
     {"InstanceNormalization", 1, instance_normalization},
@@ -130,7 +130,7 @@ void refuse_old_training_mode(const Call& n) {
 }
 
 Operators normalization_operators() {
-  return kOperators;
+  return kNormalizationOperators;
 }
 
 }  // namespace graphc::onnx

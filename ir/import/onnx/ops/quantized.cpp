@@ -136,7 +136,7 @@ Value unpack(Builder& b, const Call& n) {
   return b.move_axis(b.cast(b.narrow(codes, -1, 0, count), DType::kU8), -1, axis);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kQuantizedOperators[] = {
     {"ConvInteger", 10, conv_integer},
     {"DequantizeLinear", 10, lower_dequantize},
     {"DynamicQuantizeLinear", 11, dynamic_quantize_linear},
@@ -199,7 +199,7 @@ Value requantize(Builder& b, Value sums, Value scale, Value output_scale, Value 
 }
 
 Operators quantized_operators() {
-  return kOperators;
+  return kQuantizedOperators;
 }
 
 }  // namespace graphc::onnx

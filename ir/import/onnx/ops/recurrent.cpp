@@ -116,7 +116,7 @@ Items recurrent(Builder& b, const Call& n) {
   return results;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kRecurrentOperators[] = {
     {"GRU", 1, recurrent<gru, 2>},
     {"LSTM", 1, recurrent<lstm, 3>},
     {"RNN", 1, recurrent<rnn, 1>},
@@ -126,7 +126,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Operators recurrent_operators() {
-  return kOperators;
+  return kRecurrentOperators;
 }
 
 }  // namespace graphc::onnx

@@ -133,7 +133,7 @@ Items cross_entropy(Builder& b, const Call& n) {
   return {likelihood_loss(b, n, log_probabilities), b.cast(log_probabilities, n.input(0).dtype())};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kReductionsOperators[] = {
     {"ArgMax", 1, arg_extreme<Op::kMax>},
     {"ArgMin", 1, arg_extreme<Op::kMin>},
     {"CumProd", 26, cumulative<Op::kMul>},
@@ -166,7 +166,7 @@ Value lower_softmax(Builder& b, const Call& n, Value x, int64_t opset,
 }
 
 Operators reduction_operators() {
-  return kOperators;
+  return kReductionsOperators;
 }
 
 }  // namespace graphc::onnx

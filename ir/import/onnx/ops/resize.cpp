@@ -164,7 +164,7 @@ Value affine_grid(Builder& b, const Call& n) {
   return ops::affine_grid(b, n.input(0), {size.begin() + 2, size.end()}, n.flag("align_corners"));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kResizeOperators[] = {
     {"AffineGrid", 20, affine_grid},
     {"GridSample", 16, grid_sample},
     {"Resize", 10, resize},
@@ -175,7 +175,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Operators resize_operators() {
-  return kOperators;
+  return kResizeOperators;
 }
 
 }  // namespace graphc::onnx

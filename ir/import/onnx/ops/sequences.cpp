@@ -175,7 +175,7 @@ Value optional_has_element(Builder& b, const Call& n) {
   return b.fill(DType::kBool, !n.item(0).is_empty());
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSequencesOperators[] = {
     {"ConcatFromSequence", 11, concat_from_sequence},
     {"Identity", 1, identity},
     {"Optional", 15, optional},
@@ -194,7 +194,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Operators sequence_operators() {
-  return kOperators;
+  return kSequencesOperators;
 }
 
 }  // namespace graphc::onnx

@@ -251,7 +251,7 @@ Value trilu(Builder& b, const Call& n) {
   return ops::triangle(b, n.input(0), n.flag("upper", true), n.optional(1) ? n.size(1) : 0);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kShapesOperators[] = {
     {"CenterCropPad", 18, center_crop_pad},
     {"Concat", 1, concat},
     {"DepthToSpace", 1, move_blocks<ops::depth_to_space>},
@@ -274,7 +274,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Operators shape_operators() {
-  return kOperators;
+  return kShapesOperators;
 }
 
 }  // namespace graphc::onnx

@@ -99,7 +99,7 @@ Value mel_weight_matrix(Builder& b, const Call& n) {
   return b.cast(ops::relu(b, b.sub(1, slope)), n.dtype("output_datatype", DType::kF32));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSignalOperators[] = {
     {"BlackmanWindow", 17, blackman_window},    {"DFT", 17, dft},
     {"HammingWindow", 17, hamming_window},      {"HannWindow", 17, hann_window},
     {"MelWeightMatrix", 17, mel_weight_matrix}, {"STFT", 17, stft},
@@ -108,7 +108,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Operators signal_operators() {
-  return kOperators;
+  return kSignalOperators;
 }
 
 }  // namespace graphc::onnx

@@ -186,7 +186,7 @@ Value col_to_im(Builder& b, const Call& n) {
   return ops::columns_to_image(b, n.input(0), image, kernel, explicit_window(n, image, kernel));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kWindowsOperators[] = {
     {"AveragePool", 1, average_pool},
     {"CausalConvWithState", 27, causal_conv_with_state},
     {"Col2Im", 18, col_to_im},
@@ -231,7 +231,7 @@ Value lower_average_pool(Builder& b, const Call& n, Value x) {
 }
 
 Operators window_operators() {
-  return kOperators;
+  return kWindowsOperators;
 }
 
 }  // namespace graphc::onnx
