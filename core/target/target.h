@@ -55,7 +55,7 @@ struct Target {
 
   // Of a GPU. The figures are those of a common large member of its generation, and only decide
   // which schedule is fastest.
-  std::string_view family;  // for people
+  std::string_view family;  // for people; a processor's is its instruction set
   int capability = 0;       // the compute capability, times ten
   enum class Reach : uint8_t {
     kAll,         // PTX alone, which the driver compiles
@@ -71,8 +71,8 @@ struct Target {
 
   // Of a processor.
   int lanes = 0;                        // floats in a vector
-  std::vector<std::string> extensions;  // as the compiler's -m options name them
-  std::vector<std::string> flags;       // further options for the compiler
+  std::vector<std::string> extensions;  // that it must have
+  std::vector<std::string> flags;       // options for the compiler
 
   bool has(Feature feature) const { return features.includes({feature}); }
 
@@ -89,7 +89,7 @@ struct Target {
 // What a block may take on every GPU. An artifact's PTX can end up on any of them.
 inline constexpr int kMostSharedBytes = 99 * 1024;
 
-// The tables, the least demanding first. The levels are those of this machine's kind of processor.
+// The tables, the least demanding first. The levels are those of every kind of processor.
 std::span<const Target> gpu_targets();
 std::span<const Target> cpu_targets();
 
