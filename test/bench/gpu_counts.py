@@ -146,5 +146,5 @@ def gpu_counts(folder: Path) -> Iterator[Figure]:
                 figures = model_figures(name, measure(model, artifact))
             for figure in figures:
                 yield replace(figure, name=f"{model.name} {figure.name}")
-    for figure in detector_figures(folder / "artifact", OPTIONS):
+    for figure in detector_figures(folder, OPTIONS):
         yield replace(figure, name=f"detector.onnx {figure.name}")
