@@ -45,6 +45,23 @@ void record_resources(const Job& job, manifest::Kernel& kernel) {
   }
 }
 
+// About how long NVRTC takes, in hundredths of a second. What counts is the template that each
+// entry instantiates, and hardly the headers that are only read.
+int64_t effort_of(std::string_view source) {
+  constexpr std::pair<std::string_view, int> kForEachEntry[] = {{"graphc/attention", 40},
+                                                                {"graphc/matmul", 18},
+                                                                {"graphc/warpgroup", 18},
+                                                                {"graphc/spread", 8},
+                                                                {"", 4}};
+  const auto* kind = std::ranges::find_if(
+      kForEachEntry, [&](const auto& each) { return source.find(each.first) != source.npos; });
+  int64_t effort = std::ssize(source) / 1000;
+  for (size_t at = 0; (at = source.find("__global__", at)) != source.npos; ++at) {
+    effort += kind->second;
+  }
+  return effort;
+}
+
 std::vector<Job> plan_jobs(const std::vector<const SourceFile*>& sources,
                            const std::vector<Target>& targets, const manifest::Manifest& manifest) {
   std::set<std::pair<std::string_view, std::string_view>> with_own_variants;  // source and target
@@ -54,7 +71,9 @@ std::vector<Job> plan_jobs(const std::vector<const SourceFile*>& sources,
     }
   }
   std::vector<Job> jobs;
+  std::unordered_map<const SourceFile*, int64_t> efforts;
   for (const SourceFile* source : sources) {
+    efforts[source] = effort_of(source->text);
     const std::string stem = kBuiltFolder / std::filesystem::path(source->path).stem();
     std::string ptx = stem + ".ptx";  // until a job provides it
     for (const Target& target : targets) {
@@ -70,10 +89,9 @@ std::vector<Job> plan_jobs(const std::vector<const SourceFile*>& sources,
     }
     if (!ptx.empty()) jobs.push_back({source, &ptx_target(), ptx});
   }
-  // Matmuls take longest. Starting them first keeps every thread busy to the end.
-  std::stable_partition(jobs.begin(), jobs.end(), [](const Job& job) {
-    return job.source->text.find("graphc/matmul") != std::string::npos;
-  });
+  // Starting the longest first keeps every thread busy to the end.
+  std::ranges::stable_sort(jobs, std::greater(),
+                           [&](const Job& job) { return efforts.at(job.source); });
   return jobs;
 }
 
