@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "cli/commands/command.h"
+#include "cli/commands/run_files.h"
 #include "cli/render/table.h"
-#include "runtime/session/run_files.h"
 
 namespace graphc::cli {
 

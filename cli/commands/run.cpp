@@ -6,11 +6,11 @@
 #include "cli/commands/command.h"
 #include "cli/commands/device_option.h"
 #include "cli/commands/input_option.h"
+#include "cli/commands/run_files.h"
 #include "cli/render/results_json.h"
 #include "cli/render/run_report.h"
 #include "core/artifact/manifest_json.h"
 #include "core/tensor/tensor_files.h"
-#include "runtime/session/run_files.h"
 #include "runtime/session/session.h"
 
 namespace graphc::cli {

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
+from support.fx_cases import write_graph
 from support.models import ModelBuilder
 from support.onnx_text import model_from
 from support.tool import Graphc
@@ -52,6 +53,24 @@ def test_inputs_are_read_however_numpy_saved_them(graphc, artifact, tmp_path):
     inputs = ["-i", tmp_path / "x.npz", "-i", f"y={tmp_path / 'y.npy'}"]
     graphc("run", *inputs, artifact, "-o", tmp_path / "out.npy")
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), RESULT, strict=True)
+
+
+def test_a_file_of_one_tensor_needs_a_name_among_several_inputs(graphc, artifact, tmp_path):
+    path = tmp_path / "n=3.npy"
+    np.save(path, X)
+    assert "give it as NAME=" in graphc("run", artifact, "-i", path, status=2).stderr
+    twice = ["-i", f"x={path}"] * 2
+    assert "'x' is given twice" in graphc("run", artifact, *twice, status=2).stderr
+
+
+def test_bfloat16_comes_as_float32_or_from_the_seed(graphc, tmp_path):
+    dump = write_graph(tmp_path / "graph.py", 'x: "bf16[s0]"', "y = aten.neg.default(x)", "return y")
+    built = graphc.compile(dump, tmp_path / "out", "--target", "cpu")
+    np.save(tmp_path / "n=2.npy", np.float32([1.5, 1.001]))
+    graphc("run", built, "-i", tmp_path / "n=2.npy", "-o", tmp_path / "out.npy")
+    assert np.load(tmp_path / "out.npy").tolist() == [-1.5, -1]
+    graphc("run", built, "-o", tmp_path / "out.npy")
+    assert np.load(tmp_path / "out.npy").shape == (8,)
 
 
 def test_float64_is_converted_with_a_notice_unless_it_overflows(graphc, artifact, tmp_path):

@@ -1,6 +1,5 @@
 #include "core/support/error.h"
 #include "runtime/session/binding.h"
-#include "runtime/session/run_files.h"
 #include "test/runtime/handmade_artifact.h"
 #include "test/support/catch.h"
 
@@ -198,24 +197,6 @@ TEST_CASE("a damaged artifact is refused by name") {
   CHECK_THROWS_WITH(artifact.load(), ContainsSubstring("need a processor with avx9000"));
   artifact.weights[0].tensor = ints({1});
   CHECK_THROWS_WITH(artifact.load(), ContainsSubstring("the weight 'w' is i32[1]"));
-}
-
-TEST_CASE("inputs come from files in each form, or from a seed") {
-  const TemporaryFolder folder;
-  const std::vector<manifest::TensorSpec> specs = {{"a", DType::kBF16, {n}},
-                                                   {"b", DType::kI32, {n}}};
-  const std::string npy = folder.path() / "x=1.npy";
-  write_npy(npy, Tensor::filled(Scalar::from_double(DType::kF32, 1.5), {2}));
-  const auto read = [&](const std::vector<std::string>& arguments, size_t inputs = 2) {
-    return read_inputs(arguments, std::span(specs).first(inputs));
-  };
-  CHECK(read({"a=" + npy})[0].tensor ==
-        Tensor::filled(Scalar::from_double(DType::kBF16, 1.5), {2}));
-  CHECK(read({npy}, 1)[0].name == "a");
-  CHECK_THROWS_WITH(read({npy}), ContainsSubstring("give it as NAME="));
-  CHECK_THROWS_WITH(read({"a=" + npy, "a=" + npy}), "the input 'a' is given twice");
-  CHECK(random_inputs(specs)[0].tensor == random_inputs(specs)[0].tensor);
-  CHECK(random_inputs(specs)[1].tensor.type_string() == "i32[8]");
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "runtime/session/run_files.h"
+#include "cli/commands/run_files.h"
 
 #include <algorithm>
 #include <cmath>
