@@ -10,7 +10,8 @@ struct HostThreads {
 
   // How many threads the present run has, the calling one included.
   int (*count)();
-  // Calls `work` on the first `threads` of them at once, and waits. It must not throw.
+  // Calls `work` once for each of the first `threads`, and waits. One thread may make several of
+  // the calls, so none may wait for another. It must not throw.
   void (*run)(int threads, Work work, const void* job);
   // A workspace for each of the first `threads`, one after the other. Throws std::bad_alloc.
   char* (*workspaces)(int threads);

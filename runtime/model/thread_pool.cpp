@@ -24,29 +24,33 @@ namespace graphc {
 namespace {
 
 // A count that one thread waits for. The next kernel usually comes sooner than a sleeper could
-// wake, so it spins first, and then offers its core to others for a while.
+// wake, so it stays awake for a while.
 class alignas(128) Counter {
  public:
+  uint32_t value() const { return value_; }
+
   void add_one() {
     ++value_;
-    if (is_asleep_) syscall(SYS_futex, &value_, FUTEX_WAKE_PRIVATE, 1);
+    if (is_asleep_ && is_asleep_.exchange(false))
+      syscall(SYS_futex, &value_, FUTEX_WAKE_PRIVATE, 1);
   }
 
-  void wait_for(uint32_t wanted) {
+  // Of those who try this with one value, one succeeds. It wakes nobody.
+  bool step_from(uint32_t seen) { return value_.compare_exchange_strong(seen, seen + 1); }
+
+  // Gives the next value. Until `awake` has passed, it calls `pause` between two looks.
+  uint32_t wait_past(uint32_t seen, std::chrono::microseconds awake, void (*pause)()) {
     constexpr int kSpins = 256;
-    constexpr std::chrono::milliseconds kAwake(1);
-    for (int spin = 0; spin < kSpins; ++spin, rest_processor()) {
-      if (value_ == wanted) return;
-    }
-    const auto bedtime = std::chrono::steady_clock::now() + kAwake;
-    for (; std::chrono::steady_clock::now() < bedtime; sched_yield()) {
-      if (value_ == wanted) return;
-    }
-    is_asleep_ = true;
-    for (uint32_t seen = value_; seen != wanted; seen = value_) {
+    for (int spin = 0; spin < kSpins && value_ == seen; ++spin) rest_processor();
+    if (value_ != seen) return value_;
+    const auto bedtime = std::chrono::steady_clock::now() + awake;
+    while (value_ == seen && std::chrono::steady_clock::now() < bedtime) pause();
+    while (value_ == seen) {
+      is_asleep_ = true;
       syscall(SYS_futex, &value_, FUTEX_WAIT_PRIVATE, seen, nullptr);
+      is_asleep_ = false;
     }
-    is_asleep_ = false;
+    return value_;
   }
 
  private:
@@ -54,17 +58,39 @@ class alignas(128) Counter {
   std::atomic<bool> is_asleep_ = false;
 };
 
+// A thread's part of a kernel, which belongs to whoever takes it first. The count is odd while it
+// is on offer.
+class Offer {
+ public:
+  void make() { count_.add_one(); }
+  bool take_back() { return take(count_.value()); }
+
+  // Nobody waits for a thread that is in here, so it lets others have its core.
+  void wait_and_take() {
+    constexpr std::chrono::milliseconds kAwake(1);
+    for (uint32_t seen = count_.value(); !take(seen);) {
+      seen = count_.wait_past(seen, kAwake, [] { sched_yield(); });
+    }
+  }
+
+ private:
+  bool take(uint32_t seen) { return seen % 2 == 1 && count_.step_from(seen); }
+
+  Counter count_;
+};
+
 }  // namespace
 
 // The threads form a tree, with the caller at its root. Each starts a few others and waits for
-// them, so a kernel's start and end take time in the logarithm of their number.
+// them, so a kernel's start and end take time in the logarithm of their number. On a busy machine a
+// thread may have no core for milliseconds, so its leader does any part that has not been begun.
 class ThreadPool::Team {
  public:
   Team() = default;
   Team(const Team&) = delete;
   ~Team() {
     work_ = nullptr;
-    for (const auto& worker : workers_) worker->jobs.add_one();
+    for (const auto& worker : workers_) worker->offer.make();
     // Before any goes, since one may still be waking its leader.
     for (const auto& worker : workers_) worker->thread.join();
   }
@@ -118,12 +144,22 @@ class ThreadPool::Team {
 
   // Those that one thread starts.
   struct Followers {
+    bool have_finished() const { return finished.value() == started; }
+
+    // To yield would cost a whole time slice, whereas a sleeper that is woken comes first.
+    void wait() {
+      constexpr std::chrono::microseconds kAwake(500);
+      for (uint32_t seen = finished.value(); seen != started;) {
+        seen = finished.wait_past(seen, kAwake, rest_processor);
+      }
+    }
+
     Counter finished;
     uint32_t started = 0;
   };
 
   struct Worker {
-    Counter jobs;
+    Offer offer;
     Followers followers;
     std::thread thread;
   };
@@ -131,14 +167,22 @@ class ThreadPool::Team {
   void take_part(int thread, Followers& followers) {
     const int first = thread * kFollowers + 1;
     const int count = std::clamp(threads_ - first, 0, kFollowers);
-    for (int index = 0; index < count; ++index) workers_[first + index - 1]->jobs.add_one();
+    const int end = first + count;
+    for (int other = first; other < end; ++other) workers_[other - 1]->offer.make();
+    followers.started += count;
     work_(job_, thread, threads_);
-    followers.finished.wait_for(followers.started += count);
+    for (int other = first; other < end && !followers.have_finished(); ++other) {
+      Worker& late = *workers_[other - 1];
+      if (!late.offer.take_back()) continue;
+      --followers.started;
+      take_part(other, late.followers);
+    }
+    followers.wait();
   }
 
   void serve(Worker& self, Followers& peers, int thread) {
-    for (uint32_t next = 1;; ++next) {
-      self.jobs.wait_for(next);
+    while (true) {
+      self.offer.wait_and_take();
       if (work_ == nullptr) return;
       take_part(thread, self.followers);
       peers.finished.add_one();

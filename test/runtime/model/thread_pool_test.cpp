@@ -1,6 +1,10 @@
 #include "runtime/model/thread_pool.h"
 
+#include <pthread.h>
+
 #include <array>
+#include <atomic>
+#include <csignal>
 #include <thread>
 #include <vector>
 
@@ -72,6 +76,39 @@ TEST_CASE("a team of many threads runs each part once, and has finished all when
     expected.resize(80);
     CHECK(turns == expected);
   }
+}
+
+std::atomic<bool> is_stalled;
+
+TEST_CASE("a run does not wait for a thread that has no core") {
+  const ThreadPool pool;
+  const ThreadPool::Loan loan(pool, 2);
+  const HostThreads& threads = ThreadPool::kFunctions;
+  REQUIRE(threads.count() == 2);
+  static std::atomic<pthread_t> second;
+  const auto wait_for_the_second = [](const void*, int thread, int) {
+    if (thread == 1) second = pthread_self();
+    while (second == pthread_t{}) std::this_thread::yield();
+  };
+  threads.run(2, wait_for_the_second, nullptr);
+  const pthread_t worker = second.exchange({});
+  REQUIRE(worker != pthread_self());
+
+  const auto before = std::signal(SIGUSR1, [](int) {
+    for (is_stalled = true; is_stalled;) sched_yield();
+  });
+  pthread_kill(worker, SIGUSR1);
+  while (!is_stalled) std::this_thread::yield();
+  const auto note_the_second = [](const void*, int thread, int) {
+    if (thread == 1) second = pthread_self();
+  };
+  threads.run(2, note_the_second, nullptr);
+  CHECK(second.exchange({}) == pthread_self());
+
+  is_stalled = false;
+  threads.run(2, wait_for_the_second, nullptr);
+  CHECK(second == worker);
+  std::signal(SIGUSR1, before);
 }
 
 }  // namespace
