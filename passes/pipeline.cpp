@@ -33,6 +33,7 @@
 #include "passes/simplify/refine_sizes.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/sink_views.h"
+#include "passes/weights/enclose_weights.h"
 #include "passes/weights/fold_norms.h"
 #include "passes/weights/merge_gates.h"
 #include "passes/weights/merge_siblings.h"
@@ -69,6 +70,10 @@ class Pipeline {
     if (has_any({Op::kGather}) && !is_disabled("fuse")) on_functions("experts", choose_matrices);
     if (has_any({Op::kView})) on_functions("layout", sink_views);
     if (has_any({Op::kConstant, Op::kIndex})) fold();
+    if (has_any({Op::kIf, Op::kWhile, Op::kFor})) {
+      on_module("enclose", [&] { module_.main = enclose_weights(*module_.main); });
+      fold();
+    }
     const bool is_quantized = has_levels(*module_.main);
     if (is_quantized) use_levels();
     if (has_any({Op::kConv})) on_functions("norms", fold_norms);
@@ -193,10 +198,10 @@ std::optional<Precision> parse_precision(std::string_view name) {
 }
 
 std::vector<std::string_view> optional_passes() {
-  return {"sizes", "simplify", "cse",       "appends",   "experts", "layout",
-          "fold",  "levels",   "ranges",    "encode",    "norms",   "scales",
-          "gates", "siblings", "winograd",  "depthwise", "lines",   "pairs",
-          "pack",  "fuse",     "attention", "prologues", "chains",  "reuse"};
+  return {"sizes",     "simplify",  "cse",       "appends", "experts", "layout", "fold",
+          "enclose",   "levels",    "ranges",    "encode",  "norms",   "scales", "gates",
+          "siblings",  "winograd",  "depthwise", "lines",   "pairs",   "pack",   "fuse",
+          "attention", "prologues", "chains",    "reuse"};
 }
 
 void run_passes(Module& module, const PassOptions& options) {
