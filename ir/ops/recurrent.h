@@ -1,4 +1,5 @@
-// One direction of one recurrent layer. The input's projection is one product outside the loop.
+// One recurrent layer. The input's projection is one product outside the loop, and a turn of the
+// loop takes a step in each direction.
 #pragma once
 
 #include <functional>
@@ -7,29 +8,31 @@
 
 namespace graphc::ops {
 
-// Gates are stacked along the first axis of each weight and bias.
+enum class Directions : uint8_t { kForward, kReverse, kBoth };
+
+// Weights, biases and states have a first axis of directions, the forward one first.
 struct RecurrentLayer {
   Value input;             // [steps, batch, features]
-  Value input_weight;      // [gates * hidden, features]
-  Value recurrent_weight;  // [gates * hidden, hidden]
+  Value input_weight;      // [directions, gates * hidden, features]
+  Value recurrent_weight;  // [directions, gates * hidden, hidden]
 
   // Any of these may be none.
   Value input_bias;
   Value recurrent_bias;
-  Value initial_hidden;  // [batch, hidden]
+  Value initial_hidden;  // [directions, batch, hidden]
   Value lengths;         // [batch]: later steps keep the state, and output zeros
 
-  bool reverse = false;
+  Directions directions = Directions::kForward;
   std::optional<double> clip;  // bounds the argument of each gate's activation
   // Replace the defaults, in ONNX's order: the gates', the candidate's, the cell output's.
   std::vector<std::function<Value(Value)>> activations;
-  // Replaces the product of x by one of the two weights, as a quantized LSTM does.
-  std::function<Value(Value x, bool is_recurrent)> multiply;
+  // Replaces the product of x by one of a direction's two weights, as a quantized LSTM does.
+  std::function<Value(Value x, bool is_recurrent, int direction)> multiply;
 };
 
 struct RecurrentResult {
-  Value outputs;  // [steps, batch, hidden]
-  Value hidden;   // [batch, hidden]
+  Value outputs;  // [steps, directions, batch, hidden]
+  Value hidden;   // [directions, batch, hidden]
   Value cell;
 };
 
@@ -51,8 +54,8 @@ struct LstmOptions {
   bool couple_input_and_forget = false;
   // Any of these may be none.
   Value initial_cell;
-  Value peepholes;   // [3 * hidden]: for the input, output and forget gates
-  Value projection;  // [projected, hidden]: PyTorch's weight_hr
+  Value peepholes;   // [directions, 3 * hidden]: for the input, output and forget gates
+  Value projection;  // [directions, projected, hidden]: PyTorch's weight_hr
 };
 RecurrentResult lstm(Builder& b, const RecurrentLayer& layer, const LstmOptions& options = {});
 

@@ -1,8 +1,6 @@
 // nn.RNN, nn.GRU and nn.LSTM, and their cells.
 #include "ir/ops/recurrent.h"
 
-#include <utility>
-
 #include "core/support/error.h"
 #include "ir/import/fx/operators.h"
 #include "ir/ops/math.h"
@@ -44,42 +42,55 @@ Object layers(Call& c) {
   }
 
   Value x = c.flag("batch_first") ? b.move_axis(c.self(), 0, 1) : c.self();
-  std::vector<Value> outputs;
   std::vector<Value> hidden;
   std::vector<Value> cells;
-  for (int64_t i = 0; i < count; ++i) {
-    const Value* own = &weights[i * (plain + projects)];
-    const ops::RecurrentLayer layer{.input = x,
-                                    .input_weight = own[0],
-                                    .recurrent_weight = own[1],
-                                    .input_bias = plain == 4 ? own[2] : Value{},
-                                    .recurrent_bias = plain == 4 ? own[3] : Value{},
-                                    .initial_hidden = ops::pick(b, states.front(), 0, i),
-                                    .reverse = i % directions == 1};
-    const ops::LstmOptions options{.initial_cell = ops::pick(b, states.back(), 0, i),
-                                   .projection = projects ? own[plain] : Value{}};
+  for (int64_t first = 0; first < count; first += directions) {
+    const auto weight = [&](int64_t which) {
+      std::vector<Value> each;
+      for (int64_t i = first; i < first + directions; ++i) {
+        each.push_back(weights[i * (plain + projects) + which]);
+      }
+      return ops::stack(b, each, 0);
+    };
+    const auto state = [&](Value all) {
+      ops::expect_rank(all, 3, "a state");
+      b.unify(all.size(0), count, "the layers of the weights and of a state");
+      return b.narrow(all, 0, first, directions);
+    };
+    const ops::RecurrentLayer layer{
+        .input = x,
+        .input_weight = weight(0),
+        .recurrent_weight = weight(1),
+        .input_bias = plain == 4 ? weight(2) : Value{},
+        .recurrent_bias = plain == 4 ? weight(3) : Value{},
+        .initial_hidden = state(states.front()),
+        .directions = directions == 2 ? ops::Directions::kBoth : ops::Directions::kForward};
+    const ops::LstmOptions options{.initial_cell = state(states.back()),
+                                   .projection = projects ? weight(plain) : Value{}};
     const ops::RecurrentResult result = run_layer(b, kCell, layer, options);
-    outputs.push_back(result.outputs);
     hidden.push_back(result.hidden);
     cells.push_back(result.cell);
-    if (std::ssize(outputs) == directions) x = b.concat(std::exchange(outputs, {}), 2);
+    x = ops::flatten(b, b.move_axis(result.outputs, 1, 2), 2, 3);
   }
-  List results = {c.flag("batch_first") ? b.move_axis(x, 0, 1) : x, ops::stack(b, hidden, 0)};
-  if (kCell == Cell::kLstm) results.emplace_back(ops::stack(b, cells, 0));
+  List results = {c.flag("batch_first") ? b.move_axis(x, 0, 1) : x, b.concat(hidden, 0)};
+  if (kCell == Cell::kLstm) results.emplace_back(b.concat(cells, 0));
   return results;
 }
 
 template <Cell kCell>
 Object step(Call& c) {
   const std::vector<Value> states = initial_states(c, kCell);
-  const ops::RecurrentLayer layer{.input = c.b.unsqueeze(c.self(), 0),
-                                  .input_weight = c.tensor("w_ih"),
-                                  .recurrent_weight = c.tensor("w_hh"),
-                                  .input_bias = c.optional_tensor("b_ih"),
-                                  .recurrent_bias = c.optional_tensor("b_hh"),
-                                  .initial_hidden = states.front()};
-  const ops::RecurrentResult result = run_layer(c.b, kCell, layer, {.initial_cell = states.back()});
-  return kCell == Cell::kLstm ? Object(List{result.hidden, result.cell}) : result.hidden;
+  const auto single = [&](Value x) { return x ? c.b.unsqueeze(x, 0) : x; };
+  const ops::RecurrentLayer layer{.input = single(c.self()),
+                                  .input_weight = single(c.tensor("w_ih")),
+                                  .recurrent_weight = single(c.tensor("w_hh")),
+                                  .input_bias = single(c.optional_tensor("b_ih")),
+                                  .recurrent_bias = single(c.optional_tensor("b_hh")),
+                                  .initial_hidden = single(states.front())};
+  const ops::RecurrentResult result =
+      run_layer(c.b, kCell, layer, {.initial_cell = single(states.back())});
+  const Value hidden = c.b.squeeze(result.hidden, 0);
+  return kCell == Cell::kLstm ? Object(List{hidden, c.b.squeeze(result.cell, 0)}) : hidden;
 }
 
 template <Cell kCell>
