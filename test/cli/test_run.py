@@ -64,7 +64,9 @@ def test_a_file_of_one_tensor_needs_a_name_among_several_inputs(graphc, artifact
 
 
 def test_bfloat16_comes_as_float32_or_from_the_seed(graphc, tmp_path):
-    dump = write_graph(tmp_path / "graph.py", 'x: "bf16[s0]"', "y = aten.neg.default(x)", "return y")
+    dump = write_graph(
+        tmp_path / "graph.py", 'x: "bf16[s0]"', "y = aten.neg.default(x)", "return y"
+    )
     built = graphc.compile(dump, tmp_path / "out", "--target", "cpu")
     np.save(tmp_path / "n=2.npy", np.float32([1.5, 1.001]))
     graphc("run", built, "-i", tmp_path / "n=2.npy", "-o", tmp_path / "out.npy")

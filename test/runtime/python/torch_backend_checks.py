@@ -105,13 +105,13 @@ class Backend(Compared):
     def test_unknown_operators_run_eagerly_with_one_warning(self):
         def function(x):
             y = triple(x.sin() + 1)
-            return torch.linalg.solve_triangular(y.exp(), triple(x).cos(), upper=True).tanh()
+            return (torch.linalg.matrix_exp(y.cos()) @ triple(x).cos()).tanh()
 
         for size in (3, 4):
             self.compare(function, torch.rand(size, size))
         (warning,) = self.eager_warnings()
         self.assertIn("checks.triple.default", warning)
-        self.assertIn("aten.linalg_solve_triangular", warning)
+        self.assertIn("aten.linalg_matrix_exp", warning)
         self.assertTrue(self.models())
 
     def test_random_numbers_follow_pytorchs_seed(self):
