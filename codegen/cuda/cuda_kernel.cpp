@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "codegen/cuda/schedule.h"
 #include "ir/kernel_description.h"
 
 namespace graphc {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "codegen/cuda/forms/reading.h"
+#include "codegen/cuda/schedule.h"
 #include "codegen/kernel/printer.h"
 
 namespace graphc {
