@@ -108,7 +108,9 @@ def efficientnet(small: bool) -> Subject:
 
 def convnext(small: bool) -> Subject:
     sizes = {"depths": (1, 1, 1, 1), "dims": (8, 8, 16, 16)} if small else {}
-    return on_images(timm.create_model("convnext_tiny", **sizes), 32 if small else 224)
+    # The usual pooling is exported as a loop over a sequence, which OpenVINO cannot read.
+    model = timm.create_model("convnext_tiny", global_pool="fastavg", **sizes)
+    return on_images(model, 32 if small else 224)
 
 
 def resnext(small: bool) -> Subject:
