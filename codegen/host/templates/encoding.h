@@ -14,6 +14,7 @@ namespace graphc::host {
 
 inline constexpr int kPanelVectors = kPanel / kLanes;
 using PanelRow = Floats[kPanelVectors];
+inline constexpr int kStreamLead = 2048;  // bytes
 
 enum class Format { u2, u4, i8, e4m3fn, e5m2, f16, bf16, f32 };
 
@@ -142,6 +143,20 @@ struct Encoding {
       const Ints stored = load_ints(step + vector * sizeof(Ints));
       if constexpr (kBits == 8) return stored;
       return stored >> (index * kBits) & 0x01010101 * ((1 << (kBits % 8)) - 1);
+    }
+
+    // Asks for as many rows as are about to be read, from further down the stream. A core would
+    // find those loads by itself only if few instructions lay between them.
+    template <int Rows>
+    GRAPHC_INLINE void fetch_ahead() const {
+#pragma GCC unroll 16
+      for (int at = 0; at < Rows * kRowBytes; at += 64) {
+        __builtin_prefetch(step + kStreamLead + at, 0, 3);
+      }
+      if constexpr (kHasScales && Block != 0) {
+        constexpr int kBlocks = divide_up(kStreamLead, Block * kRowBytes);
+        __builtin_prefetch(static_cast<const Scale*>(weights_.scales) + at_ + kBlocks * kPanel);
+      }
     }
 
     const u8* step;

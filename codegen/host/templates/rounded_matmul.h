@@ -28,6 +28,7 @@ void stream_rounded(const Streams& given) {
     for (i64 stream = 0; stream < streams.count; ++stream) {
       const typename Encoding::Cursor cursor(streams.weights, streams.depth,
                                              streams.first + stream * streams.apart, k);
+      if constexpr (Rows <= 3) cursor.template fetch_ahead<kRoundedBlock>();
       decltype(no_sums<Encoding>()) tile[Rows][kPanelVectors] = {};
       multiply_block<Encoding>(cursor, a, tile);
 #pragma GCC unroll 4

@@ -68,6 +68,7 @@ void stream_floats(const Streams& given) {
     for (i64 stream = 0; stream < streams.count; ++stream) {
       typename Encoding::Reader reader(streams.weights, streams.depth,
                                        streams.first + stream * streams.apart, first);
+      if constexpr (Encoding::kBits < 32) reader.template fetch_ahead<kTurn>();
       float* const sums = static_cast<float*>(streams.sums) + stream * streams.apart * kPanel;
       const auto sums_at = [&](int at) {
         return sums + at / kPanelVectors * kStreamedStride + at % kPanelVectors * kLanes;
@@ -234,6 +235,7 @@ void stream_digits(const Streams& given) {
     for (i64 stream = 0; stream < streams.count; ++stream) {
       const typename Encoding::Cursor cursor(streams.weights, streams.depth,
                                              streams.first + stream * streams.apart, k);
+      cursor.template fetch_ahead<kRoundedBlock>();
       decltype(no_sums<Encoding>()) tile[kDigits][kPanelVectors] = {};
       multiply_block<Encoding>(cursor, a, tile);
       float* sums = static_cast<float*>(streams.sums) + stream * streams.apart * kPanel;
