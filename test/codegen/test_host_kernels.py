@@ -59,6 +59,27 @@ def test_products_of_ragged_sizes(graphc, tmp_path, cpu):
         check(graphc, model, artifact, {"x": normal(rows, 1100) / 30})
 
 
+def test_weights_that_are_read_again_give_the_same_bits(graphc, tmp_path, cpu):
+    """Every other reading goes backwards, here through several pieces and a ragged last round."""
+    reseed()
+    model, artifact = build(
+        graphc,
+        tmp_path,
+        cpu,
+        "y = MatMul(x, w)",
+        {"x": normal(1, 301)},
+        {"w": normal(301, 6100)},
+        dynamic={"x": ["rows", 301]},
+    )
+    for rows in (1, 2, 4):
+        inputs = {"x": normal(rows, 301)}
+        [first] = graphc.run(artifact, inputs).outputs
+        assert_close([first], reference_outputs(model, inputs), 2e-5)
+        for runs in (2, 3):
+            [last] = graphc.run(artifact, inputs, "--threads", 2, "--repeat", runs).outputs
+            np.testing.assert_array_equal(last, first)
+
+
 def test_convolutions(graphc, tmp_path, cpu):
     reseed()
     weights = {

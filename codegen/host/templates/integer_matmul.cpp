@@ -127,6 +127,7 @@ class Region {
     }
     const Streams all = {.weights = weights_,
                          .depth = job_.depth,
+                         .along = {0, job_.depth},
                          .a = space_.a_copy,
                          .a_stride = stride,
                          .sums = space_.sums};

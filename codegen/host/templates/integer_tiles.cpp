@@ -230,25 +230,21 @@ void stream_rows(const Streams& given) {
   constexpr int kTurn = 32;
   const Streams streams = given;
   const u8* const a = static_cast<const u8*>(streams.a);
-  for (i64 first = 0; first < streams.depth; first += kTurn) {
+  for_each_turn<Rows, kTurn, Ints>(streams, [&](i64 panel, i64 first, auto&& sums) GRAPHC_LOOP {
+    ByteEncoding::Cursor cursor(streams.weights, streams.depth, panel, first);
+    cursor.fetch_ahead<kTurn>();
+    Ints tile[Rows * kPanelVectors] = {};
     const i64 end = op::min(first + kTurn, streams.depth);
-    for (i64 stream = 0; stream < streams.count; ++stream) {
-      ByteEncoding::Cursor cursor(streams.weights, streams.depth,
-                                  streams.first + stream * streams.apart, first);
-      Ints sums[Rows][kPanelVectors] = {};
-      for (i64 k = first; k < end; k += kStep, cursor.step += kStepBytes) {
+    for (i64 k = first; k < end; k += kStep, cursor.step += kStepBytes) {
 #pragma GCC unroll 16
-        for (int at = 0; at < Rows * kPanelVectors; ++at) {
-          Ints& sum = sums[at / kPanelVectors][at % kPanelVectors];
-          sum = add_products(sum, spread(a + at / kPanelVectors * streams.a_stride + k),
-                             cursor.field(0, at % kPanelVectors));
-        }
+      for (int at = 0; at < Rows * kPanelVectors; ++at) {
+        tile[at] = add_products(tile[at], spread(a + at / kPanelVectors * streams.a_stride + k),
+                                cursor.field(0, at % kPanelVectors));
       }
-      for_each_sum<Rows, kPanelVectors, kStreamedStride>(
-          static_cast<i32*>(streams.sums) + stream * streams.apart * kPanel,
-          [&](int i, int j, i32* sum) { store_ints(sum, load_ints(sum) + sums[i][j]); });
     }
-  }
+#pragma GCC unroll 16
+    for (int at = 0; at < Rows * kPanelVectors; ++at) sums[at] += tile[at];
+  });
 }
 
 }  // namespace

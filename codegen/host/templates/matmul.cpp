@@ -30,9 +30,23 @@ struct StreamSpace {
   RoundedBlock digits[kDigits * kMostBlockedDepth / kRoundedBlock];
 };
 
+struct Pass : Matmul {
+  bool is_reversed;
+};
+
 bool streams_weights(const Matmul& job) {
   return job.weights != nullptr && job.rows <= kFewRows &&
          job.rows * (job.depth + kLongestStep) * sizeof(float) <= sizeof(StreamSpace::rows);
+}
+
+// A recurrence reads the same weights in each step. Every other step takes the columns backwards,
+// and so starts with those that the cache still holds. No result depends on the order.
+bool turns_back(const Matmul& job) {
+  static const void* last_read_forwards = nullptr;
+  const void* weights = job.weights(job.problem, 0).levels;
+  const bool turns = __atomic_load_n(&last_read_forwards, __ATOMIC_RELAXED) == weights;
+  __atomic_store_n(&last_read_forwards, turns ? nullptr : weights, __ATOMIC_RELAXED);
+  return turns;
 }
 
 // Narrow weights are widened for each block, which had better be tall.
@@ -47,7 +61,7 @@ bool has_few_columns(const Matmul& job) {
 }
 
 Extent smallest_piece(const void* erased, Extent region) {
-  const auto& job = *static_cast<const Matmul*>(erased);
+  const auto& job = *static_cast<const Pass*>(erased);
   if (streams_weights(job)) {
     return {region.rows, columns_worth_streaming(job.unpacking.panel_bytes)};
   }
@@ -85,7 +99,7 @@ bool are_finite(const Panels& b) {
 }
 
 // Gives false, with nothing done, if the rows do not suit the kernels.
-bool stream_region(const Matmul& job, void* workspace, i64 batch, Span rows, Span columns) {
+bool stream_region(const Pass& job, void* workspace, i64 batch, Span rows, Span columns) {
   using Plain = Encoding<Format::f32>;
   static constexpr StreamKernel kPlain[] = {stream_floats<Plain, 1>, stream_floats<Plain, 2>,
                                             stream_floats<Plain, 3>, stream_floats<Plain, 4>};
@@ -117,13 +131,14 @@ bool stream_region(const Matmul& job, void* workspace, i64 batch, Span rows, Spa
   };
   const Streams all = {.weights = job.weights(job.problem, batch),
                        .depth = job.depth,
+                       .along = {0, job.depth},
                        .a = is_split ? static_cast<void*>(space.digits) : space.rows,
                        .a_stride = stride,
                        .sums = space.sums};
   for (Span strip = {columns.first, 0}; strip.end() < columns.end();) {
     strip = groups_at(strip.end(), kStreamedColumns, columns.end());
     clear_sums(space.sums, rows.count, strip.count, kStreamedStride);
-    for_each_round(all, strip, kStreams, multiply);
+    for_each_round(all, strip, kStreams, multiply, job.is_reversed);
     job.finish(job.problem, batch, rows, strip, is_long ? space.banked : space.sums,
                kStreamedStride);
   }
@@ -293,12 +308,14 @@ class Region {
 void solve(const Matmul& matmul, Band band) {
   const auto solve_region = [](const void* erased, void* workspace, i64 batch, Span rows,
                                Span columns) {
-    const auto& job = *static_cast<const Matmul*>(erased);
+    const auto& job = *static_cast<const Pass*>(erased);
     if (streams_weights(job) && stream_region(job, workspace, batch, rows, columns)) return;
     Region(job, workspace, batch, rows, columns).solve();
   };
-  share_out({&matmul, matmul.batches, matmul.rows, matmul.columns, matmul.depth, smallest_piece,
-             solve_region},
+  const bool streams = matmul.batches * matmul.rows > 0 && streams_weights(matmul);
+  const Pass pass = {matmul, streams && turns_back(matmul)};
+  share_out({&pass, pass.batches, pass.rows, pass.columns, pass.depth, smallest_piece, solve_region,
+             pass.is_reversed},
             band);
 }
 

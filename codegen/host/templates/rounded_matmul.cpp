@@ -73,6 +73,7 @@ class Region {
     const i64 width = are_few ? kStreamedColumns : kStripStride - kPanel;
     const Streams all = {.weights = job_.weights(job_.problem, batch_),
                          .depth = job_.depth,
+                         .along = {0, job_.depth},
                          .sums = space_.sums,
                          .stride = are_few ? kStreamedStride : kStripStride};
     for (Span strip = {columns.first, 0}; strip.end() < columns.end();) {

@@ -23,30 +23,25 @@ void solve(const RoundedMatmul& matmul, Band band);
 template <typename Encoding, int Rows>
 void stream_rounded(const Streams& given) {
   const Streams streams = given;
-  const auto* a = static_cast<const RoundedBlock*>(streams.a);
-  for (i64 k = 0; k < streams.depth; k += kRoundedBlock, a += Rows) {
-    for (i64 stream = 0; stream < streams.count; ++stream) {
-      const typename Encoding::Cursor cursor(streams.weights, streams.depth,
-                                             streams.first + stream * streams.apart, k);
-      if constexpr (Rows <= 3) cursor.template fetch_ahead<kRoundedBlock>();
-      decltype(no_sums<Encoding>()) tile[Rows][kPanelVectors] = {};
-      multiply_block<Encoding>(cursor, a, tile);
+  for_each_turn<Rows, kRoundedBlock>(streams, [&](i64 panel, u64 k, auto&& sums) GRAPHC_LOOP {
+    const auto* a = static_cast<const RoundedBlock*>(streams.a) + k / kRoundedBlock * Rows;
+    const typename Encoding::Cursor cursor(streams.weights, streams.depth, panel, k);
+    if constexpr (Rows <= 3) cursor.template fetch_ahead<kRoundedBlock>();
+    decltype(no_sums<Encoding>()) tile[Rows][kPanelVectors] = {};
+    multiply_block<Encoding>(cursor, a, tile);
 #pragma GCC unroll 4
-      for (int j = 0; j < kPanelVectors; ++j) {
-        const Floats scales = cursor.scales(j);
-        const Ints zeros = cursor.zeros(j) + kLevelOffset<Encoding>;
-        float* sums =
-            static_cast<float*>(streams.sums) + stream * streams.apart * kPanel + j * kLanes;
+    for (int j = 0; j < kPanelVectors; ++j) {
+      const Floats scales = cursor.scales(j);
+      const Ints zeros = cursor.zeros(j) + kLevelOffset<Encoding>;
 #pragma GCC unroll 8
-        for (int i = 0; i < Rows; ++i, sums += streams.stride) {
-          Ints sum = kSumsInPairs<Encoding> ? add_pairs(Shorts(tile[i][j])) : Ints(tile[i][j]);
-          sum += Encoding::kHasZeros ? zeros * a[i].zero_term : spread(&a[i].zero_term);
-          store_floats(sums, multiply_add(__builtin_convertvector(sum, Floats), scales * a[i].scale,
-                                          load_floats(sums)));
-        }
+      for (int i = 0; i < Rows; ++i) {
+        Ints sum = kSumsInPairs<Encoding> ? add_pairs(Shorts(tile[i][j])) : Ints(tile[i][j]);
+        sum += Encoding::kHasZeros ? zeros * a[i].zero_term : spread(&a[i].zero_term);
+        Floats& total = sums[i * kPanelVectors + j];
+        total = multiply_add(__builtin_convertvector(sum, Floats), scales * a[i].scale, total);
       }
     }
-  }
+  });
 }
 
 template <typename Problem, int Rows>

@@ -20,7 +20,7 @@ struct Streams {
   Span along;     // the part of the depth
   const void* a;  // from the start of the depth
   i64 a_stride;
-  void* sums;  // of the first panel; they are added to
+  void* sums;  // of the first panel, on a cache line; they are added to
   i64 stride = kStreamedStride;
 };
 
@@ -35,20 +35,73 @@ inline void clear_sums(void* sums, i64 rows, i64 columns, i64 stride) {
 
 // Calls `multiply` until `streams` has been set to each panel of the columns.
 template <typename Multiply>
-void for_each_round(Streams streams, Span columns, int most, const Multiply& multiply) {
+void for_each_round(Streams streams, Span columns, int most, const Multiply& multiply,
+                    bool is_reversed = false) {
   const i64 panels = divide_up(columns.count, kPanel);
   streams.apart = divide_up(panels, most);
-  streams.first = columns.first / kPanel;
-  for (i64 round = 0; round < streams.apart; ++round, ++streams.first) {
+  float* const sums = static_cast<float*>(streams.sums);
+  for (i64 turn = 0; turn < streams.apart; ++turn) {
+    const i64 round = is_reversed ? streams.apart - 1 - turn : turn;
+    streams.first = columns.first / kPanel + round;
     streams.count = divide_up(panels - round, streams.apart);
+    streams.sums = sums + round * kPanel;
     multiply(streams);
-    streams.sums = static_cast<float*>(streams.sums) + kPanel;
   }
 }
 
 // The fewest columns whose streams are long enough to gain by being streams.
 inline i64 columns_worth_streaming(i64 panel_bytes) {
   return round_up((1 << 20) / op::max<i64>(panel_bytes, 1) * kPanel + 1, kStreams * kPanel);
+}
+
+// One panel's sums in memory, a row's vectors after the row before.
+template <typename Vector>
+struct PanelSums {
+  GRAPHC_INLINE PanelSums(const Streams& streams, i64 stream)
+      : first(static_cast<float*>(streams.sums) + stream * streams.apart * kPanel),
+        stride(streams.stride) {}
+
+  GRAPHC_INLINE Vector& operator[](int at) const {
+    return reinterpret_cast<Vector*>(first + at / kPanelVectors * stride)[at % kPanelVectors];
+  }
+
+  float* first;
+  i64 stride;
+};
+
+// The streams take turns of `kTurn` steps of the depth, each a call of `add(panel, k, sums)`. With
+// few sums, each stream has registers and instructions of its own: a core's prefetcher follows a
+// load whose addresses rise evenly, and loses one that hops between streams.
+template <int Rows, int kTurn, typename Vector = Floats, typename Add>
+GRAPHC_INLINE void for_each_turn(const Streams& streams, const Add& add) {
+  constexpr int kSums = Rows * kPanelVectors;
+  if constexpr (3 * kStreams * kSums > 2 * kTileRegisters) {
+    for (i64 k = streams.along.first; k < streams.along.end(); k += kTurn) {
+      for (i64 stream = 0; stream < streams.count; ++stream) {
+        add(streams.first + stream * streams.apart, k, PanelSums<Vector>(streams, stream));
+      }
+    }
+  } else {
+    Vector held[kStreams][kSums] = {};
+#pragma GCC unroll 16
+    for (int at = 0; at < kStreams * kSums; ++at) {
+      const int stream = at / kSums;
+      if (stream < streams.count)
+        held[stream][at % kSums] = PanelSums<Vector>(streams, stream)[at % kSums];
+    }
+    for (i64 k = streams.along.first; k < streams.along.end(); k += kTurn) {
+#pragma GCC unroll 4
+      for (int stream = 0; stream < kStreams; ++stream) {
+        if (stream < streams.count) add(streams.first + stream * streams.apart, k, held[stream]);
+      }
+    }
+#pragma GCC unroll 16
+    for (int at = 0; at < kStreams * kSums; ++at) {
+      const int stream = at / kSums;
+      if (stream < streams.count)
+        PanelSums<Vector>(streams, stream)[at % kSums] = held[stream][at % kSums];
+    }
+  }
 }
 
 // For rows of floats, which are padded with zeros to whole steps. Beside integer levels, which come
@@ -58,52 +111,49 @@ void stream_floats(const Streams& given) {
   // Wide weights are summed in the order of tiles.h, so that a row's results are the same among few
   // rows as among many. The others leave no time to wait for each sum.
   constexpr bool kInOrder = Encoding::kBits > 8 && !Encoding::kHasScales;
-  constexpr int kParts = kInOrder || Rows * kPanelVectors > 2 ? 1 : 2;
+  constexpr int kSums = Rows * kPanelVectors;
+  constexpr int kParts = kInOrder || kSums > 2 ? 1 : 2;
   constexpr int kStep = op::max(Encoding::kStep, kParts);
   constexpr int kTurn = kInOrder ? 8 : Encoding::kBlock % 32 == 0 ? 32 : 16;
   const Streams streams = given;
   const float* const a = static_cast<const float*>(streams.a);
-  for (i64 first = streams.along.first; first < streams.along.end(); first += kTurn) {
+  for_each_turn<Rows, kTurn>(streams, [&](i64 panel, i64 first, auto&& sums) GRAPHC_LOOP {
+    typename Encoding::Reader reader(streams.weights, streams.depth, panel, first);
+    if constexpr (Encoding::kBits < 32) reader.template fetch_ahead<kTurn>();
+    Floats parts[kParts][kSums] = {};
+#pragma GCC unroll 16
+    for (int at = 0; kInOrder && at < kSums; ++at) parts[0][at] = sums[at];
+    const auto add_step = [&](i64 k) GRAPHC_LOOP {
+#pragma GCC unroll 16
+      for (int i = 0; i < kStep; ++i) {
+        PanelRow row;
+        reader.levels(i % Encoding::kStep, row);
+        if ((i + 1) % Encoding::kStep == 0) reader.advance();
+#pragma GCC unroll 16
+        for (int at = 0; at < kSums; ++at) {
+          Floats& sum = parts[i % kParts][at];
+          sum = multiply_add(a[at / kPanelVectors * streams.a_stride + k + i],
+                             row[at % kPanelVectors], sum);
+        }
+      }
+    };
     const i64 end = op::min(first + kTurn, streams.along.end());
-    for (i64 stream = 0; stream < streams.count; ++stream) {
-      typename Encoding::Reader reader(streams.weights, streams.depth,
-                                       streams.first + stream * streams.apart, first);
-      if constexpr (Encoding::kBits < 32) reader.template fetch_ahead<kTurn>();
-      float* const sums = static_cast<float*>(streams.sums) + stream * streams.apart * kPanel;
-      const auto sums_at = [&](int at) {
-        return sums + at / kPanelVectors * kStreamedStride + at % kPanelVectors * kLanes;
-      };
-      Floats tile[kParts][Rows * kPanelVectors] = {};
-#pragma GCC unroll 16
-      for (int at = 0; kInOrder && at < Rows * kPanelVectors; ++at) {
-        tile[0][at] = load_floats(sums_at(at));
-      }
-      for (i64 k = first; k < end; k += kStep) {
-#pragma GCC unroll 16
-        for (int i = 0; i < kStep; ++i) {
-          PanelRow row;
-          reader.levels(i % Encoding::kStep, row);
-          if ((i + 1) % Encoding::kStep == 0) reader.advance();
-#pragma GCC unroll 16
-          for (int at = 0; at < Rows * kPanelVectors; ++at) {
-            Floats& sum = tile[i % kParts][at];
-            sum = multiply_add(a[at / kPanelVectors * streams.a_stride + k + i],
-                               row[at % kPanelVectors], sum);
-          }
-        }
-      }
-#pragma GCC unroll 16
-      for (int at = 0; at < Rows * kPanelVectors; ++at) {
-        Floats sum = tile[0][at];
-        if constexpr (kParts == 2) sum += tile[1][at];
-        if constexpr (!kInOrder) {
-          sum = multiply_add(sum * Encoding::kFactor, reader.scales(at % kPanelVectors),
-                             load_floats(sums_at(at)));
-        }
-        store_floats(sums_at(at), sum);
-      }
+    if (kInOrder && kSums <= 2 && end == first + kTurn) {
+#pragma GCC unroll 8
+      for (int i = 0; i < kTurn; ++i) add_step(first + i);
+    } else {
+      for (i64 k = first; k < end; k += kStep) add_step(k);
     }
-  }
+#pragma GCC unroll 16
+    for (int at = 0; at < kSums; ++at) {
+      Floats sum = parts[0][at];
+      if constexpr (kParts == 2) sum += parts[1][at];
+      if constexpr (!kInOrder) {
+        sum = multiply_add(sum * Encoding::kFactor, reader.scales(at % kPanelVectors), sums[at]);
+      }
+      sums[at] = sum;
+    }
+  });
 }
 
 // Integer weights can also meet rows of bytes, a block at a time.
@@ -230,29 +280,25 @@ bool split_row(const float* row, i64 depth, RoundedBlock* digits) {
 template <typename Encoding>
 void stream_digits(const Streams& given) {
   const Streams streams = given;
-  const auto* a = static_cast<const RoundedBlock*>(streams.a);
-  for (i64 k = 0; k < streams.depth; k += kRoundedBlock, a += kDigits) {
-    for (i64 stream = 0; stream < streams.count; ++stream) {
-      const typename Encoding::Cursor cursor(streams.weights, streams.depth,
-                                             streams.first + stream * streams.apart, k);
-      cursor.template fetch_ahead<kRoundedBlock>();
-      decltype(no_sums<Encoding>()) tile[kDigits][kPanelVectors] = {};
-      multiply_block<Encoding>(cursor, a, tile);
-      float* sums = static_cast<float*>(streams.sums) + stream * streams.apart * kPanel;
+  for_each_turn<1, kRoundedBlock>(streams, [&](i64 panel, u64 k, auto&& sums) GRAPHC_LOOP {
+    const auto* a = static_cast<const RoundedBlock*>(streams.a) + k / kRoundedBlock * kDigits;
+    const typename Encoding::Cursor cursor(streams.weights, streams.depth, panel, k);
+    cursor.template fetch_ahead<kRoundedBlock>();
+    decltype(no_sums<Encoding>()) tile[kDigits][kPanelVectors] = {};
+    multiply_block<Encoding>(cursor, a, tile);
 #pragma GCC unroll 4
-      for (int j = 0; j < kPanelVectors; ++j, sums += kLanes) {
-        Ints sum = Encoding::kHasZeros ? cursor.zeros(j) * a->zero_term : spread(&a->zero_term);
-        if constexpr (kSumsInPairs<Encoding>) {
-          sum += add_pairs(tile[0][j]) + multiply_shorts(tile[1][j], Shorts{} + 256) +
-                 (add_pairs(tile[2][j]) << 16);
-        } else {
-          sum += tile[0][j] + (tile[1][j] << 8) + (tile[2][j] << 16);
-        }
-        store_floats(sums, multiply_add(__builtin_convertvector(sum, Floats) * a->scale,
-                                        cursor.scales(j), load_floats(sums)));
+    for (int j = 0; j < kPanelVectors; ++j) {
+      Ints sum = Encoding::kHasZeros ? cursor.zeros(j) * a->zero_term : spread(&a->zero_term);
+      if constexpr (kSumsInPairs<Encoding>) {
+        sum += add_pairs(tile[0][j]) + multiply_shorts(tile[1][j], Shorts{} + 256) +
+               (add_pairs(tile[2][j]) << 16);
+      } else {
+        sum += tile[0][j] + (tile[1][j] << 8) + (tile[2][j] << 16);
       }
+      sums[j] =
+          multiply_add(__builtin_convertvector(sum, Floats) * a->scale, cursor.scales(j), sums[j]);
     }
-  }
+  });
 }
 
 }  // namespace graphc::host

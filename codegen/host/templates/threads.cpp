@@ -41,6 +41,7 @@ class Grid {
   i64 pieces() const { return pieces_.rows * pieces_.columns; }
 
   void solve(void* workspace, i64 region, i64 piece) const {
+    if (work_.is_reversed) piece = pieces() - 1 - piece;
     const i64 across = region % regions_.columns * pieces_.columns + piece % pieces_.columns;
     constexpr i64 kTile = tile_rows(kTileVectors);
     const Span own = part_of(work_.rows, regions_.rows, region / regions_.columns % regions_.rows);

@@ -53,6 +53,7 @@ struct Work {
   Extent (*smallest_piece)(const void* job, Extent region);
   // The columns are whole groups.
   void (*solve)(const void* job, void* workspace, i64 batch, Span rows, Span columns);
+  bool is_reversed = false;  // the pieces of a region are taken from the last to the first
 };
 
 // Gives each thread a region of the results, or several equal ones. A thread that finishes early
