@@ -54,6 +54,28 @@ float larger(float a, float b) {
   return a > b ? a : b;
 }
 
+// Also fills up the last vector of the logits with -inf.
+GRAPHC_INLINE float largest(float* logits, i64 count, float least) {
+  store_floats(logits + count, Floats{} - op::infinity());
+  Floats peaks = Floats{} + least;
+  for (i64 j = 0; j < count; j += kLanes) {
+    const Floats some = load_floats(logits + j);
+    peaks = some > peaks ? some : peaks;
+  }
+  return reduce_lanes<larger>(Vec<float, kLanes>{peaks});
+}
+
+// Gives their total.
+GRAPHC_INLINE float to_weights(float* logits, i64 count, float shift) {
+  Floats totals = {};
+  for (i64 j = 0; j < count; j += kLanes) {
+    const Floats weights = weight_of(load_floats(logits + j) - shift);
+    store_floats(logits + j, weights);
+    totals += weights;
+  }
+  return reduce_lanes<op::add<float>>(Vec<float, kLanes>{totals});
+}
+
 // exp(score - peak), where a peak of -inf leaves every weight 0.
 float weight_beside(float score, float peak) {
   return weight_of(Floats{} + (score - (peak == -op::infinity() ? 0 : peak)))[0];
@@ -217,38 +239,33 @@ class QueryBlock {
     }
   }
 
-  // Turns a group's products into weights.
+  // Turns a group's products into weights. A logit of NaN or +inf makes its row's total NaN for
+  // good. Each step is taken for all the rows, so that one need not wait for its own last result.
   void weigh(i64 group, Span keys, float* scores) const {
     job_.score(job_.problem, batch_, queries_of(group), keys, scores, kScoresStride);
     const Span rows = rows_of(group);
-    for (i64 row = rows.first; row < rows.end(); ++row, scores += kScoresStride) {
-      absorb(row, scores, keys.count, keys.first > seen_[group].first);
+    float shifts[kGroupQueries];
+    float factors[round_up(kGroupQueries, kLanes)] = {};
+    for (i64 i = 0; i < rows.count; ++i) {
+      float& peak = space_.peaks[rows.first + i];
+      const float old_peak = peak;
+      peak = largest(scores + i * kScoresStride, keys.count, old_peak);
+      shifts[i] = peak == -op::infinity() ? 0 : peak;
+      factors[i] = old_peak - shifts[i];
     }
-  }
-
-  // Turns a row of logits into weights. One of NaN or +inf makes the total NaN for good.
-  void absorb(i64 row, float* scores, i64 count, bool has_past) const {
-    store_floats(scores + count, Floats{} - op::infinity());
-    const float old_peak = space_.peaks[row];
-    Floats peaks = Floats{} + old_peak;
-    for (i64 j = 0; j < count; j += kLanes) {
-      const Floats some = load_floats(scores + j);
-      peaks = some > peaks ? some : peaks;
+    if (keys.first > seen_[group].first) {
+      for (i64 i = 0; i < rows.count; i += kLanes) {
+        store_floats(factors + i, weight_of(load_floats(factors + i)));
+      }
+      for (i64 i = 0; i < rows.count; ++i) {
+        space_.totals[rows.first + i] *= factors[i];
+        scale(space_.sums, rows.first + i, factors[i]);
+      }
     }
-    const float peak = space_.peaks[row] = reduce_lanes<larger>(Vec<float, kLanes>{peaks});
-    const float shift = peak == -op::infinity() ? 0 : peak;
-    if (has_past && peak != old_peak) {
-      const float factor = weight_of(Floats{} + (old_peak - shift))[0];
-      space_.totals[row] *= factor;
-      scale(space_.sums, row, factor);
+    for (i64 i = 0; i < rows.count; ++i) {
+      space_.totals[rows.first + i] +=
+          to_weights(scores + i * kScoresStride, keys.count, shifts[i]);
     }
-    Floats totals = {};
-    for (i64 j = 0; j < count; j += kLanes) {
-      const Floats weights = weight_of(load_floats(scores + j) - shift);
-      store_floats(scores + j, weights);
-      totals += weights;
-    }
-    space_.totals[row] += reduce_lanes<op::add<float>>(Vec<float, kLanes>{totals});
   }
 
   void bank(i64 group, Span block) const {
