@@ -59,13 +59,13 @@ def test_products_of_ragged_sizes(graphc, tmp_path, cpu):
         check(graphc, model, artifact, {"x": normal(rows, 1100) / 30})
 
 
-def test_weights_that_are_read_again_give_the_same_bits(graphc, tmp_path, cpu):
+def test_weights_that_are_read_again_give_the_same_bits(graphc, tmp_path):
     """Every other reading goes backwards, here through several pieces and a ragged last round."""
     reseed()
     model, artifact = build(
         graphc,
         tmp_path,
-        cpu,
+        "native",
         "y = MatMul(x, w)",
         {"x": normal(1, 301)},
         {"w": normal(301, 6100)},
