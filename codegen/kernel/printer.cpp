@@ -333,8 +333,11 @@ std::string Printer::accumulate(const RowPass& pass, const Accumulator& total,
   const std::string target =
       total.lanes == 0 ? total.name : fmt::format("{}[{}]", total.name, lane);
   const Variable& term = program_.variables[pass.block.result];
-  if (pass.sums_products && term.dtype == total.dtype) {
-    const std::vector<VariableId>& factors = std::get<Compute>(term.definition).operands;
+  // A form may have multiplied already, as it loaded a window's line.
+  const auto* product = std::get_if<Compute>(&term.definition);
+  if (pass.sums_products && product != nullptr && product->op == Op::kMul &&
+      term.dtype == total.dtype) {
+    const std::vector<VariableId>& factors = product->operands;
     return fmt::format("{0} = op::multiply_add({1}, {2}, {0});", target,
                        read(factors[0], total.dtype), read(factors[1], total.dtype));
   }

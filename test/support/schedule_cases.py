@@ -223,6 +223,13 @@ def average_pooling() -> Case:
     return Case(*against_runtime(on_image(layer), [{"image": normal(1, 9, 16, 10)}]), ["windows"])
 
 
+def pooled_squares() -> Case:
+    """The window lies over the products, so they are made as its lines are loaded."""
+    layer = "square = Mul(x, x)  z = ReduceSum(square, axes)"
+    runs = [{"image": normal(2, 14, 13, 32)}]
+    return Case(*against_runtime(on_image(layer), runs, {"axes": np.array([3])}), ["windows"])
+
+
 CASES: dict[str, Callable[[], Case]] = {
     "long_rows": long_rows,
     "range_of_a_tensor": range_of_a_tensor,
@@ -248,6 +255,7 @@ CASES: dict[str, Callable[[], Case]] = {
     "depthwise_levels": depthwise_levels,
     "pooling": pooling,
     "average_pooling": average_pooling,
+    "pooled_squares": pooled_squares,
 }
 
 
