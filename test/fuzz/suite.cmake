@@ -1,5 +1,6 @@
 set(here ${CMAKE_CURRENT_LIST_DIR})
-graphc_test(findings SOURCES ${here}/findings_test.cpp ${here}/targets.cpp USES graphc_import)
+# Apart, since a file that is in a batch is compiled for no other target.
+graphc_test(findings APART SOURCES ${here}/findings_test.cpp ${here}/targets.cpp USES graphc_import)
 
 if(GRAPHC_FUZZER)
   add_executable(fuzzer ${here}/fuzzer.cpp ${here}/targets.cpp)
